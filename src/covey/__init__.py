@@ -1,0 +1,38 @@
+"""Covey trains teams of unlike robots in a fast simulation of the Robotarium. `docs/python.md` lists the interface."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from covey.errors import CoveyError
+
+if TYPE_CHECKING:
+    from covey import sim
+    from covey.jobs.policies import evaluate, export, render
+    from covey.jobs.train import train
+    from covey.runs.folder import load
+    from covey.runs.settings import make
+
+__version__ = "0.1.0"
+__all__ = ["CoveyError", "evaluate", "export", "load", "make", "render", "sim", "train"]
+
+# Imported on first use, so that `covey --help` does not wait for JAX.
+_HOMES = {
+    "evaluate": "covey.jobs.policies",
+    "export": "covey.jobs.policies",
+    "render": "covey.jobs.policies",
+    "train": "covey.jobs.train",
+    "load": "covey.runs.folder",
+    "make": "covey.runs.settings",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "sim":
+        return import_module("covey.sim")
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'covey' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

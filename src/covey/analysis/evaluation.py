@@ -1,0 +1,71 @@
+"""A policy's score."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Float
+
+from covey.analysis.episodes import episode_keys, play
+from covey.errors import require_whole
+from covey.nets.policy import Policy
+
+MOST_EPISODES = 100_000
+BATCH = 250  # episodes played at once: always this many, so that an episode does not depend on how many are asked for
+
+
+class Estimate(NamedTuple):
+    mean: float
+    sem: float  # the standard error of the mean; 0 for a single episode
+
+    @classmethod
+    def of(cls, samples: Float[np.ndarray, " episodes"]) -> "Estimate":
+        samples = samples.astype(np.float64)
+        sem = samples.std(ddof=1) / math.sqrt(len(samples)) if len(samples) > 1 else 0.0
+        return cls(float(samples.mean()), float(sem))
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    task: str
+    episodes: int
+    seed: int
+    parameters: int
+    episode_return: Estimate  # undiscounted, and averaged over robots
+    metrics: dict[str, Estimate]  # at the last decision
+    violations: dict[str, int]  # episodes with one at any tick
+    guard_rate: float  # the share of robot-ticks in which the guard held a robot still
+
+    def as_dict(self) -> dict[str, Any]:
+        """What `covey eval --json` prints."""
+        return {
+            "task": self.task,
+            "episodes": self.episodes,
+            "seed": self.seed,
+            "parameters": self.parameters,
+            "return": self.episode_return._asdict(),
+            "metrics": {name: estimate._asdict() for name, estimate in self.metrics.items()},
+            "violations": self.violations,
+            "guard_rate": self.guard_rate,
+        }
+
+
+def score(policy: Policy, episodes: int, seed: int) -> Evaluation:
+    require_whole("The number of episodes", episodes, 1, MOST_EPISODES)
+    env = policy.env
+    keys = episode_keys(seed, math.ceil(episodes / BATCH) * BATCH).reshape(-1, BATCH)
+    ends = [play(policy, batch) for batch in keys]
+    kept = [(end.earned, end.step.metrics, end.step.safety, end.state.time) for end in ends]
+    earned, metrics, safety, decisions = jax.tree.map(lambda *parts: np.concatenate(parts)[:episodes], *kept)
+    return Evaluation(
+        task=env.task.name,
+        episodes=int(episodes),
+        seed=int(seed),
+        parameters=policy.parameters,
+        episode_return=Estimate.of(earned),
+        metrics={name: Estimate.of(values) for name, values in metrics.items()},
+        violations={"too_close": int((safety.too_close > 0).sum()), "outside": int((safety.outside > 0).sum())},
+        guard_rate=float(safety.guarded.sum() / (decisions.sum() * env.task.ticks * env.robots)),
+    )

@@ -1,0 +1,105 @@
+"""A task in a world."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+
+from covey.errors import CoveyError
+from covey.sim.drive import Drive, drive
+from covey.sim.safety import Safety
+from covey.sim.world import World
+from covey.tasks.fields import Field, Layout, flatten
+from covey.tasks.task import Moment, Task
+
+
+class EnvState(NamedTuple):
+    now: Moment
+    time: Int[Array, ""]  # decisions made
+    safety: Safety
+    key: PRNGKeyArray
+
+
+class Step(NamedTuple):
+    observation: Float[Array, "robots size"]  # at an ending too: nothing resets by itself
+    reward: Float[Array, " robots"]
+    terminated: Bool[Array, ""]  # a true ending
+    truncated: Bool[Array, ""]  # the time limit
+    metrics: dict[str, Float[Array, ""]]
+    safety: Safety  # like the metrics, the episode's so far
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class Env:
+    """`reset` and `step` are pure, and work under `jit`, `vmap` and `scan`."""
+
+    task: Task
+    world: World = field(default_factory=World)
+
+    @property
+    def robots(self) -> int:
+        return self.task.robots
+
+    @property
+    def horizon(self) -> int:
+        return self.task.horizon
+
+    @cached_property
+    def layout(self) -> Layout:
+        """The observation's fields."""
+        found = []
+        jax.eval_shape(lambda: found.append(Layout.of(self._fields(self._start(jax.random.key(0)).now))))
+        return found[0]
+
+    @jax.jit
+    def reset(self, key: PRNGKeyArray) -> tuple[EnvState, Step]:
+        state = self._start(key)
+        return state, self.report(state, jnp.zeros(()), jnp.asarray(False))
+
+    @jax.jit
+    def step(self, state: EnvState, actions: Int[ArrayLike, " robots"]) -> tuple[EnvState, Step]:
+        actions = jnp.asarray(actions)
+        if actions.shape != (self.robots,) or not jnp.issubdtype(actions.dtype, jnp.integer):
+            raise CoveyError(
+                f"step takes one whole number for each of the {self.robots} robots, not {actions.dtype.name}"
+                f"{list(actions.shape)}. For a batch of environments, use jax.vmap."
+            )
+        driven = self.drive(state, actions)
+        return self.settle(state, actions, driven.poses, driven.safety)
+
+    def drive(self, state: EnvState, actions: Int[Array, " robots"], record: bool = False) -> Drive:
+        """The first half of a step: the robots move. In an exported script, the testbed does this."""
+        return drive(self.world, state.now.poses, self.task.waypoints(state.now, actions), self.task.ticks, record)
+
+    def settle(
+        self, state: EnvState, actions: Int[Array, " robots"], poses: Float[Array, "robots 3"], safety: Safety
+    ) -> tuple[EnvState, Step]:
+        """The second half: the task judges where they ended up."""
+        # The key is derived, not split, so a task that draws nothing pays for nothing.
+        key = jax.random.fold_in(state.key, state.time)
+        now, reward = self.task.advance(state.now._replace(poses=poses), actions, key)
+        state = EnvState(now, state.time + 1, state.safety.plus(safety), state.key)
+        return state, self.report(state, reward, self.task.ended(now))
+
+    def report(self, state: EnvState, reward: Float[Array, "*robots"], ended: Bool[Array, ""]) -> Step:
+        return Step(
+            observation=flatten(self._fields(state.now)),
+            reward=jnp.broadcast_to(reward, (self.robots,)).astype(float),
+            terminated=ended,
+            truncated=(state.time >= self.horizon) & ~ended,
+            metrics={name: value.astype(float) for name, value in self.task.metrics(state.now).items()},
+            safety=state.safety,
+        )
+
+    def _start(self, key: PRNGKeyArray) -> EnvState:
+        team_key, task_key, key = jax.random.split(key, 3)
+        poses, state = self.task.start(task_key)
+        now = Moment(poses, self.task.lineup().draw(team_key, self.robots), state)
+        return EnvState(now, jnp.int32(0), Safety(*jnp.zeros(3, jnp.int32)), key)
+
+    def _fields(self, now: Moment) -> dict[str, Field]:
+        return self.task.observe(now) | self.task.lineup().show(now.capabilities, self.task.visibility)

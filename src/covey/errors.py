@@ -1,0 +1,24 @@
+"""The error that a user's mistake raises."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class CoveyError(ValueError):
+    """Something the user can put right. The message names the cause and the remedy."""
+
+
+def require_known(what: str, name: object, known: Iterable[str]) -> None:
+    """Refuse a name that is not among `known`, and suggest the nearest one."""
+    known = list(known)
+    if name in known:
+        return
+    nearest = get_close_matches(str(name).lower(), known, n=1)
+    remedy = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(known)}."
+    raise CoveyError(f"Unknown {what} {name!r}. {remedy}")
+
+
+def require_whole(what: str, value: object, least: int, most: int) -> None:
+    """Refuse anything but a whole number within the limits."""
+    if isinstance(value, bool) or not hasattr(value, "__index__") or not least <= value <= most:  # pyright: ignore
+        raise CoveyError(f"{what} must be a whole number from {least:,} to {most:,}, not {value!r}.")

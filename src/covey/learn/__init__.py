@@ -1,0 +1,1 @@
+"""Training: one rollout and one loop, shared by every algorithm."""

@@ -1,0 +1,108 @@
+"""Many environments played side by side. Episodes may end at any decision, and carry on across rollouts."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from covey.env import EnvState
+from covey.nets.policy import Memory, Policy, Thought
+
+Tree = TypeVar("Tree")
+EachDecision = Float[Array, "time envs robots"]
+
+
+class Players(NamedTuple):
+    """Where each environment stands, before its policy has looked at the observation."""
+
+    state: EnvState
+    observation: Float[Array, "envs robots size"]
+    memory: Memory
+    earned: Float[Array, " envs"]  # the episode's return so far
+
+
+class Experience(NamedTuple):
+    inputs: Float[Array, "time envs robots inputs"]
+    first: Bool[Array, "time envs"]  # of an episode, so that memory was cleared before it
+    actions: Int[Array, "time envs robots"]
+    log_chance: EachDecision  # of those actions, under the policy's softmax
+    value: EachDecision
+    next_value: EachDecision  # of the real next observation, never of the next episode's first
+    reward: EachDecision
+    terminated: Bool[Array, "time envs"]
+    truncated: Bool[Array, "time envs"]
+
+
+class Tally(NamedTuple):
+    """The episodes that ended, and the sums of their returns and metrics."""
+
+    episodes: Int[Array, ""]
+    sums: dict[str, Float[Array, ""]]
+
+
+def seat(policy: Policy, key: PRNGKeyArray, envs: int) -> Players:
+    """Start an episode in every environment."""
+
+    def one(key: PRNGKeyArray) -> Players:
+        state, step = policy.env.reset(key)
+        return Players(state, step.observation, policy.start(), jnp.zeros(()))
+
+    return jax.vmap(one)(jax.random.split(key, envs))
+
+
+def log_chance(scores: Float[Array, "*batch actions"], actions: Int[Array, "*batch"]) -> Float[Array, "*batch"]:
+    return (jax.nn.log_softmax(scores) * jax.nn.one_hot(actions, scores.shape[-1])).sum(axis=-1)
+
+
+def collect(
+    policy: Policy,
+    appraise: Callable[[Thought], Float[Array, "envs robots"]],
+    players: Players,
+    key: PRNGKeyArray,
+    length: int,
+) -> tuple[Players, Experience, Tally]:
+    """Play `length` decisions, sampling from the softmax of the policy's scores."""
+    env, envs = policy.env, len(players.earned)
+    Carry = tuple[Players, Thought, Float[Array, "envs robots"]]
+
+    def look(players: Players) -> Carry:
+        thought = policy.think(players.memory, players.observation)
+        return players, thought, appraise(thought)
+
+    def decide(carry: Carry, draws: tuple[Array, PRNGKeyArray]) -> tuple[Carry, tuple[Experience, Tally]]:
+        (players, thought, value), (noise, reset_key) = carry, draws
+        actions = (thought.scores + noise).argmax(axis=-1)
+        state, step = jax.vmap(env.step)(players.state, actions)
+        earned = players.earned + step.reward.mean(axis=-1)
+        carry = _, _, next_value = look(Players(state, step.observation, thought.memory.after(actions), earned))
+
+        over = step.terminated | step.truncated
+        # Most decisions end no episode, and then nothing is spent on resets.
+        carry = jax.lax.cond(
+            over.any(), lambda: look(_where(over, seat(policy, reset_key, envs), carry[0])), lambda: carry
+        )
+        experience = Experience(
+            inputs=thought.inputs,
+            first=players.state.time == 0,
+            actions=actions,
+            log_chance=log_chance(thought.scores, actions),
+            value=value,
+            next_value=next_value,
+            reward=step.reward,
+            terminated=step.terminated,
+            truncated=step.truncated,
+        )
+        figures = {"return": earned, **step.metrics}
+        return carry, (experience, Tally(over, {name: jnp.where(over, x, 0) for name, x in figures.items()}))
+
+    noise_key, reset_key = jax.random.split(key)
+    noise = jax.random.gumbel(noise_key, (length, envs, env.robots, env.task.actions))
+    draws = (noise, jax.random.split(reset_key, length))
+    (players, _, _), (experience, tally) = jax.lax.scan(decide, look(players), draws)
+    return players, experience, jax.tree.map(jnp.sum, tally)
+
+
+def _where(chosen: Bool[Array, " envs"], new: Tree, old: Tree) -> Tree:
+    return jax.tree.map(lambda a, b: jax.vmap(jax.lax.select)(chosen, a, b), new, old)

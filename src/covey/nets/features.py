@@ -1,0 +1,81 @@
+"""A network's inputs, derived from the kinds of the observation's fields.
+
+They use a robot's own observations and actions and nothing else. Saved weights depend on every line here.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from covey.sim.robot import ARENA, Pose, Vector, direction, wrap
+from covey.tasks.fields import Kind, Layout, Slot
+
+NEAR = 0.2  # the distance at which a place stops looking close: about one move
+STRIDE = 0.1  # what a robot covers in a decision
+PACE_MEMORY = 0.7  # the share of the running displacement that is kept at each decision
+
+Column = Float[Array, "*batch count"]
+
+
+class Trail(NamedTuple):
+    """What a robot remembers of its own past, which tells it when it is being blocked."""
+
+    action: Int[Array, "*batch"]  # -1 before the first
+    position: Float[Array, "*batch 2"]
+    pace: Float[Array, "*batch 2"]  # a running mean of its displacement
+
+    @classmethod
+    def start(cls, batch: tuple[int, ...]) -> "Trail":
+        return cls(jnp.full(batch, -1, jnp.int32), jnp.zeros((*batch, 2)), jnp.zeros((*batch, 2)))
+
+
+def derive(
+    layout: Layout, actions: int, trail: Trail, observation: Float[Array, "*batch size"]
+) -> tuple[Trail, Float[Array, "*batch inputs"]]:
+    parts = layout.split(observation)
+    batch = observation.shape[:-1]
+    # A task that hides the robot's pose gets features in the arena's frame.
+    own = next((parts[slot.name] for slot in layout.slots if slot.kind is Kind.OWN_POSE), jnp.zeros((*batch, 3)))
+    me = Pose.at(Vector(own[..., :1], own[..., 1:2]), wrap(own[..., 2:]))
+    columns = [column for slot in layout.slots for column in _columns(slot, parts[slot.name], me, batch)]
+
+    moved = jnp.where(trail.action[..., None] < 0, 0, own[..., :2] - trail.position) / STRIDE
+    pace = PACE_MEMORY * trail.pace + (1 - PACE_MEMORY) * moved
+    columns += [jax.nn.one_hot(trail.action, actions), moved, pace]
+    columns += _own_frame(Vector(moved[..., :1], moved[..., 1:]), me)
+    return Trail(trail.action, own[..., :2], pace), jnp.concatenate(columns, axis=-1)
+
+
+def _columns(slot: Slot, values: Float[Array, "..."], me: Pose, batch: tuple[int, ...]) -> list[Column]:
+    def coordinate(index: int) -> Column:
+        return values[..., index].reshape(*batch, -1)
+
+    match slot.kind:
+        case Kind.OWN_POSE:
+            return [me.centre.x / ARENA[0], me.centre.y / ARENA[1], *me.forward]
+        case Kind.MATE_POSES:
+            return [*_place(Vector(coordinate(0), coordinate(1)).minus(me.centre), me), *direction(wrap(coordinate(2)))]
+        case Kind.POINTS:
+            return _place(Vector(coordinate(0), coordinate(1)).minus(me.centre), me)
+        case Kind.OFFSETS:
+            return _place(Vector(coordinate(0), coordinate(1)), me)
+        case Kind.NUMBERS | Kind.CAPABILITIES:
+            low, high = np.asarray(slot.low, float), np.asarray(slot.high, float)
+            return [((2 * values - (low + high)) / np.where(high > low, high - low, 1)).reshape(*batch, -1)]
+        case Kind.CATEGORIES:
+            codes = np.arange(np.min(slot.low), np.max(slot.high) + 1)
+            return [(values[..., None] == codes).astype(float).reshape(*batch, -1)]
+
+
+def _place(offset: Vector, me: Pose) -> list[Column]:
+    """Where something lies: in metres, and magnified nearby, in the arena's frame (the actions') and the robot's."""
+    closeness = NEAR / (NEAR + jnp.sqrt(offset.dot(offset)))
+    magnified = Vector(offset.x * closeness / NEAR, offset.y * closeness / NEAR)
+    return [*offset, *magnified, *_own_frame(magnified, me), 2 * closeness]
+
+
+def _own_frame(vector: Vector, me: Pose) -> list[Column]:
+    return [vector.dot(me.forward), vector.dot(me.forward.left())]

@@ -1,0 +1,86 @@
+"""The networks that `--net` names. All robots share one, and each has its own hidden state."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Annotated, Literal
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from annotated_types import Interval
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from covey.nets.layers import GRU, Dense, Hidden
+
+Inputs = Float[Array, "*batch inputs"]
+Embedding = Float[Array, "*batch width"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetSettings:
+    name: Literal["mlp", "rnn"] = "rnn"
+    width: Annotated[int, Interval(ge=1, le=4096)] = 32
+    depth: Annotated[int, Interval(ge=1, le=8)] = 1
+    features: Literal["derived", "raw"] = "derived"
+
+
+class Network(eqx.Module):
+    """Inputs to an embedding, which a critic may share, and the embedding to a score for each action."""
+
+    encoder: list[Dense]
+    decoder: Dense
+
+    def __init__(self, key: PRNGKeyArray, settings: NetSettings, inputs: int, actions: int) -> None:
+        *keys, decoder_key = jax.random.split(key, settings.depth + 1)
+        sizes = pairwise([inputs, *[settings.width] * settings.depth])
+        self.encoder = [Dense(key, *size) for key, size in zip(keys, sizes, strict=True)]
+        self.decoder = Dense(decoder_key, settings.width, actions, gain=0.01)
+
+    def encode(self, x: Inputs) -> Embedding:
+        for layer in self.encoder:
+            x = jax.nn.relu(layer(x))
+        return x
+
+    @abstractmethod
+    def start(self, batch: tuple[int, ...]) -> Hidden: ...
+
+    @abstractmethod
+    def step(self, hidden: Hidden, inputs: Inputs) -> tuple[Hidden, Embedding]: ...
+
+    @abstractmethod
+    def unroll(self, hidden: Hidden, inputs: Inputs, first: Bool[Array, "time *batch"]) -> Embedding:
+        """What `step` gives at each time, starting afresh at the `first` input of each episode."""
+
+
+class MLP(Network):
+    def start(self, batch: tuple[int, ...]) -> Hidden:
+        return jnp.zeros((*batch, 0))
+
+    def step(self, hidden: Hidden, inputs: Inputs) -> tuple[Hidden, Embedding]:
+        return hidden, self.encode(inputs)
+
+    def unroll(self, hidden: Hidden, inputs: Inputs, first: Bool[Array, "time *batch"]) -> Embedding:
+        return self.encode(inputs)
+
+
+class RNN(Network):
+    gru: GRU
+
+    def __init__(self, key: PRNGKeyArray, settings: NetSettings, inputs: int, actions: int) -> None:
+        key, gru_key = jax.random.split(key)
+        super().__init__(key, settings, inputs, actions)
+        self.gru = GRU(gru_key, settings.width)
+
+    def start(self, batch: tuple[int, ...]) -> Hidden:
+        return jnp.zeros((*batch, len(self.gru.from_hidden)))
+
+    def step(self, hidden: Hidden, inputs: Inputs) -> tuple[Hidden, Embedding]:
+        hidden = self.gru(hidden, self.encode(inputs))
+        return hidden, hidden
+
+    def unroll(self, hidden: Hidden, inputs: Inputs, first: Bool[Array, "time *batch"]) -> Embedding:
+        return self.gru.unroll(hidden, self.encode(inputs), first)
+
+
+NETWORKS: dict[str, type[MLP | RNN]] = {"mlp": MLP, "rnn": RNN}

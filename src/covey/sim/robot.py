@@ -1,0 +1,113 @@
+"""The Robotarium's robot and arena, in metres, seconds and radians.
+
+Inside the simulator each coordinate is an array of its own, with robots first and any batch of environments last.
+Neighbours in memory are then the same robot in different environments, which is what vector instructions want.
+"""
+
+from typing import NamedTuple, Self
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+TICK = 0.033
+ARENA = (1.6, 1.0)  # half its width and height
+WAYPOINT_BOX = (1.5, 0.9)
+BODY_DIAMETER = 0.11
+WHEEL_RADIUS = 0.016
+WHEEL_BASE = 0.11
+TOP_SPEED = 0.2  # of a wheel's rim
+MOST_ROBOTS = 50
+
+Each = Float[Array, "robots *batch"]
+
+
+class Vector(NamedTuple):
+    x: Each
+    y: Each
+
+    def dot(self, other: "Vector") -> Each:
+        return self.x * other.x + self.y * other.y
+
+    def minus(self, other: "Vector") -> "Vector":
+        return Vector(self.x - other.x, self.y - other.y)
+
+    def along(self, direction: "Vector", amount: Each | float) -> "Vector":
+        """This vector plus `amount` times `direction`."""
+        return Vector(self.x + amount * direction.x, self.y + amount * direction.y)
+
+    def left(self) -> "Vector":
+        """Turned a quarter turn anticlockwise."""
+        return Vector(-self.y, self.x)
+
+
+class Pose(NamedTuple):
+    centre: Vector
+    heading: Each
+    forward: Vector  # the heading's cosine and sine, kept because every part of a tick needs them
+
+    @classmethod
+    def at(cls, centre: Vector, heading: Each) -> Self:
+        return cls(centre, heading, direction(heading))
+
+    @classmethod
+    def unpack(cls, rows: Float[Array, "*batch robots 3"]) -> Self:
+        x, y, heading = rows.T
+        return cls.at(Vector(x, y), wrap(heading))
+
+    def pack(self) -> Float[Array, "*batch robots 3"]:
+        return jnp.stack([*self.centre, self.heading]).T
+
+    def ahead(self, distance: float) -> Vector:
+        return self.centre.along(self.forward, distance)
+
+
+class Command(NamedTuple):
+    speed: Each
+    turn: Each
+
+    def pack(self) -> Float[Array, "*batch robots 2"]:
+        return jnp.stack(self).T
+
+
+def wrap(angle: Each) -> Each:
+    """Into [-pi, pi], leaving an angle that is already there exactly as it is."""
+    return angle - 2 * jnp.pi * jnp.round(angle / (2 * jnp.pi))
+
+
+def direction(angle: Each) -> Vector:
+    """Cosine and sine of an angle in [-pi, pi], to float32's precision, from Taylor series of its half.
+
+    XLA's own `cos` and `sin` are scalar calls on a CPU, and took a fifth of a tick.
+    """
+    half = angle / 2
+    cos = sin = 1.0
+    for n in range(12, 0, -2):
+        cos = 1 - cos * half**2 * (1 / (n * (n - 1)))
+        sin = 1 - sin * half**2 * (1 / (n * (n + 1)))
+    sin = sin * half
+    length = cos**2 + sin**2
+    return Vector((cos**2 - sin**2) / length, 2 * sin * cos / length)
+
+
+def point_velocity(pose: Pose, command: Command, reach: float) -> Vector:
+    """How a command moves the point `reach` ahead of the centre."""
+    forward = pose.forward
+    return Vector(command.speed * forward.x, command.speed * forward.y).along(forward.left(), reach * command.turn)
+
+
+def steer(pose: Pose, velocity: Vector, reach: float) -> Command:
+    """The command that gives the point `reach` ahead of the centre this velocity."""
+    return Command(velocity.dot(pose.forward), velocity.dot(pose.forward.left()) / reach)
+
+
+def limit_wheels(command: Command) -> Command:
+    """Clip each wheel on its own, as the robot does. This bends the path."""
+    spin = command.turn * (WHEEL_BASE / 2)
+    left = jnp.clip(command.speed - spin, -TOP_SPEED, TOP_SPEED)
+    right = jnp.clip(command.speed + spin, -TOP_SPEED, TOP_SPEED)
+    return Command((left + right) / 2, (right - left) / WHEEL_BASE)
+
+
+def move(pose: Pose, command: Command) -> Pose:
+    """One Euler tick, along the old heading, of a command that is within the wheel limit."""
+    return Pose.at(pose.centre.along(pose.forward, TICK * command.speed), wrap(pose.heading + TICK * command.turn))

@@ -1,0 +1,102 @@
+"""An observation as named fields, each of a kind that says what its numbers mean.
+
+Flattened in order, the fields are the published vector. The kinds let a network derive features for any task.
+"""
+
+import math
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, Shaped
+
+
+class Kind(Enum):
+    OWN_POSE = auto()
+    MATE_POSES = auto()
+    POINTS = auto()
+    OFFSETS = auto()
+    NUMBERS = auto()
+    CATEGORIES = auto()
+    CAPABILITIES = auto()
+
+
+Bound = float | tuple[float, ...]  # one for the whole field, or one for each entry of its last axis
+
+
+class Field(NamedTuple):
+    kind: Kind
+    values: Shaped[Array, "robots ..."]
+    low: Bound = 0.0
+    high: Bound = 1.0
+
+
+def cyclic_order(robots: int) -> Int[np.ndarray, "robots robots"]:
+    """Row i is i, i + 1, ...: the order in which a robot lists itself and its team-mates."""
+    return (np.arange(robots)[:, None] + np.arange(robots)) % robots
+
+
+def own_pose(poses: Float[Array, "robots 3"]) -> Field:
+    return Field(Kind.OWN_POSE, poses)
+
+
+def mate_poses(poses: Float[Array, "robots 3"]) -> Field:
+    return Field(Kind.MATE_POSES, poses[cyclic_order(len(poses))[:, 1:]])
+
+
+def points(positions: Float[Array, "robots *points 2"]) -> Field:
+    """Places in the arena."""
+    return Field(Kind.POINTS, positions)
+
+
+def offsets(vectors: Float[Array, "robots *points 2"]) -> Field:
+    """Places in the arena, less the robot's own position."""
+    return Field(Kind.OFFSETS, vectors)
+
+
+def numbers(values: Float[Array, "robots ..."], low: Bound, high: Bound) -> Field:
+    return Field(Kind.NUMBERS, values, low, high)
+
+
+def categories(codes: Int[Array, "robots ..."], low: int, high: int) -> Field:
+    """Whole numbers from `low` to `high` whose order means nothing."""
+    return Field(Kind.CATEGORIES, codes, low, high)
+
+
+def flatten(fields: dict[str, Field]) -> Float[Array, "robots size"]:
+    return jnp.concatenate([f.values.reshape(len(f.values), -1).astype(float) for f in fields.values()], axis=1)
+
+
+class Slot(NamedTuple):
+    """A field without its values. `shape` is one robot's."""
+
+    name: str
+    kind: Kind
+    shape: tuple[int, ...]
+    low: Bound
+    high: Bound
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where each field lies in the flat observation."""
+
+    slots: tuple[Slot, ...]
+
+    @classmethod
+    def of(cls, fields: dict[str, Field]) -> "Layout":
+        return cls(tuple(Slot(name, f.kind, f.values.shape[1:], f.low, f.high) for name, f in fields.items()))
+
+    @property
+    def size(self) -> int:
+        return sum(math.prod(slot.shape) for slot in self.slots)
+
+    def split(self, observation: Float[Array, "*batch size"]) -> dict[str, Float[Array, "..."]]:
+        parts, start = {}, 0
+        for slot in self.slots:
+            stop = start + math.prod(slot.shape)
+            parts[slot.name] = observation[..., start:stop].reshape(*observation.shape[:-1], *slot.shape)
+            start = stop
+        return parts

@@ -1,0 +1,24 @@
+"""The published start sites. They are off-centre, towards the lower left, and scores depend on that."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+Lattice = Float[np.ndarray, "sites 2"]
+
+
+def lattice(corner: tuple[float, float], spacing: float, columns: int, rows: int) -> Lattice:
+    return np.array(corner) + spacing * np.indices((columns, rows)).reshape(2, -1).T
+
+
+COARSE = lattice((-1.25, -0.75), 0.5, columns=5, rows=3)
+FINE = lattice((-1.25, -0.75), 0.3, columns=9, rows=5)
+
+
+def scatter(key: PRNGKeyArray, sites: Lattice, count: int) -> Float[Array, "count 3"]:
+    """Poses on distinct sites, facing anywhere."""
+    site_key, heading_key = jax.random.split(key)
+    _, chosen = jax.lax.top_k(jax.random.uniform(site_key, (len(sites),)), count)
+    headings = jax.random.uniform(heading_key, (count,), minval=-jnp.pi, maxval=jnp.pi)
+    return jnp.column_stack([jnp.asarray(sites)[chosen], headings])

@@ -1,0 +1,57 @@
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, NamedTuple
+
+import jax.numpy as jnp
+from annotated_types import Interval
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from covey.tasks import fields, lattices, shapes
+from covey.tasks.task import Horizon, Moment, Task
+
+GOAL_RADIUS = 0.1
+
+
+class State(NamedTuple):
+    goals: Float[Array, "robots 2"]
+
+
+def distances(now: Moment[State]) -> Float[Array, " robots"]:
+    return jnp.linalg.norm(now.state.goals - now.positions, axis=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Navigation(Task[State]):
+    """Each robot drives to its own goal, and cannot see the others."""
+
+    name = "navigation"
+    headline = "success"
+    published: ClassVar = {"success": 0.97, "return": -12.7}
+
+    robots: Annotated[int, Interval(ge=1, le=len(lattices.FINE) // 2)] = 3
+    horizon: Horizon = 101
+
+    def start(self, key: PRNGKeyArray) -> tuple[Float[Array, "robots 3"], State]:
+        # The published lattice has room for seven robots and their goals.
+        sites = lattices.COARSE if 2 * self.robots <= len(lattices.COARSE) else lattices.FINE
+        places = lattices.scatter(key, sites, 2 * self.robots)
+        return places[: self.robots], State(places[self.robots :, :2])
+
+    def advance(
+        self, now: Moment[State], actions: Int[Array, " robots"], key: PRNGKeyArray
+    ) -> tuple[Moment[State], Float[Array, " robots"]]:
+        return now, -distances(now)
+
+    def observe(self, now: Moment[State]) -> dict[str, fields.Field]:
+        return {"pose": fields.own_pose(now.poses), "goal": fields.offsets(now.state.goals - now.positions)}
+
+    def metrics(self, now: Moment[State]) -> dict[str, Array]:
+        arrived = distances(now) < GOAL_RADIUS
+        return {"success": arrived.all(), "arrived": arrived.mean()}
+
+    def scene(self, now: Moment[State]) -> list[shapes.Shapes]:
+        colours = self.colours(now)
+        return [
+            shapes.discs(now.state.goals, GOAL_RADIUS, colours, jnp.where(distances(now) < GOAL_RADIUS, 0.4, 0.12)),
+            shapes.rings(now.state.goals, GOAL_RADIUS, colours),
+            shapes.discs(now.state.goals, 0.015, shapes.INK),
+        ]

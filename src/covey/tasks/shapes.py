@@ -1,0 +1,58 @@
+"""A scene as plain shapes, which pictures and the testbed's projector both draw.
+
+A scene is traced like the rest of a task, so it always has the same shapes. One that is out of sight has opacity 0.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float
+
+# After Okabe and Ito's palette, which colour-blind readers can tell apart.
+GREEN, RED, BLUE, ORANGE, PURPLE, SKY = PALETTE = (
+    np.array([(0, 158, 115), (213, 94, 0), (0, 114, 178), (230, 159, 0), (204, 121, 167), (86, 180, 233)]) / 255
+)
+INK = np.array([0.15, 0.15, 0.18])
+
+Place = Float[ArrayLike, "*count 2"]
+Colour = Float[ArrayLike, "*count 3"]
+Amount = Float[ArrayLike, "*count"]
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Shapes:
+    """Several shapes of one form. Later entries of a scene lie on top of earlier ones."""
+
+    centre: Float[Array, "count 2"]
+    size: Float[Array, "count 2"]  # width and height
+    colour: Float[Array, "count 4"]
+    form: Literal["box", "disc", "ring", "label"] = field(metadata={"static": True})
+    texts: tuple[str, ...] = field(default=(), metadata={"static": True})
+
+
+def _arrays(centre: Place, size: ArrayLike, colour: Colour, opacity: Amount) -> tuple[Array, Array, Array]:
+    centre = jnp.asarray(centre, float).reshape(-1, 2)
+    count = len(centre)
+    rgba = jnp.column_stack([jnp.broadcast_to(colour, (count, 3)), jnp.broadcast_to(opacity, (count,))])
+    return centre, jnp.broadcast_to(size, (count, 2)).astype(float), rgba.astype(float)
+
+
+def boxes(centre: Place, size: Place, colour: Colour, opacity: Amount = 1.0) -> Shapes:
+    return Shapes(*_arrays(centre, size, colour, opacity), "box")
+
+
+def discs(centre: Place, radius: Amount, colour: Colour, opacity: Amount = 1.0) -> Shapes:
+    return Shapes(*_arrays(centre, 2 * jnp.asarray(radius)[..., None], colour, opacity), "disc")
+
+
+def rings(centre: Place, radius: Amount, colour: Colour, opacity: Amount = 1.0) -> Shapes:
+    return Shapes(*_arrays(centre, 2 * jnp.asarray(radius)[..., None], colour, opacity), "ring")
+
+
+def labels(centre: Place, texts: Sequence[str], colour: Colour = INK, height: float = 0.07) -> Shapes:
+    return Shapes(*_arrays(centre, height, colour, 1.0), "label", tuple(texts))
