@@ -8,14 +8,18 @@ class CoveyError(ValueError):
     """Something the user can put right. The message names the cause and the remedy."""
 
 
-def require_known(what: str, name: object, known: Iterable[str]) -> None:
-    """Refuse a name that is not among `known`, and suggest the nearest one."""
+def unknown(what: str, name: object, known: Iterable[str]) -> CoveyError:
+    """The error for a name that is not among `known`. It suggests the nearest one."""
     known = list(known)
-    if name in known:
-        return
     nearest = get_close_matches(str(name).lower(), known, n=1)
     remedy = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(known)}."
-    raise CoveyError(f"Unknown {what} {name!r}. {remedy}")
+    return CoveyError(f"Unknown {what} {name!r}. {remedy}")
+
+
+def require_known(what: str, name: object, known: Iterable[str]) -> None:
+    known = list(known)
+    if name not in known:
+        raise unknown(what, name, known)
 
 
 def require_whole(what: str, value: object, least: int, most: int) -> None:

@@ -9,9 +9,9 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from covey.env import EnvState, Step
 from covey.errors import require_whole
 from covey.nets.policy import Memory, Policy
+from covey.runs.settings import MOST_SEED
 
 EVALUATION_STREAM = 1
-MOST_SEED = 2**31 - 1
 
 
 class Standing(NamedTuple):

@@ -11,8 +11,8 @@ from jaxtyping import Float
 from covey.analysis.episodes import episode_keys, play
 from covey.errors import require_whole
 from covey.nets.policy import Policy
+from covey.runs.settings import MOST_EPISODES
 
-MOST_EPISODES = 100_000
 BATCH = 250  # episodes played at once: always this many, so that an episode does not depend on how many are asked for
 
 

@@ -56,3 +56,8 @@ def rings(centre: Place, radius: Amount, colour: Colour, opacity: Amount = 1.0) 
 
 def labels(centre: Place, texts: Sequence[str], colour: Colour = INK, height: float = 0.07) -> Shapes:
     return Shapes(*_arrays(centre, height, colour, 1.0), "label", tuple(texts))
+
+
+def forms(scene: Sequence[Shapes]) -> list[tuple[str, tuple[str, ...]]]:
+    """The part of a scene that never changes."""
+    return [(shapes.form, shapes.texts) for shapes in scene]

@@ -1,0 +1,3 @@
+from covey.cli.app import main
+
+main()

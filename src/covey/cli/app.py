@@ -1,0 +1,161 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` does not wait for JAX."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import covey
+
+app = typer.Typer(
+    help="Train a team of robots, score it, watch it, and export it to the Robotarium.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+TaskName = Annotated[str, typer.Argument(metavar="TASK", help="A name from `covey tasks`.")]
+PolicyName = Annotated[str, typer.Argument(metavar="POLICY", help="A run folder, or a task for its shipped policy.")]
+Assignments = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, such as task.horizon=50.")
+]
+EpisodeSeed = Annotated[int, typer.Option(help="Which episodes are played.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+
+
+def _keys(texts: list[str] | None) -> dict[str, object]:
+    from covey.runs.settings import assignments
+
+    return assignments(texts or [])
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"covey {covey.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def tasks() -> None:
+    """List the tasks."""
+    from covey.cli import messages
+
+    messages.show_tasks()
+
+
+@app.command()
+def train(
+    task: TaskName,
+    algo: Annotated[str | None, typer.Option(metavar="NAME", help="The algorithm: ippo.")] = None,
+    net: Annotated[str | None, typer.Option(metavar="NAME", help="The network: mlp or rnn.")] = None,
+    seed: Annotated[int | None, typer.Option(help="The training seed.  [default: 0]")] = None,
+    steps: Annotated[float | None, typer.Option(metavar="COUNT", help="Decisions to train for, such as 2e6.")] = None,
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings in TOML.")] = None,
+    assignments: Assignments = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The new run folder.  [default: in runs/]")] = None,
+) -> None:
+    """Train a team, score it, draw it and export it.
+
+    Whatever is not given comes from the task's tuned recipe.
+    """
+    from covey.cli import messages
+    from covey.cli.progress import TrainingBar
+
+    keys = _keys(assignments)
+    with TrainingBar(task) as bar:
+        run = covey.train(
+            task, algo=algo, net=net, seed=seed, steps=steps, config=config, settings=keys, out=out, progress=bar.show
+        )
+    messages.show_run(run)
+
+
+@app.command("eval")
+def evaluate(
+    policy: PolicyName,
+    episodes: Annotated[int, typer.Option(help="How many to play.")] = 500,
+    seed: EpisodeSeed = 0,
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score a policy."""
+    from covey.cli import messages
+    from covey.jobs.policies import prepare
+
+    prepared = prepare(policy, _keys(assignments))
+    evaluation = covey.evaluate(prepared, episodes=episodes, seed=seed)
+    if as_json:
+        print(json.dumps(evaluation.as_dict()))
+    else:
+        messages.show_evaluation(evaluation, prepared.env)
+
+
+@app.command()
+def render(
+    policy: PolicyName,
+    seed: EpisodeSeed = 0,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A .gif, .mp4, .png, .pdf or .svg.  [default: episode.gif]")
+    ] = None,
+    assignments: Assignments = None,
+) -> None:
+    """Draw an episode."""
+    print(f"Wrote {covey.render(policy, out, seed=seed, settings=_keys(assignments))}")
+
+
+@app.command()
+def export(
+    policy: PolicyName,
+    seed: EpisodeSeed = 0,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="The script.  [default: experiment.py]")] = None,
+    simulator: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A checkout of the official simulator, to dry-run on.")
+    ] = None,
+    assignments: Assignments = None,
+) -> None:
+    """Write a script for the Robotarium, and dry-run it."""
+    from covey.cli import messages
+    from covey.jobs.policies import prepare
+
+    prepared = prepare(policy, _keys(assignments))
+    exported = covey.export(prepared, out, seed=seed, simulator=simulator)
+    messages.show_export(exported, prepared.env, official=simulator is not None)
+
+
+@app.command()
+def speed(
+    task: TaskName,
+    envs: Annotated[int, typer.Option(help="Environments side by side.")] = 256,
+    robots: Annotated[int | None, typer.Option(help="The size of the team.  [default: the task's]")] = None,
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure the simulator."""
+    from covey.cli import messages
+    from covey.jobs import speed
+    from covey.runs.settings import adjust
+
+    named = {"task.robots": robots} if robots is not None else {}
+    measured = speed.speed(adjust(covey.make(task), named | _keys(assignments)), envs)
+    if as_json:
+        print(json.dumps(measured._asdict()))
+    else:
+        messages.show_speed(measured)
+
+
+def main() -> None:
+    try:
+        app(prog_name="covey")
+    except (covey.CoveyError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,75 @@
+"""What the commands print."""
+
+import inspect
+from collections.abc import Sequence
+
+from covey.analysis.evaluation import Evaluation
+from covey.env import Env
+from covey.jobs.policies import EPISODE, EXPERIMENT, Export
+from covey.jobs.speed import Speed
+from covey.jobs.train import Run
+from covey.runs.settings import make
+from covey.sim.robot import TICK
+from covey.tasks import TASKS
+
+
+def _table(rows: Sequence[Sequence[object]]) -> None:
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(f"{cell!s:{width}}" for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def show_tasks() -> None:
+    rows = [("task", "robots", "decisions", "published best", "")]
+    for name, task in TASKS.items():
+        best = f"{task.headline} {task.published[task.headline]:g}"
+        rows.append((name, str(task.robots), str(task.horizon), best, (inspect.getdoc(task) or "").partition("\n")[0]))
+    _table(rows)
+
+
+def show_evaluation(evaluation: Evaluation, env: Env) -> None:
+    task, world, usual = env.task, env.world, make(env.task.name)
+    rules = (task, world.barrier, world.control, world.controller)
+    comparable = rules == (usual.task, usual.world.barrier, usual.world.control, usual.world.controller)
+    published = task.published if comparable else {}
+    print(
+        f"{task.name}: {env.robots} robots, {evaluation.episodes:,} episodes, "
+        f"barrier {world.barrier}, control {world.control}"
+    )
+    estimates = {task.headline: evaluation.metrics[task.headline], **evaluation.metrics}
+    rows = [("", "mean", "sem", "published best" if comparable else "")]
+    for name, (mean, sem) in (estimates | {"return": evaluation.episode_return}).items():
+        rows.append((name, f"{mean:.3f}", f"{sem:.3f}", f"{published[name]:g}" if name in published else ""))
+    _table(rows)
+    if not comparable:
+        best = task.published[task.headline]
+        print(f"The published best ({task.headline} {best:g}) is for the default task and world, so does not compare.")
+    print(
+        f"Episodes with robots too close: {evaluation.violations['too_close']}; "
+        f"outside: {evaluation.violations['outside']}. The guard acted in {evaluation.guard_rate:.4%} of robot-ticks."
+    )
+
+
+def show_run(run: Run) -> None:
+    show_evaluation(run.evaluation, run.policy.env)
+    script = f"none. {run.not_exported}" if run.not_exported else run.path / EXPERIMENT
+    _table([("Run:", run.path), ("Episode:", run.path / EPISODE), ("Script:", script)])
+
+
+def show_export(export: Export, env: Env, official: bool) -> None:
+    figures, headline = export.figures, env.task.headline
+    print(f"Wrote {export.path}")
+    if env.world.barrier == "none" or env.world.control == "held":
+        print("Unlike this policy's world, the script runs a barrier at every tick: the testbed rejects collisions.")
+    print(f"Dry run on {'the official simulator' if official else 'a stand-in for the testbed'}: {export.verdict}")
+    print(
+        f"{headline} {figures[headline]:g}, return {figures['return']:.1f}; "
+        f"{figures['tick_ms_mean']:.1f} ms a tick (slowest {figures['tick_ms_max']:.1f}; the limit is {1000 * TICK:g})"
+    )
+
+
+def show_speed(speed: Speed) -> None:
+    print(
+        f"{speed.task}: {speed.decisions_per_s:,.0f} decisions/s with {speed.envs:,} environments of {speed.robots} "
+        f"robots ({speed.kernel} kernel, compiled in {speed.compile_s:.1f} s)"
+    )

@@ -1,0 +1,1 @@
+"""A trained team as one NumPy script for the Robotarium."""

@@ -1,0 +1,194 @@
+"""Each of JAX's primitives as a NumPy expression, in terms of `runtime/ops.py`."""
+
+from collections.abc import Callable
+from string import ascii_letters
+from typing import Any
+
+import numpy as np
+from jax.extend.core import JaxprEqn
+from jax.lax import GatherScatterMode
+
+Rule = Callable[..., str | None]  # takes the equation, and the source of each operand
+
+ARITHMETIC = {"add": "+", "add_any": "+", "sub": "-", "mul": "*", "and": "&", "or": "|", "xor": "^"}
+COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+SAME_NAME = "abs sign sqrt cbrt square exp exp2 expm1 log log1p floor ceil sin cos tan sinh cosh tanh asin acos atan atan2"
+
+# In these, {0}, {1}, ... are the operands, {all} is all of them, {shape} and {dtype} are the result's, and any other
+# name is a parameter of the primitive.
+TEMPLATES = {
+    **{name: f"{{0}} {sign} {{1}}" for name, sign in (ARITHMETIC | COMPARISONS).items()},
+    **{name: f"np.{name}({{all}})" for name in SAME_NAME.split()},
+    **{f"reduce_{name}": f"np.{name}({{0}}, {{axes}})" for name in ("max", "min")},
+    **{f"reduce_{name}": f"np.{name}({{0}}, {{axes}}, {{dtype}})" for name in ("sum", "prod")},
+    **{name: f"np.{name}({{0}}, *{{axes}}).astype({{dtype}})" for name in ("argmax", "argmin")},
+    "reduce_and": "np.all({0}, {axes})",
+    "reduce_or": "np.any({0}, {axes})",
+    "neg": "-{0}",
+    "not": "~{0}",
+    "max": "np.maximum({all})",
+    "min": "np.minimum({all})",
+    "clamp": "np.minimum(np.maximum({0}, {1}), {2})",
+    "rem": "np.fmod({all})",
+    "pow": "np.power({all}).astype({dtype})",
+    "integer_pow": "{0} ** {y}",
+    "rsqrt": "1 / np.sqrt({0})",
+    "logistic": "(1 + np.tanh({0} / 2)) / 2",
+    "is_finite": "np.isfinite({0})",
+    "convert_element_type": "{0}.astype({dtype})",
+    "squeeze": "{0}.reshape({shape})",
+    "transpose": "{0}.transpose({permutation})",
+    "rev": "np.flip({0}, {dimensions})",
+    "concatenate": "np.concatenate([{all}], {dimension})",
+    "stack": "np.stack([{all}], {axis})",
+    "unstack": "np.moveaxis({0}, {axis}, 0)",
+    "split": "np.split({0}, np.cumsum({sizes})[:-1], {axis})",
+    "tile": "np.tile({0}, {reps})",
+    "iota": "np.indices({shape}, {dtype})[{dimension}]",
+    "dynamic_update_slice": "update_slice({all})",
+    "sort": "sort_by({dimension}, {num_keys}, {all})",
+    "top_k": "top_k({0}, {k}, {axis})",
+}
+UNCHANGED = {"copy", "stop_gradient", "optimization_barrier", "device_put"}
+
+
+def dtype_source(dtype: np.dtype) -> str:
+    return {"float32": "f32", "int32": "i32"}.get(dtype.name, f"np.{dtype.name}")
+
+
+def aval(variable: Any) -> Any:
+    """Its shape and dtype."""
+    return variable.aval
+
+
+def plain(value: Any) -> Any:
+    """A parameter as Python's own numbers and tuples, which print as source."""
+    if isinstance(value, tuple | list):
+        return tuple(plain(item) for item in value)
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def expression(equation: JaxprEqn, operands: list[str]) -> str | None:
+    """None if there is no rule for it."""
+    name, result = equation.primitive.name, aval(equation.outvars[0])
+    if name in RULES:
+        return RULES[name](equation, *operands)
+    if name not in TEMPLATES:
+        return None
+    words = {key: plain(value) for key, value in equation.params.items()}
+    words |= {"all": ", ".join(operands), "shape": result.shape, "dtype": dtype_source(result.dtype)}
+    return TEMPLATES[name].format(*operands, **words)
+
+
+def _divide(equation: JaxprEqn, a: str, b: str) -> str:
+    whole = np.issubdtype(aval(equation.outvars[0]).dtype, np.integer)
+    return f"({a} - np.fmod({a}, {b})) // {b}" if whole else f"{a} / {b}"  # XLA rounds towards zero
+
+
+def _round(equation: JaxprEqn, x: str) -> str:
+    to_even = equation.params["rounding_method"].name == "TO_NEAREST_EVEN"
+    return f"np.rint({x})" if to_even else f"np.trunc({x} + np.copysign(f32(0.5), {x}))"
+
+
+def _select(equation: JaxprEqn, which: str, *cases: str) -> str:
+    if aval(equation.invars[0]).dtype == bool:
+        return f"np.where({which}, {cases[1]}, {cases[0]})"
+    return f"np.choose({which}, [{', '.join(cases)}])"
+
+
+def _reshape(equation: JaxprEqn, x: str) -> str:
+    order = equation.params["dimensions"]
+    return (f"{x}.transpose({order})" if order else x) + f".reshape({aval(equation.outvars[0]).shape})"
+
+
+def _broadcast(equation: JaxprEqn, x: str) -> str:
+    shape = aval(equation.outvars[0]).shape
+    sizes = dict(zip(equation.params["broadcast_dimensions"], aval(equation.invars[0]).shape, strict=True))
+    padded = tuple(sizes.get(axis, 1) for axis in range(len(shape)))
+    if not sizes:
+        return f"np.full({shape}, {x})"
+    return f"{x}.reshape({shape})" if padded == shape else f"np.broadcast_to({x}.reshape({padded}), {shape})"
+
+
+def _slice(equation: JaxprEqn, x: str) -> str:
+    starts, stops, strides = (equation.params[key] for key in ("start_indices", "limit_indices", "strides"))
+    steps = [f":{stride}" if stride != 1 else "" for stride in strides or [1] * len(starts)]
+    return f"{x}[{', '.join(f'{a}:{b}{c}' for a, b, c in zip(starts, stops, steps, strict=True)) or '()'}]"
+
+
+def _dynamic_slice(equation: JaxprEqn, x: str, *starts: str) -> str:
+    return f"{x}[window({x}.shape, [{', '.join(starts)}], {plain(equation.params['slice_sizes'])})]"
+
+
+def _pad(equation: JaxprEqn, x: str, value: str) -> str | None:
+    config, shape = plain(equation.params["padding_config"]), aval(equation.outvars[0]).shape
+    if any(low < 0 or high < 0 or between for low, high, between in config):
+        return None
+    return f"update_slice(np.full({shape}, {value}), {x}, *{[low for low, _, _ in config]})"
+
+
+def _dot(equation: JaxprEqn, a: str, b: str) -> str:
+    (a_summed, b_summed), (a_batch, b_batch) = equation.params["dimension_numbers"]
+    a_rank, b_rank = (len(aval(operand).shape) for operand in equation.invars)
+    a_axes, b_axes = list(ascii_letters[:a_rank]), list(ascii_letters[a_rank : a_rank + b_rank])
+    for a_axis, b_axis in zip((*a_summed, *a_batch), (*b_summed, *b_batch), strict=True):
+        b_axes[b_axis] = a_axes[a_axis]
+    kept = [a_axes[axis] for axis in a_batch] + [x for x in a_axes + b_axes if (x in a_axes) != (x in b_axes)]
+    dtype = dtype_source(aval(equation.outvars[0]).dtype)
+    return f"np.einsum('{''.join(a_axes)},{''.join(b_axes)}->{''.join(kept)}', {a}, {b}).astype({dtype})"
+
+
+def _gather(equation: JaxprEqn, x: str, indices: str) -> str:
+    numbers, shape = plain(tuple(equation.params["dimension_numbers"])), aval(equation.outvars[0]).shape
+    fills = equation.params["mode"] == GatherScatterMode.FILL_OR_DROP
+    whole_rows = aval(equation.invars[1]).shape[:-1] + aval(equation.invars[0]).shape[1:]
+    row_axes = tuple(range(len(aval(equation.invars[1]).shape) - 1, len(shape)))
+    if not fills and numbers == (row_axes, (0,), (0,), (), ()) and shape == whole_rows:
+        return f"{x}.take({indices}[..., 0], 0, mode='clip')"  # the solver's inner loop
+    fill = number_source(plain(equation.params["fill_value"])) if fills else None
+    return f"gather({x}, {indices}, {shape}, {numbers}, {fill})"
+
+
+def _scatter(combine: str | None) -> Rule:
+    def rule(equation: JaxprEqn, *operands: str) -> str:
+        numbers = plain(tuple(equation.params["dimension_numbers"]))
+        clip = equation.params["mode"] == GatherScatterMode.CLIP
+        return f"scatter({', '.join(operands)}, {numbers}, {combine}, {clip})"
+
+    return rule
+
+
+def _running(combine: str) -> Rule:
+    def rule(equation: JaxprEqn, x: str) -> str:
+        axis, dtype = equation.params["axis"], dtype_source(aval(equation.outvars[0]).dtype)
+        if equation.params["reverse"]:
+            return f"np.flip({combine}.accumulate(np.flip({x}, {axis}), {axis}, {dtype}), {axis})"
+        return f"{combine}.accumulate({x}, {axis}, {dtype})"
+
+    return rule
+
+
+def number_source(value: Any) -> str:
+    """The shortest text that reads back as the same number."""
+    return {"nan": "np.nan", "inf": "np.inf", "-inf": "-np.inf"}.get(str(value), str(value))
+
+
+_COMBINERS = {"add": "np.add", "mul": "np.multiply", "min": "np.minimum", "max": "np.maximum"}
+RULES: dict[str, Rule] = {
+    "div": _divide,
+    "round": _round,
+    "select_n": _select,
+    "reshape": _reshape,
+    "broadcast_in_dim": _broadcast,
+    "slice": _slice,
+    "dynamic_slice": _dynamic_slice,
+    "pad": _pad,
+    "dot_general": _dot,
+    "gather": _gather,
+    "scatter": _scatter(None),
+    **{f"scatter-{name}": _scatter(combine) for name, combine in _COMBINERS.items()},
+    "cumsum": _running("np.add"),
+    "cumprod": _running("np.multiply"),
+    "cummin": _running("np.minimum"),
+    "cummax": _running("np.maximum"),
+}

@@ -1,0 +1,93 @@
+"""Runs an exported script to its end where neither JAX nor Covey can be imported.
+
+Usage: rehearsal.py SCRIPT [SIMULATOR]. It leaves report.json in the working folder. Without the official simulator's
+folder, a stand-in plays the testbed. That is written in NumPy from the testbed's rules, apart from Covey's simulator,
+so that it checks the script instead of agreeing with it.
+"""
+
+import json
+import runpy
+import sys
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.backend_bases import FigureCanvasBase
+from matplotlib.figure import Figure
+
+MOST_START_UP_TICKS = int(900 / 0.033)
+
+
+class StandIn:
+    def __init__(self, initial_conditions: np.ndarray, **_: object) -> None:
+        self.poses, self.commands = initial_conditions.copy(), np.zeros_like(initial_conditions[:2])
+        self._axes_handle = Figure().add_subplot()
+        self.faults = 0
+        if self.least_gap(0.05) < 0.25:
+            sys.exit("The start poses are too close for the testbed's start-up.")
+
+    def least_gap(self, reach: float) -> float:
+        x, y, heading = self.poses
+        points = x + 1j * y + reach * np.exp(1j * heading)
+        return np.abs(points[:, None] - points)[np.triu_indices(len(x), 1)].min(initial=np.inf)
+
+    def get_poses(self) -> np.ndarray:
+        return self.poses.copy()
+
+    def set_velocities(self, ids: np.ndarray, commands: np.ndarray) -> None:
+        self.commands[:, ids] = commands
+
+    def step(self) -> None:
+        (x, y, heading), (speed, turn) = self.poses, self.commands
+        self.faults += not (self.least_gap(0.025) > 0.135 and np.abs(x).max() <= 1.6 and np.abs(y).max() <= 1)
+        left, right = np.clip([speed - 0.055 * turn, speed + 0.055 * turn], -0.2, 0.2)
+        travel, turned = 0.033 * (left + right) / 2, heading + 0.033 * (right - left) / 0.11
+        self.poses = np.array([x + travel * np.cos(heading), y + travel * np.sin(heading), np.angle(np.exp(1j * turned))])
+
+    def debug(self) -> None:
+        print(f"Errors detected: {self.faults} ticks broke the rules." if self.faults else "No hard errors detected.")
+
+
+def bound_start_up(testbed: Any) -> None:
+    """The official start-up never gives up, so count its steps."""
+    step, ticks = testbed.step, iter(range(MOST_START_UP_TICKS))
+
+    def counted_step(self: Any) -> None:
+        if self.initializing and next(ticks, None) is None:
+            sys.exit("The testbed's start-up did not reach the start poses in 900 s. Try another --seed.")
+        step(self)
+
+    testbed.step = counted_step
+
+
+def rehearse(script: str, simulator: str | None = None) -> None:
+    modules: dict[str, Any] = sys.modules
+    modules.update(jax=None, jaxlib=None, covey=None)
+    matplotlib.use("agg")
+    FigureCanvasBase.draw_idle = lambda *_, **__: None  # nobody is watching; the scene is drawn once, at the end
+    if simulator:
+        sys.path.insert(0, simulator)
+        testbed = import_module("rps.robotarium").Robotarium
+        bound_start_up(testbed)
+    else:
+        testbed = StandIn
+        modules.update({name: ModuleType(name) for name in ("rps", "rps.robotarium")})
+        modules["rps.robotarium"].Robotarium = StandIn
+
+    built = []
+
+    def build(**options: object) -> Any:
+        built.append(testbed(**options))
+        return built[0]
+
+    names = runpy.run_path(script)
+    figures = names["run"](names["EXPERIMENT"], build, real_time=False)
+    built[0]._axes_handle.figure.savefig("projector.png")
+    Path("report.json").write_text(json.dumps(figures), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    rehearse(*sys.argv[1:])

@@ -1,0 +1,159 @@
+"""The exported script: the traced policy, task and filter, around the code in `runtime/`."""
+
+import ast
+import inspect
+from dataclasses import replace
+from types import ModuleType
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from covey.analysis.episodes import Standing, begin, episode_keys
+from covey.deploy.runtime import experiment, ops
+from covey.deploy.starts import reachable
+from covey.deploy.translate import Translator
+from covey.draw import painter
+from covey.env import Env, EnvState
+from covey.errors import CoveyError
+from covey.nets.policy import Policy
+from covey.sim.robot import TICK, Pose
+from covey.sim.safety import Safety, judge
+from covey.sim.solver import Duals
+from covey.sim.world import World, goal_poses
+from covey.tasks.shapes import Shapes, forms
+
+TESTBED_ROBOTS = 20
+TESTBED_SECONDS = 900
+
+HEADER = '''"""A team trained with Covey, for the Robotarium. Upload this file as it is.
+
+It also runs on the official simulator (add --fast to skip the drawing and the waiting). It saves trajectory.npy
+[ticks + 1, robots, 3] and actions.npy [decisions, robots], and prints the episode's figures.
+
+The code below the loop was generated from the traced policy, task and safety filter. To change it, export again.
+"""
+'''
+
+Poses = Float[Array, "robots 3"]
+Solver = tuple[Duals | None, Safety]  # what is carried from tick to tick within a decision
+
+
+class Program:
+    """One episode, cut at the points where the testbed measures the robots."""
+
+    def __init__(self, policy: Policy, seed: int) -> None:
+        self.env = Env(policy.env.task, safe_world(policy.env.world))
+        self.policy = policy.on(self.env)
+        self.first = begin(self.policy, episode_keys(seed, 1)[0])
+
+    def begin(self, poses: Poses) -> tuple[Standing]:
+        """The episode's first state, with the robots where the testbed has put them."""
+        state = self.first.state._replace(now=self.first.state.now._replace(poses=poses))
+        step = self.env.report(state, jnp.zeros(()), jnp.asarray(False))
+        return (self.first._replace(state=_keyless(state), step=step),)
+
+    def decide(self, episode: Standing) -> tuple[Standing, Int[Array, " robots"], Poses, Solver]:
+        """The policy's actions, the goals that they set, and a fresh solver."""
+        memory, actions = self.policy.act(episode.memory, episode.step.observation)
+        now = episode.state.now
+        goals = goal_poses(now.poses, self.env.task.waypoints(now, actions))
+        solver = self.env.world.cold(Pose.unpack(now.poses)), Safety(*jnp.zeros(3, jnp.int32))
+        return episode._replace(memory=memory), actions, goals, solver
+
+    def control(self, poses: Poses, goals: Poses, solver: Solver) -> tuple[Float[Array, "robots 2"], Solver]:
+        """One tick of controller, barrier and guard: a command (v, w) for each robot."""
+        (duals, safety), pose = solver, Pose.unpack(poses)
+        tick = self.env.world.tick(pose, Pose.unpack(goals), duals)
+        return tick.command.pack(), (tick.duals, safety.plus(judge(pose, tick.guarded)))
+
+    def settle(
+        self, episode: Standing, actions: Int[Array, " robots"], poses: Poses, solver: Solver
+    ) -> tuple[Standing, Bool[Array, ""]]:
+        """The task's rules at the end of a decision, and whether the episode is over."""
+        state, step = self.env.settle(episode.state._replace(key=self.first.state.key), actions, poses, solver[1])
+        episode = Standing(_keyless(state), step, episode.memory, episode.earned + step.reward.mean())
+        return episode, episode.over
+
+    def score(self, episode: Standing) -> tuple[Array, ...]:
+        """The return, the task's metrics and the safety counts."""
+        return tuple(self.figures(episode).values())
+
+    def scene(self, episode: Standing, poses: Poses) -> tuple[list[Shapes]]:
+        """What the projector shows."""
+        return (self.env.task.scene(episode.state.now._replace(poses=poses)),)
+
+    @staticmethod
+    def figures(episode: Standing) -> dict[str, Array]:
+        return {"return": episode.earned, **dict(sorted(episode.step.metrics.items())), **episode.step.safety._asdict()}
+
+
+def _keyless(state: EnvState) -> EnvState:
+    return state._replace(key=None)  # NumPy has no type for it
+
+
+def safe_world(world: World) -> World:
+    """The testbed rejects a collision, so a script filters at every tick whatever its policy was trained with."""
+    return replace(world, control="tick", barrier="robust" if world.barrier == "none" else world.barrier)
+
+
+def check_fits(env: Env) -> None:
+    if env.robots > TESTBED_ROBOTS:
+        raise CoveyError(f"The testbed has {TESTBED_ROBOTS} robots, and this team has {env.robots}. Lower task.robots.")
+    most = int(TESTBED_SECONDS / TICK / env.task.ticks)
+    if env.horizon > most:
+        raise CoveyError(
+            f"The testbed allows {TESTBED_SECONDS} s, which is {most} decisions, not {env.horizon}. Lower task.horizon."
+        )
+
+
+def write_script(policy: Policy, seed: int) -> str:
+    check_fits(policy.env)
+    program = Program(policy, seed)
+    poses = program.first.state.now.poses
+    (episode,) = jax.eval_shape(program.begin, poses)
+    _, actions, goals, solver = jax.eval_shape(program.decide, episode)
+    calls: dict[Any, tuple] = {
+        program.begin: (poses,),
+        program.decide: (episode,),
+        program.control: (poses, goals, solver),
+        program.settle: (episode, actions, poses, solver),
+        program.score: (episode,),
+        program.scene: (episode, poses),
+    }
+    translator = Translator()
+    for function, examples in calls.items():
+        translator.add(function, *examples)
+
+    # Every value enters the script through repr, so a task's names and labels stay text.
+    fields = {
+        "start": repr(reachable(np.asarray(poses)).round(4).tolist()),
+        "ticks": repr(program.env.task.ticks),
+        "figures": repr(list(program.figures(episode))),
+        "forms": repr(forms(*jax.eval_shape(program.scene, episode, poses))),
+        **{function.__name__: function.__name__ for function in calls},
+    }
+    imports, bodies = zip(*map(_dismantle, (experiment, painter, ops)), strict=True)
+    return "\n".join(
+        [
+            HEADER,
+            *sorted({line for lines in imports for line in lines}, key=lambda line: (line.startswith("from"), line)),
+            "from rps.robotarium import Robotarium\n",
+            f"# {program.env.task!r}\n# {program.env.world!r}\n# Episode seed {seed}\n",
+            "\n\n".join(bodies) + translator.source(),
+            "EXPERIMENT = Experiment(",
+            *(f"    {name}={source}," for name, source in fields.items()),
+            ')\n\nif __name__ == "__main__":\n    main(EXPERIMENT, Robotarium)\n',
+        ]
+    )
+
+
+def _dismantle(module: ModuleType) -> tuple[list[str], str]:
+    """A module's imports from outside Covey, and the source that follows its imports."""
+    source = inspect.getsource(module)
+    imports = [node for node in ast.parse(source).body if isinstance(node, ast.Import | ast.ImportFrom)]
+    lines = [ast.unparse(node) for node in imports]
+    body = "\n".join(source.splitlines()[imports[-1].end_lineno :]).strip("\n") + "\n"
+    return [line for line in lines if not line.startswith("from covey")], body

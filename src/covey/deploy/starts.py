@@ -1,0 +1,34 @@
+"""Start poses that the testbed can reach.
+
+Its start-up drives the robots in under a barrier that keeps the points 0.05 ahead of them 0.25 apart, and never returns
+if the poses ask for less. It slows to a crawl well before that distance, and lattice sites can be 0.3 apart.
+"""
+
+import numpy as np
+from jaxtyping import Float
+
+from covey.errors import CoveyError
+from covey.sim.robot import WAYPOINT_BOX
+
+START_REACH = 0.05
+START_GAP = 0.4
+MOST_NUDGES = 10_000
+
+
+def reachable(poses: Float[np.ndarray, "robots 3"]) -> Float[np.ndarray, "robots 3"]:
+    """Push apart the robots that are nearer than `START_GAP`, and leave the rest where they are."""
+    poses = np.array(poses, float)
+    ahead = START_REACH * np.column_stack([np.cos(poses[:, 2]), np.sin(poses[:, 2])])
+    # Robots on one spot, or in one line, would otherwise never find a way apart.
+    jitter = np.random.default_rng(0)
+    for _ in range(MOST_NUDGES):
+        points = poses[:, :2] + ahead
+        offsets = points[:, None] - points
+        gaps = np.linalg.norm(offsets, axis=-1) + np.diag([2 * START_GAP] * len(poses))
+        overlaps = np.where(gaps < START_GAP, START_GAP + 0.002 - gaps, 0)
+        if not overlaps.any():
+            return poses
+        pushes = (offsets * (overlaps / (gaps + 1e-9))[..., None]).sum(axis=1) / 3
+        pushes += overlaps.any(axis=1)[:, None] * jitter.normal(0, 1e-4, pushes.shape)
+        poses[:, :2] = np.clip(poses[:, :2] + pushes, np.negative(WAYPOINT_BOX), WAYPOINT_BOX)
+    raise CoveyError(f"Found no way to start {len(poses)} robots {START_GAP} m apart. Try another --seed, or fewer.")

@@ -1,0 +1,1 @@
+"""Episodes as pictures and video. Nothing here needs a display."""

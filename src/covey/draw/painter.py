@@ -1,0 +1,38 @@
+"""A task's scene on Matplotlib axes. Exported scripts carry a copy, so this imports nothing of Covey or JAX."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
+from matplotlib.path import Path as Outline
+from matplotlib.textpath import TextPath
+from matplotlib.transforms import Affine2D
+
+
+def outline_of_text(text: str) -> Outline:
+    """Centred, and one unit high, so that a label is sized in metres on any figure."""
+    letters = TextPath((0, 0), text.replace("$", r"\$"), size=1)
+    return letters.transformed(Affine2D().translate(-letters.get_extents().intervalx.mean(), -0.3))
+
+
+class Painter:
+    """`forms` has each group's form and texts. A scene has three arrays a group: centres, sizes and colours."""
+
+    def __init__(self, axes: Axes, forms: Sequence[tuple[str, Sequence[str]]]) -> None:
+        box, disc = Outline.unit_rectangle().transformed(Affine2D().translate(-0.5, -0.5)), Outline.circle(radius=0.5)
+        self.groups = []
+        for form, texts in forms:
+            outlines = [outline_of_text(text) for text in texts] or [box if form == "box" else disc]
+            artist = PathCollection([], facecolors="none", edgecolors="none", linewidths=1.5, zorder=0.5)
+            axes.add_collection(artist, autolim=False)
+            self.groups.append((artist, outlines, artist.set_edgecolor if form == "ring" else artist.set_facecolor))
+
+    def paint(self, scene: Sequence[np.ndarray]) -> None:
+        for index, (artist, outlines, set_colours) in enumerate(self.groups):
+            centres, sizes, colours = scene[3 * index : 3 * index + 3]
+            each = [outlines[k % len(outlines)] for k in range(len(centres))]
+            artist.set_paths(
+                [Outline(o.vertices * size + at, o.codes) for o, size, at in zip(each, sizes, centres, strict=True)]
+            )
+            set_colours(np.clip(colours, 0, 1))

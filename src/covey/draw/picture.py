@@ -1,0 +1,92 @@
+"""One recorded episode, drawn at any of its ticks."""
+
+import jax
+import numpy as np
+from jaxtyping import Float, UInt8
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from covey.analysis.episodes import Recording
+from covey.draw.painter import Painter
+from covey.sim.robot import ARENA, BODY_DIAMETER, TICK
+from covey.tasks.shapes import INK, forms
+from covey.tasks.task import Task
+
+BORDER, CAPTION = 0.04, 0.16  # in metres, round the arena and below it
+INCHES_PER_METRE = 2.5
+TRAIL_STRIDE = 5  # ticks between the points of a trail
+
+# A robot's parts in its own frame, in body radii.
+_ANGLES = np.linspace(0, 2 * np.pi, 32, endpoint=False)
+BODY = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
+WHEELS = np.array([(-0.5, -1.15), (0.5, -1.15), (0.5, 1.15), (-0.5, 1.15)])
+ARROW = np.array([(0.75, 0), (-0.45, 0.5), (-0.15, 0), (-0.45, -0.5)])
+
+
+class Picture:
+    def __init__(self, task: Task, recording: Recording) -> None:
+        self.task = task
+        self.standings = jax.device_get(recording.standings._replace(state=recording.standings.state.now))
+        start = self.standings.state.poses[:1]
+        self.path = np.concatenate([start, np.asarray(recording.path).reshape(-1, task.robots, 3)])
+        self._view = jax.jit(lambda now: (task.scene(now), task.colours(now)))
+
+        left, bottom = -ARENA[0] - BORDER, -ARENA[1] - CAPTION
+        width, height = -2 * left, ARENA[1] + BORDER - bottom
+        self.figure = Figure(figsize=(width * INCHES_PER_METRE, height * INCHES_PER_METRE), dpi=100)
+        self._canvas = FigureCanvasAgg(self.figure)
+        axes = self.figure.add_axes((0, 0, 1, 1), xlim=(left, left + width), ylim=(bottom, bottom + height))
+        axes.set_axis_off()
+        axes.add_patch(Rectangle((-ARENA[0], -ARENA[1]), 2 * ARENA[0], 2 * ARENA[1], fill=False, color=INK, lw=1.2))
+        self._painter = Painter(axes, forms(self._view(self._moment(0))[0]))
+        self._trails = LineCollection([], linewidths=1.8, capstyle="butt", zorder=1)
+        self._parts = [PolyCollection([], linewidths=0, facecolors=colour, zorder=2) for colour in ([INK], "k", "w")]
+        for artist in (self._trails, *self._parts):
+            axes.add_collection(artist, autolim=False)
+        self._captions = [
+            axes.text(x, bottom + CAPTION / 2, "", ha=side, va="center", color=INK, size=11, parse_math=False)
+            for x, side in ((-ARENA[0], "left"), (ARENA[0], "right"))
+        ]
+
+    @property
+    def last_tick(self) -> int:
+        return len(self.path) - 1
+
+    def show(self, tick: int, trail_ticks: int) -> None:
+        scene, colours = jax.device_get(self._view(self._moment(tick)))
+        self._painter.paint(jax.tree.leaves(scene))
+        for artist, outline in zip(self._parts, (WHEELS, BODY, ARROW), strict=True):
+            artist.set_verts(list(_placed(outline * BODY_DIAMETER / 2, self.path[tick])))
+        self._parts[1].set_facecolor(colours)
+        self._trace(tick, trail_ticks, colours)
+
+        decision = tick // self.task.ticks
+        score = self.standings.step.metrics[self.task.headline][decision]
+        self._captions[0].set_text(f"{self.task.name}   {tick * TICK:.0f} s")
+        self._captions[1].set_text(f"{self.task.headline} {score:g}   return {self.standings.earned[decision]:.1f}")
+
+    def pixels(self) -> UInt8[np.ndarray, "height width 3"]:
+        self._canvas.draw()
+        return np.array(self._canvas.buffer_rgba())[..., :3]
+
+    def _moment(self, tick: int) -> object:
+        """The task's state as of the last decision, with the robots where they are now."""
+        decision = tick // self.task.ticks
+        return jax.tree.map(lambda x: x[decision], self.standings.state)._replace(poses=self.path[tick])
+
+    def _trace(self, tick: int, length: int, colours: Float[np.ndarray, "robots 3"]) -> None:
+        ticks = np.arange(tick, max(tick - length, 0) - 1, -TRAIL_STRIDE)[::-1]
+        points = self.path[ticks, :, :2]
+        segments = np.stack([points[:-1], points[1:]], axis=2)
+        rgba = np.empty((*segments.shape[:2], 4))
+        rgba[..., :3] = colours
+        rgba[..., 3] = 0.85 - 0.7 * (tick - ticks[1:, None]) / length
+        self._trails.set_segments(list(segments.reshape(-1, 2, 2)))
+        self._trails.set_color(rgba.reshape(-1, 4))  # pyright: ignore[reportArgumentType]
+
+
+def _placed(outline: Float[np.ndarray, "corners 2"], poses: Float[np.ndarray, "robots 3"]) -> np.ndarray:
+    corners = (outline @ (1, 1j)) * np.exp(1j * poses[:, 2:]) + (poses[:, :2] @ (1, 1j))[:, None]
+    return np.stack([corners.real, corners.imag], axis=-1)

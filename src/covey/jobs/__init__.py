@@ -1,0 +1,1 @@
+"""The steps that a command strings together."""

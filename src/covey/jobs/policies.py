@@ -1,0 +1,76 @@
+"""What can be done with a trained policy: score it, draw it, export it."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+from covey.analysis.episodes import record
+from covey.analysis.evaluation import Evaluation, score
+from covey.errors import CoveyError
+from covey.nets.policy import Policy
+from covey.runs.files import draft_file, free_name
+from covey.runs.folder import load
+from covey.runs.settings import Keys, RunSettings, adjust
+
+EPISODE, EXPERIMENT = "episode.gif", "experiment.py"
+
+Source = Policy | str | PathLike  # a policy, a run folder, or the name of a task for its shipped policy
+
+
+@dataclass(frozen=True)
+class Export(PathLike):
+    path: Path
+    verdict: str  # of the dry run
+    figures: dict[str, float]  # what the script printed in it
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def prepare(source: Source, settings: Keys | None) -> Policy:
+    policy = source if isinstance(source, Policy) else load(source)
+    return policy.on(adjust(policy.env, settings)) if settings else policy
+
+
+def evaluate(
+    policy: Source, *, episodes: int = RunSettings.eval_episodes, seed: int = 0, settings: Keys | None = None
+) -> Evaluation:
+    """Score greedy play. `settings` may change the task and the world, as in `{"task.horizon": 50}`."""
+    return score(prepare(policy, settings), episodes, seed)
+
+
+def render(policy: Source, out: str | PathLike | None = None, *, seed: int = 0, settings: Keys | None = None) -> Path:
+    """Draw an episode: animated as .gif or .mp4, or whole as .png, .pdf or .svg."""
+    # Matplotlib takes half a second to import, which the start of training need not wait for.
+    from covey.draw.formats import writer
+    from covey.draw.picture import Picture
+
+    path = free_name(Path(EPISODE)) if out is None else Path(out)
+    write, policy = writer(path), prepare(policy, settings)
+    with draft_file(path) as draft:
+        write(Picture(policy.env.task, record(policy, seed)), draft)
+    return path
+
+
+def export(
+    policy: Source,
+    out: str | PathLike | None = None,
+    *,
+    seed: int = 0,
+    simulator: str | PathLike | None = None,
+    settings: Keys | None = None,
+) -> Export:
+    """Write the script for the Robotarium, if it passes a dry run: on the official `simulator`, or on a stand-in."""
+    from covey.deploy.dry_run import check_simulator, dry_run
+    from covey.deploy.script import write_script
+
+    path = free_name(Path(EXPERIMENT)) if out is None else Path(out)
+    if path.suffix != ".py":
+        raise CoveyError(f"The script's name must end in .py, and {str(path)!r} does not.")
+    if simulator is not None:
+        check_simulator(simulator := Path(simulator))
+    policy = prepare(policy, settings)
+    with draft_file(path) as draft:
+        draft.write_text(write_script(policy, seed), encoding="utf-8")
+        trial = dry_run(draft, simulator)
+    return Export(path, trial.verdict, trial.figures)

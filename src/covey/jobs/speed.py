@@ -1,0 +1,59 @@
+"""How fast the simulator runs."""
+
+import statistics
+import time
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Array, Int
+
+from covey.env import Env, EnvState, Step
+from covey.errors import require_whole
+
+MOST_ENVS = 65_536
+PAIR_DECISIONS_PER_CALL = 2_000_000  # keeps one call short for the largest teams and batches
+LEAST_CALLS = 3
+
+
+class Speed(NamedTuple):
+    task: str
+    envs: int
+    robots: int
+    kernel: str
+    decisions_per_s: float
+    compile_s: float
+
+
+class Stopwatch:
+    """Times whole `env.step`s under random actions, from the start of an episode, in one compiled loop."""
+
+    def __init__(self, env: Env, envs: int) -> None:
+        require_whole("The number of environments", envs, 1, MOST_ENVS)
+        decisions = min(max(PAIR_DECISIONS_PER_CALL // (envs * env.robots**2), 1), env.horizon)
+        self._actions = jax.device_put(
+            np.random.default_rng(0).integers(env.task.actions, size=(decisions, envs, env.robots), dtype=np.int32)
+        )
+        self._start = jax.jit(jax.vmap(env.reset))(jax.random.split(jax.random.key(0), envs))
+
+        def play(start: tuple[EnvState, Step], actions: Int[Array, "decisions envs robots"]) -> tuple[EnvState, Step]:
+            # The whole step is carried, so that none of it can be optimised away.
+            return jax.lax.scan(lambda carry, row: (jax.vmap(env.step)(carry[0], row), None), start, actions)[0]
+
+        began = time.perf_counter()
+        self._play = jax.jit(play).lower(self._start, self._actions).compile()
+        self.compile_s = time.perf_counter() - began
+
+    def rate(self, seconds: float) -> float:
+        """Decisions a second: the median of the calls that fit in `seconds`."""
+        times = []
+        while len(times) < LEAST_CALLS or sum(times) < seconds:
+            began = time.perf_counter()
+            jax.block_until_ready(self._play(self._start, self._actions))
+            times.append(time.perf_counter() - began)
+        return self._actions.shape[0] * self._actions.shape[1] / statistics.median(times)
+
+
+def speed(env: Env, envs: int, seconds: float = 2.0) -> Speed:
+    stopwatch = Stopwatch(env, envs)
+    return Speed(env.task.name, envs, env.robots, "jax", stopwatch.rate(seconds), stopwatch.compile_s)

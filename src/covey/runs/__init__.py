@@ -1,0 +1,1 @@
+"""Settings, tuned recipes, and the run folder."""

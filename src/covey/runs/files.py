@@ -1,0 +1,40 @@
+"""Writing so that a reader finds the whole of something, or none of it."""
+
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+from covey.errors import CoveyError
+
+
+@contextmanager
+def draft_folder(target: Path) -> Iterator[Path]:
+    """A hidden folder beside `target`, so that a rename can put its contents in place. It is removed afterwards."""
+    draft = target.with_name(f".covey-{uuid.uuid4().hex[:12]}")
+    try:
+        draft.mkdir(parents=True)
+    except OSError as error:
+        raise CoveyError(f"Cannot write in {target.parent}: {error.strerror}. Choose another --out.") from error
+    try:
+        yield draft
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+@contextmanager
+def draft_file(target: Path) -> Iterator[Path]:
+    """A path to write to, which becomes `target` unless the block raises."""
+    if target.is_dir():
+        raise CoveyError(f"{target} is a folder. Name a file.")
+    with draft_folder(target) as folder:
+        yield folder / target.name
+        (folder / target.name).replace(target)
+
+
+def free_name(wanted: Path) -> Path:
+    """`wanted`, or the first of `wanted-2`, `wanted-3`, ... that does not exist."""
+    numbered = (wanted.with_stem(f"{wanted.stem}-{number}") for number in count(2))
+    return next(path for path in numbered if not path.exists()) if wanted.exists() else wanted

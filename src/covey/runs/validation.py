@@ -1,0 +1,45 @@
+"""Values that people typed, checked against the annotations of a dataclass."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from covey.errors import CoveyError, require_known
+
+Section = TypeVar("Section")
+
+
+def options(cls: type) -> dict[str, Any]:
+    """The annotation of each field, by name."""
+    hints = get_type_hints(cls, include_extras=True)
+    return {field.name: hints[field.name] for field in fields(cls)}
+
+
+def build(cls: type[Section], section: str, values: Mapping[str, object]) -> Section:
+    hints = options(cls)
+    for name in values:
+        require_known("setting", f"{section}.{name}", (f"{section}.{known}" for known in hints))
+    return cls(**{name: _check(f"{section}.{name}", hints[name], value) for name, value in values.items()})
+
+
+def _check(key: str, hint: Any, value: object) -> object:
+    if get_origin(hint) is Literal:
+        require_known(key, value, get_args(hint))
+        return value
+    try:
+        if not isinstance(value, bool) or hint is bool:  # pydantic would read `true` as 1
+            return TypeAdapter(hint, config=ConfigDict(allow_inf_nan=False)).validate_python(value)
+    except ValidationError:
+        pass
+    raise CoveyError(f"{key} must be {describe(hint)}, not {value!r}.")
+
+
+def describe(hint: Any) -> str:
+    kind, *limits = get_args(hint) or (hint,)
+    words = {int: "a whole number", float: "a number", bool: "true or false"}.get(kind, str(hint))
+    for limit in limits:
+        least = f"from {limit.ge:,} to" if limit.gt is None else f"above {limit.gt:,} and at most"
+        words += f" {least} {limit.le:,}"
+    return words
