@@ -40,7 +40,8 @@ def episode_keys(seed: int, count: int) -> PRNGKeyArray:
 
 
 def begin(policy: Policy, key: PRNGKeyArray) -> Standing:
-    return Standing(*policy.env.reset(key), policy.start(), jnp.zeros(()))
+    state, step = policy.env.reset(key)
+    return Standing(state, step, policy.start(), jnp.zeros(()))
 
 
 def _decide(policy: Policy, before: Standing, record: bool) -> tuple[Standing, Recording | None]:
@@ -57,7 +58,9 @@ def play(policy: Policy, keys: PRNGKeyArray) -> Standing:
     """How each of a batch of episodes ends."""
 
     def one(key: PRNGKeyArray) -> Standing:
-        return jax.lax.scan(lambda now, _: _decide(policy, now, False), begin(policy, key), length=policy.env.horizon)[0]
+        return jax.lax.scan(lambda now, _: _decide(policy, now, False), begin(policy, key), length=policy.env.horizon)[
+            0
+        ]
 
     return jax.vmap(one)(keys)
 

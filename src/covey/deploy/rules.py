@@ -12,7 +12,9 @@ Rule = Callable[..., str | None]  # takes the equation, and the source of each o
 
 ARITHMETIC = {"add": "+", "add_any": "+", "sub": "-", "mul": "*", "and": "&", "or": "|", "xor": "^"}
 COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
-SAME_NAME = "abs sign sqrt cbrt square exp exp2 expm1 log log1p floor ceil sin cos tan sinh cosh tanh asin acos atan atan2"
+SAME_NAME = (
+    "abs sign sqrt cbrt square exp exp2 expm1 log log1p floor ceil sin cos tan sinh cosh tanh asin acos atan atan2"
+)
 
 # In these, {0}, {1}, ... are the operands, {all} is all of them, {shape} and {dtype} are the result's, and any other
 # name is a parameter of the primitive.

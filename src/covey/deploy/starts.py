@@ -29,6 +29,6 @@ def reachable(poses: Float[np.ndarray, "robots 3"]) -> Float[np.ndarray, "robots
         if not overlaps.any():
             return poses
         pushes = (offsets * (overlaps / (gaps + 1e-9))[..., None]).sum(axis=1) / 3
-        pushes += overlaps.any(axis=1)[:, None] * jitter.normal(0, 1e-4, pushes.shape)
+        pushes += overlaps.any(axis=1, keepdims=True) * jitter.normal(0, 1e-4, pushes.shape)
         poses[:, :2] = np.clip(poses[:, :2] + pushes, np.negative(WAYPOINT_BOX), WAYPOINT_BOX)
     raise CoveyError(f"Found no way to start {len(poses)} robots {START_GAP} m apart. Try another --seed, or fewer.")

@@ -8,6 +8,7 @@ from itertools import count, islice
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.extend import source_info_util
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
@@ -44,7 +45,10 @@ class Translator:
             self._write(f"return ({''.join(f'{x}, ' if _is_array(result) else f'[{x}], ' for result, x in groups)})")
 
     def source(self) -> str:
-        constants = [textwrap.fill(f"{name} = {text}", 120, subsequent_indent="    ", break_on_hyphens=False) for text, name in self._constants.items()]
+        constants = [
+            textwrap.fill(f"{name} = {text}", 120, subsequent_indent="    ", break_on_hyphens=False)
+            for text, name in self._constants.items()
+        ]
         return "\n".join([*self._lines, "\n", *constants, ""])
 
     def _inline(self, traced: ClosedJaxpr, inputs: Sequence[str]) -> list[str]:
@@ -61,7 +65,7 @@ class Translator:
         for equation in _needed(jaxpr.eqns, jaxpr.outvars):
             caller = self._origin
             self._origin = source_info_util.summarize(equation.source_info) or caller
-            if any(jax.dtypes.issubdtype(aval(atom).dtype, jax.dtypes.prng_key) for atom in equation.invars):
+            if any(jnp.issubdtype(aval(atom).dtype, jax.dtypes.prng_key) for atom in equation.invars):
                 raise self._refusal(f"{equation.primitive.name} (jax.random)")
             outputs = self._equation(equation, [read(atom) for atom in equation.invars])
             names.update(zip(equation.outvars, outputs, strict=True))

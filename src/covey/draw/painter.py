@@ -13,7 +13,7 @@ from matplotlib.transforms import Affine2D
 def outline_of_text(text: str) -> Outline:
     """Centred, and one unit high, so that a label is sized in metres on any figure."""
     letters = TextPath((0, 0), text.replace("$", r"\$"), size=1)
-    return letters.transformed(Affine2D().translate(-letters.get_extents().intervalx.mean(), -0.3))
+    return letters.transformed(Affine2D().translate(-sum(letters.get_extents().intervalx) / 2, -0.3))
 
 
 class Painter:

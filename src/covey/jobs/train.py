@@ -65,4 +65,6 @@ def train(
 
 
 def _default_folder(settings: Settings) -> Path:
-    return free_name(Path("runs", f"{settings.task.name}-{settings.algo.name}-{settings.net.name}-seed{settings.run.seed}"))
+    return free_name(
+        Path("runs", f"{settings.task.name}-{settings.algo.name}-{settings.net.name}-seed{settings.run.seed}")
+    )

@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from covey.errors import CoveyError
 from covey.learn.returns import Scale, advantages
 from covey.learn.rollout import EachDecision, Players, Tally, collect, log_chance, seat
-from covey.nets.layers import Dense
+from covey.nets.layers import Head
 from covey.nets.policy import Policy, Thought
 
 Share = Annotated[float, Interval(ge=0, le=1)]
@@ -21,7 +21,7 @@ Diagnostics = dict[str, Float[Array, ""]]
 
 class Agent(NamedTuple):
     policy: Policy
-    critic: Dense  # on the policy's embedding
+    critic: Head  # on the policy's embedding
 
 
 class Learner(NamedTuple):
@@ -74,8 +74,8 @@ class PPO:
 
     def start(self, key: PRNGKeyArray, policy: Policy) -> Learner:
         critic_key, seat_key, key = jax.random.split(key, 3)
-        agent = Agent(policy, Dense(critic_key, policy.settings.width, 1, gain=1.0))
-        optimiser = self._optimiser().init(agent)
+        agent = Agent(policy, Head(critic_key, policy.settings.width, policy.settings.head_depth, 1, gain=1.0))
+        optimiser = self._optimiser().init(agent)  # pyright: ignore[reportArgumentType]
         return Learner(agent, optimiser, Scale.start(), seat(policy, seat_key, self.envs), key)
 
     def update(self, learner: Learner, remaining: Float[Array, ""]) -> tuple[Learner, Tally, Diagnostics]:

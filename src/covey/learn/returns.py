@@ -25,7 +25,7 @@ def advantages(experience: Experience, gamma: float, lam: float) -> EachDecision
 
 
 class Scale(NamedTuple):
-    """The running mean and spread of returns. A critic works in these units, so one set of settings suits any reward."""
+    """The running mean and spread of returns. A critic works in these units, so any size of reward will do."""
 
     mean: Float[Array, ""]
     variance: Float[Array, ""]

@@ -42,6 +42,9 @@ class Tally(NamedTuple):
     sums: dict[str, Float[Array, ""]]
 
 
+Carry = tuple[Players, Thought, Float[Array, "envs robots"]]  # with their thoughts and values
+
+
 def seat(policy: Policy, key: PRNGKeyArray, envs: int) -> Players:
     """Start an episode in every environment."""
 
@@ -65,7 +68,6 @@ def collect(
 ) -> tuple[Players, Experience, Tally]:
     """Play `length` decisions, sampling from the softmax of the policy's scores."""
     env, envs = policy.env, len(players.earned)
-    Carry = tuple[Players, Thought, Float[Array, "envs robots"]]
 
     def look(players: Players) -> Carry:
         thought = policy.think(players.memory, players.observation)

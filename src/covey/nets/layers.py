@@ -1,5 +1,8 @@
 """Layers that take any batch shape, so that a whole rollout goes through one matrix product."""
 
+from collections.abc import Sequence
+from itertools import pairwise
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -18,6 +21,35 @@ class Dense(eqx.Module):
 
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
         return x @ self.weight + self.bias
+
+
+class Stack(eqx.Module):
+    """Dense layers of the given sizes, each followed by a ReLU."""
+
+    layers: list[Dense]
+
+    def __init__(self, key: PRNGKeyArray, sizes: Sequence[int]) -> None:
+        self.layers = [Dense(jax.random.fold_in(key, index), *size) for index, size in enumerate(pairwise(sizes))]
+
+    def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
+        for layer in self.layers:
+            x = jax.nn.relu(layer(x))
+        return x
+
+
+class Head(eqx.Module):
+    """`depth` hidden layers, then a linear output."""
+
+    hidden: Stack
+    output: Dense
+
+    def __init__(self, key: PRNGKeyArray, width: int, depth: int, outputs: int, gain: float) -> None:
+        hidden_key, output_key = jax.random.split(key)
+        self.hidden = Stack(hidden_key, [width] * (depth + 1))
+        self.output = Dense(output_key, width, outputs, gain)
+
+    def __call__(self, x: Hidden) -> Float[Array, "*batch outputs"]:
+        return self.output(self.hidden(x))
 
 
 class GRU(eqx.Module):

@@ -1,8 +1,8 @@
 """The networks that `--net` names. All robots share one, and each has its own hidden state."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Annotated, Literal
 
 import equinox as eqx
@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from covey.nets.layers import GRU, Dense, Hidden
+from covey.nets.layers import GRU, Head, Hidden, Stack
 
 Inputs = Float[Array, "*batch inputs"]
 Embedding = Float[Array, "*batch width"]
@@ -22,25 +22,20 @@ class NetSettings:
     name: Literal["mlp", "rnn"] = "rnn"
     width: Annotated[int, Interval(ge=1, le=4096)] = 32
     depth: Annotated[int, Interval(ge=1, le=8)] = 1
+    head_depth: Annotated[int, Interval(ge=0, le=8)] = 0
     features: Literal["derived", "raw"] = "derived"
 
 
 class Network(eqx.Module):
     """Inputs to an embedding, which a critic may share, and the embedding to a score for each action."""
 
-    encoder: list[Dense]
-    decoder: Dense
+    encoder: Stack
+    decoder: Head
 
     def __init__(self, key: PRNGKeyArray, settings: NetSettings, inputs: int, actions: int) -> None:
-        *keys, decoder_key = jax.random.split(key, settings.depth + 1)
-        sizes = pairwise([inputs, *[settings.width] * settings.depth])
-        self.encoder = [Dense(key, *size) for key, size in zip(keys, sizes, strict=True)]
-        self.decoder = Dense(decoder_key, settings.width, actions, gain=0.01)
-
-    def encode(self, x: Inputs) -> Embedding:
-        for layer in self.encoder:
-            x = jax.nn.relu(layer(x))
-        return x
+        encoder_key, decoder_key = jax.random.split(key)
+        self.encoder = Stack(encoder_key, [inputs, *[settings.width] * settings.depth])
+        self.decoder = Head(decoder_key, settings.width, settings.head_depth, actions, gain=0.01)
 
     @abstractmethod
     def start(self, batch: tuple[int, ...]) -> Hidden: ...
@@ -58,10 +53,10 @@ class MLP(Network):
         return jnp.zeros((*batch, 0))
 
     def step(self, hidden: Hidden, inputs: Inputs) -> tuple[Hidden, Embedding]:
-        return hidden, self.encode(inputs)
+        return hidden, self.encoder(inputs)
 
     def unroll(self, hidden: Hidden, inputs: Inputs, first: Bool[Array, "time *batch"]) -> Embedding:
-        return self.encode(inputs)
+        return self.encoder(inputs)
 
 
 class RNN(Network):
@@ -76,11 +71,11 @@ class RNN(Network):
         return jnp.zeros((*batch, len(self.gru.from_hidden)))
 
     def step(self, hidden: Hidden, inputs: Inputs) -> tuple[Hidden, Embedding]:
-        hidden = self.gru(hidden, self.encode(inputs))
+        hidden = self.gru(hidden, self.encoder(inputs))
         return hidden, hidden
 
     def unroll(self, hidden: Hidden, inputs: Inputs, first: Bool[Array, "time *batch"]) -> Embedding:
-        return self.gru.unroll(hidden, self.encode(inputs), first)
+        return self.gru.unroll(hidden, self.encoder(inputs), first)
 
 
-NETWORKS: dict[str, type[MLP | RNN]] = {"mlp": MLP, "rnn": RNN}
+NETWORKS: dict[str, Callable[..., Network]] = {"mlp": MLP, "rnn": RNN}

@@ -1,9 +1,8 @@
 """A team's policy: from observations to actions."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
@@ -32,10 +31,12 @@ class Thought(NamedTuple):
     scores: Float[Array, "*batch actions"]
 
 
-class Policy(eqx.Module):
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)  # hashed by identity, so that `policy.act` can be given to jit or scan
+class Policy:
     network: Network
-    env: Env = eqx.field(static=True)
-    settings: NetSettings = eqx.field(static=True)
+    env: Env = field(metadata={"static": True})
+    settings: NetSettings = field(metadata={"static": True})
 
     @classmethod
     def create(cls, key: PRNGKeyArray, env: Env, settings: NetSettings) -> "Policy":

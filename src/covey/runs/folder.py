@@ -113,7 +113,9 @@ def _weights(policy: Policy) -> dict[str, Any]:
 
 def _write_log(path: Path, log: Sequence[Progress], scores: list[str]) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, ["steps", "seconds", "episodes", *scores, *log[0].diagnostics], lineterminator="\n")
+        writer = csv.DictWriter(
+            file, ["steps", "seconds", "episodes", *scores, *log[0].diagnostics], lineterminator="\n"
+        )
         writer.writeheader()
         for row in log:
             figures = {name: f"{x:.5g}" for name, x in (row.scores | row.diagnostics).items()}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.custom_batching import custom_vmap
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
 from covey.sim.robot import Pose, move
 from covey.sim.safety import Safety, judge
@@ -45,16 +45,16 @@ def _run_ticks(world: World, ticks: int, record: bool, poses: Poses, goals: Pose
     nobody = jnp.zeros(start.heading.shape, bool)
     if world.control == "held":
         # One cold solve has to do, so it gets the sweeps of all the ticks.
-        command, _ = world.command(start, goal, world.cold(start), world.sweeps * ticks)
+        command = world.command(start, goal, world.cold(start), world.sweeps * ticks)[0]
 
-        def tick(pose: Pose, _: Pose, duals: Duals | None) -> Tick:
+        def tick(pose: Pose, goal: Pose, duals: Duals | None) -> Tick:
             return Tick(command, move(pose, command), nobody, duals)
     else:
         tick = world.tick
 
     def advance(carry: tuple[Pose, Duals | None, Safety], _: None) -> tuple[tuple, Poses | None]:
         pose, duals, safety = carry
-        _, pose, guarded, duals = tick(pose, goal, duals)
+        pose, guarded, duals = tick(pose, goal, duals)[1:]
         return (pose, duals, safety.plus(judge(pose, guarded))), pose.pack() if record else None
 
     clean = Safety(*jnp.zeros((3, *nobody.shape[1:]), jnp.int32))

@@ -4,6 +4,7 @@ Inside the simulator each coordinate is an array of its own, with robots first a
 Neighbours in memory are then the same robot in different environments, which is what vector instructions want.
 """
 
+import math
 from typing import NamedTuple, Self
 
 import jax.numpy as jnp
@@ -79,12 +80,13 @@ def direction(angle: Each) -> Vector:
 
     XLA's own `cos` and `sin` are scalar calls on a CPU, and took a fifth of a tick.
     """
-    half = angle / 2
-    cos = sin = 1.0
-    for n in range(12, 0, -2):
-        cos = 1 - cos * half**2 * (1 / (n * (n - 1)))
-        sin = 1 - sin * half**2 * (1 / (n * (n + 1)))
-    sin = sin * half
+    square = angle * angle
+    cos = sin = 0.0
+    for n in range(12, -1, -2):
+        sign = (-1) ** (n // 2)
+        cos = cos * square + sign / (2**n * math.factorial(n))
+        sin = sin * square + sign / (2 ** (n + 1) * math.factorial(n + 1))
+    sin = sin * angle
     length = cos**2 + sin**2
     return Vector((cos**2 - sin**2) / length, 2 * sin * cos / length)
 

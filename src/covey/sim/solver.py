@@ -2,7 +2,8 @@
 
 Find the velocities q nearest to the wanted ones such that `offset . (q_i - q_j) >= least` for every pair, and
 `low <= normal . q_i <= high` for each of a robot's slabs. A constraint's dual is how hard it pushes. A sweep visits
-every constraint once, and changes its push so that it just holds, or lets go.
+every constraint once, and changes its push so that it just holds, or lets go. With a fixed number of
+sweeps, an infeasible program gives a finite compromise.
 """
 
 from collections.abc import Sequence

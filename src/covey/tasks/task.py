@@ -60,7 +60,9 @@ class Task(ABC, Generic[State]):
 
     def waypoints(self, now: Moment[State], actions: Int[Array, " robots"]) -> Float[Array, "robots 2"]:
         box = jnp.asarray(WAYPOINT_BOX)
-        return jnp.clip(now.positions + jnp.asarray(self.stride(now))[..., None] * jnp.asarray(MOVES)[actions], -box, box)
+        return jnp.clip(
+            now.positions + jnp.asarray(self.stride(now))[..., None] * jnp.asarray(MOVES)[actions], -box, box
+        )
 
     @abstractmethod
     def advance(

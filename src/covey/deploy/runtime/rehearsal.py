@@ -45,7 +45,9 @@ class StandIn:
         self.faults += not (self.least_gap(0.025) > 0.135 and np.abs(x).max() <= 1.6 and np.abs(y).max() <= 1)
         left, right = np.clip([speed - 0.055 * turn, speed + 0.055 * turn], -0.2, 0.2)
         travel, turned = 0.033 * (left + right) / 2, heading + 0.033 * (right - left) / 0.11
-        self.poses = np.array([x + travel * np.cos(heading), y + travel * np.sin(heading), np.angle(np.exp(1j * turned))])
+        self.poses = np.array(
+            [x + travel * np.cos(heading), y + travel * np.sin(heading), np.angle(np.exp(1j * turned))]
+        )
 
     def debug(self) -> None:
         print(f"Errors detected: {self.faults} ticks broke the rules." if self.faults else "No hard errors detected.")
@@ -79,7 +81,7 @@ def rehearse(script: str, simulator: str | None = None) -> None:
 
     built = []
 
-    def build(**options: object) -> Any:
+    def build(**options: Any) -> Any:
         built.append(testbed(**options))
         return built[0]
 

@@ -1,0 +1,145 @@
+"""Set ROBOTARIUM_SIMULATOR to a checkout of the official simulator to run the scripts on it as well."""
+
+import ast
+import os
+import sys
+from pathlib import Path
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from support import inside, least_gap, quiz, untrained
+
+import covey
+from covey import CoveyError
+from covey.analysis.episodes import episode_keys
+from covey.deploy.dry_run import dry_run
+from covey.deploy.script import write_script
+from covey.deploy.starts import reachable
+from covey.tasks import TASKS
+from covey.tasks.lattices import FINE
+
+SIMULATOR = os.environ.get("ROBOTARIUM_SIMULATOR")
+TESTBED_PYTHON = os.environ.get("TESTBED_PYTHON", sys.executable)
+
+
+def rehearse(tmp_path, policy, seed=0, simulator=None, edit=lambda source: source):
+    (script := tmp_path / "experiment.py").write_text(edit(write_script(policy, seed)), encoding="utf-8")
+    return dry_run(script, simulator, TESTBED_PYTHON)
+
+
+def assert_acts_like_the_policy(trial, policy, seed):
+    """Give the policy the poses that the script measured."""
+    env, memory, earned = policy.env, policy.start(), 0
+    state, _ = env.reset(episode_keys(seed, 1)[0])
+    poses = trial.trajectory[:: env.task.ticks]
+    state = state._replace(now=state.now._replace(poses=jnp.array(poses[0])))
+    step = env.report(state, jnp.zeros(()), jnp.asarray(False))
+    for chosen, reached in zip(trial.actions, poses[1:], strict=True):
+        memory, actions = policy.act(memory, step.observation)
+        assert_array_equal(actions, chosen)
+        if env.world.barrier != "none":
+            assert_allclose(env.step(state, actions)[0].now.poses[:, :2], reached[:, :2], atol=1e-3)
+        state, step = env.settle(state, actions, jnp.array(reached), state.safety)
+        earned += step.reward.mean()
+    assert step.truncated or step.terminated
+    for name, value in {"return": earned, **step.metrics}.items():
+        assert trial.figures[name] == pytest.approx(value, rel=1e-4)
+    assert least_gap(trial.trajectory) > 0.135
+    assert inside(trial.trajectory)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_shipped_policy_s_script_acts_like_it(tmp_path, task):
+    policy = covey.load(task)
+    assert_acts_like_the_policy(rehearse(tmp_path, policy, seed=1), policy, seed=1)
+
+
+@pytest.mark.skipif(not SIMULATOR, reason="ROBOTARIUM_SIMULATOR is not set")
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("task", TASKS)
+def test_the_official_simulator_accepts_it(tmp_path, task, seed):
+    policy = covey.load(task)
+    trial = rehearse(tmp_path, policy, seed, Path(SIMULATOR))
+    assert trial.verdict.startswith("No errors or warnings")
+    assert_acts_like_the_policy(trial, policy, seed)
+
+
+@pytest.mark.parametrize(
+    ("robots", "world", "net"),
+    [
+        (1, {"controller": "pose"}, {"name": "mlp"}),
+        (20, {"barrier": "standard", "controller": "projected"}, {"features": "raw"}),
+    ],
+)
+def test_other_teams_worlds_and_networks_export(tmp_path, robots, world, net):
+    policy = untrained(covey.make("warehouse", robots=robots, horizon=6, world=world), **net)
+    assert_acts_like_the_policy(rehearse(tmp_path, policy), policy, seed=0)
+
+
+def test_a_script_stops_at_a_true_ending_and_its_labels_stay_text(tmp_path):
+    policy = untrained(quiz(may_end=True))
+    seed = next(seed for seed in range(20) if policy.env.reset(episode_keys(seed, 1)[0])[0].now.state["short"])
+    trial = rehearse(tmp_path, policy, seed)
+    assert len(trial.actions) == 3
+    assert_acts_like_the_policy(trial, policy, seed)
+
+
+def test_a_policy_trained_without_the_filter_gets_it_in_the_script(tmp_path):
+    unsafe = {"world.barrier": "none", "world.control": "held"}
+    export = covey.export("warehouse", tmp_path / "experiment.py", settings=unsafe)
+    assert export.figures["too_close"] == export.figures["outside"] == 0
+    assert export.path.read_text() == write_script(covey.load("warehouse"), 0)
+
+
+def test_the_script_is_python_3_10_and_imports_only_what_the_testbed_has():
+    tree = ast.parse(write_script(covey.load("navigation"), 0), feature_version=(3, 10))
+    imported = {node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)}
+    imported |= {alias.name for node in ast.walk(tree) if isinstance(node, ast.Import) for alias in node.names}
+    assert {name.split(".")[0] for name in imported} - sys.stdlib_module_names == {"numpy", "matplotlib", "rps"}
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda source: source + "\nimport jax", "failed its dry run.*jax"),
+        (lambda source: source + "\nimport covey", "failed its dry run.*covey"),
+        (lambda source: source.replace("HEADROOM * commands.T.astype(float)", "[[0.2], [0]]"), "would reject"),
+        (lambda source: source.replace("np.array(experiment.start).T", "np.zeros((3, 3))"), "too close"),
+    ],
+    ids=["jax", "covey", "reckless", "crowded"],
+)
+def test_the_dry_run_catches_a_bad_script(tmp_path, edit, message):
+    with pytest.raises(CoveyError, match=message):
+        rehearse(tmp_path, covey.load("navigation"), edit=edit)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"settings": {"task.robots": 21}}, "testbed has 20 robots"),
+        ({"settings": {"task.horizon": 910}}, "909 decisions"),
+        ({"simulator": "."}, "not the official simulator"),
+        ({"out": "weights.safetensors"}, "must end in .py"),
+        ({"seed": -1}, "seed must be"),
+    ],
+)
+def test_a_refused_export_writes_nothing(tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(CoveyError, match=message):
+        covey.export("navigation", **arguments)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("robots", [2, 4, 12, 20])
+def test_starts_are_spread_for_the_testbed_s_start_up(robots):
+    rng = np.random.default_rng(robots)
+    for _ in range(20):
+        drawn = np.column_stack([rng.permutation(FINE)[:robots], rng.uniform(-np.pi, np.pi, robots)])
+        poses = reachable(drawn)
+        points = poses[:, 0] + 1j * poses[:, 1] + 0.05 * np.exp(1j * poses[:, 2])
+        assert np.abs(points[:, None] - points)[np.triu_indices(robots, 1)].min() >= 0.4
+        assert inside(poses)
+        assert_array_equal(reachable(poses), poses)
+        assert_array_equal(poses[:, 2], drawn[:, 2])

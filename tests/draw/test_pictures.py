@@ -1,0 +1,59 @@
+import av
+import numpy as np
+import pytest
+from PIL import Image
+
+import covey
+from covey.analysis.episodes import record
+from covey.draw.picture import Picture
+from covey.tasks import shapes
+
+SHORT = {"task.horizon": 3}
+
+
+def colour_at(picture, point):
+    pixels = picture.pixels()
+    x, y = picture.figure.axes[0].transData.transform(point)
+    return pixels[len(pixels) - 1 - int(y), int(x)] / 255
+
+
+def test_robots_headings_zones_and_loads_are_where_they_should_be():
+    policy = covey.load("warehouse")
+    recording = record(policy, 0)
+    picture = Picture(policy.env.task, recording)
+    now = recording.standings.state.now
+    mid_arena = np.abs(now.poses[:, 0, 0]) < 1
+    for loaded in (False, True):
+        decision = np.flatnonzero(mid_arena & (now.state.loaded[:, 0] == loaded))[0]
+        picture.show(decision * 30, trail_ticks=1)
+        x, y, heading = np.asarray(now.poses[decision, 0])
+        ahead, behind, halo = ((x + d * np.cos(heading), y + d * np.sin(heading)) for d in (0.012, -0.04, 0.075))
+        np.testing.assert_allclose(colour_at(picture, ahead), 1, atol=0.05)
+        np.testing.assert_allclose(colour_at(picture, behind), shapes.GREEN, atol=0.05)
+        assert (colour_at(picture, halo).mean() < 0.8) == loaded
+    for corner, colour in [((1.58, -0.98), shapes.GREEN), ((1.58, 0.98), shapes.RED), ((-1.58, -0.98), shapes.RED)]:
+        np.testing.assert_allclose(colour_at(picture, corner), 0.82 + 0.18 * colour, atol=0.02)
+
+
+def test_animations_show_the_whole_episode(tmp_path):
+    with Image.open(covey.render("navigation", tmp_path / "a.gif", settings=SHORT)) as gif:
+        assert gif.n_frames == 3 * 30 // 5 + 1
+    with av.open(covey.render("navigation", tmp_path / "a.mp4", settings=SHORT)) as video:
+        assert len(list(video.decode(video=0))) == 3 * 30 // 5 + 1
+
+
+@pytest.mark.parametrize(("name", "start"), [("a.PNG", b"\x89PNG"), ("new/a.pdf", b"%PDF"), ("a.svg", b"<?xml")])
+def test_stills(tmp_path, name, start):
+    assert covey.render("navigation", tmp_path / name, settings=SHORT).read_bytes().startswith(start)
+
+
+def test_the_default_name_overwrites_nothing(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "episode.gif").write_text("mine")
+    assert covey.render("navigation", settings=SHORT).name == "episode-2.gif"
+    assert (tmp_path / "episode.gif").read_text() == "mine"
+
+
+def test_an_unknown_format_is_refused(tmp_path):
+    with pytest.raises(covey.CoveyError, match=r"End it in \.gif"):
+        covey.render("navigation", tmp_path / "a.docx")

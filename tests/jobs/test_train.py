@@ -1,0 +1,72 @@
+"""The main job, through the command line and from Python."""
+
+import csv
+import json
+import re
+import shutil
+
+import pytest
+from support import covey_command
+
+import covey
+
+SETTINGS = ["--net", "mlp", "--seed", 3, "--steps", "3e5", "--set", "task.horizon=40", "--set", "task.robots=2"]
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    home = tmp_path_factory.mktemp("mon équipe")
+    done = covey_command("train", "navigation", *SETTINGS, cwd=home)
+    assert done.returncode == 0, done.stderr
+    return home / "runs" / "navigation-ippo-mlp-seed3", done
+
+
+def test_it_leaves_a_whole_run_and_says_so(trained):
+    run, done = trained
+    names = {"run.json", "settings.toml", "weights.safetensors", "metrics.csv", "evaluation.json"}
+    assert {path.name for path in run.iterdir()} == names | {"episode.gif", "experiment.py"}
+    assert list(run.parent.iterdir()) == [run]
+    assert {"covey", "jax", "python"} <= set(json.loads((run / "run.json").read_text())["versions"])
+    assert re.search(r"success \d\.\d\d +[\d,]+ steps/s +\d+:\d\d left", done.stderr)
+    assert "published best (success 0.97)" in done.stdout
+    assert run.name in done.stdout
+
+
+def test_the_team_learns_and_the_saved_policy_scores_what_was_last_logged(trained, tmp_path):
+    run, done = trained
+    moved = shutil.copytree(run, tmp_path / "moved")
+    scored = json.loads(covey_command("eval", moved, "--json").stdout)
+    assert scored == json.loads((run / "evaluation.json").read_text())
+    assert f"{scored['return']['mean']:.3f}" in done.stdout
+    log = list(csv.DictReader((run / "metrics.csv").read_text().splitlines()))
+    assert float(log[0]["return"]) < -35
+    assert scored["return"]["mean"] > -20
+    assert scored["return"]["mean"] == pytest.approx(float(log[-1]["return"]), abs=2)
+
+
+def test_the_same_seed_gives_the_same_weights_in_a_new_process_and_another_does_not(trained, tmp_path):
+    run, _ = trained
+    weights, log = (run / "weights.safetensors").read_bytes(), []
+    again = covey.train("navigation", config=run / "settings.toml", out=tmp_path / "again", progress=log.append)
+    assert (again.path / "weights.safetensors").read_bytes() == weights
+    assert log[-1].steps == log[-1].total >= 300_000 > log[-2].steps
+    assert covey.evaluate(again) == covey.evaluate(again.policy) == again.evaluation
+    other = covey.train("navigation", config=run / "settings.toml", seed=4, out=tmp_path / "other")
+    assert (other.path / "weights.safetensors").read_bytes() != weights
+
+
+def test_a_run_is_never_overwritten(trained):
+    run, _ = trained
+    before = {path: path.read_bytes() for path in run.iterdir()}
+    done = covey_command("train", "warehouse", "--out", run)
+    assert done.returncode == 2
+    assert "already holds a run" in done.stderr
+    assert {path: path.read_bytes() for path in run.iterdir()} == before
+
+
+def test_a_team_too_large_for_the_testbed_still_gets_its_run(tmp_path):
+    small = {"task.robots": 21, "task.horizon": 2, "algo.envs": 8, "algo.rollout": 2, "run.eval_episodes": 2}
+    run = covey.train("navigation", net="mlp", steps=1, settings=small, out=tmp_path / "run")
+    assert "testbed has 20 robots" in run.not_exported
+    assert covey.load(run).env.robots == 21
+    assert not (run.path / "experiment.py").exists()

@@ -1,0 +1,64 @@
+import logging
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from support import quiz, untrained
+
+from covey.analysis.evaluation import score
+from covey.learn.loop import learn
+from covey.learn.ppo import PPO, Batch
+from covey.nets.networks import NetSettings
+
+ALGO = PPO(envs=32, rollout=16, learning_rate=0.01, gamma=0.5)
+
+
+@pytest.mark.parametrize(
+    ("net", "shown", "learns"),
+    [
+        (NetSettings(name="mlp"), 100, True),
+        (NetSettings(name="rnn", features="raw"), 1, True),
+        (NetSettings(name="mlp", features="raw"), 1, False),
+    ],
+    ids=["mlp-reads", "rnn-remembers", "mlp-cannot-remember"],
+)
+def test_ippo_learns_a_secret(net, shown, learns):
+    policy = learn(quiz(shown=shown), net, ALGO, seed=0, steps=100_000, report=lambda _: None)
+    right = score(policy, 200, seed=0).metrics["right"].mean
+    assert right > 0.95 if learns else right < 0.3
+
+
+def test_the_loss_against_worked_values():
+    learner = ALGO.start(jax.random.key(0), untrained(quiz(robots=1), name="mlp", features="raw"))
+    agent = jax.tree.map(jnp.zeros_like, learner.agent)  # every chance is 0.2, and every value 0
+    ratio, advantage = jnp.array([[1.5, 1.5, 0.5, 0.5], [1, -1, 1, -1]]).reshape(2, 4, 1, 1)
+    batch = Batch(
+        hidden=jnp.zeros((1, 1, 1, 0)),
+        inputs=jnp.zeros((4, 1, 1, 2)),
+        first=jnp.zeros((4, 1), bool),
+        actions=jnp.zeros((4, 1, 1), int),
+        log_chance=jnp.log(0.2 / ratio),
+        advantage=advantage,
+        target=jnp.full((4, 1, 1), 2.0),
+    )
+    gain = np.mean([1.2, -1.5, 0.5, -0.8])
+    assert ALGO.loss(agent, batch, 0.5)[0] == pytest.approx(-gain + 0.5 * 2 - 0.02 * 0.5 * np.log(5), abs=1e-6)
+
+
+def test_nothing_compiles_twice(caplog):
+    env, compiled = quiz(horizon=4), []
+    with jax.log_compiles(), caplog.at_level(logging.WARNING):
+        for seed, steps in [(0, 2000), (1, 3000)]:
+            policy = learn(
+                env, NetSettings(), ALGO, seed, steps, lambda _: compiled.append(caplog.text.count("Compiling"))
+            )
+        assert len(compiled) == 4 + 6
+        assert len(set(compiled)) == 1 and compiled[0] > 0
+
+        memory, (state, step) = policy.start(), env.reset(jax.random.key(0))
+        caplog.clear()
+        for _ in range(3):
+            memory, actions = policy.act(memory, step.observation)
+            state, step = quiz(horizon=4).step(state, actions)
+        assert caplog.text.count("Compiling") == 2

@@ -1,0 +1,36 @@
+import jax.numpy as jnp
+import numpy as np
+from numpy.testing import assert_allclose
+
+from covey.nets.features import Trail, derive
+from covey.tasks import fields
+
+POSE = jnp.array([[0.8, -0.5, np.pi / 2]])
+OWN, HISTORY = 4, 5 + 6  # columns
+
+
+def features(trail=None, **seen):
+    return derive(fields.Layout.of(seen), 5, trail or Trail.start((1,)), fields.flatten(seen))
+
+
+def test_a_place_is_seen_from_the_robot_whether_given_as_a_point_or_an_offset():
+    _, of_point = features(pose=fields.own_pose(POSE), it=fields.points(jnp.array([[1.0, -0.5]])))
+    _, of_offset = features(pose=fields.own_pose(POSE), it=fields.offsets(jnp.array([[0.2, 0]])))
+    # 0.2 along +x, which is to the right of a robot that faces +y.
+    assert_allclose(of_point[0, :-HISTORY], [0.5, -0.5, 0, 1, 0.2, 0, 0.5, 0, 0, -0.5, 1], atol=1e-6)
+    assert_allclose(of_offset, of_point, atol=1e-6)
+
+
+def test_numbers_are_scaled_and_categories_are_one_hot():
+    _, inputs = features(
+        stock=fields.numbers(jnp.array([[75.0, 5, 3]]), (0, 0, 3), (100, 20, 3)),
+        cell=fields.categories(jnp.array([[-1, 1]]), -1, 1),
+    )
+    assert inputs[0, :-HISTORY].tolist() == [0.5, -0.5, 0, 1, 0, 0, 0, 0, 1]
+
+
+def test_history_is_empty_at_first_and_then_holds_the_last_action_and_movement():
+    trail, inputs = features(pose=fields.own_pose(POSE))
+    assert not inputs[0, OWN:].any()
+    _, inputs = features(trail._replace(action=jnp.array([1])), pose=fields.own_pose(POSE.at[0, 1].add(0.1)))
+    assert_allclose(inputs[0, OWN:], [0, 1, 0, 0, 0, 0, 1, 0, 0.3, 1, 0], atol=1e-5)

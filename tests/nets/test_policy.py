@@ -1,0 +1,48 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from support import untrained
+
+import covey
+from covey.nets.layers import GRU
+
+
+def test_gru_follows_its_equations_and_clears_before_a_first_input():
+    rng = np.random.default_rng(0)
+    gru = jax.tree.map(lambda w: rng.normal(size=w.shape).astype(np.float32), GRU(jax.random.key(0), 3))
+    xs, state, first = rng.normal(size=(4, 3)), rng.normal(size=3), np.array([False, False, True, False])
+    actual = gru.unroll(jnp.array(state), jnp.array(xs), first)
+    for x, is_first, row in zip(xs, first, actual, strict=True):
+        state = state * (not is_first)
+        a, b = (x @ gru.from_input.weight + gru.from_input.bias).reshape(3, 3), (state @ gru.from_hidden).reshape(3, 3)
+        reset, keep = 1 / (1 + np.exp(-(a + b)[:2]))
+        state = (1 - keep) * np.tanh(a[2] + reset * (b[2] + gru.candidate_bias)) + keep * state
+        assert_allclose(row, state, atol=1e-5)
+
+
+def test_raw_features_are_the_observation_and_the_parameter_count_is_the_published_formula():
+    policy = untrained(covey.make("warehouse"), features="raw", width=16)
+    observation = jnp.arange(56.0).reshape(4, 14)
+    assert_array_equal(policy.think(policy.start(), observation).inputs, observation)
+    assert policy.parameters == (14 + 1) * 16 + 6 * 16**2 + 4 * 16 + 5 * (16 + 1)
+
+
+@pytest.mark.parametrize("name", ["mlp", "rnn"])
+def test_a_robot_acts_on_its_own_observations_alone(name):
+    policy = untrained(covey.make("warehouse"), name=name)
+    seen = np.random.default_rng(0).uniform(-1, 1, (2, 20, 4, 14))
+    seen[1, :, 0] = seen[0, :, 0]
+    _, actions = jax.vmap(lambda rows: jax.lax.scan(policy.act, policy.start(), rows))(seen)
+    assert_array_equal(actions[0, :, 0], actions[1, :, 0])
+    assert (actions[0, :, 1:] != actions[1, :, 1:]).any()
+
+
+def test_a_policy_moves_to_a_larger_team_only_if_each_robot_sees_the_same_fields():
+    policy, larger = untrained(covey.make("navigation")), covey.make("navigation", robots=5)
+    with pytest.raises(covey.CoveyError, match=r"policy.on\(env\)"):
+        policy.act(policy.start(), jnp.zeros((5, 5)))
+    assert policy.on(larger).act(policy.on(larger).start(), jnp.zeros((5, 5)))[1].shape == (5,)
+    with pytest.raises(covey.CoveyError, match=r"mates\[3, 3\].*mates\[5, 3\]"):
+        untrained(covey.make("warehouse")).on(covey.make("warehouse", robots=6))

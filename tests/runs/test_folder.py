@@ -1,0 +1,110 @@
+import json
+import shutil
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from support import DATA
+
+import covey
+from covey import CoveyError
+from covey.learn.loop import Progress
+from covey.runs import folder
+from covey.runs.files import draft_file
+from covey.runs.settings import parse, read
+
+LOG = [Progress(10, 10, 1.0, 0, {}, {"entropy": 1.6})]
+
+
+@pytest.fixture
+def run(tmp_path):
+    return shutil.copytree(DATA / "format-1", tmp_path / "a run é")
+
+
+def save(out, run, policy=None, evaluation=None):
+    settings = parse(read(run / "settings.toml"))
+    return folder.save(out, settings, policy or covey.load(run), LOG, evaluation or {"metrics": {}})
+
+
+@pytest.mark.parametrize("version", range(1, folder.FORMAT + 1))
+def test_a_run_of_every_format_opens_and_thinks_as_it_did(version):
+    stored = DATA / f"format-{version}"
+    policy, expected = covey.load(stored), json.loads((stored / "expected.json").read_text())
+    memory = policy.start()
+    for observation, scores, actions in zip(*expected.values(), strict=True):
+        np.testing.assert_allclose(policy.think(memory, np.float32(observation)).scores, scores, atol=1e-4)
+        memory, chosen = policy.act(memory, np.float32(observation))
+        assert chosen.tolist() == actions
+
+
+def test_weights_survive_whatever_their_order_in_memory(run, tmp_path):
+    policy = covey.load(run)
+    loaded = covey.load(save(tmp_path / "new", run, jax.tree.map(np.asfortranarray, policy)))
+    jax.tree.map(assert_array_equal, loaded, policy)
+
+
+def test_a_failed_save_leaves_nothing(run, tmp_path):
+    with pytest.raises(TypeError):
+        save(tmp_path / "new", run, evaluation={"metrics": {}, "unwritable": object()})
+    assert list(tmp_path.iterdir()) == [run]
+
+
+def test_a_place_taken_during_training_costs_neither_run(run, tmp_path):
+    before = (run / "metrics.csv").read_text()
+    assert save(run, run) == tmp_path / "a run é-2"
+    assert (run / "metrics.csv").read_text() == before
+
+
+def test_an_empty_folder_will_do_and_anything_else_is_refused(run, tmp_path, monkeypatch):
+    (empty := tmp_path / "empty").mkdir()
+    folder.check_free(empty)
+    for out, message in [
+        (run, "already holds a run"),
+        (tmp_path, "not an empty folder"),
+        (run / "run.json", "not an empty folder"),
+        (run / "run.json" / "below", "Cannot write"),
+    ]:
+        with pytest.raises(CoveyError, match=message):
+            folder.check_free(out)
+    with monkeypatch.context() as patch, pytest.raises(CoveyError, match="cannot replace"):
+        patch.chdir(empty)
+        folder.check_free(empty)
+    assert save(empty, run) == empty
+
+
+def test_a_failed_write_keeps_the_old_file(tmp_path):
+    (target := tmp_path / "experiment.py").write_text("old")
+    with pytest.raises(KeyboardInterrupt), draft_file(target) as draft:
+        draft.write_text("half")
+        raise KeyboardInterrupt
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "message"),
+    [
+        ("run.json", None, "is not a run"),
+        ("run.json", lambda _: b"[]", "names no format"),
+        ("run.json", lambda _: b'{"format": 99}', "Upgrade Covey"),
+        ("settings.toml", None, "Cannot read"),
+        ("settings.toml", lambda text: text.replace(b"width = 8", b"width = 9"), "do not fit"),
+        ("settings.toml", lambda text: text.replace(b"width", b"widht"), "In .*settings.toml: Unknown setting"),
+        ("weights.safetensors", None, "missing or damaged"),
+        ("weights.safetensors", lambda data: data[:-10], "missing or damaged"),
+    ],
+)
+def test_a_damaged_run_says_what_is_wrong(run, name, damage, message):
+    if damage:
+        (run / name).write_bytes(damage((run / name).read_bytes()))
+    else:
+        (run / name).unlink()
+    with pytest.raises(CoveyError, match=message):
+        covey.load(run)
+
+
+def test_a_misspelt_policy_suggests_a_run_or_a_task(run):
+    with pytest.raises(CoveyError, match=r"Did you mean '.*a run é'"):
+        covey.load(run.with_name("a rnu é"))
+    with pytest.raises(CoveyError, match="Did you mean 'warehouse'"):
+        covey.load("warehose")

@@ -1,0 +1,113 @@
+import tomllib
+
+import numpy as np
+import pytest
+
+import covey
+from covey import CoveyError
+from covey.runs.settings import adjust, assignments, parse, resolve
+
+CLEAN = "[task]\nrobots = 6\n\n[run]\nsteps = 1000000\n\n[algo]\ngamma = 1.0\n"
+
+
+def from_file(tmp_path, content, *layers):
+    path = tmp_path / "mes réglages.toml"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return resolve("warehouse", path, *layers)
+
+
+def test_single_keys_override_the_file_which_overrides_the_recipe(tmp_path):
+    settings = from_file(tmp_path, CLEAN, {"task.robots": 8})
+    assert (settings.task.robots, settings.algo.gamma) == (8, 1)
+    assert settings.algo.rollout == resolve("warehouse").algo.rollout != type(settings.algo)().rollout
+
+
+def test_resolved_settings_read_back_as_they_were(tmp_path):
+    settings = resolve("warehouse", None, {"world": {"barrier": "standard"}, "net.name": "mlp"})
+    assert parse(tomllib.loads(settings.as_toml())) == settings == from_file(tmp_path, settings.as_toml())
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("1000000", "1e6").replace("1.0", "1"),
+        CLEAN.replace("1000000", "1_000_000  # a million").replace("6", '"6"'),
+        "task.robots = 6\nrun.steps = 1e6\nalgo = {gamma = 1.0}\ntask.name = 'Warehouse'",
+    ],
+)
+def test_a_file_as_people_save_it(tmp_path, typed):
+    assert from_file(tmp_path, typed) == from_file(tmp_path, CLEAN)
+
+
+def test_values_as_people_type_them():
+    typed = ["run.steps=2e6", " algo.gamma = .5", "world.barrier=none", 'net.name="mlp"', "task.robots=06"]
+    settings = resolve(" Warehouse", None, assignments(typed))
+    assert (settings.run.steps, settings.algo.gamma, settings.task.robots) == (2_000_000, 0.5, 6)
+    assert (settings.world.barrier, settings.net.name) == ("none", "mlp")
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [
+        ("task.robot=3", "Did you mean 'task.robots'"),
+        ("robots=3", "Did you mean 'task.robots'"),
+        ("wrold.barrier=none", "Did you mean 'world.barrier'"),
+        ("world.barrier=Robust", "Did you mean 'robust'"),
+        ("net.name=transformer", "Choose from: mlp, rnn"),
+        ("task.robots=many", "task.robots must be a whole number from 1 to 45, not 'many'"),
+        ("task.robots=46", "from 1 to 45, not 46"),
+        ("task.robots=2.5", "whole number"),
+        ("task.robots=true", "whole number"),
+        ("task.robots=[4]", "whole number"),
+        ("task.horizon=0", "from 1 to 10,000"),
+        ("run.seed=-1", "from 0 to"),
+        ("run.steps=", "whole number"),
+        ("run.steps=inf", "whole number"),
+        ("algo.gamma=nan", "a number from 0 to 1"),
+        ("algo.gamma=0,97", "a number from 0 to 1, not '0,97'"),
+        ("algo.learning_rate=0", "above 0"),
+        ("algo.envs=7", "multiple of algo.minibatches"),
+        ("algo.envs=65536", "the limit is 10,000,000"),
+        ("task.name=navigation", "for 'navigation', not 'warehouse'"),
+        ("task.robots", "KEY=VALUE"),
+    ],
+)
+def test_a_bad_setting_names_the_cause(typed, message):
+    with pytest.raises(CoveyError, match=message):
+        resolve("warehouse", None, assignments([typed]))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN.encode("utf-16"), "Save it as UTF-8"),
+        ("[world]\nbarrier = robust", "not valid TOML.*line 2"),
+        ("[enviroment]\nrobots = 2", "Unknown setting 'enviroment.robots'"),
+        ("task = 'warehouse'", "Unknown setting 'task'"),
+    ],
+)
+def test_a_bad_file_names_the_cause(tmp_path, content, message):
+    with pytest.raises(CoveyError, match=message):
+        from_file(tmp_path, content)
+
+
+def test_make_checks_its_arguments_in_the_same_way():
+    env = covey.make("navigation", robots=np.int64(5), world={"barrier": "standard"})
+    assert (env.robots, type(env.robots), env.world.barrier) == (5, int, "standard")
+    for arguments, message in [
+        ({"task": "wharehouse"}, "Did you mean 'warehouse'"),
+        ({"task": "navigation", "horizn": 5}, "Did you mean 'task.horizon'"),
+        ({"task": "navigation", "robots": 23}, "from 1 to 22"),
+        ({"task": "navigation", "barrier": "none"}, "Unknown setting"),
+        ({"task": "navigation", "world": {"barier": "none"}}, "Did you mean 'world.barrier'"),
+    ]:
+        with pytest.raises(CoveyError, match=message):
+            covey.make(**arguments)
+
+
+def test_only_the_task_and_world_change_after_training():
+    env = covey.make("warehouse", robots=6)
+    assert adjust(env, {"task.horizon": 9}) == covey.make("warehouse", robots=6, horizon=9)
+    with pytest.raises(CoveyError, match="fixed in training"):
+        adjust(env, {"net.width": 8})

@@ -1,0 +1,88 @@
+"""Reference values, and small tasks whose right answers are known."""
+
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from covey.env import Env
+from covey.nets.networks import NetSettings
+from covey.nets.policy import Policy
+from covey.sim.world import World
+from covey.tasks import Task, fields, shapes
+
+ROOT = Path(__file__).parents[1]
+DATA = ROOT / "tests" / "data"
+REFERENCE = json.loads((DATA / "testbed-reference.json").read_text())
+
+
+def covey_command(*arguments, cwd=None):
+    command = [sys.executable, "-m", "covey", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, cwd=cwd)
+
+
+def least_gap(path):
+    """Between two collision points, at any tick. Worked out here in float64, apart from the simulator's own count."""
+    x, y, heading = np.moveaxis(np.asarray(path, float), -1, 0)
+    points = x + 1j * y + 0.025 * np.exp(1j * heading)
+    first, second = np.triu_indices(points.shape[-1], 1)
+    return np.abs(points[..., first] - points[..., second]).min(initial=np.inf)
+
+
+def inside(path):
+    return bool((np.abs(np.asarray(path)[..., :2]) <= (1.6, 1.0)).all())
+
+
+def untrained(env, seed=0, **net):
+    """A policy whose weights are large enough for its actions to vary."""
+    policy = jax.jit(lambda key: Policy.create(key, env, NetSettings(**net)))(jax.random.key(seed))
+    rng = np.random.default_rng(seed)
+    return jax.tree.map(lambda weight: jnp.asarray(weight + rng.normal(0, 0.2, weight.shape), float), policy)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Quiz(Task):
+    """Each robot earns 1 for playing its secret action. It sees the time, and the secret for `shown` decisions."""
+
+    name = "quiz"
+    headline = "right"
+    ticks = 1
+
+    robots: int = 2
+    horizon: int = 6
+    shown: int = 100
+    may_end: bool = False  # if so, half the episodes end truly after 3 decisions
+
+    def start(self, key):
+        secret_key, end_key = jax.random.split(key)
+        poses = jnp.zeros((self.robots, 3)).at[:, 0].set(0.5 * jnp.arange(self.robots))
+        secret = jax.random.randint(secret_key, (self.robots,), 0, 5)
+        short = self.may_end & jax.random.bernoulli(end_key)
+        return poses, {"secret": secret, "time": jnp.int32(0), "right": jnp.zeros(()), "short": short}
+
+    def advance(self, now, actions, key):
+        right = (actions == now.state["secret"]).astype(float)
+        return now._replace(state=now.state | {"time": now.state["time"] + 1, "right": right.mean()}), right
+
+    def ended(self, now):
+        return now.state["short"] & (now.state["time"] >= 3)
+
+    def observe(self, now):
+        secret = jnp.where(now.state["time"] < self.shown, now.state["secret"], -1)
+        time = jnp.full(self.robots, now.state["time"])
+        return {"time": fields.numbers(time, 0, self.horizon), "secret": fields.categories(secret, -1, 4)}
+
+    def metrics(self, now):
+        return {"right": now.state["right"]}
+
+    def scene(self, now):
+        return [shapes.labels(jnp.zeros(2), ["costs $5 or $6 \"'''\n_{"])]
+
+
+def quiz(**options):
+    return Env(Quiz(**options), World(barrier="none"))

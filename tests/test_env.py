@@ -1,0 +1,89 @@
+"""What every task must do."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from support import quiz
+
+import covey
+from covey.tasks import TASKS
+
+# Robots, decisions, observation size; and the mean and deviation of the return in 256 episodes of random play,
+# recorded from JaxRobotarium.
+PUBLISHED = {"warehouse": (4, 71, 14, 0.484, 0.612), "navigation": (3, 101, 5, -113.8, 27.9)}
+
+
+def play_randomly(env, episodes, seed=0):
+    def episode(key):
+        actions = jax.random.randint(jax.random.fold_in(key, 1), (env.horizon, env.robots), 0, 5)
+        return jax.lax.scan(env.step, env.reset(key)[0], actions)[1]
+
+    return jax.jit(jax.vmap(episode))(jax.random.split(jax.random.key(seed), episodes))
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_random_play_has_the_published_shapes_and_return(name):
+    robots, horizon, size, mean, deviation = PUBLISHED[name]
+    env = covey.make(name)
+    steps = play_randomly(env, 1024)
+    assert (env.robots, env.horizon, env.layout.size) == (robots, horizon, size)
+    assert (steps.observation.shape, steps.observation.dtype) == ((1024, horizon, robots, size), jnp.float32)
+    assert (steps.reward.shape, steps.reward.dtype) == ((1024, horizon, robots), jnp.float32)
+    assert all((x.shape, x.dtype) == ((1024, horizon), jnp.float32) for x in steps.metrics.values())
+    assert env.task.headline in steps.metrics
+    assert not steps.terminated.any()
+    assert (steps.truncated == (np.arange(horizon) == horizon - 1)).all()
+    assert steps.safety.too_close.sum() == steps.safety.outside.sum() == 0
+    error = deviation * np.sqrt(1 / 256 + 1 / 1024)
+    assert steps.reward.sum(axis=1).mean() == pytest.approx(mean, abs=3 * error)
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_a_horizon_of_7_gives_7_decisions(name):
+    env = covey.make(name, horizon=7)
+    (state, step), decisions = env.reset(jax.random.key(0)), 0
+    while not (step.truncated or step.terminated):
+        (state, step), decisions = env.step(state, [3] * env.robots), decisions + 1
+    assert decisions == 7
+    assert_array_equal(step.observation[:, :3], state.now.poses)  # the real last observation: nothing was reset
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_an_episode_depends_on_its_key_alone(name):
+    env = covey.make(name)
+    first, again, other = (env.reset(key)[1].observation for key in map(jax.random.PRNGKey, (1, 1, 2)))
+    assert_array_equal(first, again)
+    assert not np.allclose(first, other)
+
+
+@pytest.mark.parametrize(
+    ("name", "robots"), [("warehouse", 1), ("warehouse", 45), ("navigation", 8), ("navigation", 22)]
+)
+def test_other_team_sizes_start_apart_and_stay_apart(name, robots):
+    steps = play_randomly(covey.make(name, robots=robots, horizon=10), 4)
+    assert steps.reward.shape == (4, 10, robots)
+    assert steps.safety.too_close.sum() == steps.safety.outside.sum() == 0
+
+
+def test_a_step_is_what_follow_runs():
+    env = covey.make("warehouse")
+    state, _ = env.reset(jax.random.key(3))
+    poses = np.asarray(state.now.poses)
+    waypoints = np.clip(poses[:, :2] + [(0, 0.2), (0, -0.2), (0.2, 0), (-0.2, 0)], (-1.5, -0.9), (1.5, 0.9))
+    _, step = env.step(state, jnp.array([1, 2, 3, 4]))
+    assert_allclose(step.observation[:, :3], covey.sim.follow(poses, waypoints[None])[0, -1], atol=1e-5)
+
+
+def test_a_true_ending_is_not_also_a_time_limit():
+    steps = play_randomly(quiz(may_end=True, horizon=3), 32)
+    assert 0 < steps.terminated[:, -1].sum() < 32
+    assert (steps.truncated[:, -1] != steps.terminated[:, -1]).all()
+
+
+@pytest.mark.parametrize("actions", [np.zeros(3, int), np.zeros(4), np.zeros((2, 4), int)])
+def test_step_refuses_the_wrong_actions(actions):
+    env = covey.make("warehouse")
+    with pytest.raises(covey.CoveyError, match="one whole number for each of the 4 robots"):
+        env.step(env.reset(jax.random.key(0))[0], actions)
