@@ -9,6 +9,7 @@ from support import quiz, untrained
 
 from covey.learn.ppo import PPO
 from covey.learn.returns import Scale, advantages
+from covey.learn.roaming import new_ground
 from covey.learn.rollout import Experience, collect, log_chance, seat
 
 KEY = jax.random.key(0)
@@ -52,7 +53,7 @@ def test_replaying_a_batch_gives_ratios_of_one(name):
     algo = PPO(envs=8, rollout=7)
     learner = algo.start(KEY, untrained(quiz(may_end=True, horizon=5), name=name))
     learner, _, _ = jax.jit(algo.update)(learner, 1.0)  # the next rollout starts mid-episode, with new weights
-    _, batch, _ = jax.jit(algo.play)(learner, KEY)
+    _, batch, _ = jax.jit(algo.play)(learner, KEY, 1.0)
     assert not batch.first[0].all()
     network = learner.agent.policy.network
     scores = network.decoder(network.unroll(batch.hidden[0], batch.inputs, batch.first[..., None]))
@@ -81,7 +82,7 @@ def test_actions_are_drawn_with_the_chances_that_are_recorded():
 def test_a_time_limit_bootstraps_and_a_true_ending_does_not(ending, expected):
     value, next_value, reward = jnp.array([[10.0, 20, 30], [20, 40, 60], [1, 2, 3]]).reshape(3, 3, 1, 1)
     flags = {name: jnp.array([[False], [name == ending], [False]]) for name in ("terminated", "truncated")}
-    seen = Experience(None, None, None, None, value, next_value, reward, **flags)
+    seen = Experience(None, None, None, None, value, next_value, reward, None, **flags)
     assert advantages(seen, gamma=0.5, lam=0.5).ravel().tolist() == expected
 
 
@@ -91,3 +92,10 @@ def test_the_scale_of_returns_starts_at_the_first_batch_and_follows_later_ones()
     for _ in range(300):
         scale = scale.including(jnp.array([-1.0, -3]))
     assert (scale.mean, scale.spread) == (pytest.approx(-2, abs=0.01), pytest.approx(1, abs=0.01))
+
+
+def test_ground_is_new_once_an_episode():
+    a, near_a, b, outside = (0.1, 0.1), (0.3, 0.4), (0.5, 0.1), (9, 9)
+    positions = jnp.array([a, near_a, b, a, outside, b, a]).reshape(7, 1, 1, 2)
+    first = jnp.arange(7)[:, None] == 5
+    assert new_ground(positions, first).ravel().tolist() == [False, False, True, False, True, False, True]

@@ -1,11 +1,13 @@
+import re
 import tomllib
 
 import numpy as np
 import pytest
+from support import ROOT
 
 import covey
 from covey import CoveyError
-from covey.runs.settings import adjust, assignments, parse, resolve
+from covey.runs.settings import adjust, assignments, dotted, parse, resolve
 
 CLEAN = "[task]\nrobots = 6\n\n[run]\nsteps = 1000000\n\n[algo]\ngamma = 1.0\n"
 
@@ -111,3 +113,11 @@ def test_only_the_task_and_world_change_after_training():
     assert adjust(env, {"task.horizon": 9}) == covey.make("warehouse", robots=6, horizon=9)
     with pytest.raises(CoveyError, match="fixed in training"):
         adjust(env, {"net.width": 8})
+
+
+def test_the_manual_lists_every_setting_with_its_default():
+    page = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
+    listed = dict(re.findall(r"^\| `(\w+\.\w+)` \| `?(.*?)`? \|", page, re.MULTILINE))
+    defaults = dotted(tomllib.loads(parse({"task.name": "warehouse"}).as_toml()))
+    del defaults["task.name"]
+    assert listed == {key: "the task's" if key.startswith("task.") else str(value) for key, value in defaults.items()}

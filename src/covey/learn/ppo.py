@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from covey.errors import CoveyError
 from covey.learn.returns import Scale, advantages
+from covey.learn.roaming import new_ground
 from covey.learn.rollout import EachDecision, Players, Tally, collect, log_chance, seat
 from covey.nets.layers import Head
 from covey.nets.policy import Policy, Thought
@@ -58,6 +59,7 @@ class PPO:
     gae_lambda: Share = 0.9
     clip: Annotated[float, Interval(gt=0, le=1)] = 0.2
     entropy_weight: Annotated[float, Interval(ge=0, le=10)] = 0.02
+    roaming_bonus: Annotated[float, Interval(ge=0, le=1000)] = 0.0
     value_weight: Annotated[float, Interval(ge=0, le=100)] = 0.5
     max_grad_norm: Annotated[float, Interval(gt=0, le=1000)] = 0.5
 
@@ -81,7 +83,7 @@ class PPO:
     def update(self, learner: Learner, remaining: Float[Array, ""]) -> tuple[Learner, Tally, Diagnostics]:
         """One rollout and what is learnt from it. The rate and entropy weight fall with the `remaining` share."""
         key, play_key, shuffle_key = jax.random.split(learner.key, 3)
-        learner, batch, tally = self.play(learner, play_key)
+        learner, batch, tally = self.play(learner, play_key, remaining)
 
         def descend(carry: tuple[Agent, optax.OptState], envs: Int[Array, " some"]) -> tuple[tuple, Diagnostics]:
             agent, optimiser = carry
@@ -96,13 +98,17 @@ class PPO:
         (agent, optimiser), diagnostics = jax.lax.scan(descend, (learner.agent, learner.optimiser), minibatches)
         return learner._replace(agent=agent, optimiser=optimiser, key=key), tally, jax.tree.map(jnp.mean, diagnostics)
 
-    def play(self, learner: Learner, key: PRNGKeyArray) -> tuple[Learner, Batch, Tally]:
+    def play(self, learner: Learner, key: PRNGKeyArray, remaining: Float[Array, ""]) -> tuple[Learner, Batch, Tally]:
         (policy, critic), scale = learner.agent, learner.scale
 
         def appraise(thought: Thought) -> Float[Array, "envs robots"]:
             return scale.mean + scale.spread * critic(thought.embedding)[..., 0]
 
         players, seen, tally = collect(policy, appraise, learner.players, key, self.rollout)
+        if self.roaming_bonus:
+            # It is gone by half time, so that the policy ends up shaped by the task's reward alone.
+            bonus = self.roaming_bonus * jnp.maximum(2 * remaining - 1, 0)
+            seen = seen._replace(reward=seen.reward + bonus * new_ground(seen.reached, seen.first))
         advantage = advantages(seen, self.gamma, self.gae_lambda)
         returns = advantage + seen.value
         new_scale = scale.including(returns)

@@ -31,6 +31,7 @@ class Experience(NamedTuple):
     value: EachDecision
     next_value: EachDecision  # of the real next observation, never of the next episode's first
     reward: EachDecision
+    reached: Float[Array, "time envs robots 2"]  # where the actions took the robots
     terminated: Bool[Array, "time envs"]
     truncated: Bool[Array, "time envs"]
 
@@ -93,6 +94,7 @@ def collect(
             value=value,
             next_value=next_value,
             reward=step.reward,
+            reached=state.now.positions,
             terminated=step.terminated,
             truncated=step.truncated,
         )

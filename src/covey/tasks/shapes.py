@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-# After Okabe and Ito's palette, which colour-blind readers can tell apart.
+# Okabe and Ito's palette for colour-blind readers, with a redder red.
 GREEN, RED, BLUE, ORANGE, PURPLE, SKY = PALETTE = (
-    np.array([(0, 158, 115), (213, 94, 0), (0, 114, 178), (230, 159, 0), (204, 121, 167), (86, 180, 233)]) / 255
+    np.array([(0, 158, 115), (208, 55, 45), (0, 114, 178), (230, 159, 0), (204, 121, 167), (86, 180, 233)]) / 255
 )
 INK = np.array([0.15, 0.15, 0.18])
 

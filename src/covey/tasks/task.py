@@ -29,7 +29,7 @@ class Moment(NamedTuple, Generic[State]):
 
     @property
     def positions(self) -> Float[Array, "robots 2"]:
-        return self.poses[:, :2]
+        return self.poses[..., :2]
 
 
 @dataclass(frozen=True, kw_only=True)
