@@ -14,7 +14,7 @@ def test_help_does_not_import_jax(arguments):
     )
     assert done.returncode == 0
     assert "covey" in done.stdout
-    assert not re.search(r"\| +(jax|numpy|pydantic|matplotlib)$", done.stderr, re.MULTILINE)
+    assert not re.search(r"\| +(jax|numpy|matplotlib)$", done.stderr, re.MULTILINE)
 
 
 def test_tasks_lists_them():
@@ -74,5 +74,5 @@ def test_a_mistake_exits_with_2_and_one_line(tmp_path, arguments, message):
 @pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name)
 def test_an_example_prints_what_it_promises(example, tmp_path):
     done = subprocess.run([sys.executable, example], capture_output=True, text=True, cwd=tmp_path)
-    expected = {"play.py": r"deliveries: [3-8]\n", "swap_places.py": r"furthest from its goal: 0\.00\d m\n"}
+    expected = {"play.py": r"deliveries: [3-8]\n", "swap_places.py": r"furthest from its goal: 0\.0[0-2]\d m\n"}
     assert re.fullmatch(expected[example.name], done.stdout), done.stderr

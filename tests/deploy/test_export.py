@@ -45,7 +45,7 @@ def assert_acts_like_the_policy(trial, policy, seed):
         earned += step.reward.mean()
     assert step.truncated or step.terminated
     for name, value in {"return": earned, **step.metrics}.items():
-        assert trial.figures[name] == pytest.approx(value, rel=1e-4)
+        assert trial.figures[name] == pytest.approx(float(value), rel=1e-4)
     assert least_gap(trial.trajectory) > 0.135
     assert inside(trial.trajectory)
 

@@ -22,7 +22,7 @@ from covey.nets.policy import Policy
 from covey.sim.robot import TICK, Pose
 from covey.sim.safety import Safety, judge
 from covey.sim.solver import Duals
-from covey.sim.world import World, goal_poses
+from covey.sim.world import World
 from covey.tasks.shapes import Shapes, forms
 
 TESTBED_ROBOTS = 20
@@ -59,7 +59,7 @@ class Program:
         """The policy's actions, the goals that they set, and a fresh solver."""
         memory, actions = self.policy.act(episode.memory, episode.step.observation)
         now = episode.state.now
-        goals = goal_poses(now.poses, self.env.task.waypoints(now, actions))
+        goals = self.env.world.goals(now.poses, self.env.task.waypoints(now, actions))
         solver = self.env.world.cold(Pose.unpack(now.poses)), Safety(*jnp.zeros(3, jnp.int32))
         return episode._replace(memory=memory), actions, goals, solver
 
@@ -96,7 +96,7 @@ def _keyless(state: EnvState) -> EnvState:
 
 def safe_world(world: World) -> World:
     """The testbed rejects a collision, so a script filters at every tick whatever its policy was trained with."""
-    return replace(world, control="tick", barrier="robust" if world.barrier == "none" else world.barrier)
+    return replace(world, control="tick", barrier="robust" if world.barrier == "none" else world.barrier, kernel="jax")
 
 
 def check_fits(env: Env) -> None:

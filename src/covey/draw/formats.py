@@ -52,8 +52,8 @@ def _mp4(picture: Picture, path: Path) -> None:
 
     picture.figure.set_dpi(160)  # gives the even width and height that H.264 needs
     with av.open(path, "w") as container:
-        stream = container.add_stream("h264", rate=FRAMES_PER_SECOND)
-        stream.width, stream.height = picture.figure.canvas.get_width_height()
+        width, height = picture.figure.canvas.get_width_height()
+        stream = container.add_stream("h264", rate=FRAMES_PER_SECOND, width=width, height=height)
         for frame in _frames(picture):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), format="rgb24")))
         container.mux(stream.encode())

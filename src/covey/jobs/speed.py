@@ -10,6 +10,7 @@ from jaxtyping import Array, Int
 
 from covey.env import Env, EnvState, Step
 from covey.errors import require_whole
+from covey.sim import native
 
 MOST_ENVS = 65_536
 PAIR_DECISIONS_PER_CALL = 2_000_000  # keeps one call short for the largest teams and batches
@@ -56,4 +57,4 @@ class Stopwatch:
 
 def speed(env: Env, envs: int, seconds: float = 2.0) -> Speed:
     stopwatch = Stopwatch(env, envs)
-    return Speed(env.task.name, envs, env.robots, "jax", stopwatch.rate(seconds), stopwatch.compile_s)
+    return Speed(env.task.name, envs, env.robots, native.kernel(env.world), stopwatch.rate(seconds), stopwatch.compile_s)

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float
 
 from covey.env import Env
-from covey.learn.ppo import PPO, Diagnostics, Learner
+from covey.learn.ppo import PPO, Agent, Diagnostics, Learner
 from covey.learn.rollout import Tally
 from covey.nets.networks import NetSettings
 from covey.nets.policy import Policy
@@ -34,7 +34,8 @@ def learn(env: Env, net: NetSettings, algo: PPO, seed: int, steps: int, report: 
     """Train for `steps` decisions, rounded up to a whole number of updates."""
     began = time.perf_counter()
     updates = math.ceil(steps / algo.decisions_per_update)
-    learner = _start(env, net, algo, jax.random.fold_in(jax.random.key(seed), TRAINING_STREAM))
+    rng = np.random.default_rng(seed)
+    learner = _start(algo, algo.equip(rng, Policy.create(rng, env, net)), seed)
     for done in range(updates):
         learner, *news = _update(algo, learner, np.float32(1 - done / updates))
         (episodes, sums), diagnostics = jax.tree.map(np.ndarray.item, jax.device_get(news))
@@ -50,10 +51,9 @@ def learn(env: Env, net: NetSettings, algo: PPO, seed: int, steps: int, report: 
     return learner.agent.policy
 
 
-@partial(jax.jit, static_argnums=(1, 2))
-def _start(env: Env, net: NetSettings, algo: PPO, key: PRNGKeyArray) -> Learner:
-    policy_key, key = jax.random.split(key)
-    return algo.start(key, Policy.create(policy_key, env, net))
+@partial(jax.jit, static_argnums=0)
+def _start(algo: PPO, agent: Agent, seed: int) -> Learner:
+    return algo.start(jax.random.fold_in(jax.random.key(seed), TRAINING_STREAM), agent)
 
 
 @partial(jax.jit, static_argnums=0)

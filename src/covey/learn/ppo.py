@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import optax
 from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from numpy.random import Generator
 
 from covey.errors import CoveyError
 from covey.learn.returns import Scale, advantages
@@ -74,11 +75,13 @@ class PPO:
     def decisions_per_update(self) -> int:
         return self.envs * self.rollout
 
-    def start(self, key: PRNGKeyArray, policy: Policy) -> Learner:
-        critic_key, seat_key, key = jax.random.split(key, 3)
-        agent = Agent(policy, Head(critic_key, policy.settings.width, policy.settings.head_depth, 1, gain=1.0))
+    def equip(self, rng: Generator, policy: Policy) -> Agent:
+        return Agent(policy, Head(rng, policy.settings.width, policy.settings.head_depth, 1, gain=1.0))
+
+    def start(self, key: PRNGKeyArray, agent: Agent) -> Learner:
+        seat_key, key = jax.random.split(key)
         optimiser = self._optimiser().init(agent)  # pyright: ignore[reportArgumentType]
-        return Learner(agent, optimiser, Scale.start(), seat(policy, seat_key, self.envs), key)
+        return Learner(agent, optimiser, Scale.start(), seat(agent.policy, seat_key, self.envs), key)
 
     def update(self, learner: Learner, remaining: Float[Array, ""]) -> tuple[Learner, Tally, Diagnostics]:
         """One rollout and what is learnt from it. The rate and entropy weight fall with the `remaining` share."""
@@ -93,7 +96,9 @@ class PPO:
             agent = jax.tree.map(lambda weight, step: weight - self.learning_rate * remaining * step, agent, steps)
             return (agent, optimiser), diagnostics
 
-        orders = jax.random.permutation(shuffle_key, jnp.tile(jnp.arange(self.envs), (self.epochs, 1)), 1, True)
+        orders = jnp.tile(jnp.arange(self.envs), (self.epochs, 1))
+        if self.epochs > 1:  # environments are independent, so one pass needs no shuffle
+            orders = jax.random.permutation(shuffle_key, orders, axis=1, independent=True)
         minibatches = orders.reshape(self.epochs * self.minibatches, -1)
         (agent, optimiser), diagnostics = jax.lax.scan(descend, (learner.agent, learner.optimiser), minibatches)
         return learner._replace(agent=agent, optimiser=optimiser, key=key), tally, jax.tree.map(jnp.mean, diagnostics)
@@ -137,4 +142,5 @@ class PPO:
         return loss, {"entropy": entropy, "value_loss": value_loss, "kl": (ratio - 1 - log_ratio).mean()}
 
     def _optimiser(self) -> optax.GradientTransformation:
-        return optax.chain(optax.clip_by_global_norm(self.max_grad_norm), optax.scale_by_adam(eps=1e-5))
+        # Flattened, all the weights take one pass instead of several each, which also compiles faster.
+        return optax.flatten(optax.chain(optax.clip_by_global_norm(self.max_grad_norm), optax.scale_by_adam(eps=1e-5)))

@@ -43,9 +43,6 @@ class Tally(NamedTuple):
     sums: dict[str, Float[Array, ""]]
 
 
-Carry = tuple[Players, Thought, Float[Array, "envs robots"]]  # with their thoughts and values
-
-
 def seat(policy: Policy, key: PRNGKeyArray, envs: int) -> Players:
     """Start an episode in every environment."""
 
@@ -70,42 +67,42 @@ def collect(
     """Play `length` decisions, sampling from the softmax of the policy's scores."""
     env, envs = policy.env, len(players.earned)
 
-    def look(players: Players) -> Carry:
+    def decide(players: Players, row: tuple[Array, PRNGKeyArray, Array]) -> tuple[Players, tuple[Experience, Tally]]:
+        noise, reset_key, last = row
         thought = policy.think(players.memory, players.observation)
-        return players, thought, appraise(thought)
-
-    def decide(carry: Carry, draws: tuple[Array, PRNGKeyArray]) -> tuple[Carry, tuple[Experience, Tally]]:
-        (players, thought, value), (noise, reset_key) = carry, draws
         actions = (thought.scores + noise).argmax(axis=-1)
         state, step = jax.vmap(env.step)(players.state, actions)
-        earned = players.earned + step.reward.mean(axis=-1)
-        carry = _, _, next_value = look(Players(state, step.observation, thought.memory.after(actions), earned))
+        moved = Players(state, step.observation, thought.memory.after(actions), players.earned + step.reward.mean(axis=-1))
+        over, value = step.terminated | step.truncated, appraise(thought)
 
-        over = step.terminated | step.truncated
-        # Most decisions end no episode, and then nothing is spent on resets.
-        carry = jax.lax.cond(
-            over.any(), lambda: look(_where(over, seat(policy, reset_key, envs), carry[0])), lambda: carry
-        )
+        def wind_up() -> tuple[Players, Float[Array, "envs robots"]]:
+            final_value = appraise(policy.think(moved.memory, moved.observation))
+            return _where(over, seat(policy, reset_key, envs), moved), final_value
+
+        # After most decisions, no episode has ended and the next decision will value the next observation anyway.
+        seated, final_value = jax.lax.cond(over.any() | last, wind_up, lambda: (moved, value))
         experience = Experience(
             inputs=thought.inputs,
             first=players.state.time == 0,
             actions=actions,
             log_chance=log_chance(thought.scores, actions),
             value=value,
-            next_value=next_value,
+            next_value=final_value,
             reward=step.reward,
             reached=state.now.positions,
             terminated=step.terminated,
             truncated=step.truncated,
         )
-        figures = {"return": earned, **step.metrics}
-        return carry, (experience, Tally(over, {name: jnp.where(over, x, 0) for name, x in figures.items()}))
+        figures = {"return": moved.earned, **step.metrics}
+        return seated, (experience, Tally(over, {name: jnp.where(over, x, 0) for name, x in figures.items()}))
 
     noise_key, reset_key = jax.random.split(key)
     noise = jax.random.gumbel(noise_key, (length, envs, env.robots, env.task.actions))
-    draws = (noise, jax.random.split(reset_key, length))
-    (players, _, _), (experience, tally) = jax.lax.scan(decide, look(players), draws)
-    return players, experience, jax.tree.map(jnp.sum, tally)
+    last = jnp.arange(length) == length - 1
+    players, (seen, tally) = jax.lax.scan(decide, players, (noise, jax.random.split(reset_key, length), last))
+    final = (seen.terminated | seen.truncated | last[:, None])[..., None]
+    seen = seen._replace(next_value=jnp.where(final, seen.next_value, jnp.roll(seen.value, -1, axis=0)))
+    return players, seen, jax.tree.map(jnp.sum, tally)
 
 
 def _where(chosen: Bool[Array, " envs"], new: Tree, old: Tree) -> Tree:

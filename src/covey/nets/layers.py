@@ -1,4 +1,7 @@
-"""Layers that take any batch shape, so that a whole rollout goes through one matrix product."""
+"""Layers that take any batch shape, so that a whole rollout goes through one matrix product.
+
+Weights are drawn with NumPy: JAX would spend seconds compiling a program that runs once.
+"""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -6,21 +9,37 @@ from itertools import pairwise
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+import numpy as np
+from jaxtyping import Array, Bool, Float
+from numpy.random import Generator
 
 Hidden = Float[Array, "*batch width"]
+
+
+def orthogonal(rng: Generator, rows: int, columns: int, gain: float) -> Float[Array, "rows columns"]:
+    q, r = np.linalg.qr(rng.normal(size=(max(rows, columns), min(rows, columns))))
+    q *= gain * np.sign(r.diagonal())
+    return jax.device_put(np.ascontiguousarray(q if rows > columns else q.T, float))
+
+
+def zeros(*shape: int) -> Float[Array, "..."]:
+    return jax.device_put(np.zeros(shape))
+
+
+def product(x: Float[Array, "*batch inputs"], weight: Float[Array, "inputs outputs"]) -> Float[Array, "*batch outputs"]:
+    return (x.reshape(-1, len(weight)) @ weight).reshape(*x.shape[:-1], -1)
 
 
 class Dense(eqx.Module):
     weight: Float[Array, "inputs outputs"]
     bias: Float[Array, " outputs"]
 
-    def __init__(self, key: PRNGKeyArray, inputs: int, outputs: int, gain: float = 2**0.5) -> None:
-        self.weight = jax.nn.initializers.orthogonal(gain)(key, (inputs, outputs))
-        self.bias = jnp.zeros(outputs)
+    def __init__(self, rng: Generator, inputs: int, outputs: int, gain: float = 2**0.5) -> None:
+        self.weight = orthogonal(rng, inputs, outputs, gain)
+        self.bias = zeros(outputs)
 
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
-        return x @ self.weight + self.bias
+        return product(x, self.weight) + self.bias
 
 
 class Stack(eqx.Module):
@@ -28,8 +47,8 @@ class Stack(eqx.Module):
 
     layers: list[Dense]
 
-    def __init__(self, key: PRNGKeyArray, sizes: Sequence[int]) -> None:
-        self.layers = [Dense(jax.random.fold_in(key, index), *size) for index, size in enumerate(pairwise(sizes))]
+    def __init__(self, rng: Generator, sizes: Sequence[int]) -> None:
+        self.layers = [Dense(rng, *size) for size in pairwise(sizes)]
 
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
         for layer in self.layers:
@@ -43,44 +62,44 @@ class Head(eqx.Module):
     hidden: Stack
     output: Dense
 
-    def __init__(self, key: PRNGKeyArray, width: int, depth: int, outputs: int, gain: float) -> None:
-        hidden_key, output_key = jax.random.split(key)
-        self.hidden = Stack(hidden_key, [width] * (depth + 1))
-        self.output = Dense(output_key, width, outputs, gain)
+    def __init__(self, rng: Generator, width: int, depth: int, outputs: int, gain: float) -> None:
+        self.hidden = Stack(rng, [width] * (depth + 1))
+        self.output = Dense(rng, width, outputs, gain)
 
     def __call__(self, x: Hidden) -> Float[Array, "*batch outputs"]:
         return self.output(self.hidden(x))
 
 
 class GRU(eqx.Module):
-    from_input: Dense
-    from_hidden: Float[Array, "width gates"]
+    """Each gate has matrices of its own: XLA does not vectorise the slices of one wide product on a CPU."""
+
+    from_input: list[Dense]  # for the reset gate, the keep gate and the candidate
+    from_hidden: list[Float[Array, "width width"]]
     candidate_bias: Float[Array, " width"]
 
-    def __init__(self, key: PRNGKeyArray, width: int) -> None:
-        input_key, hidden_key = jax.random.split(key)
-        self.from_input = Dense(input_key, width, 3 * width, gain=3**0.5)
-        self.from_hidden = jax.nn.initializers.orthogonal(3**0.5)(hidden_key, (width, 3 * width))
-        self.candidate_bias = jnp.zeros(width)
+    def __init__(self, rng: Generator, width: int) -> None:
+        self.from_input = [Dense(rng, width, width, gain=1.0) for _ in range(3)]
+        self.from_hidden = [orthogonal(rng, width, width, gain=1.0) for _ in range(3)]
+        self.candidate_bias = zeros(width)
 
     def __call__(self, hidden: Hidden, x: Hidden) -> Hidden:
-        return self._update(hidden, self.from_input(x))
+        return self._update(hidden, [layer(x) for layer in self.from_input])
 
     def unroll(
         self, hidden: Hidden, xs: Float[Array, "time *batch width"], first: Bool[Array, "time *batch"]
     ) -> Float[Array, "time *batch width"]:
         """The state after each input. It is cleared before an input that is the `first` of an episode."""
 
-        def step(hidden: Hidden, row: tuple[Array, Array]) -> tuple[Hidden, Hidden]:
+        def step(hidden: Hidden, row: tuple[list[Hidden], Array]) -> tuple[Hidden, Hidden]:
             driven, first = row
             hidden = self._update(jnp.where(first[..., None], 0, hidden), driven)
             return hidden, hidden
 
-        return jax.lax.scan(step, hidden, (self.from_input(xs), first))[1]
+        # Only what depends on the state is in the loop.
+        return jax.lax.scan(step, hidden, ([layer(xs) for layer in self.from_input], first))[1]
 
-    def _update(self, hidden: Hidden, driven: Float[Array, "*batch gates"]) -> Hidden:
-        input_reset, input_keep, input_candidate = jnp.split(driven, 3, axis=-1)
-        own_reset, own_keep, own_candidate = jnp.split(hidden @ self.from_hidden, 3, axis=-1)
-        reset, keep = jax.nn.sigmoid(input_reset + own_reset), jax.nn.sigmoid(input_keep + own_keep)
-        candidate = jnp.tanh(input_candidate + reset * (own_candidate + self.candidate_bias))
+    def _update(self, hidden: Hidden, driven: list[Hidden]) -> Hidden:
+        own = [product(hidden, weight) for weight in self.from_hidden]
+        reset, keep = jax.nn.sigmoid(driven[0] + own[0]), jax.nn.sigmoid(driven[1] + own[1])
+        candidate = jnp.tanh(driven[2] + reset * (own[2] + self.candidate_bias))
         return candidate + keep * (hidden - candidate)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 from annotated_types import Interval
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float
+from numpy.random import Generator
 
 from covey.nets.layers import GRU, Head, Hidden, Stack
 
@@ -32,10 +32,9 @@ class Network(eqx.Module):
     encoder: Stack
     decoder: Head
 
-    def __init__(self, key: PRNGKeyArray, settings: NetSettings, inputs: int, actions: int) -> None:
-        encoder_key, decoder_key = jax.random.split(key)
-        self.encoder = Stack(encoder_key, [inputs, *[settings.width] * settings.depth])
-        self.decoder = Head(decoder_key, settings.width, settings.head_depth, actions, gain=0.01)
+    def __init__(self, rng: Generator, settings: NetSettings, inputs: int, actions: int) -> None:
+        self.encoder = Stack(rng, [inputs, *[settings.width] * settings.depth])
+        self.decoder = Head(rng, settings.width, settings.head_depth, actions, gain=0.01)
 
     @abstractmethod
     def start(self, batch: tuple[int, ...]) -> Hidden: ...
@@ -62,13 +61,12 @@ class MLP(Network):
 class RNN(Network):
     gru: GRU
 
-    def __init__(self, key: PRNGKeyArray, settings: NetSettings, inputs: int, actions: int) -> None:
-        key, gru_key = jax.random.split(key)
-        super().__init__(key, settings, inputs, actions)
-        self.gru = GRU(gru_key, settings.width)
+    def __init__(self, rng: Generator, settings: NetSettings, inputs: int, actions: int) -> None:
+        super().__init__(rng, settings, inputs, actions)
+        self.gru = GRU(rng, settings.width)
 
     def start(self, batch: tuple[int, ...]) -> Hidden:
-        return jnp.zeros((*batch, len(self.gru.from_hidden)))
+        return jnp.zeros((*batch, len(self.gru.candidate_bias)))
 
     def step(self, hidden: Hidden, inputs: Inputs) -> tuple[Hidden, Embedding]:
         hidden = self.gru(hidden, self.encoder(inputs))

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int
+from numpy.random import Generator
 
 from covey.env import Env
 from covey.errors import CoveyError
@@ -39,9 +40,9 @@ class Policy:
     settings: NetSettings = field(metadata={"static": True})
 
     @classmethod
-    def create(cls, key: PRNGKeyArray, env: Env, settings: NetSettings) -> "Policy":
+    def create(cls, rng: Generator, env: Env, settings: NetSettings) -> "Policy":
         _, inputs = jax.eval_shape(lambda: _inputs(env, settings, Trail.start(()), jnp.zeros(env.layout.size)))
-        return cls(NETWORKS[settings.name](key, settings, inputs.size, env.task.actions), env, settings)
+        return cls(NETWORKS[settings.name](rng, settings, inputs.size, env.task.actions), env, settings)
 
     @property
     def parameters(self) -> int:

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import safetensors.numpy
 
@@ -78,11 +77,11 @@ def load(source: str | PathLike) -> Policy:
     except (OSError, safetensors.SafetensorError) as error:
         raise CoveyError(f"{folder / WEIGHTS} is missing or damaged. Copy the run again. ({error})") from error
 
-    blank = jax.eval_shape(lambda: Policy.create(jax.random.key(0), settings.env, settings.net))
+    blank = Policy.create(np.random.default_rng(0), settings.env, settings.net)
     shapes = {name: array.shape for name, array in _weights(blank).items()}
     if shapes != {name: array.shape for name, array in weights.items()}:
         raise CoveyError(f"The weights in {folder} do not fit its {SETTINGS}. If that file was edited, undo the edit.")
-    return jax.tree.unflatten(jax.tree.structure(blank), [jnp.asarray(weights[name]) for name in shapes])
+    return jax.tree.unflatten(jax.tree.structure(blank), [jax.device_put(weights[name]) for name in shapes])
 
 
 def _locate(source: str | PathLike) -> Path:

@@ -27,6 +27,7 @@ from covey.sim.robot import (
 from covey.sim.solver import Duals, EachRound, Pairs, Slab
 
 GAIN = 150.0
+FAR = 0.45  # beyond this, no speeds within the limits can break a pair's constraint, so it is dropped
 WHEEL_ERROR = 5 * WHEEL_RADIUS  # at the rim: what `robust` allows for on every wheel
 WALL_GAP = 0.05  # how near to a wall `robust` lets a centre come
 WALL_GAIN = TOP_SPEED / (ARENA[0] - WALL_GAP - WAYPOINT_BOX[0])  # full speed is allowed up to the waypoint box
@@ -56,7 +57,7 @@ class Barrier(ABC):
         offset = point.minus(solver.of_partner(point, partner))
         h = offset.dot(offset) - self.radius**2
         margin = self.margin(offset, pose.forward) + self.margin(offset, solver.of_partner(pose.forward, partner))
-        return Pairs(offset, margin - GAIN / 2 * h**3)
+        return Pairs(offset, jnp.where(offset.dot(offset) < FAR**2, margin - GAIN / 2 * h**3, -jnp.inf))
 
     def filter(self, pose: Pose, wanted: Command, duals: Duals, sweeps: int) -> tuple[Command, Duals]:
         velocity = point_velocity(pose, wanted, self.reach)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import jax.numpy as jnp
 
-from covey.sim.robot import WHEEL_RADIUS, Command, Pose, Vector, steer, wrap
+from covey.sim.robot import WHEEL_RADIUS, Command, Pose, Vector, direction, steer, wrap
 
 GAIN = 0.8
 TURN_GAIN = 3.0
@@ -45,8 +45,10 @@ def to_pose(pose: Pose, goal: Pose) -> Command:
     ahead = error.dot(goal.forward)
     bearing = jnp.arctan2(error.dot(goal.forward.left()), jnp.where(ahead == 0, 0.0, ahead))
     off = wrap(bearing - (pose.heading - goal.heading))
-    speed = jnp.sqrt(error.dot(error)) * jnp.cos(off)
-    turn = POSE_TURN_GAIN * off + jnp.cos(off) * jnp.sinc(off / jnp.pi) * (off + bearing)
+    cos, sin = direction(off)
+    speed = jnp.sqrt(error.dot(error)) * cos
+    straight = jnp.abs(off) < 1e-6
+    turn = POSE_TURN_GAIN * off + cos * jnp.where(straight, 1, sin / jnp.where(straight, 1, off)) * (off + bearing)
     fastest_rim = jnp.abs(speed) + jnp.abs(turn) * (POSE_WHEEL_BASE / 2)
     scale = POSE_RIM_SPEED / jnp.maximum(fastest_rim, POSE_RIM_SPEED)
     return Command(scale * speed, scale * turn)

@@ -8,10 +8,11 @@ import jax.numpy as jnp
 from jax.custom_batching import custom_vmap
 from jaxtyping import Array, Float
 
+from covey.sim import native
 from covey.sim.robot import Pose, move
 from covey.sim.safety import Safety, judge
 from covey.sim.solver import Duals
-from covey.sim.world import Tick, World, goal_poses
+from covey.sim.world import Tick, World
 
 Poses = Float[Array, "*batch robots 3"]
 
@@ -29,6 +30,11 @@ def drive(
     ticks: int,
     record: bool = False,
 ) -> Drive:
+    goals = world.goals(poses, waypoints)
+    if native.kernel(world) == "native":
+        poses, counts, path = native.run_ticks(world, ticks, record, poses, goals)
+        return Drive(poses, Safety(*counts), path if record else None)
+
     # Left to itself, vmap would put environments first in every array of the loop; this hands the loop a whole batch.
     run = custom_vmap(partial(_run_ticks, world, ticks, record))
 
@@ -37,7 +43,7 @@ def drive(
         out = run(*(a if b else jnp.broadcast_to(a, (size, *a.shape)) for a, b in zip(arrays, batched, strict=True)))
         return out, jax.tree.map(lambda _: True, out)
 
-    return run(poses, goal_poses(poses, waypoints))
+    return run(poses, goals)
 
 
 def _run_ticks(world: World, ticks: int, record: bool, poses: Poses, goals: Poses) -> Drive:

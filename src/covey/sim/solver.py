@@ -26,7 +26,7 @@ class Pairs(NamedTuple):
     """Each robot's constraint with its partner, round by round. Both partners hold a copy, so nothing is scattered."""
 
     offset: Vector
-    least: EachRound
+    least: EachRound  # minus infinity for a pair that is dropped
 
 
 class Slab(NamedTuple):
@@ -85,6 +85,7 @@ def solve(wanted: Vector, pairs: Pairs, slabs: Sequence[Slab], duals: Duals, swe
             q = q.along(normal, slab_pushes[-1] - push)
         return q, Duals(pair_pushes, tuple(slab_pushes))
 
+    duals = duals._replace(pairs=jnp.where(pairs.least > -jnp.inf, duals.pairs, 0))
     q = Vector(*(w + (duals.pairs * offset).sum(axis=0) for w, offset in zip(wanted, pairs.offset, strict=True)))
     for slab, push in zip(slabs, duals.slabs, strict=True):
         q = q.along(slab.normal, push)

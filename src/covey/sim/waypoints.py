@@ -1,7 +1,7 @@
 """The simulator on its own, without a task."""
 
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ from covey.sim.barriers import BARRIERS
 from covey.sim.controllers import CONTROLLERS
 from covey.sim.drive import drive
 from covey.sim.robot import MOST_ROBOTS
-from covey.sim.world import MOST_SWEEPS, BarrierName, ControllerName, World
+from covey.sim.world import MOST_SWEEPS, BarrierName, ControllerName, KernelName, World
 
 MOST_TICKS = 1_000_000
 
@@ -25,6 +25,7 @@ def follow(
     *,
     controller: ControllerName = World.controller,
     sweeps: int = World.sweeps,
+    kernel: KernelName = World.kernel,
 ) -> Float[Array, "legs ticks robots 3"]:
     """Drive towards each set of waypoints in turn, as a decision does, and return the poses after every tick.
 
@@ -32,6 +33,7 @@ def follow(
     """
     require_known("barrier", barrier, BARRIERS)
     require_known("controller", controller, CONTROLLERS)
+    require_known("kernel", kernel, get_args(KernelName))
     require_whole("ticks", ticks, 1, MOST_TICKS)
     require_whole("sweeps", sweeps, 1, MOST_SWEEPS)
     poses, waypoints = jnp.asarray(poses, float), jnp.asarray(waypoints, float)
@@ -41,7 +43,8 @@ def follow(
             f"not {list(poses.shape)} and {list(waypoints.shape)}."
         )
     require_whole("The number of robots", len(poses), 1, MOST_ROBOTS)
-    return _follow(World(barrier=barrier, controller=controller, sweeps=int(sweeps)), int(ticks), poses, waypoints)
+    world = World(barrier=barrier, controller=controller, sweeps=int(sweeps), kernel=kernel)
+    return _follow(world, int(ticks), poses, waypoints)
 
 
 @partial(jax.jit, static_argnums=(0, 1))

@@ -18,6 +18,7 @@ MOST_SWEEPS = 10_000
 
 BarrierName = Literal["robust", "standard", "none"]
 ControllerName = Literal["approach", "point", "projected", "pose"]
+KernelName = Literal["auto", "jax", "native"]
 
 
 class Tick(NamedTuple):
@@ -33,6 +34,7 @@ class World:
     controller: ControllerName = "approach"
     control: Literal["tick", "held"] = "tick"
     sweeps: Annotated[int, Interval(ge=1, le=MOST_SWEEPS)] = 4
+    kernel: KernelName = "auto"
 
     def cold(self, pose: Pose) -> Duals | None:
         """The solver's state at the start of a decision. New goals make the last decision's of little use."""
@@ -54,11 +56,11 @@ class World:
         command = Command(*(jnp.where(held, 0, part) for part in command))
         return Tick(command, jax.tree.map(lambda old, new: jnp.where(held, old, new), pose, moved), held, duals)
 
-
-def goal_poses(poses: Float[Array, "robots 3"], waypoints: Float[Array, "robots size"]) -> Float[Array, "robots 3"]:
-    """Give a waypoint without a heading the direction in which it lies. Only the `pose` controller reads it."""
-    if waypoints.shape[-1] == 3:
-        return waypoints
-    way = Vector(*(waypoints - poses[:, :2]).T)
-    heading = jnp.where(way.dot(way) > 0, jnp.arctan2(way.y, way.x), poses[:, 2])
-    return jnp.column_stack([waypoints, heading])
+    def goals(self, poses: Float[Array, "robots 3"], waypoints: Float[Array, "robots size"]) -> Float[Array, "robots 3"]:
+        """Waypoints as poses. For the `pose` controller, one without a heading gets the direction in which it lies."""
+        if waypoints.shape[-1] == 3:
+            return waypoints
+        if self.controller != "pose":
+            return jnp.pad(waypoints, [(0, 0), (0, 1)])
+        way = Vector(*(waypoints - poses[:, :2]).T)
+        return jnp.column_stack([waypoints, jnp.where(way.dot(way) > 0, jnp.arctan2(way.y, way.x), poses[:, 2])])

@@ -1,0 +1,65 @@
+"""The CPU kernel: a decision in C++, with one environment in each vector lane. The JAX path is its definition."""
+
+from functools import cache
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from covey.errors import CoveyError
+from covey.sim.barriers import BARRIERS
+from covey.sim.controllers import CONTROLLERS
+from covey.sim.native import build
+from covey.sim.world import World
+
+TARGET = "covey_drive"
+
+
+def obstacle() -> str | None:
+    """Why the kernel cannot run here, or None if it can. The first call builds it if need be."""
+    if (backend := jax.default_backend()) != "cpu":
+        return f"it runs on a CPU, and JAX is using a {backend.upper()}"
+    if jax.dtypes.canonicalize_dtype(float) != np.float32:
+        return "it works in float32, and JAX is in 64-bit mode"
+    return _register()
+
+
+@cache
+def _register() -> str | None:
+    try:
+        library = build.load()
+    except build.BuildError as error:
+        return str(error)
+    jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(library[TARGET]), platform="cpu")
+    return None
+
+
+def kernel(world: World) -> str:
+    """Which kernel this world runs on: "native" or "jax"."""
+    if world.kernel == "jax":
+        return "jax"
+    reason = obstacle()
+    if reason and world.kernel == "native":
+        raise CoveyError(f"The native kernel is not available: {reason}. The kernel 'jax' runs anywhere.")
+    return "jax" if reason else "native"
+
+
+def run_ticks(
+    world: World, ticks: int, record: bool, poses: Float[Array, "robots 3"], goals: Float[Array, "robots 3"]
+) -> tuple[Float[Array, "robots 3"], Int[Array, " 3"], Float[Array, "recorded robots 3"]]:
+    """The final poses, the safety counts and the path. Under vmap, the whole batch goes in one call."""
+    results = (
+        jax.ShapeDtypeStruct(poses.shape, np.float32),
+        jax.ShapeDtypeStruct((3,), np.int32),
+        jax.ShapeDtypeStruct((ticks * record, *poses.shape), np.float32),
+    )
+    final, counts, path = jax.ffi.ffi_call(TARGET, results, vmap_method="broadcast_all")(
+        poses,
+        goals,
+        barrier=np.int32(list(BARRIERS).index(world.barrier)),
+        controller=np.int32(list(CONTROLLERS).index(world.controller)),
+        held=world.control == "held",
+        ticks=np.int32(ticks),
+        sweeps=np.int32(world.sweeps),
+    )
+    return final, counts, path

@@ -1,0 +1,69 @@
+// The robot and its controllers. The definitions, and the reasons for them, are in robot.py and controllers.py.
+#pragma once
+
+#include "lanes.h"
+
+namespace covey {
+
+constexpr float kTick = 0.033f, kArenaX = 1.6f, kArenaY = 1.0f, kBoxX = 1.5f;
+constexpr float kWheelRadius = 0.016f, kWheelBase = 0.11f, kTopSpeed = 0.2f;
+
+struct Pose {
+  Vector centre;
+  Real heading;
+  Vector forward;
+
+  INLINE static Pose at(Vector centre, Real heading) { return {centre, wrap(heading), direction(wrap(heading))}; }
+  INLINE Vector ahead(float distance) const { return centre.along(forward, all(distance)); }
+};
+
+struct Command {
+  Real speed, turn;
+};
+
+INLINE Command limit_wheels(Command command) {
+  Real spin = command.turn * (kWheelBase / 2);
+  Real left = clip(command.speed - spin, kTopSpeed), right = clip(command.speed + spin, kTopSpeed);
+  return {0.5f * (left + right), (right - left) * (1 / kWheelBase)};
+}
+
+// A tick turns a robot by at most 0.12, so a short series turns `forward`. The heading is left unwrapped.
+INLINE Pose move(const Pose& pose, Command command) {
+  Real turn = kTick * command.turn, squared = turn * turn;
+  Real cos_less_one = squared * (squared * (1 / 24.f) - 0.5f), sin = turn + turn * squared * (squared * (1 / 120.f) - 1 / 6.f);
+  Vector forward = pose.forward.along(pose.forward, cos_less_one).along({-pose.forward.y, pose.forward.x}, sin);
+  return {pose.centre.along(pose.forward, kTick * command.speed), pose.heading + turn, forward};
+}
+
+enum class Controller { kApproach, kPoint, kProjected, kPose };  // in the order of CONTROLLERS
+
+inline Command towards_point(const Pose& pose, Vector error) {
+  constexpr float kGain = 0.8f, kSpeed = 0.15f, kReach = 0.03f;
+  Vector velocity = error.seen_from(pose.forward) * (kSpeed / max(sqrt(error.squared()), all(kSpeed / kGain)));
+  return {velocity.x, velocity.y * (1 / kReach)};
+}
+
+inline Command towards_pose(const Pose& pose, const Pose& goal) {
+  constexpr float kTurnGain = 2.7f, kRimSpeed = 10 * kWheelRadius, kAssumedWheelBase = 0.105f;
+  Vector error = goal.centre - pose.centre;
+  Real lies = bearing(error.seen_from(goal.forward));
+  Real off = wrap(lies - (pose.heading - goal.heading));
+  Vector facing = direction(off);
+  Real sinc = abs(off) < 1e-6f ? all(1) : facing.y / off;
+  Real speed = sqrt(error.squared()) * facing.x, turn = kTurnGain * off + facing.x * sinc * (off + lies);
+  Real scale = kRimSpeed / max(abs(speed) + abs(turn) * (kAssumedWheelBase / 2), all(kRimSpeed));
+  return {scale * speed, scale * turn};
+}
+
+INLINE Command control(Controller controller, const Pose& pose, const Pose& goal) {
+  switch (controller) {
+    case Controller::kPoint: return towards_point(pose, goal.centre - pose.centre);
+    case Controller::kProjected: return towards_point(pose, goal.centre - pose.ahead(0.03f));
+    case Controller::kPose: return towards_pose(pose, goal);
+    case Controller::kApproach: break;
+  }
+  Vector error = (goal.centre - pose.centre).seen_from(pose.forward);
+  return {0.8f * error.x, 3.0f * error.y};
+}
+
+}  // namespace covey
