@@ -1,6 +1,7 @@
 """Reference values, and small tasks whose right answers are known."""
 
 import json
+import os
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -21,9 +22,9 @@ DATA = ROOT / "tests" / "data"
 REFERENCE = json.loads((DATA / "testbed-reference.json").read_text())
 
 
-def covey_command(*arguments, cwd=None):
+def covey_command(*arguments, cwd=None, **environment):
     command = [sys.executable, "-m", "covey", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, cwd=cwd)
+    return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=os.environ | environment)
 
 
 def least_gap(path):
@@ -40,9 +41,9 @@ def inside(path):
 
 def untrained(env, seed=0, **net):
     """A policy whose weights are large enough for its actions to vary."""
-    policy = jax.jit(lambda key: Policy.create(key, env, NetSettings(**net)))(jax.random.key(seed))
     rng = np.random.default_rng(seed)
-    return jax.tree.map(lambda weight: jnp.asarray(weight + rng.normal(0, 0.2, weight.shape), float), policy)
+    policy = Policy.create(rng, env, NetSettings(**net))
+    return jax.tree.map(lambda weight: jax.device_put(np.array(weight) + rng.normal(0, 0.2, weight.shape)), policy)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,7 @@
 """What Covey keeps between commands. All of it can be deleted at any time."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
@@ -13,16 +14,12 @@ def folder() -> Path:
 
 
 def keep_compiled_programs() -> None:
-    """Turn on JAX's persistent cache, unless the user has set one up. It is process-wide, so only commands do this."""
-    import jax
-
-    programs = folder() / "programs"
+    """Turn on JAX's persistent cache, unless the user has set one up. Call it before JAX is imported."""
     if "JAX_COMPILATION_CACHE_DIR" in os.environ:
         return
-    try:
+    programs = folder() / "programs"
+    with suppress(OSError):  # a read-only home only makes the start slower
         programs.mkdir(parents=True, exist_ok=True)
-    except OSError:
-        return  # a read-only home only makes the start slower
-    jax.config.update("jax_compilation_cache_dir", str(programs))
-    jax.config.update("jax_compilation_cache_max_size", MOST_PROGRAM_BYTES)  # a limit also makes JAX lock the folder
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(programs)
+        os.environ["JAX_COMPILATION_CACHE_MAX_SIZE"] = str(MOST_PROGRAM_BYTES)  # a limit also makes JAX take a lock
+        os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"

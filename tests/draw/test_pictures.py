@@ -12,7 +12,7 @@ SHORT = {"task.horizon": 3}
 
 
 def colour_at(picture, point):
-    pixels = picture.pixels()
+    pixels = np.asarray(picture.image())
     x, y = picture.figure.axes[0].transData.transform(point)
     return pixels[len(pixels) - 1 - int(y), int(x)] / 255
 

@@ -30,6 +30,7 @@ def test_it_leaves_a_whole_run_and_says_so(trained):
     assert re.search(r"success \d\.\d\d +[\d,]+ steps/s +\d+:\d\d left", done.stderr)
     assert "published best (success 0.97)" in done.stdout
     assert run.name in done.stdout
+    assert f"{json.loads((run / 'run.json').read_text())['kernel']} kernel" in done.stdout
 
 
 def test_the_team_learns_and_the_saved_policy_scores_what_was_last_logged(trained, tmp_path):
@@ -46,13 +47,10 @@ def test_the_team_learns_and_the_saved_policy_scores_what_was_last_logged(traine
 
 def test_the_same_seed_gives_the_same_weights_in_a_new_process_and_another_does_not(trained, tmp_path):
     run, _ = trained
-    weights, log = (run / "weights.safetensors").read_bytes(), []
-    again = covey.train("navigation", config=run / "settings.toml", out=tmp_path / "again", progress=log.append)
-    assert (again.path / "weights.safetensors").read_bytes() == weights
-    assert log[-1].steps == log[-1].total >= 300_000 > log[-2].steps
-    assert covey.evaluate(again) == covey.evaluate(again.policy) == again.evaluation
-    other = covey.train("navigation", config=run / "settings.toml", seed=4, out=tmp_path / "other")
-    assert (other.path / "weights.safetensors").read_bytes() != weights
+    for seed, same in [(3, True), (4, False)]:
+        out = tmp_path / str(seed)
+        covey_command("train", "navigation", "--config", run / "settings.toml", "--seed", seed, "--out", out)
+        assert ((out / "weights.safetensors").read_bytes() == (run / "weights.safetensors").read_bytes()) == same
 
 
 def test_a_run_is_never_overwritten(trained):
@@ -64,9 +62,12 @@ def test_a_run_is_never_overwritten(trained):
     assert {path: path.read_bytes() for path in run.iterdir()} == before
 
 
-def test_a_team_too_large_for_the_testbed_still_gets_its_run(tmp_path):
-    small = {"task.robots": 21, "task.horizon": 2, "algo.envs": 8, "algo.rollout": 2, "run.eval_episodes": 2}
-    run = covey.train("navigation", net="mlp", steps=1, settings=small, out=tmp_path / "run")
+def test_from_python_a_team_too_large_for_the_testbed_still_gets_its_run(tmp_path):
+    small = {"task.robots": 21, "task.horizon": 2, "algo.envs": 16, "algo.rollout": 2, "run.eval_episodes": 2}
+    log = []
+    run = covey.train("navigation", net="mlp", steps=33, settings=small, out=tmp_path / "run", progress=log.append)
+    assert [(update.steps, update.total) for update in log] == [(32, 64), (64, 64)]
+    assert covey.evaluate(run, episodes=2) == run.evaluation
     assert "testbed has 20 robots" in run.not_exported
     assert covey.load(run).env.robots == 21
     assert not (run.path / "experiment.py").exists()

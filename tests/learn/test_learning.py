@@ -4,9 +4,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.flatten_util import ravel_pytree
+from jax.sharding import Mesh
 from support import quiz, untrained
 
 from covey.analysis.evaluation import score
+from covey.learn import shards
 from covey.learn.loop import learn
 from covey.learn.ppo import PPO, Batch
 from covey.nets.networks import NetSettings
@@ -29,9 +32,22 @@ def test_ippo_learns_a_secret(net, shown, learns):
     assert right > 0.95 if learns else right < 0.3
 
 
+def test_shards_learn_the_same_on_one_device_as_on_two(monkeypatch):
+    def weights_and_episodes():
+        log = []
+        policy = learn(quiz(shown=1), NetSettings(name="rnn", features="raw"), ALGO, 0, 1500, log.append)
+        return ravel_pytree(policy)[0], sum(update.episodes for update in log)
+
+    assert shards.mesh(ALGO.shards).size == 2
+    weights, episodes = weights_and_episodes()
+    assert episodes == 32 * (3 * 16 // 6)
+    monkeypatch.setattr(shards, "mesh", lambda _: Mesh(jax.devices()[:1], shards.AXIS))
+    np.testing.assert_allclose(weights_and_episodes()[0], weights, atol=1e-4)
+
+
 def test_the_loss_against_worked_values():
-    learner = ALGO.start(jax.random.key(0), untrained(quiz(robots=1), name="mlp", features="raw"))
-    agent = jax.tree.map(jnp.zeros_like, learner.agent)  # every chance is 0.2, and every value 0
+    agent = ALGO.equip(np.random.default_rng(0), untrained(quiz(robots=1), name="mlp", features="raw"))
+    agent = jax.tree.map(jnp.zeros_like, agent)  # every chance is 0.2, and every value 0
     ratio, advantage = jnp.array([[1.5, 1.5, 0.5, 0.5], [1, -1, 1, -1]]).reshape(2, 4, 1, 1)
     batch = Batch(
         hidden=jnp.zeros((1, 1, 1, 0)),

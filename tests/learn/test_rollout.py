@@ -50,15 +50,16 @@ def test_memory_clears_before_an_episode_s_first_observation_and_not_before_its_
 
 @pytest.mark.parametrize("name", ["mlp", "rnn"])
 def test_replaying_a_batch_gives_ratios_of_one(name):
-    algo = PPO(envs=8, rollout=7)
-    learner = algo.start(KEY, untrained(quiz(may_end=True, horizon=5), name=name))
-    learner, _, _ = jax.jit(algo.update)(learner, 1.0)  # the next rollout starts mid-episode, with new weights
-    _, batch, _ = jax.jit(algo.play)(learner, KEY, 1.0)
+    algo, env = PPO(rollout=7), quiz(may_end=True, horizon=5)
+    old, new = (algo.equip(np.random.default_rng(0), untrained(env, seed, name=name)) for seed in (0, 1))
+    play = jax.jit(algo.play)
+    players, _, _ = play(old, Scale.start(), 1.0, seat(old.policy, KEY, 8), KEY)
+    _, batch, _ = play(new, Scale.start(), 1.0, players, KEY)  # it starts mid-episode, with new weights
     assert not batch.first[0].all()
-    network = learner.agent.policy.network
+    network = new.policy.network
     scores = network.decoder(network.unroll(batch.hidden[0], batch.inputs, batch.first[..., None]))
     assert_allclose(np.exp(log_chance(scores, batch.actions) - batch.log_chance), 1, atol=1e-5)
-    assert algo.loss(learner.agent, batch, 1.0)[1]["kl"] == pytest.approx(0, abs=1e-6)
+    assert algo.loss(new, batch, 1.0)[1]["kl"] == pytest.approx(0, abs=1e-6)
 
 
 def test_actions_are_drawn_with_the_chances_that_are_recorded():

@@ -11,12 +11,12 @@ from covey.nets.layers import GRU
 
 def test_gru_follows_its_equations_and_clears_before_a_first_input():
     rng = np.random.default_rng(0)
-    gru = jax.tree.map(lambda w: rng.normal(size=w.shape).astype(np.float32), GRU(jax.random.key(0), 3))
+    gru = jax.tree.map(lambda w: rng.normal(size=w.shape).astype(np.float32), GRU(rng, 3))
     xs, state, first = rng.normal(size=(4, 3)), rng.normal(size=3), np.array([False, False, True, False])
     actual = gru.unroll(jnp.array(state), jnp.array(xs), first)
     for x, is_first, row in zip(xs, first, actual, strict=True):
         state = state * (not is_first)
-        a, b = (x @ gru.from_input.weight + gru.from_input.bias).reshape(3, 3), (state @ gru.from_hidden).reshape(3, 3)
+        a, b = np.array([x @ layer.weight + layer.bias for layer in gru.from_input]), state @ np.array(gru.from_hidden)
         reset, keep = 1 / (1 + np.exp(-(a + b)[:2]))
         state = (1 - keep) * np.tanh(a[2] + reset * (b[2] + gru.candidate_bias)) + keep * state
         assert_allclose(row, state, atol=1e-5)

@@ -96,9 +96,9 @@ def test_robust_walls_leave_motion_inside_the_waypoint_box_alone():
     np.testing.assert_allclose(safe.speed, speed, atol=1e-6)
 
 
-def test_robust_robots_at_rest_push_apart():
+def test_robust_robots_at_rest_push_apart(kernel):
     poses = np.array([[-0.11, 0, np.pi / 2], [0.11, 0, np.pi / 2]])
     for _ in range(20):
-        poses = np.asarray(follow(poses, poses[None, :, :2])[-1, -1])
+        poses = np.asarray(follow(poses, poses[None, :, :2], kernel=kernel)[-1, -1])
     points = poses[:, 0] + 0.05 * np.cos(poses[:, 2])
     assert points[1] - points[0] == pytest.approx(0.36, abs=0.02)

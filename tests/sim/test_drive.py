@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -26,35 +28,39 @@ ONE_DECISION = [
 def test_one_decision_under_each_control(monkeypatch, ticks, step, held_ahead, ahead, held_left, left):
     monkeypatch.setattr("covey.sim.robot.WHEEL_BASE", 0.105)  # the published robot's; it shows in the last row
     for control, expected in [("held", [(held_ahead, 0, 0), held_left]), ("tick", [(ahead, 0, 0), left])]:
-        driven = drive(World(barrier="none", control=control), jnp.zeros((2, 3)), step * jnp.eye(2), ticks)
+        driven = drive(
+            World(barrier="none", control=control, kernel="jax"), jnp.zeros((2, 3)), step * jnp.eye(2), ticks
+        )
         assert_allclose(driven.poses, expected, atol=1e-3)
 
 
-def test_held_control_filters_once():
+def test_held_control_filters_once(kernel):
     poses = jnp.array([[-0.25, 0, 0], [0.25, 0, np.pi]])
-    path = drive(World(control="held"), poses, poses[::-1, :2], 30, record=True).path
+    path = drive(World(control="held", kernel=kernel), poses, poses[::-1, :2], 30, record=True).path
     steps = np.diff(path[:, 0, 0])
     assert_allclose(steps, steps[0], atol=1e-6)
     assert steps[0] < 0.5 * 0.2 * 0.033
 
 
 @pytest.mark.parametrize(("controller", "short"), [("point", 0), ("projected", 0.03), ("pose", 0)])
-def test_the_other_controllers_arrive(controller, short):
-    final = follow([[-0.5, 0.3, 2]], [[[0.6, -0.4, 1]]], "none", 1500, controller=controller)[0, -1, 0]
+def test_the_other_controllers_arrive(kernel, controller, short):
+    final = follow([[-0.5, 0.3, 2]], [[[0.6, -0.4, 1]]], "none", 1500, controller=controller, kernel=kernel)[0, -1, 0]
     assert np.linalg.norm(final[:2] - np.array([0.6, -0.4])) == pytest.approx(short, abs=1e-3)
 
 
-def test_the_pose_controller_arrives_with_the_heading_and_rests_on_its_goal():
-    path = follow([[-0.5, 0.3, 2], [0, 0, -2.5]], [[[0.6, -0.4, 1], [0, 0, -2.5]]], "none", 600, controller="pose")
+def test_the_pose_controller_arrives_with_the_heading_and_rests_on_its_goal(kernel):
+    path = follow(
+        [[-0.5, 0.3, 2], [0, 0, -2.5]], [[[0.6, -0.4, 1], [0, 0, -2.5]]], "none", 600, controller="pose", kernel=kernel
+    )
     assert_allclose(path[0, -1], [[0.6, -0.4, 1], [0, 0, -2.5]], atol=0.02)
 
 
-def test_batching_changes_nothing_however_it_is_nested():
+def test_batching_changes_nothing_however_it_is_nested(kernel):
     rng = np.random.default_rng(0)
     poses = rng.uniform(-0.1, 0.1, (2, 3, 3)) + np.array([[-0.4, 0, 0], [0, 0, 0], [0.4, 0, 0]])
     waypoints = rng.uniform(-1, 1, (4, 2, 3, 2))
-    nested = jax.vmap(jax.vmap(follow, (None, 0)), (0, None))(poses, waypoints)
-    assert_allclose(nested, [[follow(p, w) for w in waypoints] for p in poses], atol=1e-4)
+    nested = jax.vmap(jax.vmap(partial(follow, kernel=kernel), (None, 0)), (0, None))(poses, waypoints)
+    assert_allclose(nested, [[follow(p, w, kernel=kernel) for w in waypoints] for p in poses], atol=1e-4)
 
 
 def test_direction_is_as_good_as_float32_allows():

@@ -9,8 +9,12 @@ from support import REFERENCE
 
 from covey.sim import controllers, follow
 from covey.sim.barriers import BARRIERS
+from covey.sim.drive import drive
 from covey.sim.robot import Command, Pose, Vector, limit_wheels, move, point_velocity
 from covey.sim.safety import judge
+from covey.sim.world import World
+
+jitted_drive = jax.jit(drive, static_argnums=(0, 3))
 
 
 def pose_of(rows):
@@ -52,9 +56,46 @@ def test_barriers(case):
     ("solver", "tolerance"), [({}, 0.5e-3), ({"sweeps": 200}, 0.1e-3)], ids=["default", "converged"]
 )
 @pytest.mark.parametrize("case", REFERENCE["drives"], ids=lambda case: f"{case['barrier']}-{len(case['poses'])}")
-def test_drives(case, solver, tolerance):
-    path = follow(case["poses"], case["waypoints"], case["barrier"], case["ticks"], **solver)
+def test_drives(kernel, case, solver, tolerance):
+    path = follow(case["poses"], case["waypoints"], case["barrier"], case["ticks"], kernel=kernel, **solver)
     assert path.shape == (len(case["waypoints"]), case["ticks"], len(case["poses"]), 3)
     error = np.asarray(path)[:, -1] - case["after_each"]
     assert np.linalg.norm(error[..., :2], axis=-1).max() < tolerance
     assert np.abs(np.sin(error[..., 2] / 2)).max() < 1e-3
+
+
+@pytest.mark.parametrize("case", REFERENCE["violations"])
+def test_a_tick_counts_the_violations(kernel, case):
+    poses = jnp.array(case["poses"])
+    counts = jitted_drive(World(barrier="none", kernel=kernel), poses, poses[:, :2], 1).safety
+    assert (counts.too_close, counts.outside > 0) == (case["pairs_too_close"], case["outside"])
+
+
+def approach_goals(poses, commands):
+    """The waypoints for which `approach` asks for these commands."""
+    error = (np.array(commands) @ (1 / 0.8, 1j / 3)) * np.exp(1j * np.array(poses)[:, 2])
+    return np.array(poses)[:, :2] + np.column_stack([error.real, error.imag])
+
+
+def assert_tick_obeys(poses, goals, commands, **world):
+    expected = move(pose_of(poses), limit_wheels(Command(*jnp.array(commands).T))).pack()
+    assert_allclose(follow(poses, np.array(goals)[None], ticks=1, **world)[0, 0], expected, atol=2e-6)
+
+
+@pytest.mark.parametrize("case", REFERENCE["controllers"][1:], ids=lambda case: case["name"])
+def test_a_tick_obeys_the_controller(kernel, case):
+    world = {"barrier": "none", "controller": case["name"], "kernel": kernel}
+    assert_tick_obeys(case["poses"], case["goals"], case["output"], **world)
+
+
+@pytest.mark.parametrize("case", REFERENCE["barriers"], ids=lambda case: f"{case['name']}-{len(case['poses'])}")
+def test_a_native_tick_obeys_the_barrier(needs_native, case):
+    goals = approach_goals(case["poses"], case["commands"])
+    assert_tick_obeys(case["poses"], goals, case["safe"], barrier=case["name"], sweeps=500, kernel="native")
+
+
+@pytest.mark.parametrize("case", REFERENCE["motion"])
+def test_a_held_command_gives_the_motion(kernel, case):
+    goals = approach_goals(case["poses"], case["commands"])
+    world = World(barrier="none", control="held", kernel=kernel)
+    assert_allclose(jitted_drive(world, jnp.array(case["poses"]), goals, case["ticks"]).poses, case["final"], atol=5e-5)

@@ -53,21 +53,21 @@ def follow_all(robots, **world):
 
 @pytest.mark.parametrize("robots", [2, 3, 4, 7, 12, 20])
 @pytest.mark.parametrize("barrier", ["robust", "standard"])
-def test_no_violation_however_they_are_driven(barrier, robots):
-    paths = follow_all(robots, barrier=barrier)
+def test_no_violation_however_they_are_driven(kernel, barrier, robots):
+    paths = follow_all(robots, barrier=barrier, kernel=kernel)
     assert least_gap(paths) > 0.135
     assert inside(paths)
 
 
 @pytest.mark.parametrize("controller", ["point", "projected", "pose"])
-def test_no_violation_with_any_controller_and_a_starved_solver(controller):
-    paths = follow_all(12, controller=controller, sweeps=1)
+def test_no_violation_with_any_controller_and_a_starved_solver(kernel, controller):
+    paths = follow_all(12, controller=controller, sweeps=1, kernel=kernel)
     assert least_gap(paths) > 0.135
     assert inside(paths)
 
 
-def test_the_same_trials_break_the_rule_without_a_barrier():
-    paths = follow_all(4, barrier="none")
+def test_the_same_trials_break_the_rule_without_a_barrier(kernel):
+    paths = follow_all(4, barrier="none", kernel=kernel)
     assert least_gap(paths) < 0.05
     assert not inside(paths)
 
@@ -82,16 +82,16 @@ def test_the_same_trials_break_the_rule_without_a_barrier():
     ],
     ids=["head-on", "circle-4", "circle-7"],
 )
-def test_robots_arrive_when_there_is_room(barrier, poses, goals):
-    final = follow(poses, np.broadcast_to(goals, (90, len(goals), 2)), barrier)[-1, -1]
+def test_robots_arrive_when_there_is_room(kernel, barrier, poses, goals):
+    final = follow(poses, np.broadcast_to(goals, (90, len(goals), 2)), barrier, kernel=kernel)[-1, -1]
     assert np.linalg.norm(final[:, :2] - np.array(goals), axis=1).max() < 0.03
 
 
 @pytest.mark.parametrize("barrier", ["robust", "standard"])
 @pytest.mark.parametrize("spread", [0, 1e-4, 0.1], ids=["one-spot", "all-but", "infeasible"])
-def test_impossible_starts_give_finite_motion_within_the_wheel_limit(barrier, spread):
+def test_impossible_starts_give_finite_motion_within_the_wheel_limit(kernel, barrier, spread):
     poses = np.random.default_rng(0).uniform(-spread, spread, (7, 3))
-    path = np.asarray(follow(poses, np.zeros((LEGS, 7, 2)), barrier)).reshape(-1, 7, 3)
+    path = np.asarray(follow(poses, np.zeros((LEGS, 7, 2)), barrier, kernel=kernel)).reshape(-1, 7, 3)
     assert np.isfinite(path).all()
     assert np.linalg.norm(np.diff(path[..., :2], axis=0), axis=-1).max() <= 0.2 * 0.033 + 1e-6
 
@@ -116,9 +116,11 @@ def test_the_guard_lets_a_robot_out_of_trouble_but_not_further_in():
     assert guard(Pose.unpack(old), Pose.unpack(old.at[:, 0].add(0.005))).tolist() == [True, False, True, False]
 
 
-def test_violations_are_counted_at_every_tick_not_only_the_last():
+def test_violations_are_counted_at_every_tick_not_only_the_last(kernel):
     poses = jnp.array([[-0.3, 0, 0], [0.3, 0, np.pi], [1.5, 0.5, 0]])
-    driven = drive(World(barrier="none"), poses, jnp.array([[1.0, 0], [-1, 0], [3, 0.5]]), 120, record=True)
+    driven = drive(
+        World(barrier="none", kernel=kernel), poses, jnp.array([[1.0, 0], [-1, 0], [3, 0.5]]), 120, record=True
+    )
     close = [least_gap(tick) <= 0.135 for tick in driven.path]
     assert not close[-1]
     assert driven.safety.too_close == sum(close) > 0
@@ -126,8 +128,8 @@ def test_violations_are_counted_at_every_tick_not_only_the_last():
     assert driven.safety.guarded == 0
 
 
-def test_the_guard_reports_when_it_acts():
+def test_the_guard_reports_when_it_acts(kernel):
     poses = jnp.array([[0.0, 0, 0], [0.06, 0, 0], [0.12, 0, 0]])
-    driven = drive(World(), poses, poses[::-1, :2], 30, record=True)
+    driven = drive(World(kernel=kernel), poses, poses[::-1, :2], 30, record=True)
     still = (np.diff(np.concatenate([poses[None], driven.path]), axis=0) == 0).all(axis=-1)
     assert 0 < driven.safety.guarded <= still.sum()

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 import covey
+from covey.cache import keep_compiled_programs
 
 app = typer.Typer(
     help="Train a team of robots, score it, watch it, and export it to the Robotarium.",
@@ -43,7 +44,7 @@ def _print_version(asked: bool) -> None:
 def _options(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    pass
+    keep_compiled_programs()
 
 
 @app.command()
@@ -137,6 +138,7 @@ def speed(
     task: TaskName,
     envs: Annotated[int, typer.Option(help="Environments side by side.")] = 256,
     robots: Annotated[int | None, typer.Option(help="The size of the team.  [default: the task's]")] = None,
+    kernel: Annotated[str, typer.Option(metavar="NAME", help="jax, native, or auto for the faster one here.")] = "auto",
     assignments: Assignments = None,
     as_json: AsJson = False,
 ) -> None:
@@ -145,12 +147,13 @@ def speed(
     from covey.jobs import speed
     from covey.runs.settings import adjust
 
-    named = {"task.robots": robots} if robots is not None else {}
-    measured = speed.speed(adjust(covey.make(task), named | _keys(assignments)), envs)
+    named = {"world.kernel": kernel} | ({"task.robots": robots} if robots is not None else {})
+    env = adjust(covey.make(task), named | _keys(assignments))
+    measured = speed.speed(env, envs)
     if as_json:
         print(json.dumps(measured._asdict()))
     else:
-        messages.show_speed(measured)
+        messages.show_speed(measured, env)
 
 
 def main() -> None:

@@ -9,6 +9,7 @@ from covey.jobs.policies import EPISODE, EXPERIMENT, Export
 from covey.jobs.speed import Speed
 from covey.jobs.train import Run
 from covey.runs.settings import make
+from covey.sim import native
 from covey.sim.robot import TICK
 from covey.tasks import TASKS
 
@@ -17,6 +18,11 @@ def _table(rows: Sequence[Sequence[object]]) -> None:
     widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(f"{cell!s:{width}}" for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def _explain_kernel(env: Env) -> None:
+    if env.world.kernel == "auto" and (reason := native.obstacle()):
+        print(f"The native kernel was not used: {reason}.")
 
 
 def show_tasks() -> None:
@@ -34,7 +40,7 @@ def show_evaluation(evaluation: Evaluation, env: Env) -> None:
     published = task.published if comparable else {}
     print(
         f"{task.name}: {env.robots} robots, {evaluation.episodes:,} episodes, "
-        f"barrier {world.barrier}, control {world.control}"
+        f"barrier {world.barrier}, control {world.control}, {native.kernel(world)} kernel"
     )
     estimates = {task.headline: evaluation.metrics[task.headline], **evaluation.metrics}
     rows = [("", "mean", "sem", "published best" if comparable else "")]
@@ -48,6 +54,7 @@ def show_evaluation(evaluation: Evaluation, env: Env) -> None:
         f"Episodes with robots too close: {evaluation.violations['too_close']}; "
         f"outside: {evaluation.violations['outside']}. The guard acted in {evaluation.guard_rate:.4%} of robot-ticks."
     )
+    _explain_kernel(env)
 
 
 def show_run(run: Run) -> None:
@@ -68,8 +75,9 @@ def show_export(export: Export, env: Env, official: bool) -> None:
     )
 
 
-def show_speed(speed: Speed) -> None:
+def show_speed(speed: Speed, env: Env) -> None:
     print(
         f"{speed.task}: {speed.decisions_per_s:,.0f} decisions/s with {speed.envs:,} environments of {speed.robots} "
         f"robots ({speed.kernel} kernel, compiled in {speed.compile_s:.1f} s)"
     )
+    _explain_kernel(env)

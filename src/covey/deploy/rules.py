@@ -31,6 +31,7 @@ TEMPLATES = {
     "max": "np.maximum({all})",
     "min": "np.minimum({all})",
     "clamp": "np.minimum(np.maximum({0}, {1}), {2})",
+    "fmuladd": "{0} * {1} + {2}",
     "rem": "np.fmod({all})",
     "pow": "np.power({all}).astype({dtype})",
     "integer_pow": "{0} ** {y}",
@@ -122,6 +123,10 @@ def _dynamic_slice(equation: JaxprEqn, x: str, *starts: str) -> str:
     return f"{x}[window({x}.shape, [{', '.join(starts)}], {plain(equation.params['slice_sizes'])})]"
 
 
+def _polynomial(equation: JaxprEqn, x: str, *coefficients: str) -> str:
+    return " + ".join(f"{coefficient} * {x} ** {power}" for power, coefficient in enumerate(coefficients))
+
+
 def _pad(equation: JaxprEqn, x: str, value: str) -> str | None:
     config, shape = plain(equation.params["padding_config"]), aval(equation.outvars[0]).shape
     if any(low < 0 or high < 0 or between for low, high, between in config):
@@ -185,6 +190,7 @@ RULES: dict[str, Rule] = {
     "slice": _slice,
     "dynamic_slice": _dynamic_slice,
     "pad": _pad,
+    "polynomial": _polynomial,
     "dot_general": _dot,
     "gather": _gather,
     "scatter": _scatter(None),

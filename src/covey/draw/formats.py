@@ -6,7 +6,6 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import UInt8
 from PIL import Image
 
 from covey.draw.picture import Picture
@@ -30,19 +29,19 @@ def writer(path: Path) -> Callable[[Picture, Path], None]:
     return writers[suffix]
 
 
-def _frames(picture: Picture) -> Iterator[UInt8[np.ndarray, "height width 3"]]:
+def _frames(picture: Picture) -> Iterator[Image.Image]:
     stride = max(LEAST_TICKS_PER_FRAME, math.ceil(picture.last_tick / MOST_FRAMES))
     for tick in [*range(0, picture.last_tick, stride), picture.last_tick]:
         picture.show(tick, TRAIL_TICKS)
-        yield picture.pixels()
+        yield picture.image()
 
 
 def _gif(picture: Picture, path: Path) -> None:
     frames = list(_frames(picture))
     # One palette for all frames, so that what stands still is stored once and does not flicker.
-    sample = np.concatenate(frames[:: math.ceil(len(frames) / 8)])
+    sample = np.concatenate([np.asarray(frame) for frame in frames[:: math.ceil(len(frames) / 8)]])
     palette = Image.fromarray(sample).quantize(255, Image.Quantize.MAXCOVERAGE)
-    first, *rest = (Image.fromarray(frame).quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
+    first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
     durations = [1000 // FRAMES_PER_SECOND] * len(rest) + [FINAL_PAUSE_MS]
     first.save(path, save_all=True, append_images=rest, duration=durations, loop=0)
 
@@ -55,7 +54,7 @@ def _mp4(picture: Picture, path: Path) -> None:
         width, height = picture.figure.canvas.get_width_height()
         stream = container.add_stream("h264", rate=FRAMES_PER_SECOND, width=width, height=height)
         for frame in _frames(picture):
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), format="rgb24")))
+            container.mux(stream.encode(av.VideoFrame.from_image(frame)))
         container.mux(stream.encode())
 
 

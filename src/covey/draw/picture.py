@@ -2,11 +2,12 @@
 
 import jax
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import Float
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
+from PIL import Image
 
 from covey.analysis.episodes import Recording
 from covey.draw.painter import Painter
@@ -67,9 +68,9 @@ class Picture:
         self._captions[0].set_text(f"{self.task.name}   {tick * TICK:.0f} s")
         self._captions[1].set_text(f"{self.task.headline} {score:g}   return {self.standings.earned[decision]:.1f}")
 
-    def pixels(self) -> UInt8[np.ndarray, "height width 3"]:
+    def image(self) -> Image.Image:
         self._canvas.draw()
-        return np.array(self._canvas.buffer_rgba())[..., :3]
+        return Image.fromarray(np.asarray(self._canvas.buffer_rgba())).convert("RGB")
 
     def _moment(self, tick: int) -> object:
         """The task's state as of the last decision, with the robots where they are now."""

@@ -57,4 +57,6 @@ class Stopwatch:
 
 def speed(env: Env, envs: int, seconds: float = 2.0) -> Speed:
     stopwatch = Stopwatch(env, envs)
-    return Speed(env.task.name, envs, env.robots, native.kernel(env.world), stopwatch.rate(seconds), stopwatch.compile_s)
+    return Speed(
+        env.task.name, envs, env.robots, native.kernel(env.world), stopwatch.rate(seconds), stopwatch.compile_s
+    )

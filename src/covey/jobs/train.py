@@ -1,6 +1,7 @@
 """The main job: train a team, score it, save it, draw it and export it."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -56,9 +57,11 @@ def train(
     policy = learn(chosen.env, chosen.net, chosen.algo, chosen.run.seed, chosen.run.steps, report)
     evaluation = evaluate(policy, episodes=chosen.run.eval_episodes)
     path = folder.save(path, chosen, policy, log, evaluation.as_dict())
-    render(policy, path / EPISODE)
+    with ThreadPoolExecutor(1) as pool:  # the dry run is another process, so it can use another core
+        exported = pool.submit(export, policy, path / EXPERIMENT)
+        render(policy, path / EPISODE)
     try:
-        export(policy, path / EXPERIMENT)
+        exported.result()
     except CoveyError as error:
         return Run(path, policy, evaluation, str(error))
     return Run(path, policy, evaluation, None)

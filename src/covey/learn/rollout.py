@@ -39,7 +39,7 @@ class Experience(NamedTuple):
 class Tally(NamedTuple):
     """The episodes that ended, and the sums of their returns and metrics."""
 
-    episodes: Int[Array, ""]
+    episodes: Float[Array, ""]
     sums: dict[str, Float[Array, ""]]
 
 
@@ -72,7 +72,9 @@ def collect(
         thought = policy.think(players.memory, players.observation)
         actions = (thought.scores + noise).argmax(axis=-1)
         state, step = jax.vmap(env.step)(players.state, actions)
-        moved = Players(state, step.observation, thought.memory.after(actions), players.earned + step.reward.mean(axis=-1))
+        moved = Players(
+            state, step.observation, thought.memory.after(actions), players.earned + step.reward.mean(axis=-1)
+        )
         over, value = step.terminated | step.truncated, appraise(thought)
 
         def wind_up() -> tuple[Players, Float[Array, "envs robots"]]:
@@ -94,7 +96,10 @@ def collect(
             truncated=step.truncated,
         )
         figures = {"return": moved.earned, **step.metrics}
-        return seated, (experience, Tally(over, {name: jnp.where(over, x, 0) for name, x in figures.items()}))
+        return seated, (
+            experience,
+            Tally(over.astype(float), {name: jnp.where(over, x, 0) for name, x in figures.items()}),
+        )
 
     noise_key, reset_key = jax.random.split(key)
     noise = jax.random.gumbel(noise_key, (length, envs, env.robots, env.task.actions))

@@ -14,10 +14,12 @@ import numpy as np
 import safetensors.numpy
 
 from covey.errors import CoveyError, unknown
+from covey.learn import shards
 from covey.learn.loop import Progress
 from covey.nets.policy import Policy
 from covey.runs.files import draft_folder, free_name
-from covey.runs.settings import Settings, parse, read, task_name
+from covey.runs.settings import Settings, dotted, parse, read, task_name
+from covey.sim import native
 from covey.tasks import TASKS
 
 FORMAT = 1
@@ -45,7 +47,9 @@ def save(out: Path, settings: Settings, policy: Policy, log: Sequence[Progress],
         "format": FORMAT,
         "steps": log[-1].steps,
         "seconds": round(log[-1].seconds, 2),
+        "kernel": native.kernel(settings.world),
         "device": jax.devices()[0].device_kind,
+        "devices": shards.mesh(settings.algo.shards).size,
         "versions": {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}},
     }
     with draft_folder(out.resolve()) as draft:
@@ -69,7 +73,7 @@ def load(source: str | PathLike) -> Policy:
     _check_format(folder / MANIFEST)
     stored = read(folder / SETTINGS)
     try:
-        settings = parse(stored)
+        settings = parse(dotted(stored) | {"world.kernel": "auto"})  # the machine's business, not the policy's
     except CoveyError as error:
         raise CoveyError(f"In {folder / SETTINGS}: {error}") from error
     try:

@@ -62,7 +62,7 @@ def cold_duals(like: Each, slabs: int) -> Duals:
 
 
 def solve(wanted: Vector, pairs: Pairs, slabs: Sequence[Slab], duals: Duals, sweeps: int) -> tuple[Vector, Duals]:
-    """Improve on `duals`, the last tick's, for a fixed number of sweeps. An infeasible program stiffnesss a compromise."""
+    """Improve on `duals`, the last tick's, for a fixed number of sweeps."""
     schedule = jnp.asarray(partners(len(wanted.x)))
     stiffness = 2 * jnp.maximum(pairs.offset.dot(pairs.offset), SHORTEST_OFFSET**2)
 

@@ -56,7 +56,9 @@ class World:
         command = Command(*(jnp.where(held, 0, part) for part in command))
         return Tick(command, jax.tree.map(lambda old, new: jnp.where(held, old, new), pose, moved), held, duals)
 
-    def goals(self, poses: Float[Array, "robots 3"], waypoints: Float[Array, "robots size"]) -> Float[Array, "robots 3"]:
+    def goals(
+        self, poses: Float[Array, "robots 3"], waypoints: Float[Array, "robots size"]
+    ) -> Float[Array, "robots 3"]:
         """Waypoints as poses. For the `pose` controller, one without a heading gets the direction in which it lies."""
         if waypoints.shape[-1] == 3:
             return waypoints

@@ -73,7 +73,8 @@ class Robust {
   static constexpr float kReach = 0.05f, kRadius = 0.2f;
 
   INLINE static Real margin(Vector mine, Vector yours) {
-    return 5 * kWheelRadius * (max(abs(mine.x), abs(mine.y) * (1 / kLever)) + max(abs(yours.x), abs(yours.y) * (1 / kLever)));
+    return 5 * kWheelRadius *
+           (max(abs(mine.x), abs(mine.y) * (1 / kLever)) + max(abs(yours.x), abs(yours.y) * (1 / kLever)));
   }
 
   INLINE void aim(const Pose& pose, Vector& velocity) {
@@ -133,7 +134,8 @@ class Standard {
   }
 
   INLINE void relax(Sweep& sweep, const Pose&, Vector& velocity) {
-    UNROLL for (int k = 0; k < 4; ++k) relax_slab(sweep, velocity, pushes_[k], slabs_[k].normal, slabs_[k].low, slabs_[k].high);
+    UNROLL for (int k = 0; k < 4; ++k)
+        relax_slab(sweep, velocity, pushes_[k], slabs_[k].normal, slabs_[k].low, slabs_[k].high);
   }
 
  private:

@@ -36,7 +36,7 @@ class BuildError(Exception):
 
 def load() -> ctypes.CDLL:
     try:
-        command = [*_compiler(), *FLAGS]
+        command = [*compiler(), *FLAGS]
         library = cache.folder() / "kernels" / f"{fingerprint(command)}.so"
         try:
             return ctypes.CDLL(str(library))
@@ -55,7 +55,7 @@ def fingerprint(command: list[str]) -> str:
     return hashlib.sha256(repr((version("jaxlib"), command, macros, sources)).encode()).hexdigest()[:24]
 
 
-def _compiler() -> list[str]:
+def compiler() -> list[str]:
     if named := shlex.split(os.environ.get("CXX", "")):
         return named
     for name in ("c++", "g++", "clang++"):

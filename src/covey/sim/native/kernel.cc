@@ -36,13 +36,22 @@ ffi::Error drive(ffi::ThreadPool pool, ffi::Buffer<ffi::F32> poses, ffi::Buffer<
 
   // Shared, because a helper may not start until this call has returned. It then finds no block left.
   auto queue = std::make_shared<Queue>();
-  queue->job = {envs, robots, ticks, sweeps, static_cast<Controller>(controller), held,
-                poses.typed_data(), goals.typed_data(), final_poses->typed_data(),
-                path->element_count() ? path->typed_data() : nullptr, counts->typed_data()};
+  queue->job = {envs,
+                robots,
+                ticks,
+                sweeps,
+                static_cast<Controller>(controller),
+                held,
+                poses.typed_data(),
+                goals.typed_data(),
+                final_poses->typed_data(),
+                path->element_count() ? path->typed_data() : nullptr,
+                counts->typed_data()};
   queue->run = block_runner(barrier, robots);
   queue->blocks = (envs + kLanes - 1) / kLanes;
 
-  const int64_t threads = std::min({pool.num_threads(), queue->blocks, queue->blocks * robots * ticks / kWorkPerThread});
+  const int64_t threads =
+      std::min({pool.num_threads(), queue->blocks, queue->blocks * robots * ticks / kWorkPerThread});
   for (int64_t helper = 1; helper < threads; ++helper) pool.Schedule([queue] { queue->work(); });
   // This thread works too, and waits only for blocks that are under way, so a busy pool cannot deadlock it.
   queue->work();

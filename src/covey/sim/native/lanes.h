@@ -52,7 +52,9 @@ struct Vector {
   INLINE Vector operator*(Real scale) const { return {x * scale, y * scale}; }
   INLINE Real dot(Vector other) const { return x * other.x + y * other.y; }
   INLINE Real squared() const { return dot(*this); }
-  INLINE Vector along(Vector direction, Real amount) const { return {x + amount * direction.x, y + amount * direction.y}; }
+  INLINE Vector along(Vector direction, Real amount) const {
+    return {x + amount * direction.x, y + amount * direction.y};
+  }
   // Its parts ahead of and to the left of a unit vector.
   INLINE Vector seen_from(Vector forward) const { return {dot(forward), y * forward.x - x * forward.y}; }
 };

@@ -30,7 +30,8 @@ INLINE Command limit_wheels(Command command) {
 // A tick turns a robot by at most 0.12, so a short series turns `forward`. The heading is left unwrapped.
 INLINE Pose move(const Pose& pose, Command command) {
   Real turn = kTick * command.turn, squared = turn * turn;
-  Real cos_less_one = squared * (squared * (1 / 24.f) - 0.5f), sin = turn + turn * squared * (squared * (1 / 120.f) - 1 / 6.f);
+  Real cos_less_one = squared * (squared * (1 / 24.f) - 0.5f),
+       sin = turn + turn * squared * (squared * (1 / 120.f) - 1 / 6.f);
   Vector forward = pose.forward.along(pose.forward, cos_less_one).along({-pose.forward.y, pose.forward.x}, sin);
   return {pose.centre.along(pose.forward, kTick * command.speed), pose.heading + turn, forward};
 }
@@ -57,10 +58,14 @@ inline Command towards_pose(const Pose& pose, const Pose& goal) {
 
 INLINE Command control(Controller controller, const Pose& pose, const Pose& goal) {
   switch (controller) {
-    case Controller::kPoint: return towards_point(pose, goal.centre - pose.centre);
-    case Controller::kProjected: return towards_point(pose, goal.centre - pose.ahead(0.03f));
-    case Controller::kPose: return towards_pose(pose, goal);
-    case Controller::kApproach: break;
+    case Controller::kPoint:
+      return towards_point(pose, goal.centre - pose.centre);
+    case Controller::kProjected:
+      return towards_point(pose, goal.centre - pose.ahead(0.03f));
+    case Controller::kPose:
+      return towards_pose(pose, goal);
+    case Controller::kApproach:
+      break;
   }
   Vector error = (goal.centre - pose.centre).seen_from(pose.forward);
   return {0.8f * error.x, 3.0f * error.y};

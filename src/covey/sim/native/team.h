@@ -45,7 +45,8 @@ class Team {
       if (!job_.held || tick == 0) choose_commands(job_.held ? job_.sweeps * job_.ticks : job_.sweeps);
       advance();
       // Before rounding lets `forward` drift from the heading.
-      if (tick % 32 == 31) each_robot([](Robot& robot) LAMBDA { robot.pose = Pose::at(robot.pose.centre, robot.pose.heading); });
+      if (tick % 32 == 31)
+        each_robot([](Robot& robot) LAMBDA { robot.pose = Pose::at(robot.pose.centre, robot.pose.heading); });
       if (job_.path) store(job_.path + tick * size() * 3, int64_t{job_.ticks} * size() * 3);
     }
     store(job_.final_poses, size() * 3);
@@ -91,13 +92,17 @@ class Team {
     int pair = 0;
     auto meet = [&](int round, int step) LAMBDA {
       int up = round + step, down = round - step;
-      if (step > 0) visit(Link{pair++, up < rounds ? up : up - rounds, down < 0 ? down + rounds : down});
-      else if (size() % 2 == 0) visit(Link{pair++, round, rounds});
+      if (step > 0)
+        visit(Link{pair++, up < rounds ? up : up - rounds, down < 0 ? down + rounds : down});
+      else if (size() % 2 == 0)
+        visit(Link{pair++, round, rounds});
     };
     if constexpr (kFixed) {
-      UNROLL for (int round = 0; round < rounds; ++round) UNROLL for (int step = 0; 2 * step < rounds; ++step) meet(round, step);
+      UNROLL for (int round = 0; round < rounds; ++round) UNROLL for (int step = 0; 2 * step < rounds; ++step)
+          meet(round, step);
     } else {
-      for (int round = 0; round < rounds; ++round) for (int step = 0; 2 * step < rounds; ++step) meet(round, step);
+      for (int round = 0; round < rounds; ++round)
+        for (int step = 0; 2 * step < rounds; ++step) meet(round, step);
     }
   }
 
@@ -129,13 +134,19 @@ class Team {
     least_gap_ = least_gap;
     while (sweeps--) {
       Sweep sweep;
-      auto relax = [&](Link link) LAMBDA { pairs_[link.pair].relax(sweep, robots_[link.me].velocity, robots_[link.you].velocity); };
-      if constexpr (kFixed) each_pair(relax);
-      else for (int k = 0; k < listed; ++k) relax(near_[k]);
+      auto relax = [&](Link link) LAMBDA {
+        pairs_[link.pair].relax(sweep, robots_[link.me].velocity, robots_[link.you].velocity);
+      };
+      if constexpr (kFixed)
+        each_pair(relax);
+      else
+        for (int k = 0; k < listed; ++k) relax(near_[k]);
       each_robot([&](Robot& robot) LAMBDA { robot.limits.relax(sweep, robot.pose, robot.velocity); });
       if (!sweep.changed()) break;
     }
-    each_robot([](Robot& robot) LAMBDA { robot.command = {robot.velocity.x, robot.velocity.y * (1 / Barrier::kReach)}; });
+    each_robot([](Robot& robot) LAMBDA {
+      robot.command = {robot.velocity.x, robot.velocity.y * (1 / Barrier::kReach)};
+    });
   }
 
   INLINE void advance() {
@@ -155,7 +166,9 @@ class Team {
       clearance += 2 * (Barrier::kReach - kCollisionReach) + kMostTravel;
     } else {
       least_gap_ = all(INFINITY);
-      each_pair([&](Link link) LAMBDA { least_gap_ = min(least_gap_, squared_gap(robots_[link.me].moved, robots_[link.you].moved)); });
+      each_pair([&](Link link) LAMBDA {
+        least_gap_ = min(least_gap_, squared_gap(robots_[link.me].moved, robots_[link.you].moved));
+      });
     }
     Vector furthest{};
     each_robot([&](Robot& robot) LAMBDA {
@@ -190,9 +203,8 @@ class Team {
     each_pair([&](Link link) LAMBDA {
       too_close_ -= squared_gap(robots_[link.me].pose, robots_[link.you].pose) <= square(kCollisionDistance);
     });
-    each_robot([&](Robot& robot) LAMBDA {
-      outside_ -= (abs(robot.pose.centre.x) > kArenaX) | (abs(robot.pose.centre.y) > kArenaY);
-    });
+    each_robot([&](Robot& robot)
+                   LAMBDA { outside_ -= (abs(robot.pose.centre.x) > kArenaX) | (abs(robot.pose.centre.y) > kArenaY); });
   }
 
   INLINE static Real squared_gap(const Pose& a, const Pose& b) {
@@ -218,14 +230,15 @@ class Team {
   }
 
   static void store_pose(Real x, Real y, Real heading, float* row, int64_t env_stride, int lanes) {
-    for (int lane = 0; lane < lanes; ++lane, row += env_stride) row[0] = x[lane], row[1] = y[lane], row[2] = heading[lane];
+    for (int lane = 0; lane < lanes; ++lane, row += env_stride)
+      row[0] = x[lane], row[1] = y[lane], row[2] = heading[lane];
   }
 
   const Job job_;
   const int64_t first_env_;
   const int used_lanes_;
   List<Robot, kFixed> robots_{};
-  List<Pair, kFixed * (kFixed - 1) / 2> pairs_{};
+  List<Pair, kFixed*(kFixed - 1) / 2> pairs_{};
   List<Link, 0> near_;
   Real least_gap_{};  // squared
   Whole too_close_{}, outside_{}, guarded_{};
@@ -240,7 +253,8 @@ void run_block(const Job& job, int64_t first_env) {
 
 // `barrier` counts in the order of BARRIERS. The benchmark's teams get code of their own; each size adds to the build.
 inline BlockRunner block_runner(int barrier, int robots) {
-  if (barrier == 0) return robots == 3 ? run_block<Robust, 3> : robots == 4 ? run_block<Robust, 4> : run_block<Robust, 0>;
+  if (barrier == 0)
+    return robots == 3 ? run_block<Robust, 3> : robots == 4 ? run_block<Robust, 4> : run_block<Robust, 0>;
   return barrier == 1 ? run_block<Standard, 0> : run_block<NoBarrier, 0>;
 }
 

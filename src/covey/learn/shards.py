@@ -1,0 +1,41 @@
+"""A run's environments are split into shards, which work side by side and average their gradients.
+
+XLA cannot usefully spread operations this small over cores, but it runs separate CPU devices on separate threads. The
+number of shards is a setting, and devices only decide how many are worked on at once, which changes only rounding.
+"""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import jax
+from jax.flatten_util import ravel_pytree
+from jax.sharding import Mesh, PartitionSpec
+
+AXIS = "shards"
+SPLIT, SHARED = PartitionSpec(AXIS), PartitionSpec()
+
+Tree = TypeVar("Tree")
+
+
+def mesh(shards: int) -> Mesh:
+    """As many devices as the shards can be dealt to evenly."""
+    if jax.config.values["jax_num_cpu_devices"] < 0:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        with suppress(RuntimeError):  # JAX is in use already, and its devices are fixed
+            jax.config.update("jax_num_cpu_devices", min(shards, cores))
+    devices = jax.local_devices()
+    return Mesh(devices[: max(count for count in range(1, len(devices) + 1) if shards % count == 0)], AXIS)
+
+
+def each(function: Callable[..., Tree], *arguments: Any) -> Tree:
+    """Apply a function to each of this device's shards."""
+    return jax.lax.map(lambda shard: function(*shard), arguments)
+
+
+def mean(tree: Tree) -> Tree:
+    """Over the shards of all devices, in one exchange."""
+    _, unflatten = ravel_pytree(jax.tree.map(lambda x: x[0], tree))
+    rows = jax.vmap(lambda shard: ravel_pytree(shard)[0])(tree)
+    return unflatten(jax.lax.all_gather(rows, AXIS, tiled=True).mean(axis=0))

@@ -1,0 +1,90 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import jax
+import pytest
+from support import DATA, covey_command
+
+import covey
+from covey.sim import native
+from covey.sim.native import build
+from covey.sim.world import World
+
+SPEED = ["speed", "navigation", "--envs", "2", "--json"]
+
+
+def test_processes_that_start_together_replace_a_damaged_library_with_one_whole_one(needs_native, tmp_path):
+    library = tmp_path / "kernels" / f"{build.fingerprint([*build.compiler(), *build.FLAGS])}.so"
+    library.parent.mkdir()
+    library.write_text("damaged")
+    command, env = [sys.executable, "-m", "covey", *SPEED], os.environ | {"COVEY_CACHE": str(tmp_path)}
+    processes = [subprocess.Popen(command, env=env, stdout=subprocess.PIPE) for _ in range(2)]
+    assert [json.loads(process.communicate()[0])["kernel"] for process in processes] == ["native"] * 2
+    assert list(library.parent.iterdir()) == [library]
+    built = library.stat().st_mtime_ns
+    subprocess.run(command, env=env, check=True, capture_output=True)
+    assert library.stat().st_mtime_ns == built
+
+
+def test_another_jaxlib_source_or_processor_gets_another_library(needs_native, tmp_path, monkeypatch):
+    command = [*build.compiler(), *build.FLAGS]
+    seen = [build.fingerprint(command)]
+    monkeypatch.setattr(build, "SOURCES", shutil.copytree(build.SOURCES, tmp_path / "moved"))
+    assert build.fingerprint(command) == seen[0]
+    (tmp_path / "moved" / "lanes.h").write_text("// edited")
+    seen.append(build.fingerprint(command))
+    monkeypatch.setattr(build, "version", lambda _: "99.0")
+    seen.append(build.fingerprint(command))
+    monkeypatch.setattr(build, "_run", lambda _: "#define __ANOTHER_PROCESSOR__ 1")
+    seen.append(build.fingerprint(command))
+    assert len(set(seen)) == 4
+
+
+def test_without_a_compiler_the_jax_path_runs_and_says_so(tmp_path):
+    bare = {"PATH": str(tmp_path), "CXX": "", "JAX_PLATFORMS": "cpu"}
+    done = covey_command(*SPEED[:-1], **bare)
+    assert "(jax kernel" in done.stdout
+    assert "no C++ compiler was found" in done.stdout
+    refused = covey_command(*SPEED, "--kernel", "native", **bare)
+    assert (refused.returncode, refused.stdout) == (2, "")
+    assert "no C++ compiler was found" in refused.stderr
+
+
+def test_a_failed_build_gives_the_compiler_s_reason(needs_native, tmp_path, monkeypatch):
+    (tmp_path / "kernel.cc").write_text("#error no vectors here")
+    monkeypatch.setattr(build, "SOURCES", tmp_path)
+    with pytest.raises(build.BuildError, match="no vectors here"):
+        build.load()
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    with pytest.raises(build.BuildError, match="no-such-compiler"):
+        build.load()
+
+
+def test_a_gpu_takes_the_jax_path(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    assert native.kernel(World()) == "jax"
+    with pytest.raises(covey.CoveyError, match="using a GPU"):
+        native.kernel(World(kernel="native"))
+
+
+def test_64_bit_mode_takes_the_jax_path():
+    with jax.enable_x64():
+        assert covey.sim.follow([[0, 0, 0], [1, 0, 0]], [[[1, 0], [0, 0]]]).dtype == "float64"
+
+
+def test_a_run_that_asked_for_the_native_kernel_opens_anywhere(tmp_path):
+    settings = shutil.copytree(DATA / "format-1", tmp_path / "run") / "settings.toml"
+    settings.write_text(settings.read_text().replace('"auto"', '"native"'))
+    assert '"native"' in settings.read_text()
+    assert covey.load(tmp_path / "run").env.world.kernel == "auto"
+
+
+def test_the_jax_path_never_calls_the_host():
+    env = covey.make("warehouse", world={"kernel": "jax"})
+    state, _ = jax.eval_shape(env.reset, jax.random.key(0))
+    program = jax.jit(env.step).trace(state, jax.numpy.zeros(4, int)).lower(lowering_platforms=("cuda",)).as_text()
+    assert "stablehlo.while" in program
+    assert "custom_call" not in program

@@ -1,0 +1,122 @@
+"""The native kernel against the JAX path, which defines it."""
+
+import os
+import platform
+import subprocess
+import sys
+from functools import partial
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from covey.sim.drive import drive
+from covey.sim.world import World
+from covey.tasks.lattices import FINE
+
+pytestmark = pytest.mark.usefixtures("needs_native")
+
+
+def cases(robots, envs, seed=0):
+    """Spread out, huddled or against a corner; with waypoints near, far or beyond the walls."""
+    rng = np.random.default_rng([robots, seed])
+    sites = np.array([rng.permutation(np.vstack([FINE, FINE[:5] * (-1.1, -1)]))[:robots] for _ in range(envs)])
+    positions = sites * rng.choice([1, 0.6], (envs, 1, 1)) + rng.uniform(-0.02, 0.02, sites.shape)
+    positions += rng.choice([0, 1], (envs, 1, 1)) * ((1.6, 1.0) - positions.max(axis=1, keepdims=True) - 0.001)
+    poses = np.concatenate([positions, rng.uniform(-np.pi, np.pi, (envs, robots, 1))], axis=-1)
+    waypoints = positions + rng.normal(size=sites.shape) * rng.choice([0.15, 1], (envs, 1, 1))
+    return np.float32(poses), np.float32(waypoints)
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def run(world, ticks, poses, waypoints):
+    return jax.vmap(lambda *case: drive(world, *case, ticks, record=True))(poses, waypoints)
+
+
+def assert_kernels_agree(robots, envs, ticks=40, **world):
+    native, defined = (run(World(kernel=k, **world), ticks, *cases(robots, envs)) for k in ("native", "jax"))
+    assert_array_equal(native.poses, native.path[:, -1])
+    assert np.abs(native.path[..., 2]).max() <= np.pi + 1e-6
+    error = np.abs(np.sin((np.asarray(native.path) - defined.path) / 2) * 2).max(axis=(1, 2, 3))
+    same_counts = (np.array(native.safety) == np.array(defined.safety)).all(axis=0)
+    # The guard and the rule are thresholds, so rounding may tip one of the episodes in which they act the other way.
+    untroubled = np.array(defined.safety).sum(axis=0) == 0
+    assert_allclose(error[untroubled], 0, atol=5e-4)
+    assert ((error > 5e-4) | ~same_counts).sum() <= 1 + envs // 20
+    return defined
+
+
+@pytest.mark.parametrize("robots", range(1, 21))
+def test_every_team_size_on_a_ragged_batch(robots):
+    assert_kernels_agree(robots, envs=17 + 2 * robots)
+
+
+@pytest.mark.parametrize("robots", [1, 2, 4, 7, 20])
+def test_the_standard_barrier(robots):
+    assert_kernels_agree(robots, envs=37, barrier="standard")
+
+
+@pytest.mark.parametrize(
+    "world",
+    [
+        {"controller": "point"},
+        {"controller": "projected", "barrier": "standard"},
+        {"controller": "pose"},
+        {"controller": "pose", "barrier": "none"},
+        {"control": "held"},
+        {"control": "held", "barrier": "standard"},
+        {"sweeps": 1},
+    ],
+    ids=str,
+)
+def test_every_other_setting(world):
+    assert_kernels_agree(4, envs=35, **world)
+
+
+def test_the_cases_reach_the_guard_and_the_rule():
+    assert assert_kernels_agree(50, envs=3).safety.guarded.sum() > 0
+    safety = assert_kernels_agree(6, envs=21, barrier="none").safety
+    assert safety.too_close.sum() > 0 < safety.outside.sum()
+
+
+@pytest.mark.parametrize("robots", [4, 9])
+def test_an_environment_does_not_depend_on_its_neighbours(robots):
+    poses, waypoints = cases(robots, 50)
+    world, order = World(kernel="native"), np.random.default_rng(0).permutation(50)
+    together = run(world, 40, poses, waypoints).path
+    assert_array_equal(run(world, 40, poses[order], waypoints[order]).path, together[order])
+    assert_array_equal(run(world, 40, poses[7:8], waypoints[7:8]).path, together[7:8])
+
+
+DIGEST = """
+import hashlib, jax, numpy as np, covey
+rng = np.random.default_rng(0)
+poses, waypoints = rng.uniform(-0.9, 0.9, (1003, 4, 3)), rng.uniform(-2, 2, (1003, 3, 4, 2))
+path = jax.vmap(lambda *case: covey.sim.follow(*case, kernel="native"))(poses, waypoints)
+print(hashlib.sha256(np.asarray(path)).hexdigest())
+"""
+
+
+def test_the_result_does_not_depend_on_the_number_of_threads():
+    def digest(threads):  # PJRT_NPROC sizes XLA's pool
+        return subprocess.check_output([sys.executable, "-c", DIGEST], env=os.environ | {"PJRT_NPROC": str(threads)})
+
+    assert digest(1) == digest(2) == digest(7)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64" or "COVEY_TEST_NARROW" in os.environ, reason="x86 only")
+@pytest.mark.parametrize("narrower", ["-mno-avx512f", "-mno-avx"])
+def test_narrower_vectors(narrower):
+    environment = {"CXX": f"{os.environ.get('CXX', 'c++')} {narrower}", "COVEY_TEST_NARROW": "1"}
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-n0",
+        __file__,
+        "-k",
+        "neighbours or (standard_barrier and 7) or sweeps",
+    ]
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    assert "4 passed" in done.stdout, done.stdout
