@@ -34,17 +34,24 @@ def run(world, ticks, poses, waypoints):
     return jax.vmap(lambda *case: drive(world, *case, ticks, record=True))(poses, waypoints)
 
 
-def assert_kernels_agree(robots, envs, ticks=40, **world):
-    native, defined = (run(World(kernel=k, **world), ticks, *cases(robots, envs)) for k in ("native", "jax"))
+def assert_kernels_agree(robots, envs, **world):
+    poses, waypoints = cases(robots, envs)
+    native, defined = (run(World(kernel=kernel, **world), 40, poses, waypoints) for kernel in ("native", "jax"))
     assert_array_equal(native.poses, native.path[:, -1])
     assert np.abs(native.path[..., 2]).max() <= np.pi + 1e-6
-    error = np.abs(np.sin((np.asarray(native.path) - defined.path) / 2) * 2).max(axis=(1, 2, 3))
-    same_counts = (np.array(native.safety) == np.array(defined.safety)).all(axis=0)
-    # The guard and the rule are thresholds, so rounding may tip one of the episodes in which they act the other way.
-    untroubled = np.array(defined.safety).sum(axis=0) == 0
-    assert_allclose(error[untroubled], 0, atol=5e-4)
-    assert ((error > 5e-4) | ~same_counts).sum() <= 1 + envs // 20
-    return defined
+
+    def error(other):
+        return 2 * np.abs(np.sin((np.asarray(other.path) - np.asarray(defined.path)) / 2)).max(axis=(1, 2, 3))
+
+    # A crush magnifies rounding. The kernel is held to the JAX path wherever that agrees with itself from poses that
+    # differ only by rounding.
+    nudges = np.random.default_rng(0).normal(0, 5e-7, (8, *poses.shape)).astype(np.float32)
+    nudged = [error(run(World(kernel="jax", **world), 40, poses + nudge, waypoints)) for nudge in nudges]
+    steady = np.max(nudged, axis=0) < 1e-4
+    assert steady.mean() > 0.4
+    assert_allclose(error(native)[steady], 0, atol=5e-4)
+    assert_array_equal(np.array(native.safety)[:, steady], np.array(defined.safety)[:, steady])
+    return jax.tree.map(lambda counts: np.asarray(counts)[steady].sum(), defined.safety)
 
 
 @pytest.mark.parametrize("robots", range(1, 21))
@@ -66,7 +73,6 @@ def test_the_standard_barrier(robots):
         {"controller": "pose", "barrier": "none"},
         {"control": "held"},
         {"control": "held", "barrier": "standard"},
-        {"sweeps": 1},
     ],
     ids=str,
 )
@@ -75,9 +81,10 @@ def test_every_other_setting(world):
 
 
 def test_the_cases_reach_the_guard_and_the_rule():
-    assert assert_kernels_agree(50, envs=3).safety.guarded.sum() > 0
-    safety = assert_kernels_agree(6, envs=21, barrier="none").safety
-    assert safety.too_close.sum() > 0 < safety.outside.sum()
+    assert assert_kernels_agree(4, envs=301, sweeps=1).guarded > 0
+    assert assert_kernels_agree(9, envs=99, barrier="standard").guarded > 0
+    safety = assert_kernels_agree(50, envs=19, barrier="none")
+    assert safety.too_close > 0 < safety.outside
 
 
 @pytest.mark.parametrize("robots", [4, 9])
@@ -116,7 +123,7 @@ def test_narrower_vectors(narrower):
         "-n0",
         __file__,
         "-k",
-        "neighbours or (standard_barrier and 7) or sweeps",
+        "neighbours or reach_the_guard",
     ]
     done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
-    assert "4 passed" in done.stdout, done.stdout
+    assert "3 passed" in done.stdout, done.stdout

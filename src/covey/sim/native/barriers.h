@@ -12,20 +12,20 @@ constexpr float kBarrierGain = 150, kShortestOffset = 0.01f, kFar = 0.45f;
 // as it is. Stopping once all lanes have converged then changes no lane's result, whoever its neighbours are.
 class Sweep {
  public:
-  INLINE Real admit(Real change) {
+  Real admit(Real change) {
     change = abs(change) > 5e-7f ? change : Real{};
     changed_ |= (Whole)change;
     return change;
   }
 
-  INLINE bool changed() const { return any(changed_ != 0); }
+  bool changed() const { return any(changed_ != 0); }
 
  private:
   Whole changed_{};
 };
 
 // low <= normal . velocity <= high. Changes the push so that this just holds, or lets go.
-INLINE void relax_slab(Sweep& sweep, Vector& velocity, Real& push, Vector normal, Real low, Real high) {
+inline void relax_slab(Sweep& sweep, Vector& velocity, Real& push, Vector normal, Real low, Real high) {
   Real along = normal.dot(velocity);
   Real change = sweep.admit(clip(-push, low - along, high - along));
   push += change;
@@ -37,7 +37,7 @@ class Pair {
  public:
   // Sets the constraint for this tick, and applies the last tick's push.
   template <class Barrier>
-  INLINE void aim(Vector offset, Vector my_forward, Vector your_forward, Vector& me, Vector& you) {
+  void aim(Vector offset, Vector my_forward, Vector your_forward, Vector& me, Vector& you) {
     Real squared = offset.squared(), h = squared - square(Barrier::kRadius);
     mine_ = offset.seen_from(my_forward);
     yours_ = offset.seen_from(your_forward);
@@ -48,17 +48,17 @@ class Pair {
     apply(push_, me, you);
   }
 
-  INLINE void relax(Sweep& sweep, Vector& me, Vector& you) {
+  void relax(Sweep& sweep, Vector& me, Vector& you) {
     Real shortfall = (least_ - mine_.x * me.x - mine_.y * me.y) + yours_.dot(you);
     Real change = sweep.admit(max(give_ * shortfall, -push_));
     push_ += change;
     apply(change, me, you);
   }
 
-  INLINE void release() { push_ = Real{}; }
+  void release() { push_ = Real{}; }
 
  private:
-  INLINE void apply(Real push, Vector& me, Vector& you) const {
+  void apply(Real push, Vector& me, Vector& you) const {
     me = me.along(mine_, push);
     you = you - yours_ * push;
   }
@@ -72,12 +72,12 @@ class Robust {
  public:
   static constexpr float kReach = 0.05f, kRadius = 0.2f;
 
-  INLINE static Real margin(Vector mine, Vector yours) {
+  static Real margin(Vector mine, Vector yours) {
     return 5 * kWheelRadius *
            (max(abs(mine.x), abs(mine.y) * (1 / kLever)) + max(abs(yours.x), abs(yours.y) * (1 / kLever)));
   }
 
-  INLINE void aim(const Pose& pose, Vector& velocity) {
+  void aim(const Pose& pose, Vector& velocity) {
     Real room = min(kLastX - abs(pose.centre.x), kLastY - abs(pose.centre.y));
     surely_allowed_ = min(kWallGain * room, all(kTopSpeed));
     engaged_ = engaged_ && any(abs(wall_push_) + abs(left_push_) + abs(right_push_) > 0);
@@ -87,7 +87,7 @@ class Robust {
     velocity.y += kAside * (right_push_ - left_push_);
   }
 
-  INLINE void relax(Sweep& sweep, const Pose& pose, Vector& velocity) {
+  void relax(Sweep& sweep, const Pose& pose, Vector& velocity) {
     if (!engaged_) {
       // Mostly no lane is near a wall or a wheel's limit, and then the slabs would change nothing.
       if (!any(abs(velocity.x) + kLever * abs(velocity.y) > surely_allowed_)) return;
@@ -105,7 +105,7 @@ class Robust {
   static constexpr float kLever = kWheelBase / 2 / kReach, kAhead = 0.672672794f;  // 1 / hypot(1, kLever)
   static constexpr float kAside = kLever * kAhead, kRim = kTopSpeed * kAhead;
 
-  INLINE void find_walls(const Pose& pose) {
+  void find_walls(const Pose& pose) {
     Vector facing = pose.forward, at = pose.centre;
     Real x = facing.x < 0 ? -at.x : at.x, gain_x = kWallGain / max(abs(facing.x), all(1e-6f));
     Real y = facing.y < 0 ? -at.y : at.y, gain_y = kWallGain / max(abs(facing.y), all(1e-6f));
@@ -121,9 +121,9 @@ class Standard {
  public:
   static constexpr float kReach = 0.03f, kRadius = 0.18f;
 
-  INLINE static Real margin(Vector, Vector) { return Real{}; }
+  static Real margin(Vector, Vector) { return Real{}; }
 
-  INLINE void aim(const Pose& pose, Vector& velocity) {
+  void aim(const Pose& pose, Vector& velocity) {
     Vector point = pose.ahead(kReach), facing = pose.forward;
     Real sum = kDiagonal * (facing.x + facing.y), difference = kDiagonal * (facing.x - facing.y);
     slabs_[0] = {{sum, difference}, all(-kOctagon), all(kOctagon)};
@@ -133,7 +133,7 @@ class Standard {
     UNROLL for (int k = 0; k < 4; ++k) velocity = velocity.along(slabs_[k].normal, pushes_[k]);
   }
 
-  INLINE void relax(Sweep& sweep, const Pose&, Vector& velocity) {
+  void relax(Sweep& sweep, const Pose&, Vector& velocity) {
     UNROLL for (int k = 0; k < 4; ++k)
         relax_slab(sweep, velocity, pushes_[k], slabs_[k].normal, slabs_[k].low, slabs_[k].high);
   }
@@ -141,9 +141,7 @@ class Standard {
  private:
   static constexpr float kDiagonal = 0.707106781f, kOctagon = kTopSpeed * 0.923879533f;  // cos(pi / 8)
 
-  INLINE static Real towards_wall(Real distance) {
-    return clip(0.4f * kBarrierGain * cube(distance - kRadius / 2), kOctagon);
-  }
+  static Real towards_wall(Real distance) { return clip(0.4f * kBarrierGain * cube(distance - kRadius / 2), kOctagon); }
 
   struct Slab {
     Vector normal;

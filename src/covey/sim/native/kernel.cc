@@ -1,10 +1,19 @@
 // The entry point that XLA calls. It shares blocks of environments among the threads of XLA's pool.
 #include <atomic>
+#include <cmath>
 #include <memory>
 #include <thread>
 
-#include "team.h"
 #include "xla/ffi/api/ffi.h"
+
+// Clang's `flatten` inlines only one level of calls, which halves the speed.
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((always_inline)), apply_to = function)
+#endif
+#include "decision.h"
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
 
 namespace ffi = xla::ffi;
 
@@ -17,7 +26,7 @@ constexpr int64_t kWorkPerThread = 250;
 // Which thread runs a block changes nothing in it, so results do not depend on the number of threads.
 struct Queue {
   Job job;
-  BlockRunner run;
+  Decider run;
   int64_t blocks;
   std::atomic<int64_t> taken{0}, finished{0};
 
@@ -47,7 +56,7 @@ ffi::Error drive(ffi::ThreadPool pool, ffi::Buffer<ffi::F32> poses, ffi::Buffer<
                 final_poses->typed_data(),
                 path->element_count() ? path->typed_data() : nullptr,
                 counts->typed_data()};
-  queue->run = block_runner(barrier, robots);
+  queue->run = decider(barrier, robots);
   queue->blocks = (envs + kLanes - 1) / kLanes;
 
   const int64_t threads =

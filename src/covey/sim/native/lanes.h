@@ -3,7 +3,6 @@
 
 #include <cmath>
 #include <cstdint>
-#include <utility>
 
 namespace covey {
 
@@ -20,26 +19,25 @@ using Whole = int32_t __attribute__((vector_size(4 * kLanes)));  // a comparison
 
 constexpr float kPi = 3.14159265358979f;
 
-#define INLINE inline __attribute__((always_inline))
-#define LAMBDA __attribute__((always_inline))
+#define OUT_OF_LINE __attribute__((noinline))
 #define UNROLL _Pragma("GCC unroll 8")
 
-INLINE Real all(float x) { return x - Real{}; }
-INLINE Real min(Real a, Real b) { return a < b ? a : b; }
-INLINE Real max(Real a, Real b) { return a > b ? a : b; }
-INLINE Real abs(Real x) { return (Real)((Whole)x & INT32_MAX); }
-INLINE Real clip(Real x, Real low, Real high) { return min(max(x, low), high); }
-INLINE Real clip(Real x, float limit) { return clip(x, all(-limit), all(limit)); }
-INLINE Real cube(Real x) { return x * x * x; }
+inline Real all(float x) { return x - Real{}; }
+inline Real min(Real a, Real b) { return a < b ? a : b; }
+inline Real max(Real a, Real b) { return a > b ? a : b; }
+inline Real abs(Real x) { return (Real)((Whole)x & INT32_MAX); }
+inline Real clip(Real x, Real low, Real high) { return min(max(x, low), high); }
+inline Real clip(Real x, float limit) { return clip(x, all(-limit), all(limit)); }
+inline Real cube(Real x) { return x * x * x; }
 constexpr float square(float x) { return x * x; }
 
-INLINE Real sqrt(Real x) {
+inline Real sqrt(Real x) {
   for (int lane = 0; lane < kLanes; ++lane) x[lane] = std::sqrt(x[lane]);  // compiles to one instruction
   return x;
 }
 
 // Whether a comparison holds in any lane.
-INLINE bool any(Whole mask) {
+inline bool any(Whole mask) {
   using Bytes = int8_t __attribute__((vector_size(kLanes)));
   Bytes bytes = __builtin_convertvector(mask, Bytes), none{};
   return __builtin_memcmp(&bytes, &none, sizeof bytes) != 0;
@@ -48,27 +46,25 @@ INLINE bool any(Whole mask) {
 struct Vector {
   Real x, y;
 
-  INLINE Vector operator-(Vector other) const { return {x - other.x, y - other.y}; }
-  INLINE Vector operator*(Real scale) const { return {x * scale, y * scale}; }
-  INLINE Real dot(Vector other) const { return x * other.x + y * other.y; }
-  INLINE Real squared() const { return dot(*this); }
-  INLINE Vector along(Vector direction, Real amount) const {
-    return {x + amount * direction.x, y + amount * direction.y};
-  }
+  Vector operator-(Vector other) const { return {x - other.x, y - other.y}; }
+  Vector operator*(Real scale) const { return {x * scale, y * scale}; }
+  Real dot(Vector other) const { return x * other.x + y * other.y; }
+  Real squared() const { return dot(*this); }
+  Vector along(Vector direction, Real amount) const { return {x + amount * direction.x, y + amount * direction.y}; }
   // Its parts ahead of and to the left of a unit vector.
-  INLINE Vector seen_from(Vector forward) const { return {dot(forward), y * forward.x - x * forward.y}; }
+  Vector seen_from(Vector forward) const { return {dot(forward), y * forward.x - x * forward.y}; }
 };
 
-INLINE Vector where(Whole mask, Vector a, Vector b) { return {mask ? a.x : b.x, mask ? a.y : b.y}; }
+inline Vector where(Whole mask, Vector a, Vector b) { return {mask ? a.x : b.x, mask ? a.y : b.y}; }
 
-INLINE Real wrap(Real angle) {
+inline Real wrap(Real angle) {
   constexpr float kRounder = 1.5f * (1 << 23);  // a float this large has no fraction
   return angle - 2 * kPi * ((angle * (0.5f / kPi) + kRounder) - kRounder);
 }
 
 // The Taylor series of cos x, or with kOrder = 1 of sin x / x, given x squared. Exact in float32 up to pi / 2.
 template <int kOrder>
-INLINE Real taylor(Real squared) {
+inline Real taylor(Real squared) {
   float terms[7] = {1};
   UNROLL for (int k = 1; k < 7; ++k) terms[k] = -terms[k - 1] / ((2 * k + kOrder) * (2 * k + kOrder - 1));
   Real sum = all(terms[6]);
@@ -77,14 +73,14 @@ INLINE Real taylor(Real squared) {
 }
 
 // Cosine and sine of an angle in [-pi, pi].
-INLINE Vector direction(Real angle) {
+inline Vector direction(Real angle) {
   Real half = 0.5f * angle;
   Real cos = taylor<0>(half * half), sin = half * taylor<1>(half * half);
   return {(cos - sin) * (cos + sin), 2 * sin * cos};
 }
 
 // atan2, which is 0 for the zero vector.
-INLINE Real bearing(Vector v) {
+inline Real bearing(Vector v) {
   Real across = abs(v.x), up = abs(v.y);
   Real tangent = min(across, up) / max(max(across, up), all(1e-30f));
   for (int halving = 0; halving < 2; ++halving) tangent /= 1 + sqrt(1 + tangent * tangent);

@@ -13,22 +13,22 @@ struct Pose {
   Real heading;
   Vector forward;
 
-  INLINE static Pose at(Vector centre, Real heading) { return {centre, wrap(heading), direction(wrap(heading))}; }
-  INLINE Vector ahead(float distance) const { return centre.along(forward, all(distance)); }
+  static Pose at(Vector centre, Real heading) { return {centre, wrap(heading), direction(wrap(heading))}; }
+  Vector ahead(float distance) const { return centre.along(forward, all(distance)); }
 };
 
 struct Command {
   Real speed, turn;
 };
 
-INLINE Command limit_wheels(Command command) {
+inline Command limit_wheels(Command command) {
   Real spin = command.turn * (kWheelBase / 2);
   Real left = clip(command.speed - spin, kTopSpeed), right = clip(command.speed + spin, kTopSpeed);
   return {0.5f * (left + right), (right - left) * (1 / kWheelBase)};
 }
 
 // A tick turns a robot by at most 0.12, so a short series turns `forward`. The heading is left unwrapped.
-INLINE Pose move(const Pose& pose, Command command) {
+inline Pose move(const Pose& pose, Command command) {
   Real turn = kTick * command.turn, squared = turn * turn;
   Real cos_less_one = squared * (squared * (1 / 24.f) - 0.5f),
        sin = turn + turn * squared * (squared * (1 / 120.f) - 1 / 6.f);
@@ -38,13 +38,13 @@ INLINE Pose move(const Pose& pose, Command command) {
 
 enum class Controller { kApproach, kPoint, kProjected, kPose };  // in the order of CONTROLLERS
 
-inline Command towards_point(const Pose& pose, Vector error) {
+inline Command towards_point(Vector forward, Vector error) {
   constexpr float kGain = 0.8f, kSpeed = 0.15f, kReach = 0.03f;
-  Vector velocity = error.seen_from(pose.forward) * (kSpeed / max(sqrt(error.squared()), all(kSpeed / kGain)));
+  Vector velocity = error.seen_from(forward) * (kSpeed / max(sqrt(error.squared()), all(kSpeed / kGain)));
   return {velocity.x, velocity.y * (1 / kReach)};
 }
 
-inline Command towards_pose(const Pose& pose, const Pose& goal) {
+OUT_OF_LINE inline Command towards_pose(Pose pose, Pose goal) {
   constexpr float kTurnGain = 2.7f, kRimSpeed = 10 * kWheelRadius, kAssumedWheelBase = 0.105f;
   Vector error = goal.centre - pose.centre;
   Real lies = bearing(error.seen_from(goal.forward));
@@ -56,12 +56,12 @@ inline Command towards_pose(const Pose& pose, const Pose& goal) {
   return {scale * speed, scale * turn};
 }
 
-INLINE Command control(Controller controller, const Pose& pose, const Pose& goal) {
+inline Command control(Controller controller, const Pose& pose, const Pose& goal) {
   switch (controller) {
     case Controller::kPoint:
-      return towards_point(pose, goal.centre - pose.centre);
+      return towards_point(pose.forward, goal.centre - pose.centre);
     case Controller::kProjected:
-      return towards_point(pose, goal.centre - pose.ahead(0.03f));
+      return towards_point(pose.forward, goal.centre - pose.ahead(0.03f));
     case Controller::kPose:
       return towards_pose(pose, goal);
     case Controller::kApproach:

@@ -1,0 +1,73 @@
+// The guard and the rejection rule of safety.py.
+#pragma once
+
+#include "robot.h"
+#include "roster.h"
+
+namespace covey {
+
+constexpr float kCollisionReach = 0.025f, kCollisionDistance = 0.135f, kGuardMargin = 0.005f;
+constexpr float kMostTravel = 1.1f * kTick * kTopSpeed;  // of a collision point in one tick, with room to spare
+
+// If no two collision points end a tick this near, neither the guard nor the rule has anything to say about the pair.
+constexpr float kClearance = kCollisionDistance + kGuardMargin + kMostTravel;
+
+inline Real squared_gap(const Pose& a, const Pose& b) {
+  return (a.ahead(kCollisionReach) - b.ahead(kCollisionReach)).squared();
+}
+
+template <int kFixed>
+class Safety {
+ public:
+  using Poses = typename Roster<kFixed>::template PerRobot<Pose>;
+
+  Whole too_close{}, outside{}, guarded{};
+
+  explicit Safety(Roster<kFixed> team) : team_(team) { team.resize(held_, team.size()); }
+
+  // Positive in the lanes where every robot is further from the walls than the guard minds.
+  Real room(const Poses& poses) const {
+    Vector furthest{};
+    team_.each_robot([&](int i) {
+      furthest = {max(furthest.x, abs(poses[i].centre.x)), max(furthest.y, abs(poses[i].centre.y))};
+    });
+    return min(kArenaX - kGuardMargin - furthest.x, kArenaY - kGuardMargin - furthest.y);
+  }
+
+  // Takes back the moves that could break the rule.
+  void guard(const Poses& old, Poses& moved) {
+    team_.each_robot([&](int i) {
+      const Vector before = old[i].centre, after = moved[i].centre;
+      held_[i] = (abs(after.x) > max(abs(before.x), all(kArenaX - kGuardMargin))) |
+                 (abs(after.y) > max(abs(before.y), all(kArenaY - kGuardMargin)));
+    });
+    team_.each_pair([&](Link link) {
+      const int me = link.me, you = link.you;
+      const Real allowed = min(squared_gap(old[me], old[you]), all(square(kCollisionDistance + kGuardMargin)));
+      const Real both_move = squared_gap(moved[me], moved[you]);
+      held_[me] |= min(both_move, squared_gap(moved[me], old[you])) < allowed;
+      held_[you] |= min(both_move, squared_gap(old[me], moved[you])) < allowed;
+    });
+    team_.each_robot([&](int i) {
+      const Whole held = held_[i];
+      moved[i] = {where(held, old[i].centre, moved[i].centre), held ? old[i].heading : moved[i].heading,
+                  where(held, old[i].forward, moved[i].forward)};
+      guarded -= held;
+    });
+  }
+
+  void judge(const Poses& poses) {
+    Whole pairs{}, robots{};
+    team_.each_pair(
+        [&](Link link) { pairs -= squared_gap(poses[link.me], poses[link.you]) <= square(kCollisionDistance); });
+    team_.each_robot([&](int i) { robots -= (abs(poses[i].centre.x) > kArenaX) | (abs(poses[i].centre.y) > kArenaY); });
+    too_close += pairs;
+    outside += robots;
+  }
+
+ private:
+  const Roster<kFixed> team_;
+  typename Roster<kFixed>::template PerRobot<Whole> held_{};
+};
+
+}  // namespace covey
