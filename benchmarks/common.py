@@ -1,15 +1,19 @@
 """What the benchmarks share: the official simulator, the machine's description, and the results folder."""
 
-import contextlib
-import io
 import json
+import multiprocessing
 import os
 import platform
-import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # several processes may share one GPU
 
 RESULTS = Path(__file__).with_name("results")
 
@@ -29,8 +33,10 @@ def official(module):
 
 def official_testbed(poses):
     """With no figure, no waiting and no start-up, so that only the simulation is timed."""
-    with contextlib.redirect_stdout(io.StringIO()):
-        return official("robotarium").Robotarium(
+    module = official("robotarium")
+    # Even with no start-up it draws charger slots, and has only 22.
+    with mock.patch.object(module, "generate_initial_poses", return_value=poses.T):
+        return module.Robotarium(
             number_of_robots=len(poses),
             initial_conditions=poses.T.astype(float),
             show_figure=False,
@@ -39,10 +45,22 @@ def official_testbed(poses):
         )
 
 
-def covey_command(*arguments, **options):
-    """Its standard output."""
-    command = [sys.executable, "-m", "covey", *map(str, arguments)]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
+def use_cores(count):
+    """Call before JAX starts, which sizes its thread pool once. Only Linux can do this."""
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:count])
+
+
+def worker(cores):
+    """A fresh process on that many cores."""
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), use_cores, (cores,))
+
+
+def kernels():
+    """Those that run here: on a GPU, only the JAX path."""
+    from covey.sim import native
+
+    return ["jax"] if native.obstacle() else ["native", "jax"]
 
 
 def machine():
@@ -70,6 +88,8 @@ def save(name, rows):
 
 
 def report(**row):
-    row = {name: float(f"{value:.4g}") if isinstance(value, float) else value for name, value in row.items()}
+    row = {
+        name: float(f"{value:.4g}") if isinstance(value, float | np.floating) else value for name, value in row.items()
+    }
     print(row, flush=True)
     return row

@@ -1,54 +1,65 @@
-"""Each task's recipe on three seeds, through the command line, one run at a time and with nothing compiled before.
+"""Each task's recipe on three seeds, through the command line, one run at a time and from an empty cache.
 
 With --ship, the run of seed 0 becomes the task's shipped policy.
 """
 
-import csv
 import json
 import os
 import shutil
-import statistics
+import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from common import covey_command, report, save
+import numpy as np
+from common import report, save
 
 from covey.runs import folder
 from covey.tasks import TASKS
 
+SMOOTHING = 10  # updates
+
+
+def train(task, seed, run, *more):
+    """The seconds from starting the command to each of its progress lines, and to its end."""
+    command = [sys.executable, "-m", "covey", "train", task, "--seed", str(seed), "--out", run, *more]
+    began = time.perf_counter()
+    environment = os.environ | {"COVEY_CACHE": str(run.parent)}
+    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+        times = [time.perf_counter() - began for line in process.stderr if b"% " in line or b"Trained" in line]
+    assert process.returncode == 0
+    return [*times, time.perf_counter() - began]
+
 
 def trial(task, seed):
+    headline = TASKS[task].headline
     with tempfile.TemporaryDirectory() as scratch:
-        run, began = Path(scratch, "run"), time.perf_counter()
-        covey_command("train", task, "--seed", seed, "--out", run, env=os.environ | {"COVEY_CACHE": scratch})
-        seconds = time.perf_counter() - began
+        run = Path(scratch, "run")
+        first_update, *_, ended = train(task, seed, run)
+        again = train(task, seed, Path(scratch, "again"), "--steps", "1")[0]
         evaluation = json.loads((run / folder.EVALUATION).read_text())
-        first, *_, last = csv.DictReader((run / folder.METRICS).read_text().splitlines())
+        log = np.genfromtxt(run / folder.METRICS, delimiter=",", names=True)
         if seed == 0 and "--ship" in sys.argv:
             (folder.SHIPPED / task).mkdir(parents=True, exist_ok=True)
             for name in (folder.MANIFEST, folder.SETTINGS, folder.WEIGHTS, folder.EVALUATION):
                 shutil.copy(run / name, folder.SHIPPED / task)
+    steps, seconds = (log[name] - log[name][0] for name in ("steps", "seconds"))
+    ahead = np.convolve(log[headline], np.ones(SMOOTHING) / SMOOTHING, "valid") > TASKS[task].published[headline]
     return report(
         task=task,
         seed=seed,
-        score=evaluation["metrics"][TASKS[task].headline]["mean"],
+        score=evaluation["metrics"][headline]["mean"],
         episode_return=evaluation["return"]["mean"],
         **evaluation["violations"],
         guard_rate=evaluation["guard_rate"],
-        steps=int(last["steps"]),
-        steps_per_s=(int(last["steps"]) - int(first["steps"])) / (float(last["seconds"]) - float(first["seconds"])),
-        command_s=seconds,
+        steps_per_s=steps[-1] / seconds[-1],
+        first_update_s=first_update,
+        first_update_again_s=again,
+        passed_published_s=first_update + seconds[ahead.argmax() + SMOOTHING - 1] if ahead.any() else None,
+        command_s=ended,
     )
 
 
 if __name__ == "__main__":
-    rows = [trial(task, seed) for task in TASKS for seed in range(3)]
-    save("scores", rows)
-    for task in TASKS:
-        for figure in ("score", "episode_return"):
-            values = [row[figure] for row in rows if row["task"] == task]
-            print(
-                f"{task} {figure}: {statistics.mean(values):.3f} ± {statistics.stdev(values) / len(values) ** 0.5:.3f}"
-            )
+    save("scores", [trial(task, seed) for task in TASKS for seed in range(3)])

@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -44,6 +44,12 @@ class Stopwatch:
         began = time.perf_counter()
         self._play = jax.jit(play).lower(self._start, self._actions).compile()
         self.compile_s = time.perf_counter() - began
+
+    @property
+    def memory_bytes(self) -> int:
+        """What the compiled loop allocates, by XLA's account."""
+        usage: Any = self._play.memory_analysis()
+        return usage.argument_size_in_bytes + usage.output_size_in_bytes + usage.temp_size_in_bytes
 
     def rate(self, seconds: float) -> float:
         """Decisions a second: the median of the calls that fit in `seconds`."""

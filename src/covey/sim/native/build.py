@@ -8,6 +8,7 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 
@@ -69,7 +70,11 @@ def _build(command: list[str], library: Path) -> None:
     library.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=library.parent) as folder:
         draft = Path(folder, library.name)
-        _run([*command, "-shared", "-isystem", jax.ffi.include_dir(), str(SOURCES / "kernel.cc"), "-o", str(draft)])
+        objects = {str(source): str(Path(folder, f"{source.stem}.o")) for source in SOURCES.glob("*.cc")}
+        steps = [[*command, "-isystem", jax.ffi.include_dir(), "-c", cc, "-o", o] for cc, o in objects.items()]
+        with ThreadPoolExecutor() as pool:  # XLA's headers take as long as the simulator
+            list(pool.map(_run, steps))
+        _run([*command, "-shared", *objects.values(), "-o", str(draft)])
         draft.replace(library)
 
 

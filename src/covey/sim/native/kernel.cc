@@ -1,19 +1,11 @@
 // The entry point that XLA calls. It shares blocks of environments among the threads of XLA's pool.
+#include <algorithm>
 #include <atomic>
-#include <cmath>
 #include <memory>
 #include <thread>
 
-#include "xla/ffi/api/ffi.h"
-
-// Clang's `flatten` inlines only one level of calls, which halves the speed.
-#ifdef __clang__
-#pragma clang attribute push(__attribute__((always_inline)), apply_to = function)
-#endif
 #include "decision.h"
-#ifdef __clang__
-#pragma clang attribute pop
-#endif
+#include "xla/ffi/api/ffi.h"
 
 namespace ffi = xla::ffi;
 
@@ -49,7 +41,7 @@ ffi::Error drive(ffi::ThreadPool pool, ffi::Buffer<ffi::F32> poses, ffi::Buffer<
                 robots,
                 ticks,
                 sweeps,
-                static_cast<Controller>(controller),
+                controller,
                 held,
                 poses.typed_data(),
                 goals.typed_data(),

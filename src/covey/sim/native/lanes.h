@@ -4,15 +4,9 @@
 #include <cmath>
 #include <cstdint>
 
-namespace covey {
+#include "decision.h"
 
-#if defined(__AVX512F__)
-constexpr int kLanes = 16;
-#elif defined(__AVX__)
-constexpr int kLanes = 8;
-#else
-constexpr int kLanes = 4;  // NEON, SSE
-#endif
+namespace covey {
 
 using Real = float __attribute__((vector_size(4 * kLanes)));
 using Whole = int32_t __attribute__((vector_size(4 * kLanes)));  // a comparison gives -1 where it holds, else 0

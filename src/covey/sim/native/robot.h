@@ -36,7 +36,7 @@ inline Pose move(const Pose& pose, Command command) {
   return {pose.centre.along(pose.forward, kTick * command.speed), pose.heading + turn, forward};
 }
 
-enum class Controller { kApproach, kPoint, kProjected, kPose };  // in the order of CONTROLLERS
+enum class Controller { kApproach, kPoint, kProjected, kPose };
 
 inline Command towards_point(Vector forward, Vector error) {
   constexpr float kGain = 0.8f, kSpeed = 0.15f, kReach = 0.03f;

@@ -12,10 +12,6 @@ constexpr float kMostTravel = 1.1f * kTick * kTopSpeed;  // of a collision point
 // If no two collision points end a tick this near, neither the guard nor the rule has anything to say about the pair.
 constexpr float kClearance = kCollisionDistance + kGuardMargin + kMostTravel;
 
-inline Real squared_gap(const Pose& a, const Pose& b) {
-  return (a.ahead(kCollisionReach) - b.ahead(kCollisionReach)).squared();
-}
-
 template <int kFixed>
 class Safety {
  public:
@@ -23,7 +19,11 @@ class Safety {
 
   Whole too_close{}, outside{}, guarded{};
 
-  explicit Safety(Roster<kFixed> team) : team_(team) { team.resize(held_, team.size()); }
+  explicit Safety(Roster<kFixed> team) : team_(team) {
+    team.resize(held_, team.size());
+    team.resize(was_, team.size());
+    team.resize(will_be_, team.size());
+  }
 
   // Positive in the lanes where every robot is further from the walls than the guard minds.
   Real room(const Poses& poses) const {
@@ -37,16 +37,17 @@ class Safety {
   // Takes back the moves that could break the rule.
   void guard(const Poses& old, Poses& moved) {
     team_.each_robot([&](int i) {
+      was_[i] = old[i].ahead(kCollisionReach), will_be_[i] = moved[i].ahead(kCollisionReach);
       const Vector before = old[i].centre, after = moved[i].centre;
       held_[i] = (abs(after.x) > max(abs(before.x), all(kArenaX - kGuardMargin))) |
                  (abs(after.y) > max(abs(before.y), all(kArenaY - kGuardMargin)));
     });
     team_.each_pair([&](Link link) {
       const int me = link.me, you = link.you;
-      const Real allowed = min(squared_gap(old[me], old[you]), all(square(kCollisionDistance + kGuardMargin)));
-      const Real both_move = squared_gap(moved[me], moved[you]);
-      held_[me] |= min(both_move, squared_gap(moved[me], old[you])) < allowed;
-      held_[you] |= min(both_move, squared_gap(old[me], moved[you])) < allowed;
+      const Real allowed = min((was_[me] - was_[you]).squared(), all(square(kCollisionDistance + kGuardMargin)));
+      const Real both_move = (will_be_[me] - will_be_[you]).squared();
+      held_[me] |= min(both_move, (will_be_[me] - was_[you]).squared()) < allowed;
+      held_[you] |= min(both_move, (was_[me] - will_be_[you]).squared()) < allowed;
     });
     team_.each_robot([&](int i) {
       const Whole held = held_[i];
@@ -58,9 +59,13 @@ class Safety {
 
   void judge(const Poses& poses) {
     Whole pairs{}, robots{};
-    team_.each_pair(
-        [&](Link link) { pairs -= squared_gap(poses[link.me], poses[link.you]) <= square(kCollisionDistance); });
-    team_.each_robot([&](int i) { robots -= (abs(poses[i].centre.x) > kArenaX) | (abs(poses[i].centre.y) > kArenaY); });
+    team_.each_robot([&](int i) {
+      will_be_[i] = poses[i].ahead(kCollisionReach);
+      robots -= max(abs(poses[i].centre.x) - kArenaX, abs(poses[i].centre.y) - kArenaY) > 0;
+    });
+    team_.each_robot([&](int i) {
+      team_.repeat(i, [&](int j) { pairs -= (will_be_[i] - will_be_[j]).squared() <= square(kCollisionDistance); });
+    });
     too_close += pairs;
     outside += robots;
   }
@@ -68,6 +73,7 @@ class Safety {
  private:
   const Roster<kFixed> team_;
   typename Roster<kFixed>::template PerRobot<Whole> held_{};
+  typename Roster<kFixed>::template PerRobot<Vector> was_{}, will_be_{};  // collision points
 };
 
 }  // namespace covey

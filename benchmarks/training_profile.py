@@ -1,0 +1,55 @@
+"""Where an update of the Warehouse recipe goes: its parts timed in turn, on one core, for one shard."""
+
+import statistics
+import time
+from dataclasses import replace
+
+import jax
+import numpy as np
+from common import kernels, report, save, use_cores
+
+from covey.jobs.speed import Stopwatch
+from covey.learn import loop, shards
+from covey.learn.returns import Scale
+from covey.learn.rollout import seat
+from covey.nets.policy import Policy
+from covey.runs.settings import resolve
+
+
+def seconds(function, *arguments):
+    began = time.perf_counter()
+    jax.block_until_ready(function(*arguments))
+    return time.perf_counter() - began
+
+
+def profile(kernel):
+    settings = resolve("warehouse", None, {"world.kernel": kernel})
+    algo = replace(settings.algo, envs=settings.algo.envs // settings.algo.shards, shards=1)
+    mesh, rng, key = shards.mesh(1), np.random.default_rng(0), jax.random.key(0)
+    agent = algo.equip(rng, Policy.create(rng, settings.env, settings.net))
+    learner, players = loop._start(algo, mesh, agent, 0), seat(agent.policy, key, algo.envs)
+    stopwatch, play = Stopwatch(settings.env, algo.envs), jax.jit(algo.play)
+    rounds = [
+        (
+            algo.decisions_per_update / stopwatch.rate(0),
+            seconds(play, agent, Scale.start(), 1.0, players, key),
+            seconds(loop._update, algo, mesh, learner, np.float32(1)),
+        )
+        for _ in range(40)
+    ]
+    simulating, playing, whole = map(statistics.median, zip(*rounds, strict=True))
+    weights = sum(leaf.size for leaf in jax.tree.leaves(agent))
+    return report(
+        kernel=kernel,
+        steps_per_s=algo.decisions_per_update / whole,
+        simulator=simulating / whole,
+        acting=(playing - simulating) / whole,
+        learning=1 - playing / whole,
+        # Two operations a weight going forwards, and four going back.
+        learning_gflops=6e-9 * weights * algo.decisions_per_update * settings.env.robots / (whole - playing),
+    )
+
+
+if __name__ == "__main__":
+    use_cores(1)
+    save("training-profile", [profile(kernel) for kernel in kernels()])
