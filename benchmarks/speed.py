@@ -8,22 +8,24 @@ from importlib.metadata import version
 import numpy as np
 from common import kernels, official, official_testbed, report, save, simulator_folder, worker
 
-ROUNDS, SECONDS = 9, 0.4
+ROUNDS, SECONDS = 21, 0.15
 
 
 @cache
-def stopwatch(kernel, barrier, robots, envs):
+def stopwatch(kernel, barrier, robots, envs, sharded=True):
     import covey
     from covey.jobs.speed import Stopwatch
 
-    return Stopwatch(covey.make("warehouse", robots=robots, world={"kernel": kernel, "barrier": barrier}), envs)
+    return Stopwatch(
+        covey.make("warehouse", robots=robots, world={"kernel": kernel, "barrier": barrier}), envs, sharded
+    )
 
 
 def covey_rate(*case):
     return stopwatch(*case).rate(SECONDS)
 
 
-def official_rate(decisions=8):
+def official_rate(decisions=3):
     """Random moves under the approach controller and its own barrier, at every tick. It has no task to compute."""
     from covey.tasks.lattices import FINE
     from covey.tasks.task import MOVES
@@ -63,5 +65,7 @@ if __name__ == "__main__":
             rows.append(compare(entries, **dict(zip(("barrier", "robots", "envs"), case, strict=True))))
         for envs in (256, 4096):
             call = (covey_rate, kernels()[0], "robust", 4, envs)
-            rows.append(compare({"two_cores": (two, *call), "one_core": (one, *call)}, robots=4, envs=envs))
+            for sharded in (True, False):
+                entries = {"two_cores": (two, *call, sharded), "one_core": (one, *call)}
+                rows.append(compare(entries, robots=4, envs=envs, sharded=sharded))
     save(f"speed-jax-{version('jax')}", rows)

@@ -1,20 +1,24 @@
 """How fast the simulator runs."""
 
+import math
 import statistics
 import time
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Array, Int
 
 from covey.env import Env, EnvState, Step
 from covey.errors import require_whole
+from covey.learn import shards
 from covey.sim import native
 
 MOST_ENVS = 65_536
 PAIR_DECISIONS_PER_CALL = 2_000_000  # keeps one call short for the largest teams and batches
 LEAST_CALLS = 3
+LEAST_SHARE = 16  # environments: fewer would leave vector lanes empty
 
 
 class Speed(NamedTuple):
@@ -29,14 +33,20 @@ class Speed(NamedTuple):
 class Stopwatch:
     """Times whole `env.step`s under random actions, from the start of an episode, in one compiled loop."""
 
-    def __init__(self, env: Env, envs: int) -> None:
+    def __init__(self, env: Env, envs: int, sharded: bool = True) -> None:
+        """If `sharded`, each core steps its own share of the environments, as in training."""
         require_whole("The number of environments", envs, 1, MOST_ENVS)
+        mesh = shards.mesh(math.gcd(envs, max(envs // LEAST_SHARE, 1)) if sharded else 1)
+        by_env, by_decision = shards.SPLIT, PartitionSpec(None, shards.AXIS)
         decisions = min(max(PAIR_DECISIONS_PER_CALL // (envs * env.robots**2), 1), env.horizon)
-        self._actions = jax.device_put(
-            np.random.default_rng(0).integers(env.task.actions, size=(decisions, envs, env.robots), dtype=np.int32)
+        actions = np.random.default_rng(0).integers(
+            env.task.actions, size=(decisions, envs, env.robots), dtype=np.int32
         )
-        self._start = jax.jit(jax.vmap(env.reset))(jax.random.split(jax.random.key(0), envs))
+        self._actions = jax.device_put(actions, NamedSharding(mesh, by_decision))
+        start = jax.jit(jax.vmap(env.reset))(jax.random.split(jax.random.key(0), envs))
+        self._start = jax.device_put(start, NamedSharding(mesh, by_env))
 
+        @jax.shard_map(mesh=mesh, in_specs=(by_env, by_decision), out_specs=by_env, check_vma=False)
         def play(start: tuple[EnvState, Step], actions: Int[Array, "decisions envs robots"]) -> tuple[EnvState, Step]:
             # The whole step is carried, so that none of it can be optimised away.
             return jax.lax.scan(lambda carry, row: (jax.vmap(env.step)(carry[0], row), None), start, actions)[0]

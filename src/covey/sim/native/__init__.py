@@ -61,5 +61,6 @@ def run_ticks(
         held=world.control == "held",
         ticks=np.int32(ticks),
         sweeps=np.int32(world.sweeps),
+        devices=np.int32(max(jax.sharding.get_abstract_mesh().size, 1)),  # in a shard_map, they share XLA's threads
     )
     return final, counts, path

@@ -30,7 +30,7 @@ struct Queue {
 ffi::Error drive(ffi::ThreadPool pool, ffi::Buffer<ffi::F32> poses, ffi::Buffer<ffi::F32> goals,
                  ffi::ResultBuffer<ffi::F32> final_poses, ffi::ResultBuffer<ffi::S32> counts,
                  ffi::ResultBuffer<ffi::F32> path, int32_t barrier, int32_t controller, bool held, int32_t ticks,
-                 int32_t sweeps) {
+                 int32_t sweeps, int32_t devices) {
   const auto shape = poses.dimensions();
   const int robots = shape[shape.size() - 2];
   const int64_t envs = counts->element_count() / 3;
@@ -52,7 +52,7 @@ ffi::Error drive(ffi::ThreadPool pool, ffi::Buffer<ffi::F32> poses, ffi::Buffer<
   queue->blocks = (envs + kLanes - 1) / kLanes;
 
   const int64_t threads =
-      std::min({pool.num_threads(), queue->blocks, queue->blocks * robots * ticks / kWorkPerThread});
+      std::min({pool.num_threads() / devices, queue->blocks, queue->blocks * robots * ticks / kWorkPerThread});
   for (int64_t helper = 1; helper < threads; ++helper) pool.Schedule([queue] { queue->work(); });
   // This thread works too, and waits only for blocks that are under way, so a busy pool cannot deadlock it.
   queue->work();
@@ -76,5 +76,6 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(covey_drive, covey::drive,
                                   .Attr<int32_t>("controller")
                                   .Attr<bool>("held")
                                   .Attr<int32_t>("ticks")
-                                  .Attr<int32_t>("sweeps"));
+                                  .Attr<int32_t>("sweeps")
+                                  .Attr<int32_t>("devices"));
 #pragma GCC visibility pop
