@@ -1,6 +1,7 @@
 """The exported script's loop."""
 
 import argparse
+import gc
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -48,6 +49,7 @@ def run(experiment: Experiment, robotarium: type, show: bool = True, real_time: 
         testbed.set_velocities(np.arange(robots), HEADROOM * commands.T.astype(float))
         testbed.step()
 
+    gc.freeze()  # a full collection, over everything that has been imported, could take most of a tick
     poses = measure()
     (episode,), over, woke = experiment.begin(poses), False, time.perf_counter()
     while not over:
