@@ -32,6 +32,7 @@ def test_ippo_learns_a_secret(net, shown, learns):
     assert right > 0.95 if learns else right < 0.3
 
 
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="uses two CPU devices")
 def test_shards_learn_the_same_on_one_device_as_on_two(monkeypatch):
     def weights_and_episodes():
         log = []
