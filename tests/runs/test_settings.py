@@ -85,6 +85,7 @@ def test_a_bad_setting_names_the_cause(typed, message):
     [
         (CLEAN.encode("utf-16"), "Save it as UTF-8"),
         ("[world]\nbarrier = robust", "not valid TOML.*line 2"),
+        ("[task]\nrobots =\u00a06", r"in 'robots =\\xa06'"),
         ("[enviroment]\nrobots = 2", "Unknown setting 'enviroment.robots'"),
         ("task = 'warehouse'", "Unknown setting 'task'"),
     ],

@@ -1,5 +1,6 @@
 """Settings: the task's recipe, then a file, then single keys."""
 
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
@@ -126,14 +127,19 @@ def dotted(tables: Keys) -> dict[str, Any]:
 
 def read(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise CoveyError(f"Cannot read the settings file {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise CoveyError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    try:
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
+        # Quoting the line shows up invisible characters, such as a pasted no-break space.
+        place = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1 if place else -1]
         raise CoveyError(
-            f'{path} is not valid TOML: {error}. Its lines look like [world], barrier = "robust" or gamma = 0.97.'
+            f'{path} is not valid TOML: {error}, in {line!r}. Lines look like [world] or barrier = "robust".'
         ) from error
 
 
