@@ -14,7 +14,8 @@ from covey.learn.loop import learn
 from covey.learn.ppo import PPO, Batch
 from covey.nets.networks import NetSettings
 
-ALGO = PPO(envs=32, rollout=16, learning_rate=0.01, gamma=0.5)
+# At this rate, less entropy sometimes loses one of the five actions before its secret is learnt.
+ALGO = PPO(envs=32, rollout=16, learning_rate=0.01, gamma=0.5, entropy_weight=0.2)
 
 
 @pytest.mark.parametrize(
@@ -60,7 +61,7 @@ def test_the_loss_against_worked_values():
         target=jnp.full((4, 1, 1), 2.0),
     )
     gain = np.mean([1.2, -1.5, 0.5, -0.8])
-    assert ALGO.loss(agent, batch, 0.5)[0] == pytest.approx(-gain + 0.5 * 2 - 0.02 * 0.5 * np.log(5), abs=1e-6)
+    assert ALGO.loss(agent, batch, 0.5)[0] == pytest.approx(-gain + 0.5 * 2 - 0.2 * 0.5 * np.log(5), abs=1e-6)
 
 
 def test_nothing_compiles_twice(caplog):
