@@ -99,7 +99,7 @@ class Env:
         team_key, task_key, key = jax.random.split(key, 3)
         poses, state = self.task.start(task_key)
         now = Moment(poses, self.task.lineup().draw(team_key, self.robots), state)
-        return EnvState(now, jnp.int32(0), Safety(*jnp.zeros(3, jnp.int32)), key)
+        return EnvState(now, jnp.int32(0), Safety.clean(), key)
 
     def _fields(self, now: Moment) -> dict[str, Field]:
         return self.task.observe(now) | self.task.lineup().show(now.capabilities, self.task.visibility)

@@ -58,9 +58,8 @@ def play(policy: Policy, keys: PRNGKeyArray) -> Standing:
     """How each of a batch of episodes ends."""
 
     def one(key: PRNGKeyArray) -> Standing:
-        return jax.lax.scan(lambda now, _: _decide(policy, now, False), begin(policy, key), length=policy.env.horizon)[
-            0
-        ]
+        first = begin(policy, key)
+        return jax.lax.scan(lambda now, _: _decide(policy, now, False), first, length=policy.env.horizon)[0]
 
     return jax.vmap(one)(keys)
 

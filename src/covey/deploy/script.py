@@ -60,7 +60,7 @@ class Program:
         memory, actions = self.policy.act(episode.memory, episode.step.observation)
         now = episode.state.now
         goals = self.env.world.goals(now.poses, self.env.task.waypoints(now, actions))
-        solver = self.env.world.cold(Pose.unpack(now.poses)), Safety(*jnp.zeros(3, jnp.int32))
+        solver = self.env.world.cold(Pose.unpack(now.poses)), Safety.clean()
         return episode._replace(memory=memory), actions, goals, solver
 
     def control(self, poses: Poses, goals: Poses, solver: Solver) -> tuple[Float[Array, "robots 2"], Solver]:

@@ -13,9 +13,9 @@ from jaxtyping import Array, Int
 from covey.env import Env, EnvState, Step
 from covey.errors import require_whole
 from covey.learn import shards
+from covey.learn.rollout import MOST_ENVS
 from covey.sim import native
 
-MOST_ENVS = 65_536
 PAIR_DECISIONS_PER_CALL = 2_000_000  # keeps one call short for the largest teams and batches
 LEAST_CALLS = 3
 LEAST_SHARE = 16  # environments: fewer would leave vector lanes empty

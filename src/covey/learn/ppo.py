@@ -15,7 +15,7 @@ from covey.errors import CoveyError
 from covey.learn import shards
 from covey.learn.returns import Scale, advantages
 from covey.learn.roaming import new_ground
-from covey.learn.rollout import EachDecision, Players, Tally, collect, log_chance, seat
+from covey.learn.rollout import MOST_ENVS, EachDecision, Players, Tally, collect, log_chance, seat
 from covey.nets.layers import Head
 from covey.nets.policy import Policy, Thought
 
@@ -54,7 +54,7 @@ class PPO:
     """The `algo` settings, and the algorithm."""
 
     name: Literal["ippo"] = "ippo"
-    envs: Annotated[int, Interval(ge=1, le=65_536)] = 64
+    envs: Annotated[int, Interval(ge=1, le=MOST_ENVS)] = 64
     shards: Annotated[int, Interval(ge=1, le=256)] = 2
     rollout: Annotated[int, Interval(ge=1, le=10_000)] = 64
     epochs: Annotated[int, Interval(ge=1, le=100)] = 2

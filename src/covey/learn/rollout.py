@@ -10,6 +10,8 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from covey.env import EnvState
 from covey.nets.policy import Memory, Policy, Thought
 
+MOST_ENVS = 65_536
+
 Tree = TypeVar("Tree")
 EachDecision = Float[Array, "time envs robots"]
 

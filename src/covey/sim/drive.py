@@ -63,7 +63,7 @@ def _run_ticks(world: World, ticks: int, record: bool, poses: Poses, goals: Pose
         pose, guarded, duals = tick(pose, goal, duals)[1:]
         return (pose, duals, safety.plus(judge(pose, guarded))), pose.pack() if record else None
 
-    clean = Safety(*jnp.zeros((3, *nobody.shape[1:]), jnp.int32))
+    clean = Safety.clean(nobody.shape[1:])
     (pose, _, safety), path = jax.lax.scan(advance, (start, world.cold(start), clean), length=ticks)
     path = None if path is None else jnp.moveaxis(path, 0, -3)
     return Drive(pose.pack(), Safety(*(count.T for count in safety)), path)

@@ -20,6 +20,10 @@ class Safety(NamedTuple):
     outside: Int[Array, "*batch"]  # robots whose centre was outside the arena
     guarded: Int[Array, "*batch"]  # robots that the guard held still
 
+    @classmethod
+    def clean(cls, batch: tuple[int, ...] = ()) -> "Safety":
+        return cls(*jnp.zeros((3, *batch), jnp.int32))
+
     def plus(self, other: "Safety") -> "Safety":
         return Safety(*(a + b for a, b in zip(self, other, strict=True)))
 
