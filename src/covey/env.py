@@ -81,7 +81,7 @@ class Env:
         """The second half: the task judges where they ended up."""
         # The key is derived, not split, so a task that draws nothing pays for nothing.
         key = jax.random.fold_in(state.key, state.time)
-        now, reward = self.task.advance(state.now._replace(poses=poses), actions, key)
+        now, reward = self.task.advance(self.task.react(state.now)._replace(poses=poses), actions, key)
         state = EnvState(now, state.time + 1, state.safety.plus(safety), state.key)
         return state, self.report(state, reward, self.task.ended(now))
 

@@ -17,7 +17,7 @@ def outline_of_text(text: str) -> Outline:
 
 
 class Painter:
-    """`forms` has each group's form and texts. A scene has three arrays a group: centres, sizes and colours."""
+    """`forms` has each group's form and texts. A scene has four arrays a group: centres, sizes, colours, texts."""
 
     def __init__(self, axes: Axes, forms: Sequence[tuple[str, Sequence[str]]]) -> None:
         box, disc = Outline.unit_rectangle().transformed(Affine2D().translate(-0.5, -0.5)), Outline.circle(radius=0.5)
@@ -30,8 +30,8 @@ class Painter:
 
     def paint(self, scene: Sequence[np.ndarray]) -> None:
         for index, (artist, outlines, set_colours) in enumerate(self.groups):
-            centres, sizes, colours = scene[3 * index : 3 * index + 3]
-            each = [outlines[k % len(outlines)] for k in range(len(centres))]
+            centres, sizes, colours, texts = scene[4 * index : 4 * index + 4]
+            each = [outlines[text] for text in texts]
             artist.set_paths(
                 [Outline(o.vertices * size + at, o.codes) for o, size, at in zip(each, sizes, centres, strict=True)]
             )

@@ -62,12 +62,25 @@ def _columns(slot: Slot, values: Float[Array, "..."], me: Pose, batch: tuple[int
             return _place(Vector(coordinate(0), coordinate(1)).minus(me.centre), me)
         case Kind.OFFSETS:
             return _place(Vector(coordinate(0), coordinate(1)), me)
+        case Kind.SIGHTINGS:
+            there = coordinate(2) >= np.min(slot.low)
+            place = _place(Vector(coordinate(0), coordinate(1)).minus(me.centre), me)
+            return [jnp.where(there, column, 0.0) for column in (*place, _scaled(slot, coordinate(2)), 1.0)]
         case Kind.NUMBERS | Kind.CAPABILITIES:
-            low, high = np.asarray(slot.low, float), np.asarray(slot.high, float)
-            return [((2 * values - (low + high)) / np.where(high > low, high - low, 1)).reshape(*batch, -1)]
+            return [_scaled(slot, values).reshape(*batch, -1)]
         case Kind.CATEGORIES:
-            codes = np.arange(np.min(slot.low), np.max(slot.high) + 1)
-            return [(values[..., None] == codes).astype(float).reshape(*batch, -1)]
+            return [_one_hot(slot, values).reshape(*batch, -1)]
+        case Kind.MEMBERS:
+            return [_one_hot(slot, values).max(axis=-2)]
+
+
+def _scaled(slot: Slot, values: Float[Array, "..."]) -> Float[Array, "..."]:
+    low, high = np.asarray(slot.low, float), np.asarray(slot.high, float)
+    return (2 * values - (low + high)) / np.where(high > low, high - low, 1)
+
+
+def _one_hot(slot: Slot, values: Float[Array, "..."]) -> Float[Array, "... codes"]:
+    return (values[..., None] == np.arange(np.min(slot.low), np.max(slot.high) + 1)).astype(float)
 
 
 def _place(offset: Vector, me: Pose) -> list[Column]:

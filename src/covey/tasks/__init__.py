@@ -1,7 +1,16 @@
 """What a team is asked to do. `task.py` has the interface."""
 
+from covey.tasks.arctic_transport import ArcticTransport
+from covey.tasks.discovery import Discovery
+from covey.tasks.foraging import Foraging
+from covey.tasks.material_transport import MaterialTransport
 from covey.tasks.navigation import Navigation
+from covey.tasks.predator_prey import PredatorPrey
+from covey.tasks.rware import Rware
 from covey.tasks.task import Task
 from covey.tasks.warehouse import Warehouse
 
-TASKS: dict[str, type[Task]] = {task.name: task for task in (Navigation, Warehouse)}
+TASKS: dict[str, type[Task]] = {
+    task.name: task
+    for task in (ArcticTransport, Discovery, MaterialTransport, Warehouse, Navigation, Foraging, PredatorPrey, Rware)
+}

@@ -18,8 +18,10 @@ class Kind(Enum):
     MATE_POSES = auto()
     POINTS = auto()
     OFFSETS = auto()
+    SIGHTINGS = auto()
     NUMBERS = auto()
     CATEGORIES = auto()
+    MEMBERS = auto()
     CAPABILITIES = auto()
 
 
@@ -46,6 +48,11 @@ def mate_poses(poses: Float[Array, "robots 3"]) -> Field:
     return Field(Kind.MATE_POSES, poses[cyclic_order(len(poses))[:, 1:]])
 
 
+def team_poses(poses: Float[Array, "robots 3"]) -> dict[str, Field]:
+    """How most observations begin."""
+    return {"pose": own_pose(poses), "mates": mate_poses(poses)}
+
+
 def points(positions: Float[Array, "robots *points 2"]) -> Field:
     """Places in the arena."""
     return Field(Kind.POINTS, positions)
@@ -56,6 +63,11 @@ def offsets(vectors: Float[Array, "robots *points 2"]) -> Field:
     return Field(Kind.OFFSETS, vectors)
 
 
+def sightings(rows: Float[Array, "robots *points 3"], low: float, high: float) -> Field:
+    """Places in the arena, each with a number from `low` to `high`. A number below `low` says that nothing is there."""
+    return Field(Kind.SIGHTINGS, rows, low, high)
+
+
 def numbers(values: Float[Array, "robots ..."], low: Bound, high: Bound) -> Field:
     return Field(Kind.NUMBERS, values, low, high)
 
@@ -63,6 +75,11 @@ def numbers(values: Float[Array, "robots ..."], low: Bound, high: Bound) -> Fiel
 def categories(codes: Int[Array, "robots ..."], low: int, high: int) -> Field:
     """Whole numbers from `low` to `high` whose order means nothing."""
     return Field(Kind.CATEGORIES, codes, low, high)
+
+
+def members(codes: Int[Array, "robots count"], low: int, high: int) -> Field:
+    """A set of categories: their places in the list mean nothing either."""
+    return Field(Kind.MEMBERS, codes, low, high)
 
 
 def flatten(fields: dict[str, Field]) -> Float[Array, "robots size"]:

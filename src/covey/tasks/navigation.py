@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from annotated_types import Interval
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from covey.tasks import fields, lattices, shapes
+from covey.tasks import fields, lattices, shapes, steering
 from covey.tasks.task import Horizon, Moment, Task
 
 GOAL_RADIUS = 0.1
@@ -47,6 +47,9 @@ class Navigation(Task[State]):
     def metrics(self, now: Moment[State]) -> dict[str, Array]:
         arrived = distances(now) < GOAL_RADIUS
         return {"success": arrived.all(), "arrived": arrived.mean()}
+
+    def expert(self, now: Moment[State]) -> Int[Array, " robots"]:
+        return steering.towards(now.positions, now.state.goals, within=0.9 * GOAL_RADIUS)
 
     def scene(self, now: Moment[State]) -> list[shapes.Shapes]:
         colours = self.colours(now)

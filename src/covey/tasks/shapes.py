@@ -10,7 +10,7 @@ from typing import Literal
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Float, Int, Shaped
 
 # Okabe and Ito's palette for colour-blind readers, with a redder red.
 GREEN, RED, BLUE, ORANGE, PURPLE, SKY = PALETTE = (
@@ -19,8 +19,10 @@ GREEN, RED, BLUE, ORANGE, PURPLE, SKY = PALETTE = (
 INK = np.array([0.15, 0.15, 0.18])
 
 Place = Float[ArrayLike, "*count 2"]
+Arrays = tuple[Array, Array, Array, Array]
 Colour = Float[ArrayLike, "*count 3"]
-Amount = Float[ArrayLike, "*count"]
+Amount = Shaped[ArrayLike, "*count"]
+DIGIT_WIDTH = 0.64  # of a digit's height, in Matplotlib's font
 
 
 @jax.tree_util.register_dataclass
@@ -31,15 +33,17 @@ class Shapes:
     centre: Float[Array, "count 2"]
     size: Float[Array, "count 2"]  # width and height
     colour: Float[Array, "count 4"]
+    text: Int[Array, " count"]  # which of `texts` a label shows
     form: Literal["box", "disc", "ring", "label"] = field(metadata={"static": True})
     texts: tuple[str, ...] = field(default=(), metadata={"static": True})
 
 
-def _arrays(centre: Place, size: ArrayLike, colour: Colour, opacity: Amount) -> tuple[Array, Array, Array]:
+def _arrays(centre: Place, size: ArrayLike, colour: Colour, opacity: Amount, text: Amount = 0) -> Arrays:
     centre = jnp.asarray(centre, float).reshape(-1, 2)
     count = len(centre)
     rgba = jnp.column_stack([jnp.broadcast_to(colour, (count, 3)), jnp.broadcast_to(opacity, (count,))])
-    return centre, jnp.broadcast_to(size, (count, 2)).astype(float), rgba.astype(float)
+    size, text = jnp.broadcast_to(size, (count, 2)), jnp.broadcast_to(text, (count,))
+    return centre, size.astype(float), rgba.astype(float), text.astype(int)
 
 
 def boxes(centre: Place, size: Place, colour: Colour, opacity: Amount = 1.0) -> Shapes:
@@ -55,7 +59,17 @@ def rings(centre: Place, radius: Amount, colour: Colour, opacity: Amount = 1.0) 
 
 
 def labels(centre: Place, texts: Sequence[str], colour: Colour = INK, height: float = 0.07) -> Shapes:
-    return Shapes(*_arrays(centre, height, colour, 1.0), "label", tuple(texts))
+    return Shapes(*_arrays(centre, height, colour, 1.0, np.arange(len(texts))), "label", tuple(texts))
+
+
+def numerals(centre: Place, values: Amount, digits: int = 1, colour: Colour = INK, height: float = 0.07) -> Shapes:
+    """Whole numbers of up to `digits` digits, which may change. A negative one is not shown."""
+    values, place = jnp.asarray(values).astype(int).reshape(-1, 1), np.arange(digits)
+    shown = (values >= 10**place) | ((values == 0) & (place == 0))
+    shift = DIGIT_WIDTH * height * ((shown.sum(axis=1, keepdims=True) - 1) / 2 - place)
+    centres = jnp.asarray(centre).reshape(-1, 1, 2) + shift[..., None] * np.array([1, 0])
+    arrays = _arrays(centres, height, colour, shown.ravel(), (values // 10**place % 10).ravel())
+    return Shapes(*arrays, "label", tuple("0123456789"))
 
 
 def forms(scene: Sequence[Shapes]) -> list[tuple[str, tuple[str, ...]]]:

@@ -7,14 +7,14 @@ from typing import Annotated, ClassVar, Generic, NamedTuple, TypeVar
 import jax.numpy as jnp
 import numpy as np
 from annotated_types import Interval
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Shaped
 
+from covey.errors import CoveyError
 from covey.sim.robot import MOST_ROBOTS, WAYPOINT_BOX
 from covey.tasks.fields import Field
 from covey.tasks.shapes import PALETTE, Shapes
+from covey.tasks.steering import MOVES
 from covey.tasks.teams import Team, Visibility, ids
-
-MOVES = np.array([(0, 0), (0, 1), (0, -1), (1, 0), (-1, 0)], float)  # stay, up, down, right, left
 
 Horizon = Annotated[int, Interval(ge=1, le=10_000)]
 State = TypeVar("State")
@@ -38,6 +38,7 @@ class Task(ABC, Generic[State]):
 
     name: ClassVar[str]
     headline: ClassVar[str]  # the metric that is its score
+    idle_score: ClassVar[float] = 0.0  # of a team that does nothing
     published: ClassVar[dict[str, float]] = {}  # the best published results, with the default options
     ticks: ClassVar[int] = 30  # in a decision
     actions: ClassVar[int] = len(MOVES)
@@ -64,6 +65,10 @@ class Task(ABC, Generic[State]):
             now.positions + jnp.asarray(self.stride(now))[..., None] * jnp.asarray(MOVES)[actions], -box, box
         )
 
+    def react(self, now: Moment[State]) -> Moment[State]:
+        """What the rest of the world does in a decision, seeing the robots where they were before it."""
+        return now
+
     @abstractmethod
     def advance(
         self, now: Moment[State], actions: Int[Array, " robots"], key: PRNGKeyArray
@@ -82,6 +87,10 @@ class Task(ABC, Generic[State]):
     def metrics(self, now: Moment[State]) -> dict[str, Array]:
         """The episode's figures so far."""
 
+    def expert(self, now: Moment[State]) -> Int[Array, " robots"]:
+        """A scripted team's actions. It may see the whole state, which a policy cannot."""
+        raise CoveyError(f"The task {self.name} has no scripted expert.")
+
     @abstractmethod
     def scene(self, now: Moment[State]) -> list[Shapes]:
         """Everything to draw but the arena and the robots."""
@@ -89,3 +98,7 @@ class Task(ABC, Generic[State]):
     def colours(self, now: Moment[State]) -> Float[Array, "robots 3"]:
         """Of the robots and their trails."""
         return jnp.asarray(PALETTE[np.arange(self.robots) % len(PALETTE)])
+
+    def to_all(self, values: Shaped[ArrayLike, "..."]) -> Shaped[Array, "robots ..."]:
+        """The same values for every robot."""
+        return jnp.broadcast_to(values, (self.robots, *jnp.shape(values)))

@@ -7,7 +7,7 @@ from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from covey.sim.robot import ARENA
-from covey.tasks import fields, lattices, shapes, teams
+from covey.tasks import fields, lattices, shapes, steering, teams
 from covey.tasks.task import Horizon, Moment, Task
 
 ZONE_EDGE = 1.1
@@ -50,10 +50,16 @@ class Warehouse(Task[State]):
         return now._replace(state=state), LOAD_REWARD * loads.sum() + DELIVERY_REWARD * delivers.sum()
 
     def observe(self, now: Moment[State]) -> dict[str, fields.Field]:
-        return {"pose": fields.own_pose(now.poses), "mates": fields.mate_poses(now.poses)}
+        return fields.team_poses(now.poses)
 
     def metrics(self, now: Moment[State]) -> dict[str, Array]:
         return {"deliveries": now.state.deliveries}
+
+    def expert(self, now: Moment[State]) -> Int[Array, " robots"]:
+        way = jnp.where(now.state.loaded, -1, 1)
+        side = jnp.where(now.capabilities[:, 0] == 1, -way, way)
+        lane = side * jnp.maximum(side * now.positions[:, 1], 0.3)
+        return steering.towards(now.positions, jnp.column_stack([1.25 * way, lane]))
 
     def colours(self, now: Moment[State]) -> Float[Array, "robots 3"]:
         return now.capabilities @ CLASS_COLOURS

@@ -1,0 +1,36 @@
+"""The five moves, and how scripted experts choose among them."""
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+STAY, UP, DOWN, RIGHT, LEFT = range(5)
+MOVES = np.array([(0, 0), (0, 1), (0, -1), (1, 0), (-1, 0)], float)
+
+ELBOW_ROOM = 0.45
+SWERVE = 1.5  # radians to the right, for a robot that is straight ahead and touching
+
+Positions = Float[Array, "robots 2"]
+
+
+def gaps(positions: Positions, places: Float[ArrayLike, "places 2"]) -> Float[Array, "robots places"]:
+    return jnp.linalg.norm(positions[:, None] - jnp.asarray(places), axis=-1)
+
+
+def nearest(
+    positions: Positions, places: Float[ArrayLike, "places 2"], wanted: Bool[Array, "*robots places"]
+) -> Positions:
+    """Each robot's nearest wanted place, or where it stands if there is none."""
+    chosen = jnp.where(wanted, gaps(positions, places), jnp.inf).argmin(axis=1)
+    return jnp.where(wanted.any(axis=-1, keepdims=True), jnp.asarray(places)[chosen], positions)
+
+
+def towards(positions: Positions, targets: Positions, within: float = 0.07) -> Int[Array, " robots"]:
+    """The move that points most nearly at each target, passing other robots on the right. `STAY` once `within` it."""
+    way, others = targets - positions, positions - positions[:, None]
+    distance, apart = jnp.linalg.norm(way, axis=1), gaps(positions, positions)
+    ahead = (others * way[:, None]).sum(axis=-1) / (apart * distance[:, None] + 1e-6)
+    in_the_way = (apart < jnp.minimum(ELBOW_ROOM, distance[:, None] + 0.1)) & (ahead > 0.5)
+    bearing = jnp.arctan2(way[:, 1], way[:, 0]) - SWERVE * jnp.where(in_the_way, ahead**2, 0).max(axis=1)
+    move = (jnp.column_stack([jnp.cos(bearing), jnp.sin(bearing)]) @ MOVES.T).argmax(axis=1)
+    return jnp.where(distance < within, STAY, move)
