@@ -12,6 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from covey.env import Env
+from covey.learn.algorithm import Stage
+from covey.learn.returns import Scale
 from covey.nets.networks import NetSettings
 from covey.nets.policy import Policy
 from covey.sim.world import World
@@ -20,6 +22,7 @@ from covey.tasks import Task, fields, shapes
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"
 REFERENCE = json.loads((DATA / "testbed-reference.json").read_text())
+FIRST_STAGE = Stage(remaining=1.0, updates=0, scale=Scale(0.0, 1.0, 0.0))
 
 
 def covey_command(*arguments, cwd=None, **environment):

@@ -1,5 +1,7 @@
 """What every task must do."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,15 +14,25 @@ from covey.tasks import TASKS
 
 # Robots, decisions, observation size; and the mean and deviation of the return in 256 episodes of random play,
 # recorded from JaxRobotarium.
-PUBLISHED = {"warehouse": (4, 71, 14, 0.484, 0.612), "navigation": (3, 101, 5, -113.8, 27.9)}
+PUBLISHED = {
+    "arctic-transport": (4, 101, 34, -23.15, 1.48),
+    "discovery": (4, 101, 38, 12.29, 6.89),
+    "material-transport": (4, 71, 22, -5.62, 0.68),
+    "warehouse": (4, 71, 14, 0.484, 0.612),
+    "navigation": (3, 101, 5, -113.8, 27.9),
+    "foraging": (3, 101, 18, 0.039, 0.44),
+    "predator-prey": (3, 101, 12, 0, 0),
+    "rware": (3, 101, 31, 0.145, 0.522),
+}
 
 
+@partial(jax.jit, static_argnums=1)
 def play_randomly(env, episodes, seed=0):
     def episode(key):
         actions = jax.random.randint(jax.random.fold_in(key, 1), (env.horizon, env.robots), 0, 5)
         return jax.lax.scan(env.step, env.reset(key)[0], actions)[1]
 
-    return jax.jit(jax.vmap(episode))(jax.random.split(jax.random.key(seed), episodes))
+    return jax.vmap(episode)(jax.random.split(jax.random.key(seed), episodes))
 
 
 @pytest.mark.parametrize("name", TASKS)
@@ -41,6 +53,14 @@ def test_random_play_has_the_published_shapes_and_return(name):
 
 
 @pytest.mark.parametrize("name", TASKS)
+def test_the_expert_solves_it(name):
+    task, played = TASKS[name], covey.evaluate(name, episodes=250, expert=True)
+    gain, published = (x - task.idle_score for x in (played.metrics[task.headline].mean, task.published[task.headline]))
+    assert gain / published > 0.9
+    assert (played.parameters, played.violations) == (0, {"too_close": 0, "outside": 0})
+
+
+@pytest.mark.parametrize("name", TASKS)
 def test_a_horizon_of_7_gives_7_decisions(name):
     env = covey.make(name, horizon=7)
     (state, step), decisions = env.reset(jax.random.key(0)), 0
@@ -53,13 +73,26 @@ def test_a_horizon_of_7_gives_7_decisions(name):
 @pytest.mark.parametrize("name", TASKS)
 def test_an_episode_depends_on_its_key_alone(name):
     env = covey.make(name)
-    first, again, other = (env.reset(key)[1].observation for key in map(jax.random.PRNGKey, (1, 1, 2)))
+    first, again, other = (play_randomly(env, 1024, seed).observation for seed in (1, 1, 2))
     assert_array_equal(first, again)
     assert not np.allclose(first, other)
+    starts = jax.vmap(env.reset)(jnp.array([jax.random.PRNGKey(seed) for seed in (1, 1, 2, 3)]))[1].observation
+    assert (starts[0] == starts[1]).all() and (starts[0] != starts[2:]).any()
 
 
 @pytest.mark.parametrize(
-    ("name", "robots"), [("warehouse", 1), ("warehouse", 45), ("navigation", 8), ("navigation", 22)]
+    ("name", "robots"),
+    [
+        ("warehouse", 1),
+        ("warehouse", 45),
+        ("navigation", 8),
+        ("navigation", 22),
+        ("discovery", 15),
+        ("material-transport", 1),
+        ("foraging", 2),
+        ("predator-prey", 14),
+        ("rware", 6),
+    ],
 )
 def test_other_team_sizes_start_apart_and_stay_apart(name, robots):
     steps = play_randomly(covey.make(name, robots=robots, horizon=10), 4)

@@ -7,10 +7,11 @@ import pytest
 from jax import lax
 
 from covey import CoveyError
-from covey.deploy.runtime import ops
+from covey.deploy.runtime import draws, ops
 from covey.deploy.translate import Translator
 
 TABLE = np.array([[1.5, np.inf], [-np.inf, 1e-20]], np.float32)
+KEY = jax.random.key(5)
 
 # Each takes floats [4, 3], and whole numbers [5] that are partly negative or out of range.
 CASES = {
@@ -72,6 +73,15 @@ CASES = {
         x.at[i].mul(2),
         x.at[i].min(0, mode="clip"),
     ),
+    "bits": lambda x, i: (i << 3, lax.shift_right_logical(i, 3), lax.bitcast_convert_type(x, int)),
+    "draws": lambda x, i: (
+        jax.random.uniform(jax.random.fold_in(KEY, i[1]), (2, 3)),
+        jax.random.normal(jax.random.split(KEY, 3)[2], (50,)),
+        jax.random.randint(jax.random.key(i[3]), (9,), -3, 1000),
+        jax.random.permutation(jax.random.PRNGKey(i[4]), i),
+        jax.random.categorical(KEY, x),
+        jax.vmap(jax.random.bernoulli)(jax.random.split(KEY, 20)),
+    ),
     "scan": lambda x, i: lax.scan(lambda c, row: (c * x[0] + row, c.sum()), x[1], x, reverse=True),
     "swapping carry": lambda x, i: lax.fori_loop(0, 3, lambda _, c: (c[1], c[0] + 1), (x, -x)),
     "while": lambda x, i: [lax.while_loop(lambda y: y.sum() < 50 + i[0], lambda y: y * 2 + x[0, 0] ** 2, abs(x))],
@@ -83,7 +93,7 @@ def translated(function, *examples):
     def traced(x, i):
         return tuple(function(x, i))
 
-    translator, names = Translator(), dict(vars(ops))
+    translator, names = Translator(), vars(ops) | vars(draws)
     translator.add(traced, *examples)
     exec(translator.source(), names)
     return names["traced"]
@@ -108,8 +118,8 @@ def test_an_unknown_operation_is_named_with_its_line():
         translated(rule, jnp.ones(4), jnp.ones(4))
 
 
-def test_randomness_is_refused_only_if_it_is_used():
-    key = jax.random.key(0)
+def test_another_kind_of_key_is_refused_only_if_it_is_used():
+    key = jax.random.key(0, impl="rbg")
     assert translated(lambda x, i: [(jax.random.normal(key), x)[1]], np.ones(1), np.ones(1))(5, 6) == (5,)
-    with pytest.raises(CoveyError, match=r"jax.random.*test_translate.py"):
+    with pytest.raises(CoveyError, match=r"threefry.*test_translate.py"):
         translated(lambda x, i: [x + jax.random.normal(key)], np.ones(1), np.ones(1))

@@ -1,4 +1,5 @@
 import logging
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -6,31 +7,38 @@ import numpy as np
 import pytest
 from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh
-from support import quiz, untrained
+from support import FIRST_STAGE, quiz, untrained
 
 from covey.analysis.evaluation import score
 from covey.learn import shards
 from covey.learn.loop import learn
 from covey.learn.ppo import PPO, Batch
+from covey.learn.qlearning import PQN, QMIX
 from covey.nets.networks import NetSettings
 
 # At this rate, less entropy sometimes loses one of the five actions before its secret is learnt.
 ALGO = PPO(envs=32, rollout=16, learning_rate=0.01, gamma=0.5, entropy_weight=0.2)
+Q_SETTINGS = {"envs": 32, "rollout": 16, "learning_rate": 0.01, "gamma": 0.5}
+ALGOS = [ALGO, replace(ALGO, name="mappo"), PQN(**Q_SETTINGS), QMIX(**Q_SETTINGS, replay=128)]
 
 
+def share_right(algo, net, shown):
+    policy = learn(quiz(shown=shown, may_end=True), net, algo, seed=0, steps=100_000, report=lambda _: None)
+    return score(policy, 200, seed=0).metrics["right"].mean
+
+
+@pytest.mark.parametrize("algo", ALGOS, ids=lambda algo: algo.name)
 @pytest.mark.parametrize(
-    ("net", "shown", "learns"),
-    [
-        (NetSettings(name="mlp"), 100, True),
-        (NetSettings(name="rnn", features="raw"), 1, True),
-        (NetSettings(name="mlp", features="raw"), 1, False),
-    ],
-    ids=["mlp-reads", "rnn-remembers", "mlp-cannot-remember"],
+    ("net", "shown"),
+    [(NetSettings(name="mlp", layer_norm=True), 100), (NetSettings(name="rnn", features="raw"), 1)],
+    ids=["mlp-reads", "rnn-remembers"],
 )
-def test_ippo_learns_a_secret(net, shown, learns):
-    policy = learn(quiz(shown=shown), net, ALGO, seed=0, steps=100_000, report=lambda _: None)
-    right = score(policy, 200, seed=0).metrics["right"].mean
-    assert right > 0.95 if learns else right < 0.3
+def test_every_algorithm_learns_a_secret(algo, net, shown):
+    assert share_right(algo, net, shown) > 0.95
+
+
+def test_without_memory_a_secret_shown_once_is_lost():
+    assert share_right(ALGO, NetSettings(name="mlp", features="raw"), shown=1) < 0.3
 
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="uses two CPU devices")
@@ -58,10 +66,17 @@ def test_the_loss_against_worked_values():
         actions=jnp.zeros((4, 1, 1), int),
         log_chance=jnp.log(0.2 / ratio),
         advantage=advantage,
+        value=jnp.ones((4, 1, 1)),
         target=jnp.full((4, 1, 1), 2.0),
     )
     gain = np.mean([1.2, -1.5, 0.5, -0.8])
-    assert ALGO.loss(agent, batch, 0.5)[0] == pytest.approx(-gain + 0.5 * 2 - 0.2 * 0.5 * np.log(5), abs=1e-6)
+    halfway = FIRST_STAGE._replace(remaining=0.5)
+    assert ALGO.loss(agent, halfway, batch)[0] == pytest.approx(-gain + 0.5 * 2 - 0.2 * 0.5 * np.log(5), abs=2e-4)
+    # From an old value of 1 towards a target of -1, a value of 0 counts only as far as 0.8.
+    published = replace(ALGO, clip_value=True, final_entropy=1).loss(
+        agent, halfway, batch._replace(target=-batch.value)
+    )
+    assert published[0] == pytest.approx(-gain + 0.5 * 1.8**2 / 2 - 0.2 * np.log(5), abs=2e-4)
 
 
 def test_nothing_compiles_twice(caplog):

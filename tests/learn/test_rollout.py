@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import quiz, untrained
+from support import FIRST_STAGE, quiz, untrained
 
 from covey.learn.ppo import PPO
 from covey.learn.returns import Scale, advantages
@@ -16,7 +16,7 @@ KEY = jax.random.key(0)
 
 
 def roll(policy, appraise, length=17):
-    return jax.jit(lambda: collect(policy, appraise, seat(policy, KEY, 16), KEY, length))()
+    return jax.jit(lambda: collect(policy, jax.random.gumbel, appraise, seat(policy, KEY, 16), KEY, length))()
 
 
 def test_the_next_value_is_of_the_real_last_observation():
@@ -53,13 +53,38 @@ def test_replaying_a_batch_gives_ratios_of_one(name):
     algo, env = PPO(rollout=7), quiz(may_end=True, horizon=5)
     old, new = (algo.equip(np.random.default_rng(0), untrained(env, seed, name=name)) for seed in (0, 1))
     play = jax.jit(algo.play)
-    players, _, _ = play(old, Scale.start(), 1.0, seat(old.policy, KEY, 8), KEY)
-    _, batch, _ = play(new, Scale.start(), 1.0, players, KEY)  # it starts mid-episode, with new weights
+    players, _, _ = play(old, FIRST_STAGE, seat(old.policy, KEY, 8), KEY)
+    _, batch, _ = play(new, FIRST_STAGE, players, KEY)  # it starts mid-episode, with new weights
     assert not batch.first[0].all()
     network = new.policy.network
     scores = network.decoder(network.unroll(batch.hidden[0], batch.inputs, batch.first[..., None]))
     assert_allclose(np.exp(log_chance(scores, batch.actions) - batch.log_chance), 1, atol=1e-5)
-    assert algo.loss(new, batch, 1.0)[1]["kl"] == pytest.approx(0, abs=1e-6)
+    assert algo.loss(new, FIRST_STAGE, batch)[1]["kl"] == pytest.approx(0, abs=1e-6)
+
+
+def test_the_central_critic_s_rows_line_up_with_their_own_environment_s_rewards_and_resets():
+    algo, env = PPO(name="mappo", rollout=11, gamma=0.5, gae_lambda=0), quiz(robots=3, may_end=True, horizon=5)
+    agent = algo.equip(np.random.default_rng(0), untrained(env, name="mlp", features="raw"))
+    _, batch, _ = jax.tree.map(np.array, jax.jit(algo.play)(agent, FIRST_STAGE, seat(agent.policy, KEY, 6), KEY))
+    value = jax.jit(
+        lambda inputs: FIRST_STAGE.scale.spread * agent.critic(inputs, agent.policy.network.encoder(inputs))
+    )
+    endings = set()
+    for time, row in np.ndindex(10, 6):  # one team at a time, so no other can leak in
+        inputs = batch.inputs[time, row]
+        ending = int(inputs[0, 0]) + 1 if batch.first[time + 1, row] else None
+        following = 0 if ending == 3 else value(inputs + (1, 0))
+        assert_allclose(batch.value[time, row], value(inputs), atol=1e-5)
+        assert_allclose(batch.target[time, row], (batch.actions[time, row] == inputs[:, 1]) + following / 2, atol=1e-5)
+        endings.add(ending)
+    assert endings == {None, 3, 5}
+
+
+@pytest.mark.parametrize("name", ["ippo", "mappo"])
+def test_only_the_central_critic_sees_what_a_team_mate_observes(name):
+    policy, critic = PPO(name=name).equip(np.random.default_rng(0), untrained(quiz(), name="mlp", features="raw"))
+    slopes = jax.grad(lambda inputs: critic(inputs, policy.network.encoder(inputs))[0])(jnp.ones((2, 2)))
+    assert slopes[0].any() and slopes[1].any() == (name == "mappo")
 
 
 def test_actions_are_drawn_with_the_chances_that_are_recorded():
@@ -83,7 +108,7 @@ def test_actions_are_drawn_with_the_chances_that_are_recorded():
 def test_a_time_limit_bootstraps_and_a_true_ending_does_not(ending, expected):
     value, next_value, reward = jnp.array([[10.0, 20, 30], [20, 40, 60], [1, 2, 3]]).reshape(3, 3, 1, 1)
     flags = {name: jnp.array([[False], [name == ending], [False]]) for name in ("terminated", "truncated")}
-    seen = Experience(None, None, None, None, value, next_value, reward, None, **flags)
+    seen = Experience(None, None, None, None, None, value, next_value, reward, None, **flags)
     assert advantages(seen, gamma=0.5, lam=0.5).ravel().tolist() == expected
 
 

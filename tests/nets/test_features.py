@@ -10,7 +10,7 @@ OWN, HISTORY = 4, 5 + 6  # columns
 
 
 def features(trail=None, **seen):
-    return derive(fields.Layout.of(seen), 5, trail or Trail.start((1,)), fields.flatten(seen))
+    return derive(fields.Layout.of(seen).split(fields.flatten(seen)), 5, trail or Trail.start((1,)))
 
 
 def test_a_place_is_seen_from_the_robot_whether_given_as_a_point_or_an_offset():
@@ -27,6 +27,18 @@ def test_numbers_are_scaled_and_categories_are_one_hot():
         cell=fields.categories(jnp.array([[-1, 1]]), -1, 1),
     )
     assert inputs[0, :-HISTORY].tolist() == [0.5, -0.5, 0, 1, 0, 0, 0, 0, 1]
+
+
+def test_a_sighting_is_a_place_and_a_number_or_nothing_at_all():
+    _, of_point = features(pose=fields.own_pose(POSE), it=fields.points(jnp.array([[1.0, -0.5]])))
+    for level, expected in [(5, [*of_point[0, OWN:-HISTORY], -1, 1]), (-1, [0] * 9)]:
+        _, inputs = features(pose=fields.own_pose(POSE), it=fields.sightings(jnp.array([[1.0, -0.5, level]]), 5, 6))
+        assert_allclose(inputs[0, OWN:-HISTORY], expected)
+
+
+def test_the_order_of_members_makes_no_difference():
+    for order in ([3, 0], [0, 3]):
+        assert features(wanted=fields.members(jnp.array([order]), 0, 4))[1][0, :-HISTORY].tolist() == [1, 0, 0, 1, 0]
 
 
 def test_history_is_empty_at_first_and_then_holds_the_last_action_and_movement():

@@ -7,7 +7,10 @@ from support import ROOT
 
 import covey
 from covey import CoveyError
-from covey.runs.settings import adjust, assignments, dotted, parse, resolve
+from covey.learn import ALGORITHMS
+from covey.runs.keys import assignments, dotted
+from covey.runs.settings import adjust, parse, resolve
+from covey.tasks import TASKS
 
 CLEAN = "[task]\nrobots = 6\n\n[run]\nsteps = 1000000\n\n[algo]\ngamma = 1.0\n"
 
@@ -71,6 +74,9 @@ def test_values_as_people_type_them():
         ("algo.learning_rate=0", "above 0"),
         ("algo.envs=7", "multiple of algo.minibatches"),
         ("algo.envs=65536", "the limit is 10,000,000"),
+        ("algo.name=dqn", "Unknown algo.name 'dqn'"),
+        ("algo.replay=64", "a setting of qmix, and not of ippo"),
+        ("run.recipe=../tuned", "Did you mean 'tuned'"),
         ("task.name=navigation", "for 'navigation', not 'warehouse'"),
         ("task.robots", "KEY=VALUE"),
     ],
@@ -119,6 +125,38 @@ def test_only_the_task_and_world_change_after_training():
 def test_the_manual_lists_every_setting_with_its_default():
     page = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
     listed = dict(re.findall(r"^\| `(\w+\.\w+)` \| `?(.*?)`? \|", page, re.MULTILINE))
-    defaults = dotted(tomllib.loads(parse({"task.name": "warehouse"}).as_toml()))
-    del defaults["task.name"]
-    assert listed == {key: "the task's" if key.startswith("task.") else str(value) for key, value in defaults.items()}
+    for algo in ALGORITHMS:
+        defaults = dotted(parse({"task.name": "rware", "algo.name": algo}).tables()) | {"algo.name": "ippo"}
+        del defaults["task.name"]
+        assert {key: listed.get(key) for key in defaults} == {
+            key: "the task's" if key.startswith("task.") else str(value).lower() for key, value in defaults.items()
+        }
+
+
+# Millions of steps, and the widths of PQN, QMIX, MAPPO and IPPO, in JaxRobotarium's configurations.
+PUBLISHED = {
+    "arctic-transport": (3, 256, 256, 128, 128),
+    "discovery": (5, 256, 256, 128, 256),
+    "material-transport": (5, 512, 128, 128, 512),
+    "warehouse": (3, 256, 512, 128, 256),
+    "navigation": (3, 256, 512, 128, 512),
+    "foraging": (5, 128, 128, 512, 256),
+    "predator-prey": (10, 128, 512, 256, 512),
+    "rware": (20, 256, 256, 128, 256),
+}
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_the_published_recipe_has_the_published_sizes_and_trains_held_but_scores_at_every_tick(task):
+    millions, *widths = PUBLISHED[task]
+    envs = (128 if task == "warehouse" else 256, 8, 16, 16)
+    for algo, *expected in zip(("pqn", "qmix", "mappo", "ippo"), widths, envs, (5e-4, 5e-3, 2e-3, 5e-4), strict=True):
+        chosen = resolve(task, None, {"run.recipe": "published", "algo.name": algo})
+        assert [chosen.net.width, chosen.algo.envs, chosen.algo.learning_rate] == expected
+        assert (chosen.run.steps, chosen.algo.rollout) == (millions * 10**6, chosen.task.horizon)
+        assert (chosen.env, chosen.training_env) == (covey.make(task), covey.make(task, world={"control": "held"}))
+
+
+def test_training_may_cut_episodes_short_but_never_lengthens_them():
+    chosen = [resolve("rware", None, {"task.horizon": 30, "run.training_horizon": x}) for x in (0, 20, 40)]
+    assert [(x.training_env.horizon, x.env.horizon) for x in chosen] == [(30, 30), (20, 30), (30, 30)]

@@ -1,37 +1,10 @@
-"""The published rules of each task."""
+"""The published rules that all tasks share, and those of Warehouse and Navigation."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-
-import covey
-
-STAY = jnp.zeros(4, int)
-
-
-def started(name, **options):
-    env = covey.make(name, **options)
-    return env, env.reset(jax.random.key(0))[0]
-
-
-def put(env, state, positions):
-    """End a decision with the robots at these positions."""
-    poses = jnp.pad(jnp.array(positions, float), [(0, 0), (0, 1)])
-    return env.settle(state, STAY[: env.robots], poses, state.safety)
-
-
-def starts(name):
-    return jax.vmap(covey.make(name).reset)(jax.random.split(jax.random.key(0), 2000))[0].now
-
-
-def assert_uniform_on_distinct_sites(places, xs, ys):
-    places = np.asarray(places, float).round(4)
-    sites, counts = np.unique(places.reshape(-1, 2), axis=0, return_counts=True)
-    assert_allclose(sites, [(x, y) for x in xs for y in ys], atol=1e-6)
-    assert np.abs(counts - counts.mean()).max() < 4.5 * np.sqrt(counts.mean())
-    assert all(len(np.unique(episode, axis=0)) == len(episode) for episode in places)
+from staging import COARSE, FINE, STAY, assert_uniform_on_distinct_sites, put, started, starts
 
 
 def test_waypoints_are_a_step_along_an_axis_inside_the_box():
@@ -43,7 +16,7 @@ def test_waypoints_are_a_step_along_an_axis_inside_the_box():
 
 def test_warehouse_starts_empty_on_the_fine_lattice():
     now = starts("warehouse")
-    assert_uniform_on_distinct_sites(now.poses[..., :2], np.arange(-1.25, 1.16, 0.3), np.arange(-0.75, 0.46, 0.3))
+    assert_uniform_on_distinct_sites(now.poses[..., :2], *FINE)
     assert_allclose(np.quantile(now.poses[..., 2], [0, 0.25, 0.5, 1]), np.pi * np.array([-1, -0.5, 0, 1]), atol=0.12)
     assert not now.state.loaded.any()
 
@@ -77,7 +50,7 @@ def test_warehouse_loads_and_delivers_in_each_class_s_own_zones():
 def test_navigation_puts_robots_and_goals_on_distinct_coarse_sites():
     now = starts("navigation")
     places = np.concatenate([now.poses[..., :2], now.state.goals], axis=1)
-    assert_uniform_on_distinct_sites(places, np.arange(-1.25, 0.76, 0.5), (-0.75, -0.25, 0.25))
+    assert_uniform_on_distinct_sites(places, *COARSE)
     assert np.linalg.norm(places[:, :3] - places[:, 3:], axis=-1).mean() == pytest.approx(1.09, abs=0.02)
 
 

@@ -6,10 +6,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from covey.env import EnvState, Step
+from covey.analysis.players import Player, choose
+from covey.env import Env, EnvState, Step
 from covey.errors import require_whole
-from covey.nets.policy import Memory, Policy
+from covey.nets.policy import Memory
 from covey.runs.settings import MOST_SEED
+from covey.sim.safety import Safety
 
 EVALUATION_STREAM = 1
 
@@ -19,12 +21,18 @@ class Standing(NamedTuple):
 
     state: EnvState
     step: Step
-    memory: Memory
+    memory: Memory | None
     earned: Float[Array, ""]
 
     @property
     def over(self) -> Bool[Array, ""]:
         return self.step.terminated | self.step.truncated
+
+    def settled(
+        self, env: Env, actions: Int[Array, " robots"], poses: Float[Array, "robots 3"], safety: Safety
+    ) -> "Standing":
+        state, step = env.settle(self.state, actions, poses, safety)
+        return Standing(state, step, self.memory, self.earned + step.reward.mean())
 
 
 class Recording(NamedTuple):
@@ -39,43 +47,42 @@ def episode_keys(seed: int, count: int) -> PRNGKeyArray:
     return jax.vmap(jax.random.fold_in, (None, 0))(stream, jnp.arange(count))
 
 
-def begin(policy: Policy, key: PRNGKeyArray) -> Standing:
-    state, step = policy.env.reset(key)
-    return Standing(state, step, policy.start(), jnp.zeros(()))
+def begin(player: Player, key: PRNGKeyArray) -> Standing:
+    state, step = player.env.reset(key)
+    return Standing(state, step, player.start(), jnp.zeros(()))
 
 
-def _decide(policy: Policy, before: Standing, record: bool) -> tuple[Standing, Recording | None]:
-    memory, actions = policy.act(before.memory, before.step.observation)
-    poses, safety, path = policy.env.drive(before.state, actions, record)
-    state, step = policy.env.settle(before.state, actions, poses, safety)
-    after = Standing(state, step, memory, before.earned + step.reward.mean())
+def _decide(player: Player, before: Standing, record: bool) -> tuple[Standing, Recording | None]:
+    memory, actions = choose(player, before.memory, before.state.now, before.step.observation)
+    poses, safety, path = player.env.drive(before.state, actions, record)
+    after = before._replace(memory=memory).settled(player.env, actions, poses, safety)
     after = jax.tree.map(lambda old, new: jax.lax.select(before.over, old, new), before, after)
     return after, None if path is None else Recording(after, actions, path)
 
 
 @jax.jit
-def play(policy: Policy, keys: PRNGKeyArray) -> Standing:
+def play(player: Player, keys: PRNGKeyArray) -> Standing:
     """How each of a batch of episodes ends."""
 
     def one(key: PRNGKeyArray) -> Standing:
-        first = begin(policy, key)
-        return jax.lax.scan(lambda now, _: _decide(policy, now, False), first, length=policy.env.horizon)[0]
+        first = begin(player, key)
+        return jax.lax.scan(lambda now, _: _decide(player, now, False), first, length=player.env.horizon)[0]
 
     return jax.vmap(one)(keys)
 
 
-def record(policy: Policy, seed: int) -> Recording:
+def record(player: Player, seed: int) -> Recording:
     """The seed's first episode, tick by tick."""
-    recording = _record(policy, episode_keys(seed, 1)[0])
+    recording = _record(player, episode_keys(seed, 1)[0])
     decisions = int(recording.standings.state.time[-1])
     # Standings have one more entry than the rest, so an early ending is cut from the back.
-    return jax.tree.map(lambda x: x[: len(x) - (policy.env.horizon - decisions)], recording)
+    return jax.tree.map(lambda x: x[: len(x) - (player.env.horizon - decisions)], recording)
 
 
 @jax.jit
-def _record(policy: Policy, key: PRNGKeyArray) -> Recording:
-    first = begin(policy, key)
-    _, recording = jax.lax.scan(lambda now, _: _decide(policy, now, True), first, length=policy.env.horizon)
+def _record(player: Player, key: PRNGKeyArray) -> Recording:
+    first = begin(player, key)
+    _, recording = jax.lax.scan(lambda now, _: _decide(player, now, True), first, length=player.env.horizon)
     assert recording is not None
     return recording._replace(
         standings=jax.tree.map(lambda head, rest: jnp.concatenate([head[None], rest]), first, recording.standings)

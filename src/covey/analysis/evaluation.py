@@ -2,29 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Float
 
 from covey.analysis.episodes import episode_keys, play
+from covey.analysis.players import Player
+from covey.analysis.statistics import Estimate
 from covey.errors import require_whole
-from covey.nets.policy import Policy
 from covey.runs.settings import MOST_EPISODES
 
 BATCH = 250  # episodes played at once: always this many, so that an episode does not depend on how many are asked for
-
-
-class Estimate(NamedTuple):
-    mean: float
-    sem: float  # the standard error of the mean; 0 for a single episode
-
-    @classmethod
-    def of(cls, samples: Float[np.ndarray, " episodes"]) -> "Estimate":
-        samples = samples.astype(np.float64)
-        sem = samples.std(ddof=1) / math.sqrt(len(samples)) if len(samples) > 1 else 0.0
-        return cls(float(samples.mean()), float(sem))
 
 
 @dataclass(frozen=True)
@@ -52,18 +41,18 @@ class Evaluation:
         }
 
 
-def score(policy: Policy, episodes: int, seed: int) -> Evaluation:
+def score(player: Player, episodes: int, seed: int) -> Evaluation:
     require_whole("The number of episodes", episodes, 1, MOST_EPISODES)
-    env = policy.env
+    env = player.env
     keys = episode_keys(seed, math.ceil(episodes / BATCH) * BATCH).reshape(-1, BATCH)
-    ends = [play(policy, batch) for batch in keys]
+    ends = [play(player, batch) for batch in keys]
     kept = [(end.earned, end.step.metrics, end.step.safety, end.state.time) for end in ends]
     earned, metrics, safety, decisions = jax.tree.map(lambda *parts: np.concatenate(parts)[:episodes], *kept)
     return Evaluation(
         task=env.task.name,
         episodes=int(episodes),
         seed=int(seed),
-        parameters=policy.parameters,
+        parameters=player.parameters,
         episode_return=Estimate.of(earned),
         metrics={name: Estimate.of(values) for name, values in metrics.items()},
         violations={"too_close": int((safety.too_close > 0).sum()), "outside": int((safety.outside > 0).sum())},

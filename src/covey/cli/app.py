@@ -25,11 +25,12 @@ Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, such as task.horizon=50.")
 ]
 EpisodeSeed = Annotated[int, typer.Option(help="Which episodes are played.")]
+AsExpert = Annotated[bool, typer.Option("--expert", help="Play the task's scripted expert instead.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
 
 def _keys(texts: list[str] | None) -> dict[str, object]:
-    from covey.runs.settings import assignments
+    from covey.runs.keys import assignments
 
     return assignments(texts or [])
 
@@ -58,8 +59,9 @@ def tasks() -> None:
 @app.command()
 def train(
     task: TaskName,
-    algo: Annotated[str | None, typer.Option(metavar="NAME", help="The algorithm: ippo.")] = None,
+    algo: Annotated[str | None, typer.Option(metavar="NAME", help="The algorithm: ippo, mappo, pqn or qmix.")] = None,
     net: Annotated[str | None, typer.Option(metavar="NAME", help="The network: mlp or rnn.")] = None,
+    recipe: Annotated[str | None, typer.Option(metavar="NAME", help="tuned or published.  [default: tuned]")] = None,
     seed: Annotated[int | None, typer.Option(help="The training seed.  [default: 0]")] = None,
     steps: Annotated[float | None, typer.Option(metavar="COUNT", help="Decisions to train for, such as 2e6.")] = None,
     config: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings in TOML.")] = None,
@@ -68,12 +70,12 @@ def train(
 ) -> None:
     """Train a team, score it, draw it and export it.
 
-    Whatever is not given comes from the task's tuned recipe.
+    Whatever is not given comes from the recipe for the task and algorithm.
     """
     from covey.cli import messages
     from covey.cli.progress import TrainingBar
 
-    keys = _keys(assignments)
+    keys = ({"run.recipe": recipe} if recipe is not None else {}) | _keys(assignments)
     with TrainingBar(task) as bar:
         run = covey.train(
             task, algo=algo, net=net, seed=seed, steps=steps, config=config, settings=keys, out=out, progress=bar.show
@@ -87,14 +89,16 @@ def evaluate(
     episodes: Annotated[int, typer.Option(help="How many to play.")] = 500,
     seed: EpisodeSeed = 0,
     assignments: Assignments = None,
+    expert: AsExpert = False,
     as_json: AsJson = False,
 ) -> None:
     """Score a policy."""
+    from covey.analysis.evaluation import score
     from covey.cli import messages
-    from covey.jobs.policies import prepare
+    from covey.jobs.policies import player
 
-    prepared = prepare(policy, _keys(assignments))
-    evaluation = covey.evaluate(prepared, episodes=episodes, seed=seed)
+    prepared = player(policy, _keys(assignments), expert)
+    evaluation = score(prepared, episodes, seed)
     if as_json:
         print(json.dumps(evaluation.as_dict()))
     else:
@@ -109,9 +113,10 @@ def render(
         Path | None, typer.Option(metavar="FILE", help="A .gif, .mp4, .png, .pdf or .svg.  [default: episode.gif]")
     ] = None,
     assignments: Assignments = None,
+    expert: AsExpert = False,
 ) -> None:
     """Draw an episode."""
-    print(f"Wrote {covey.render(policy, out, seed=seed, settings=_keys(assignments))}")
+    print(f"Wrote {covey.render(policy, out, seed=seed, settings=_keys(assignments), expert=expert)}")
 
 
 @app.command()
@@ -131,6 +136,37 @@ def export(
     prepared = prepare(policy, _keys(assignments))
     exported = covey.export(prepared, out, seed=seed, simulator=simulator)
     messages.show_export(exported, prepared.env, official=simulator is not None)
+
+
+@app.command()
+def sweep(
+    file: Annotated[Path, typer.Argument(help="Settings in TOML, where any value may be a list.")],
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where the runs go.  [default: runs/FILE]")] = None,
+    workers: Annotated[int | None, typer.Option(help="Processes at a time.  [default: one a core]")] = None,
+    side_by_side: Annotated[
+        bool, typer.Option("--side-by-side", help="Train all the seeds of a setting in one program: for a GPU.")
+    ] = False,
+) -> None:
+    """Train and score a grid of runs.
+
+    Started again, it skips those that have finished.
+    """
+    from covey.cli import messages
+
+    result = covey.sweep(file, out, workers=workers, side_by_side=side_by_side, progress=messages.show_news)
+    messages.show_sweep(result)
+    if result.failed:
+        raise typer.Exit(1)
+
+
+@app.command()
+def report(
+    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Run folders, or folders of them.")],
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="The page.  [default: report.html]")] = None,
+) -> None:
+    """Compare runs on one page, with the table as CSV and LaTeX."""
+    path = covey.report(runs, out)
+    print(f"Wrote {path}, {path.with_suffix('.csv')} and {path.with_suffix('.tex')}")
 
 
 @app.command()

@@ -1,14 +1,16 @@
 """What the commands print."""
 
 import inspect
+import shlex
 from collections.abc import Sequence
 
+from covey.analysis import published
 from covey.analysis.evaluation import Evaluation
 from covey.env import Env
 from covey.jobs.policies import EPISODE, EXPERIMENT, Export
 from covey.jobs.speed import Speed
+from covey.jobs.sweep import News, Sweep
 from covey.jobs.train import Run
-from covey.runs.settings import make
 from covey.sim import native
 from covey.sim.robot import TICK
 from covey.tasks import TASKS
@@ -34,10 +36,8 @@ def show_tasks() -> None:
 
 
 def show_evaluation(evaluation: Evaluation, env: Env) -> None:
-    task, world, usual = env.task, env.world, make(env.task.name)
-    rules = (task, world.barrier, world.control, world.controller)
-    comparable = rules == (usual.task, usual.world.barrier, usual.world.control, usual.world.controller)
-    published = task.published if comparable else {}
+    task, world, comparable = env.task, env.world, published.comparable(env)
+    bests = task.published if comparable else {}
     print(
         f"{task.name}: {env.robots} robots, {evaluation.episodes:,} episodes, "
         f"barrier {world.barrier}, control {world.control}, {native.kernel(world)} kernel"
@@ -45,7 +45,7 @@ def show_evaluation(evaluation: Evaluation, env: Env) -> None:
     estimates = {task.headline: evaluation.metrics[task.headline], **evaluation.metrics}
     rows = [("", "mean", "sem", "published best" if comparable else "")]
     for name, (mean, sem) in (estimates | {"return": evaluation.episode_return}).items():
-        rows.append((name, f"{mean:.3f}", f"{sem:.3f}", f"{published[name]:g}" if name in published else ""))
+        rows.append((name, f"{mean:.3f}", f"{sem:.3f}", f"{bests[name]:g}" if name in bests else ""))
     _table(rows)
     if not comparable:
         best = task.published[task.headline]
@@ -73,6 +73,19 @@ def show_export(export: Export, env: Env, official: bool) -> None:
         f"{headline} {figures[headline]:g}, return {figures['return']:.1f}; "
         f"{figures['tick_ms_mean']:.1f} ms a tick (slowest {figures['tick_ms_max']:.1f}; the limit is {1000 * TICK:g})"
     )
+
+
+def show_news(news: News) -> None:
+    outcome = "" if news.error is None else f" failed: {news.error}"
+    print(f"[{news.done}/{news.total}] {news.path.name}{outcome}", flush=True)
+
+
+def show_sweep(sweep: Sweep) -> None:
+    print(f"{len(sweep.trained)} trained, {len(sweep.skipped)} skipped as finished, {len(sweep.failed)} failed.")
+    if sweep.failed:
+        print("Run the same command again to retry the failed ones.")
+    if sweep.trained or sweep.skipped:
+        print(f"To compare them: covey report {shlex.quote(str(sweep.path))}")
 
 
 def show_speed(speed: Speed, env: Env) -> None:

@@ -1,9 +1,10 @@
-"""Each of JAX's primitives as a NumPy expression, in terms of `runtime/ops.py`."""
+"""Each of JAX's primitives as a NumPy expression, in terms of `runtime/ops.py` and `runtime/draws.py`."""
 
 from collections.abc import Callable
 from string import ascii_letters
 from typing import Any
 
+import jax
 import numpy as np
 from jax.extend.core import JaxprEqn
 from jax.lax import GatherScatterMode
@@ -51,17 +52,31 @@ TEMPLATES = {
     "dynamic_update_slice": "update_slice({all})",
     "sort": "sort_by({dimension}, {num_keys}, {all})",
     "top_k": "top_k({0}, {k}, {axis})",
+    "shift_left": "{0} << {1}",
+    "shift_right_logical": "shift_right({all})",
+    "bitcast_convert_type": "np.asarray({0}).view({dtype}).reshape({shape})",
+    "erf_inv": "erf_inv({0})",
+    "random_seed": "{0}.astype(np.uint32).astype(np.uint64)",
+    "random_wrap": "join({0})",
+    "random_unwrap": "halves({0})",
+    "random_fold_in": "threefry({all})",
+    "random_split": "children({0}, {shape})",
+    "random_bits": "random_bits({0}, {shape}).astype({dtype})",
 }
 UNCHANGED = {"copy", "stop_gradient", "optimization_barrier", "device_put"}
 
 
 def dtype_source(dtype: np.dtype) -> str:
-    return {"float32": "f32", "int32": "i32"}.get(dtype.name, f"np.{dtype.name}")
+    return {"float32": "f32", "int32": "i32", "key<fry>": "np.uint64"}.get(dtype.name, f"np.{dtype.name}")
 
 
 def aval(variable: Any) -> Any:
     """Its shape and dtype."""
     return variable.aval
+
+
+def is_key(variable: Any) -> bool:
+    return jax.dtypes.issubdtype(aval(variable).dtype, jax.dtypes.prng_key)
 
 
 def plain(value: Any) -> Any:

@@ -12,11 +12,11 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from covey.analysis.episodes import Standing, begin, episode_keys
-from covey.deploy.runtime import experiment, ops
+from covey.deploy.runtime import draws, experiment, ops
 from covey.deploy.starts import reachable
 from covey.deploy.translate import Translator
 from covey.draw import painter
-from covey.env import Env, EnvState
+from covey.env import Env
 from covey.errors import CoveyError
 from covey.nets.policy import Policy
 from covey.sim.robot import TICK, Pose
@@ -53,7 +53,7 @@ class Program:
         """The episode's first state, with the robots where the testbed has put them."""
         state = self.first.state._replace(now=self.first.state.now._replace(poses=poses))
         step = self.env.report(state, jnp.zeros(()), jnp.asarray(False))
-        return (self.first._replace(state=_keyless(state), step=step),)
+        return (self.first._replace(state=state, step=step),)
 
     def decide(self, episode: Standing) -> tuple[Standing, Int[Array, " robots"], Poses, Solver]:
         """The policy's actions, the goals that they set, and a fresh solver."""
@@ -73,8 +73,7 @@ class Program:
         self, episode: Standing, actions: Int[Array, " robots"], poses: Poses, solver: Solver
     ) -> tuple[Standing, Bool[Array, ""]]:
         """The task's rules at the end of a decision, and whether the episode is over."""
-        state, step = self.env.settle(episode.state._replace(key=self.first.state.key), actions, poses, solver[1])
-        episode = Standing(_keyless(state), step, episode.memory, episode.earned + step.reward.mean())
+        episode = episode.settled(self.env, actions, poses, solver[1])
         return episode, episode.over
 
     def score(self, episode: Standing) -> tuple[Array, ...]:
@@ -88,10 +87,6 @@ class Program:
     @staticmethod
     def figures(episode: Standing) -> dict[str, Array]:
         return {"return": episode.earned, **dict(sorted(episode.step.metrics.items())), **episode.step.safety._asdict()}
-
-
-def _keyless(state: EnvState) -> EnvState:
-    return state._replace(key=None)  # NumPy has no type for it
 
 
 def safe_world(world: World) -> World:
@@ -135,7 +130,7 @@ def write_script(policy: Policy, seed: int) -> str:
         "forms": repr(forms(*jax.eval_shape(program.scene, episode, poses))),
         **{function.__name__: function.__name__ for function in calls},
     }
-    imports, bodies = zip(*map(_dismantle, (experiment, painter, ops)), strict=True)
+    imports, bodies = zip(*map(_dismantle, (experiment, painter, ops, draws)), strict=True)
     return "\n".join(
         [
             HEADER,

@@ -8,12 +8,12 @@ from itertools import count, islice
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.extend import source_info_util
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
-from covey.deploy.rules import UNCHANGED, aval, dtype_source, expression, number_source
+from covey.deploy.rules import UNCHANGED, aval, dtype_source, expression, is_key, number_source
+from covey.deploy.runtime import draws
 from covey.errors import CoveyError
 
 CALLS = {"jit": "jaxpr", "closed_call": "call_jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
@@ -65,8 +65,8 @@ class Translator:
         for equation in _needed(jaxpr.eqns, jaxpr.outvars):
             caller = self._origin
             self._origin = source_info_util.summarize(equation.source_info) or caller
-            if any(jnp.issubdtype(aval(atom).dtype, jax.dtypes.prng_key) for atom in equation.invars):
-                raise self._refusal(f"{equation.primitive.name} (jax.random)")
+            if any(is_key(atom) and aval(atom).dtype.name != "key<fry>" for atom in equation.outvars + equation.invars):
+                raise self._refusal(f"{equation.primitive.name} (with a key that is not JAX's default, threefry)")
             outputs = self._equation(equation, [read(atom) for atom in equation.invars])
             names.update(zip(equation.outvars, outputs, strict=True))
             self._origin = caller
@@ -127,7 +127,9 @@ class Translator:
         return outputs
 
     def _constant(self, value: Any, atom: Any) -> str:
-        array = np.asarray(value, aval(atom).dtype)
+        array = (
+            draws.join(np.asarray(jax.random.key_data(value))) if is_key(atom) else np.asarray(value, aval(atom).dtype)
+        )
         dtype = dtype_source(array.dtype)
         if array.ndim == 0:
             return f"{dtype}({number_source(array[()])})"

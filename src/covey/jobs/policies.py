@@ -6,11 +6,13 @@ from pathlib import Path
 
 from covey.analysis.episodes import record
 from covey.analysis.evaluation import Evaluation, score
+from covey.analysis.players import Expert, Player
 from covey.errors import CoveyError
 from covey.nets.policy import Policy
 from covey.runs.files import draft_file, free_name
 from covey.runs.folder import load
-from covey.runs.settings import Keys, RunSettings, adjust
+from covey.runs.keys import Keys
+from covey.runs.settings import RunSettings, adjust
 
 EPISODE, EXPERIMENT = "episode.gif", "experiment.py"
 
@@ -32,23 +34,40 @@ def prepare(source: Source, settings: Keys | None) -> Policy:
     return policy.on(adjust(policy.env, settings)) if settings else policy
 
 
+def player(source: Source, settings: Keys | None, expert: bool) -> Player:
+    """An expert reads no observation, so it takes settings that the policy could not."""
+    return Expert(adjust(prepare(source, None).env, settings or {})) if expert else prepare(source, settings)
+
+
 def evaluate(
-    policy: Source, *, episodes: int = RunSettings.eval_episodes, seed: int = 0, settings: Keys | None = None
+    policy: Source,
+    *,
+    episodes: int = RunSettings.eval_episodes,
+    seed: int = 0,
+    settings: Keys | None = None,
+    expert: bool = False,
 ) -> Evaluation:
     """Score greedy play. `settings` may change the task and the world, as in `{"task.horizon": 50}`."""
-    return score(prepare(policy, settings), episodes, seed)
+    return score(player(policy, settings, expert), episodes, seed)
 
 
-def render(policy: Source, out: str | PathLike | None = None, *, seed: int = 0, settings: Keys | None = None) -> Path:
+def render(
+    policy: Source,
+    out: str | PathLike | None = None,
+    *,
+    seed: int = 0,
+    settings: Keys | None = None,
+    expert: bool = False,
+) -> Path:
     """Draw an episode: animated as .gif or .mp4, or whole as .png, .pdf or .svg."""
     # Matplotlib takes half a second to import, which the start of training need not wait for.
     from covey.draw.formats import writer
     from covey.draw.picture import Picture
 
     path = free_name(Path(EPISODE)) if out is None else Path(out)
-    write, policy = writer(path), prepare(policy, settings)
+    write, team = writer(path), player(policy, settings, expert)
     with draft_file(path) as draft:
-        write(Picture(policy.env.task, record(policy, seed)), draft)
+        write(Picture(team.env.task, record(team, seed)), draft)
     return path
 
 

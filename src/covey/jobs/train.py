@@ -2,18 +2,21 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
 from covey.analysis.evaluation import Evaluation
 from covey.errors import CoveyError
 from covey.jobs.policies import EPISODE, EXPERIMENT, evaluate, export, render
-from covey.learn.loop import Progress, learn
+from covey.learn.loop import Progress, learn_together
 from covey.nets.policy import Policy
 from covey.runs import folder
 from covey.runs.files import free_name
-from covey.runs.settings import Keys, Settings, resolve
+from covey.runs.grid import run_name
+from covey.runs.keys import Keys
+from covey.runs.settings import Settings, resolve
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class Run(PathLike):
     path: Path
     policy: Policy
     evaluation: Evaluation
-    not_exported: str | None  # why the folder has no script, such as a team too large for the testbed
+    not_exported: str | None = None  # why the folder has no script, such as a team too large for the testbed
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -41,33 +44,37 @@ def train(
     out: str | PathLike | None = None,
     progress: Callable[[Progress], object] | None = None,
 ) -> Run:
-    """The task's recipe is overridden by the `config` file, then by the arguments before it, then by `settings`."""
+    """The recipe is overridden by the `config` file, then by the arguments before it, then by `settings`."""
     named = {"algo.name": algo, "net.name": net, "run.seed": seed, "run.steps": steps}
     chosen = resolve(task, config, {key: value for key, value in named.items() if value is not None}, settings or {})
-    path = _default_folder(chosen) if out is None else Path(out)
+    path = free_name(Path("runs", run_name(chosen, []))) if out is None else Path(out)
     folder.check_free(path)
-
-    log = []
-
-    def report(news: Progress) -> None:
-        log.append(news)
-        if progress:
-            progress(news)
-
-    policy = learn(chosen.env, chosen.net, chosen.algo, chosen.run.seed, chosen.run.steps, report)
-    evaluation = evaluate(policy, episodes=chosen.run.eval_episodes)
-    path = folder.save(path, chosen, policy, log, evaluation.as_dict())
+    (run,) = fit({path: chosen}, progress)
     with ThreadPoolExecutor(1) as pool:  # the dry run is another process, so it can use another core
-        exported = pool.submit(export, policy, path / EXPERIMENT)
-        render(policy, path / EPISODE)
+        exported = pool.submit(export, run.policy, run.path / EXPERIMENT)
+        render(run.policy, run.path / EPISODE)
     try:
         exported.result()
     except CoveyError as error:
-        return Run(path, policy, evaluation, str(error))
-    return Run(path, policy, evaluation, None)
+        return replace(run, not_exported=str(error))
+    return run
 
 
-def _default_folder(settings: Settings) -> Path:
-    return free_name(
-        Path("runs", f"{settings.task.name}-{settings.algo.name}-{settings.net.name}-seed{settings.run.seed}")
-    )
+def fit(runs: dict[Path, Settings], progress: Callable[[Progress], object] | None = None) -> list[Run]:
+    """Train, score and save runs that differ only in their seeds."""
+    chosen, logs = next(iter(runs.values())), {settings.run.seed: [] for settings in runs.values()}
+
+    def report(seed: int, news: Progress) -> None:
+        logs[seed].append(news)
+        if progress:
+            progress(news)
+
+    reports = {seed: partial(report, seed) for seed in logs}
+    trained = learn_together(chosen.training_env, chosen.net, chosen.algo, reports, chosen.run.steps)
+    saved = []
+    for (path, settings), policy in zip(runs.items(), trained, strict=True):
+        policy = policy.on(settings.env)
+        evaluation = evaluate(policy, episodes=settings.run.eval_episodes)
+        path = folder.save(path, settings, policy, logs[settings.run.seed], evaluation.as_dict())
+        saved.append(Run(path, policy, evaluation))
+    return saved

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from covey.learn.rollout import EachDecision, Experience
 
@@ -15,13 +15,28 @@ def advantages(experience: Experience, gamma: float, lam: float) -> EachDecision
     """Generalised advantage estimates. A time limit bootstraps, a true ending does not, and neither is looked past."""
     terminated, truncated = experience.terminated[..., None], experience.truncated[..., None]
     surprise = experience.reward + gamma * jnp.where(terminated, 0, experience.next_value) - experience.value
-    carried = jnp.where(terminated | truncated, 0, gamma * lam)
+    return _summed_backwards(surprise, jnp.where(terminated | truncated, 0, gamma * lam))
 
+
+def q_returns(
+    reward: Float[Array, "time envs"],
+    next_value: Float[Array, "time envs"],
+    terminated: Bool[Array, "time envs"],
+    truncated: Bool[Array, "time envs"],
+    gamma: float,
+    lam: float,
+) -> Float[Array, "time envs"]:
+    """Peng's Q(lambda), which exploratory actions do not cut. At lambda 0 it is the one-step target."""
+    mix = jnp.where((terminated | truncated).at[-1].set(True), 0, lam)
+    return _summed_backwards(reward + gamma * (1 - mix) * jnp.where(terminated, 0, next_value), gamma * mix)
+
+
+def _summed_backwards(terms: Float[Array, "time ..."], carried: Float[Array, "time ..."]) -> Float[Array, "time ..."]:
     def back(later: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
-        advantage = row[0] + row[1] * later
-        return advantage, advantage
+        total = row[0] + row[1] * later
+        return total, total
 
-    return jax.lax.scan(back, jnp.zeros_like(surprise[0]), (surprise, carried), reverse=True)[1]
+    return jax.lax.scan(back, jnp.zeros_like(terms[0]), (terms, carried), reverse=True)[1]
 
 
 class Scale(NamedTuple):
@@ -39,7 +54,12 @@ class Scale(NamedTuple):
     def spread(self) -> Float[Array, ""]:
         return jnp.sqrt(self.variance + 1e-4)
 
-    def including(self, returns: EachDecision) -> "Scale":
+    @property
+    def size(self) -> Float[Array, ""]:
+        """The unit for a learner that may scale its rewards, but not shift them."""
+        return jnp.hypot(self.mean, self.spread)
+
+    def including(self, returns: Float[Array, "..."]) -> "Scale":
         weight = SCALE_MEMORY * self.weight + 1
         mean = self.mean + (returns.mean() - self.mean) / weight
         return Scale(mean, self.variance + (((returns - mean) ** 2).mean() - self.variance) / weight, weight)

@@ -27,6 +27,7 @@ class Players(NamedTuple):
 
 class Experience(NamedTuple):
     inputs: Float[Array, "time envs robots inputs"]
+    final_inputs: Float[Array, "time envs robots inputs"]  # of the next observation, if it ends an episode or rollout
     first: Bool[Array, "time envs"]  # of an episode, so that memory was cleared before it
     actions: Int[Array, "time envs robots"]
     log_chance: EachDecision  # of those actions, under the policy's softmax
@@ -61,12 +62,13 @@ def log_chance(scores: Float[Array, "*batch actions"], actions: Int[Array, "*bat
 
 def collect(
     policy: Policy,
+    explore: Callable[[PRNGKeyArray, tuple[int, ...]], Float[Array, "time envs robots actions"]],
     appraise: Callable[[Thought], Float[Array, "envs robots"]],
     players: Players,
     key: PRNGKeyArray,
     length: int,
 ) -> tuple[Players, Experience, Tally]:
-    """Play `length` decisions, sampling from the softmax of the policy's scores."""
+    """Play `length` decisions, taking the best action once `explore`'s noise is added to the policy's scores."""
     env, envs = policy.env, len(players.earned)
 
     def decide(players: Players, row: tuple[Array, PRNGKeyArray, Array]) -> tuple[Players, tuple[Experience, Tally]]:
@@ -79,14 +81,17 @@ def collect(
         )
         over, value = step.terminated | step.truncated, appraise(thought)
 
-        def wind_up() -> tuple[Players, Float[Array, "envs robots"]]:
-            final_value = appraise(policy.think(moved.memory, moved.observation))
-            return _where(over, seat(policy, reset_key, envs), moved), final_value
+        def wind_up() -> tuple[Players, Array, Array]:
+            final = policy.think(moved.memory, moved.observation)
+            return _where(over, seat(policy, reset_key, envs), moved), final.inputs, appraise(final)
 
         # After most decisions, no episode has ended and the next decision will value the next observation anyway.
-        seated, final_value = jax.lax.cond(over.any() | last, wind_up, lambda: (moved, value))
+        seated, final_inputs, final_value = jax.lax.cond(
+            over.any() | last, wind_up, lambda: (moved, thought.inputs, value)
+        )
         experience = Experience(
             inputs=thought.inputs,
+            final_inputs=final_inputs,
             first=players.state.time == 0,
             actions=actions,
             log_chance=log_chance(thought.scores, actions),
@@ -104,7 +109,7 @@ def collect(
         )
 
     noise_key, reset_key = jax.random.split(key)
-    noise = jax.random.gumbel(noise_key, (length, envs, env.robots, env.task.actions))
+    noise = explore(noise_key, (length, envs, env.robots, env.task.actions))
     last = jnp.arange(length) == length - 1
     players, (seen, tally) = jax.lax.scan(decide, players, (noise, jax.random.split(reset_key, length), last))
     final = (seen.terminated | seen.truncated | last[:, None])[..., None]

@@ -19,12 +19,16 @@ SPLIT, SHARED = PartitionSpec(AXIS), PartitionSpec()
 Tree = TypeVar("Tree")
 
 
+def cores() -> list[int]:
+    """Those that this process may use."""
+    return sorted(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
+
+
 def mesh(shards: int) -> Mesh:
     """As many devices as the shards can be dealt to evenly."""
     if jax.config.values["jax_num_cpu_devices"] < 0:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         with suppress(RuntimeError):  # JAX is in use already, and its devices are fixed
-            jax.config.update("jax_num_cpu_devices", min(shards, cores))
+            jax.config.update("jax_num_cpu_devices", min(shards, len(cores())))
     devices = jax.local_devices()
     return Mesh(devices[: max(count for count in range(1, len(devices) + 1) if shards % count == 0)], AXIS)
 

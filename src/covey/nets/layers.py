@@ -42,17 +42,31 @@ class Dense(eqx.Module):
         return product(x, self.weight) + self.bias
 
 
+class LayerNorm(eqx.Module):
+    gain: Float[Array, " width"]  # less 1
+    bias: Float[Array, " width"]
+
+    def __init__(self, width: int) -> None:
+        self.gain, self.bias = zeros(width), zeros(width)
+
+    def __call__(self, x: Hidden) -> Hidden:
+        x -= x.mean(axis=-1, keepdims=True)
+        return x * jax.lax.rsqrt((x * x).mean(axis=-1, keepdims=True) + 1e-6) * (1 + self.gain) + self.bias
+
+
 class Stack(eqx.Module):
-    """Dense layers of the given sizes, each followed by a ReLU."""
+    """Dense layers of the given sizes, each followed by a layer norm if asked for, and a ReLU."""
 
     layers: list[Dense]
+    norms: list[LayerNorm | None]
 
-    def __init__(self, rng: Generator, sizes: Sequence[int]) -> None:
+    def __init__(self, rng: Generator, sizes: Sequence[int], layer_norm: bool = False) -> None:
         self.layers = [Dense(rng, *size) for size in pairwise(sizes)]
+        self.norms = [LayerNorm(size) if layer_norm else None for size in sizes[1:]]
 
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
-        for layer in self.layers:
-            x = jax.nn.relu(layer(x))
+        for layer, norm in zip(self.layers, self.norms, strict=True):
+            x = jax.nn.relu(norm(layer(x)) if norm else layer(x))
         return x
 
 

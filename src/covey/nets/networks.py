@@ -23,6 +23,7 @@ class NetSettings:
     width: Annotated[int, Interval(ge=1, le=4096)] = 32
     depth: Annotated[int, Interval(ge=1, le=8)] = 1
     head_depth: Annotated[int, Interval(ge=0, le=8)] = 0
+    layer_norm: bool = False
     features: Literal["derived", "raw"] = "derived"
 
 
@@ -33,14 +34,15 @@ class Network(eqx.Module):
     decoder: Head
 
     def __init__(self, rng: Generator, settings: NetSettings, inputs: int, actions: int) -> None:
-        self.encoder = Stack(rng, [inputs, *[settings.width] * settings.depth])
+        self.encoder = Stack(rng, [inputs, *[settings.width] * settings.depth], settings.layer_norm)
         self.decoder = Head(rng, settings.width, settings.head_depth, actions, gain=0.01)
 
     @abstractmethod
     def start(self, batch: tuple[int, ...]) -> Hidden: ...
 
     @abstractmethod
-    def step(self, hidden: Hidden, inputs: Inputs) -> tuple[Hidden, Embedding]: ...
+    def step(self, hidden: Hidden, inputs: Inputs) -> tuple[Hidden, Embedding]:
+        """An embedding can stand in for the hidden state that came with it, so a learner need keep only one."""
 
     @abstractmethod
     def unroll(self, hidden: Hidden, inputs: Inputs, first: Bool[Array, "time *batch"]) -> Embedding:

@@ -48,6 +48,11 @@ class Policy:
     def parameters(self) -> int:
         return sum(leaf.size for leaf in jax.tree.leaves(self))
 
+    @property
+    def inputs(self) -> int:
+        """How many numbers the network reads."""
+        return len(self.network.encoder.layers[0].weight)
+
     def on(self, env: Env) -> "Policy":
         """The same weights in another environment, where a robot must observe the same fields."""
         if env.layout != self.env.layout:
@@ -87,7 +92,7 @@ def _inputs(
 ) -> tuple[Trail, Inputs]:
     if settings.features == "raw":
         return trail, observation
-    return derive(env.layout, env.task.actions, trail, observation)
+    return derive(env.task.digest(env.layout.split(observation)), env.task.actions, trail)
 
 
 def _describe(env: Env) -> str:

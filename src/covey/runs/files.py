@@ -2,9 +2,9 @@
 
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
 from covey.errors import CoveyError
@@ -34,7 +34,8 @@ def draft_file(target: Path) -> Iterator[Path]:
         (folder / target.name).replace(target)
 
 
-def free_name(wanted: Path) -> Path:
-    """`wanted`, or the first of `wanted-2`, `wanted-3`, ... that does not exist."""
-    numbered = (wanted.with_stem(f"{wanted.stem}-{number}") for number in count(2))
-    return next(path for path in numbered if not path.exists()) if wanted.exists() else wanted
+def free_name(wanted: Path, taken: Container[Path] = ()) -> Path:
+    """`wanted`, or the first of `wanted-2`, `wanted-3`, ... that neither exists nor is `taken`."""
+    ending = wanted.suffix if wanted.suffix[1:].isalpha() else ""  # a run's name may hold a number like 0.97
+    numbered = (wanted.with_name(f"{wanted.name.removesuffix(ending)}-{number}{ending}") for number in count(2))
+    return next(path for path in chain([wanted], numbered) if not path.exists() and path not in taken)

@@ -4,6 +4,7 @@ import csv
 import json
 import platform
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
@@ -18,7 +19,8 @@ from covey.learn import shards
 from covey.learn.loop import Progress
 from covey.nets.policy import Policy
 from covey.runs.files import draft_folder, free_name
-from covey.runs.settings import Settings, dotted, parse, read, task_name
+from covey.runs.keys import read
+from covey.runs.settings import Settings, parse, task_name
 from covey.sim import native
 from covey.tasks import TASKS
 
@@ -69,13 +71,9 @@ def save(out: Path, settings: Settings, policy: Policy, log: Sequence[Progress],
 
 def load(source: str | PathLike) -> Policy:
     """The policy in a run folder, or the one shipped for the task of that name."""
-    folder = _locate(source)
-    _check_format(folder / MANIFEST)
-    stored = read(folder / SETTINGS)
-    try:
-        settings = parse(dotted(stored) | {"world.kernel": "auto"})  # the machine's business, not the policy's
-    except CoveyError as error:
-        raise CoveyError(f"In {folder / SETTINGS}: {error}") from error
+    folder = locate(source)
+    settings = load_settings(folder)
+    settings = replace(settings, world=replace(settings.world, kernel="auto"))  # the machine's business
     try:
         weights = safetensors.numpy.load((folder / WEIGHTS).read_bytes())
     except (OSError, safetensors.SafetensorError) as error:
@@ -88,7 +86,21 @@ def load(source: str | PathLike) -> Policy:
     return jax.tree.unflatten(jax.tree.structure(blank), [jax.device_put(weights[name]) for name in shapes])
 
 
-def _locate(source: str | PathLike) -> Path:
+def load_settings(folder: Path) -> Settings:
+    _check_format(folder / MANIFEST)
+    stored = read(folder / SETTINGS)
+    try:
+        return parse(stored)
+    except CoveyError as error:
+        raise CoveyError(f"In {folder / SETTINGS}: {error}") from error
+
+
+def runs_in(home: Path) -> list[Path]:
+    """The runs directly in a folder. A hidden one is still being written."""
+    return sorted(manifest.parent for manifest in home.glob(f"[!.]*/{MANIFEST}"))
+
+
+def locate(source: str | PathLike) -> Path:
     folder = Path(source)
     if (folder / MANIFEST).is_file():
         return folder
@@ -96,8 +108,7 @@ def _locate(source: str | PathLike) -> Path:
         return SHIPPED / task_name(source)
     if folder.exists():
         raise CoveyError(f"{folder} is not a run: it has no {MANIFEST}. Name a folder that `covey train` wrote.")
-    runs = [str(manifest.parent) for manifest in sorted(folder.parent.glob(f"*/{MANIFEST}"))]
-    raise unknown("run folder or task", str(source), [*runs, *TASKS])
+    raise unknown("run folder or task", str(source), [*map(str, runs_in(folder.parent)), *TASKS])
 
 
 def _check_format(path: Path) -> None:

@@ -1,40 +1,42 @@
 """Settings: the task's recipe, then a file, then single keys."""
 
-import re
-import tomllib
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import cache
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, get_args
 
 import tomli_w
 from annotated_types import Interval
 
 from covey.env import Env
 from covey.errors import CoveyError, require_known
-from covey.learn.ppo import PPO
+from covey.learn import ALGORITHMS, Algorithm
 from covey.nets.networks import NetSettings
+from covey.runs import cases
+from covey.runs.keys import Keys, dotted, read
 from covey.runs.validation import build, options
 from covey.sim.world import World
 from covey.tasks import TASKS, Task
+from covey.tasks.task import MOST_HORIZON
 
 RECIPES = Path(__file__).with_name("recipes")
 MOST_SEED = 2**31 - 1
 MOST_EPISODES = 100_000
-MOST_ROLLOUT = 10_000_000  # robot decisions kept for one update
+MOST_ROLLOUT = 10_000_000  # robot decisions in memory at once
 
-Keys = Mapping[str, Any]  # by dotted name, or as nested tables
+RecipeName = Literal["tuned", "published"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunSettings:
+    recipe: RecipeName = "tuned"
     seed: Annotated[int, Interval(ge=0, le=MOST_SEED)] = 0
     steps: Annotated[int, Interval(ge=1, le=10**12)] = 2_000_000
     eval_episodes: Annotated[int, Interval(ge=1, le=MOST_EPISODES)] = 500
-
-
-SECTIONS = {"world": World, "net": NetSettings, "algo": PPO, "run": RunSettings}
+    training_control: Literal["world", "held"] = "world"
+    training_horizon: Annotated[int, Interval(ge=0, le=MOST_HORIZON)] = 0
 
 
 @dataclass(frozen=True)
@@ -42,23 +44,34 @@ class Settings:
     task: Task
     world: World
     net: NetSettings
-    algo: PPO
+    algo: Algorithm
     run: RunSettings
 
     def __post_init__(self) -> None:
-        kept = self.algo.decisions_per_update * self.task.robots
+        setting, sequences = self.algo.sequences_kept
+        kept = sequences * self.algo.rollout * self.task.robots
         if kept > MOST_ROLLOUT:
             raise CoveyError(
-                f"algo.envs x algo.rollout x task.robots is {kept:,}, and the limit is {MOST_ROLLOUT:,}. Lower one."
+                f"{setting} x algo.rollout x task.robots is {kept:,}, and the limit is {MOST_ROLLOUT:,}. Lower one."
             )
 
     @property
     def env(self) -> Env:
         return Env(self.task, self.world)
 
-    def as_toml(self) -> str:
+    @property
+    def training_env(self) -> Env:
+        """It may differ from `env`, in which the policy is scored."""
+        horizon = min(self.run.training_horizon or self.task.horizon, self.task.horizon)
+        control = "held" if self.run.training_control == "held" else self.world.control
+        return Env(replace(self.task, horizon=horizon), replace(self.world, control=control))
+
+    def tables(self) -> dict[str, dict[str, Any]]:
         tables = asdict(self)
-        return tomli_w.dumps(tables | {"task": {"name": self.task.name, **tables["task"]}})
+        return tables | {"task": {"name": self.task.name, **tables["task"]}}
+
+    def as_toml(self) -> str:
+        return tomli_w.dumps(self.tables())
 
 
 def make(task: str, *, world: Keys | None = None, **task_options: Any) -> Env:
@@ -80,16 +93,39 @@ def resolve(task: str, config: str | PathLike | None = None, *layers: Keys) -> S
     """The settings of a new run. Each layer overrides those before it."""
     name = find_task(task).name
     keys = {"task.name": name}
-    for layer in (read(RECIPES / f"{name}.toml"), read(Path(config)) if config is not None else {}, *layers):
+    for layer in (read(Path(config)) if config is not None else {}, *layers):
         keys |= dotted(layer)
     if find_task(keys["task.name"]).name != name:
         raise CoveyError(f"These settings are for {keys['task.name']!r}, not {name!r}. Change or remove task.name.")
-    return parse(keys)
+    keys["task.name"] = name
+    return parse(recipe_keys(keys) | keys)
+
+
+def recipe_keys(chosen: Keys) -> dict[str, Any]:
+    """What the recipe says for a run, given what the user has chosen."""
+    name = chosen.get("run.recipe", RunSettings.recipe)
+    require_known("run.recipe", name, get_args(RecipeName))
+    keys, special = _recipe(name)
+    for case in special:
+        if case.applies({**keys, **chosen}):
+            keys = keys | case.settings
+    return keys
+
+
+@cache
+def _recipe(name: str) -> tuple[dict[str, Any], list[cases.Case]]:
+    return cases.split(read(RECIPES / f"{name}.toml"))
 
 
 def parse(given: Keys) -> Settings:
     keys = dotted(given)
-    classes = {"task": find_task(keys.pop("task.name", None)), **SECTIONS}
+    task, algo = find_task(keys.pop("task.name", None)), keys.get("algo.name", "ippo")
+    require_known("algo.name", algo, ALGORITHMS)
+    classes = {"task": task, "world": World, "net": NetSettings, "algo": ALGORITHMS[algo], "run": RunSettings}
+    for name in (key.removeprefix("algo.") for key in keys if key.startswith("algo.")):
+        owners = [owner for owner, cls in ALGORITHMS.items() if name in options(cls)]
+        if owners and algo not in owners:
+            raise CoveyError(f"algo.{name} is a setting of {', '.join(owners)}, and not of {algo}. Remove it.")
     tables = _tables(keys, classes)
     return Settings(**{section: build(cls, section, tables[section]) for section, cls in classes.items()})
 
@@ -115,43 +151,3 @@ def _tables(keys: Keys, classes: Mapping[str, type]) -> dict[str, dict[str, Any]
         section, name = key.split(".")
         tables[section][name] = value
     return tables
-
-
-def dotted(tables: Keys) -> dict[str, Any]:
-    keys = {}
-    for name, value in tables.items():
-        inner = {f"{name}.{k}": v for k, v in dotted(value).items()} if isinstance(value, Mapping) else {name: value}
-        keys |= inner
-    return keys
-
-
-def read(path: Path) -> dict[str, Any]:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise CoveyError(f"Cannot read the settings file {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise CoveyError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    try:
-        return tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        # Quoting the line shows up invisible characters, such as a pasted no-break space.
-        place = re.search(r"at line (\d+)", str(error))
-        line = text.split("\n")[int(place[1]) - 1 if place else -1]
-        raise CoveyError(
-            f'{path} is not valid TOML: {error}, in {line!r}. Lines look like [world] or barrier = "robust".'
-        ) from error
-
-
-def assignments(texts: Iterable[str]) -> dict[str, Any]:
-    """The command line's KEY=VALUE. A value is read as in a file, except that a word needs no quotes."""
-    keys = {}
-    for text in texts:
-        key, equals, value = (part.strip() for part in text.partition("="))
-        if not equals:
-            raise CoveyError(f"--set takes KEY=VALUE, such as task.robots=6, not {text!r}.")
-        try:
-            keys[key] = tomllib.loads(f"value = {value}")["value"]
-        except tomllib.TOMLDecodeError:
-            keys[key] = value
-    return keys

@@ -40,6 +40,8 @@ def describe(hint: Any) -> str:
     kind, *limits = get_args(hint) or (hint,)
     words = {int: "a whole number", float: "a number", bool: "true or false"}.get(kind, str(hint))
     for limit in limits:
+        if limit.ge == limit.le:
+            return f"{limit.le:,}"
         least = f"from {limit.ge:,} to" if limit.gt is None else f"above {limit.gt:,} and at most"
         words += f" {least} {limit.le:,}"
     return words

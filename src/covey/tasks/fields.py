@@ -110,10 +110,11 @@ class Layout:
     def size(self) -> int:
         return sum(math.prod(slot.shape) for slot in self.slots)
 
-    def split(self, observation: Float[Array, "*batch size"]) -> dict[str, Float[Array, "..."]]:
+    def split(self, observation: Float[Array, "*batch size"]) -> dict[str, Field]:
         parts, start = {}, 0
         for slot in self.slots:
             stop = start + math.prod(slot.shape)
-            parts[slot.name] = observation[..., start:stop].reshape(*observation.shape[:-1], *slot.shape)
+            values = observation[..., start:stop].reshape(*observation.shape[:-1], *slot.shape)
+            parts[slot.name] = Field(slot.kind, values, slot.low, slot.high)
             start = stop
         return parts

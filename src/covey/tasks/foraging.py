@@ -28,7 +28,7 @@ class Foraging(Task[State]):
     headline = "foraged"
     published: ClassVar = {"foraged": 1.3, "return": 7.1}
 
-    robots: Annotated[int, Interval(ge=2, le=5)] = 3  # the whole team has to fit within reach of one resource
+    robots: Annotated[int, Interval(ge=2, le=4)] = 3  # the whole team has to fit within reach of one resource
     horizon: Horizon = 101
     visibility: teams.Visibility = "full"
 
@@ -63,7 +63,7 @@ class Foraging(Task[State]):
 
     def expert(self, now: Moment[State]) -> Int[Array, " robots"]:
         target = steering.nearest(now.positions.mean(axis=0)[None], now.state.places, now.state.levels != COLLECTED)
-        return steering.towards(now.positions, jnp.broadcast_to(target, now.positions.shape))
+        return steering.towards(now.positions, jnp.broadcast_to(target, now.positions.shape), within=0.2, swerve=0)
 
     def scene(self, now: Moment[State]) -> list[shapes.Shapes]:
         places, there = now.state.places, now.state.levels != COLLECTED

@@ -67,10 +67,10 @@ class PredatorPrey(Task[State]):
         corner = side * np.array(WAYPOINT_BOX)
         inward = -side * (now.positions - corner)
         bearing, distance = jnp.arctan2(inward[:, 1], inward[:, 0]), jnp.linalg.norm(inward, axis=1)
-        post = ((bearing[:, None] > bearing).sum(axis=1) + P[0]) / (self.robots - 1 + 2 * P[0]) * np.pi / 2
-        radius = jnp.clip(distance.max() - P[1], P[2], P[3])
+        post = ((bearing[:, None] > bearing).sum(axis=1) + 0.1) / (self.robots - 0.8) * np.pi / 2
+        radius = jnp.clip(distance.max() - 0.3, 0.15, 1)
         posts = corner - side * radius * jnp.column_stack([jnp.cos(post), jnp.sin(post)])
-        return steering.towards(now.positions, posts, within=P[4])
+        return steering.towards(now.positions, posts, swerve=0)
 
     def scene(self, now: Moment[State]) -> list[shapes.Shapes]:
         return [
@@ -80,6 +80,3 @@ class PredatorPrey(Task[State]):
 
     def colours(self, now: Moment[State]) -> Float[Array, "robots 3"]:
         return self.to_all(shapes.BLUE)
-
-
-P = [0.2, 0.2, 0.25, 1.0, 0.04]

@@ -99,14 +99,15 @@ class Rware(Task[State]):
         """All fetch a shelf and wait in the zone for it to come up again. Once none does, the last swaps its own."""
         (carried, stored, requests, _), (x, y) = now.state, now.positions.T
         yields, empty = self._yields(stored), carried == NONE
-        swaps = (np.arange(self.robots) == self.robots - 1) & ~among(carried, requests).any()
+        runner = np.arange(self.robots) == self.robots - 1
+        swaps = runner & ~(among(carried, requests) & (runner | (x > ZONE_EDGE))).any()
         wanted = jnp.where(empty[:, None], among(yields, requests) & ~among(yields, carried), stored == NONE)
         cell = steering.nearest(now.positions, CELLS, wanted)
-        berth = jnp.column_stack([jnp.full(self.robots, 1.25), np.linspace(0.75, 0, self.robots)])
+        berth = jnp.column_stack([jnp.full(self.robots, 1.3), jnp.where(runner, y, 0.75 * jnp.sign(y))])
         target = jnp.where((empty | swaps)[:, None], cell, berth)
-        # A loaded robot travels along the aisle between the rows.
-        afar = ~empty & (abs(target[:, 0] - x) > 0.12) & (jnp.minimum(x, target[:, 0]) < 0.5)
-        aisle = jnp.column_stack([jnp.where(abs(y) > 0.1, x, target[:, 0]), jnp.zeros(self.robots)])
+        # A loaded robot goes round the outside of the rows: between them, it would drift under a shelf and stick.
+        afar = ~empty & (abs(target[:, 0] - x) > 0.2) & (jnp.minimum(x, target[:, 0]) < 0.3)
+        aisle = jnp.column_stack([jnp.where(abs(y) < 0.45, x, target[:, 0]), 0.6 * jnp.sign(y)])
         move = steering.towards(now.positions, jnp.where(afar[:, None], aisle, target), within=0.1)
         return jnp.where((empty | swaps) & (jnp.linalg.norm(cell - now.positions, axis=1) < 0.15), steering.STAY, move)
 

@@ -25,12 +25,14 @@ def nearest(
     return jnp.where(wanted.any(axis=-1, keepdims=True), jnp.asarray(places)[chosen], positions)
 
 
-def towards(positions: Positions, targets: Positions, within: float = 0.07) -> Int[Array, " robots"]:
+def towards(
+    positions: Positions, targets: Positions, within: float = 0.07, swerve: float = SWERVE
+) -> Int[Array, " robots"]:
     """The move that points most nearly at each target, passing other robots on the right. `STAY` once `within` it."""
     way, others = targets - positions, positions - positions[:, None]
     distance, apart = jnp.linalg.norm(way, axis=1), gaps(positions, positions)
     ahead = (others * way[:, None]).sum(axis=-1) / (apart * distance[:, None] + 1e-6)
     in_the_way = (apart < jnp.minimum(ELBOW_ROOM, distance[:, None] + 0.1)) & (ahead > 0.5)
-    bearing = jnp.arctan2(way[:, 1], way[:, 0]) - SWERVE * jnp.where(in_the_way, ahead**2, 0).max(axis=1)
+    bearing = jnp.arctan2(way[:, 1], way[:, 0]) - swerve * jnp.where(in_the_way, ahead**2, 0).max(axis=1)
     move = (jnp.column_stack([jnp.cos(bearing), jnp.sin(bearing)]) @ MOVES.T).argmax(axis=1)
     return jnp.where(distance < within, STAY, move)

@@ -16,7 +16,8 @@ from covey.tasks.shapes import PALETTE, Shapes
 from covey.tasks.steering import MOVES
 from covey.tasks.teams import Team, Visibility, ids
 
-Horizon = Annotated[int, Interval(ge=1, le=10_000)]
+MOST_HORIZON = 10_000
+Horizon = Annotated[int, Interval(ge=1, le=MOST_HORIZON)]
 State = TypeVar("State")
 
 
@@ -82,6 +83,10 @@ class Task(ABC, Generic[State]):
     @abstractmethod
     def observe(self, now: Moment[State]) -> dict[str, Field]:
         """What each robot sees. Capabilities are appended according to `visibility`."""
+
+    def digest(self, seen: dict[str, Field]) -> dict[str, Field]:
+        """One robot's observation, restated so that it is easier to learn from. Values have any batch shape."""
+        return seen
 
     @abstractmethod
     def metrics(self, now: Moment[State]) -> dict[str, Array]:

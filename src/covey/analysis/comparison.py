@@ -1,0 +1,127 @@
+"""Run folders, gathered into cells: the seeds of one method on one task."""
+
+import csv
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from covey.analysis import published
+from covey.analysis.statistics import Interval, bootstrap
+from covey.errors import CoveyError
+from covey.learn import ALGORITHMS
+from covey.runs import folder
+from covey.runs.keys import dotted
+from covey.runs.settings import Settings
+from covey.tasks import TASKS, Task
+
+TELLING = ("run.recipe", "task.", "world.", "net.name")  # the settings to name a method by, before any other
+
+
+@dataclass(frozen=True)
+class Result:
+    path: Path
+    settings: Settings
+    score: float  # the task's headline metric
+    episode_return: float
+    episodes: int
+    violations: int  # episodes with robots too close, plus those with a robot outside
+    steps: int
+    seconds: float
+    curve: Float[np.ndarray, "updates 3"]  # steps, seconds and the headline metric, where episodes ended
+
+    @classmethod
+    def read(cls, path: Path) -> "Result":
+        settings = folder.load_settings(path)
+        headline, name = settings.task.headline, folder.MANIFEST
+        try:
+            manifest = json.loads((path / name).read_text(encoding="utf-8-sig"))
+            cost = int(manifest["steps"]), float(manifest["seconds"])
+            final = json.loads((path / (name := folder.EVALUATION)).read_text(encoding="utf-8-sig"))
+            scores = float(final["metrics"][headline]["mean"]), float(final["return"]["mean"])
+            counts = int(final["episodes"]), sum(int(final["violations"][kind]) for kind in ("too_close", "outside"))
+            curve = []
+            if (path / (name := folder.METRICS)).exists():  # shipped policies have none
+                rows = csv.DictReader((path / name).read_text(encoding="utf-8-sig").splitlines())
+                curve = [[float(row[x]) for x in ("steps", "seconds", headline)] for row in rows if row[headline]]
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise CoveyError(f"{path / name} is missing or damaged. Copy the run again. ({error!r})") from error
+        return cls(path, settings, *scores, *counts, *cost, np.reshape(curve, (-1, 3)))
+
+
+@dataclass(frozen=True)
+class Cell:
+    method: str  # the algorithm, and whatever tells this cell from others of its task and algorithm
+    results: list[Result]
+
+    @property
+    def settings(self) -> Settings:
+        return self.results[0].settings
+
+    @property
+    def task(self) -> Task:
+        return self.settings.task
+
+    @property
+    def published(self) -> tuple[float, float] | None:
+        return published.result(self.settings.env, self.settings.algo.name)
+
+    def each(self, figure: str) -> Float[np.ndarray, " seeds"]:
+        return np.array([getattr(result, figure) for result in self.results], float)
+
+    def relative(self, score: Any) -> Any:
+        """0 for doing nothing and 1 for the best published score, whichever way the metric runs."""
+        return (score - self.task.idle_score) / (self.task.published[self.task.headline] - self.task.idle_score)
+
+    def matches_published(self) -> bool | None:
+        if self.published is None:
+            return None
+        return bool(self.relative(self.each("score").mean()) >= self.relative(self.published[0]))
+
+
+def gather(results: Sequence[Result]) -> list[Cell]:
+    families: dict[tuple[str, str], dict[tuple, dict[int, Result]]] = defaultdict(lambda: defaultdict(dict))
+    for result in sorted(results, key=lambda result: result.settings.run.seed):
+        keys = dotted(result.settings.tables())
+        seed, _ = keys.pop("run.seed"), keys.pop("world.kernel")
+        seeds = families[keys["task.name"], keys["algo.name"]][tuple(keys.items())]
+        if seed in seeds:
+            raise CoveyError(
+                f"{seeds[seed].path} and {result.path} have the same settings and seed, so they are not two samples. "
+                "Leave one out."
+            )
+        seeds[seed] = result
+    cells = []
+    for task, algo in sorted(families, key=lambda x: (list(TASKS).index(x[0]), list(ALGORITHMS).index(x[1]))):
+        variants = [dict(keys) for keys in families[task, algo]]
+        differences = _differences(variants)
+        for keys, seeds in zip(variants, families[task, algo].values(), strict=True):
+            cells.append(Cell(", ".join([algo, *(f"{key}={keys[key]}" for key in differences)]), list(seeds.values())))
+    return cells
+
+
+def overall(cells: Sequence[Cell]) -> dict[str, tuple[int, Interval]]:
+    """For each method, how many tasks it has under the published rules, and its relative score over them."""
+    methods = defaultdict(list)
+    for cell in cells:
+        if published.comparable(cell.settings.env):
+            methods[cell.method].append(cell.relative(cell.each("score")))
+    return {method: (len(tasks), bootstrap(tasks)) for method, tasks in methods.items()}
+
+
+def _differences(variants: list[dict[str, Any]]) -> list[str]:
+    """Settings that tell the variants apart, without those that only follow from them, as from a recipe."""
+
+    def kinds(keys: list[str]) -> int:
+        return len({tuple(variant[key] for key in keys) for variant in variants})
+
+    chosen = []
+    for key in sorted(variants[0], key=lambda key: [*(key.startswith(start) for start in TELLING), True].index(True)):
+        if kinds([*chosen, key]) > kinds(chosen):
+            chosen.append(key)
+    return chosen

@@ -1,0 +1,30 @@
+"""A task's scripted expert, in the place of a policy."""
+
+from dataclasses import dataclass
+
+import jax
+from jaxtyping import Array, Float, Int
+
+from covey.env import Env
+from covey.nets.policy import Memory, Policy
+from covey.tasks.task import Moment
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class Expert:
+    env: Env
+    parameters = 0
+
+    def start(self) -> None:
+        """It remembers nothing."""
+
+
+Player = Policy | Expert
+
+
+def choose(
+    player: Player, memory: Memory | None, now: Moment, observation: Float[Array, "robots size"]
+) -> tuple[Memory | None, Int[Array, " robots"]]:
+    """An expert sees the state, and a policy only the observation."""
+    return (None, player.env.task.expert(now)) if isinstance(player, Expert) else player.act(memory, observation)

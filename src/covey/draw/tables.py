@@ -1,0 +1,88 @@
+"""The score table, a row for each cell: for people, as CSV, and as LaTeX."""
+
+import csv
+import io
+from collections.abc import Sequence
+from typing import Any
+
+from covey.analysis.comparison import Cell
+from covey.analysis.statistics import Estimate, bootstrap
+
+LATEX_ESCAPES = str.maketrans(
+    {char: "\\" + char for char in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"±": r"$\pm$", "\N{MINUS SIGN}": "$-$"}
+)
+
+
+def figures(cell: Cell) -> dict[str, Any]:
+    """Errors and intervals are across seeds, so one seed has none."""
+    several = len(cell.results) > 1
+    score, earned = Estimate.of(cell.each("score")), Estimate.of(cell.each("episode_return"))
+    middle, (published, published_return) = bootstrap([cell.each("score")]), cell.published or (None, None)
+    return {
+        "task": cell.task.name,
+        "method": cell.method,
+        "net": cell.settings.net.name,
+        "metric": cell.task.headline,
+        "seeds": len(cell.results),
+        "mean": score.mean,
+        "sem": score.sem if several else None,
+        "iqm": middle.middle,
+        "iqm_low": middle.low if several else None,
+        "iqm_high": middle.high if several else None,
+        "published": published,
+        "return": earned.mean,
+        "return_sem": earned.sem if several else None,
+        "published_return": published_return,
+        "violations": int(cell.each("violations").sum()),
+        "episodes": int(cell.each("episodes").sum()),
+        "steps": cell.results[0].steps,
+        "seconds": float(cell.each("seconds").mean()),
+    }
+
+
+def number(value: float | None, style: str = ".2f") -> str:
+    return "" if value is None else format(value, style).replace("-", "\N{MINUS SIGN}")
+
+
+def with_error(mean: float, sem: float | None, style: str = ".2f") -> str:
+    return number(mean, style) + ("" if sem is None else f" ± {sem:{style}}")
+
+
+def readable(cell: Cell) -> dict[str, str]:
+    row, style = figures(cell), ".3f" if cell.task.headline == "success" else ".2f"
+    interval = f" [{number(row['iqm_low'], style)}, {number(row['iqm_high'], style)}]" if row["seeds"] > 1 else ""
+    return {
+        "Task": row["task"],
+        "Method": row["method"],
+        "Metric": row["metric"],
+        "Seeds": str(row["seeds"]),
+        "Score": with_error(row["mean"], row["sem"], style),
+        "Published": number(row["published"], "g"),
+        "IQM [95%]": number(row["iqm"], style) + interval,
+        "Return": with_error(row["return"], row["return_sem"]),
+        "Published return": number(row["published_return"], "g"),
+        "Violations": str(row["violations"]),
+    }
+
+
+def as_csv(cells: Sequence[Cell]) -> str:
+    rows, text = [figures(cell) for cell in cells], io.StringIO()
+    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({key: f"{x:.5g}" if isinstance(x, float) else x for key, x in row.items()} for row in rows)
+    return text.getvalue()
+
+
+def as_latex(cells: Sequence[Cell]) -> str:
+    """A `tabular` that needs no package."""
+    rows = [readable(cell) for cell in cells]
+    head, *body = (
+        " & ".join(text.translate(LATEX_ESCAPES) for text in line) + r" \\"
+        for line in (rows[0], *(row.values() for row in rows))
+    )
+    columns = "lll" + "r" * (len(rows[0]) - 3)
+    return "\n".join(
+        [rf"\begin{{tabular}}{{{columns}}}", r"\hline", head, r"\hline", *body, r"\hline", "\\end{tabular}\n"]
+    )

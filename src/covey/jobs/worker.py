@@ -1,0 +1,26 @@
+"""One process of a sweep. It reads its cores and its runs, which differ only in their seeds, from standard input."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+from covey.cache import keep_compiled_programs
+
+
+def main() -> None:
+    order = json.load(sys.stdin)
+    # Both are read once, as JAX starts.
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, order["cores"])
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # several workers may share one GPU
+    keep_compiled_programs()
+
+    from covey.jobs.train import fit
+    from covey.runs.settings import parse
+
+    fit({Path(path): parse(tables) for path, tables in order["runs"].items()})
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,78 @@
+"""What values a team's situation in training. None of it is part of a saved policy."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+from numpy.random import Generator
+
+from covey.nets.layers import Dense, Head, Stack
+from covey.nets.policy import Policy
+
+TeamInputs = Float[Array, "*batch robots inputs"]
+TeamEmbedding = Float[Array, "*batch robots width"]
+EachRobot = Float[Array, "*batch robots"]
+
+
+def global_state(inputs: TeamInputs) -> Float[Array, "*batch state"]:
+    """Every robot's inputs, in robot order. It holds nothing that no robot observes."""
+    return inputs.reshape(*inputs.shape[:-2], -1)
+
+
+class LocalCritic(eqx.Module):
+    """A robot's value from its own embedding."""
+
+    head: Head
+
+    def __init__(self, rng: Generator, policy: Policy) -> None:
+        self.head = Head(rng, policy.settings.width, policy.settings.head_depth, 1, gain=1.0)
+
+    def __call__(self, inputs: TeamInputs, embedding: TeamEmbedding) -> EachRobot:
+        return self.head(embedding)[..., 0]
+
+
+class CentralCritic(eqx.Module):
+    """A robot's value from the global state. Its embedding says whose value is meant, and what it remembers."""
+
+    team: Dense
+    own: Dense
+    head: Head
+
+    def __init__(self, rng: Generator, policy: Policy) -> None:
+        width = policy.settings.width
+        self.team = Dense(rng, policy.env.robots * policy.inputs, width, gain=1.0)
+        self.own = Dense(rng, width, width)
+        self.head = Head(rng, width, max(policy.settings.head_depth - 1, 0), 1, gain=1.0)
+
+    def __call__(self, inputs: TeamInputs, embedding: TeamEmbedding) -> EachRobot:
+        return self.head(jax.nn.relu(self.team(global_state(inputs))[..., None, :] + self.own(embedding)))[..., 0]
+
+
+class SumMixer(eqx.Module):
+    """VDN: the team's value is the sum of its robots'."""
+
+    def __call__(self, inputs: TeamInputs, values: EachRobot) -> Float[Array, "*batch"]:
+        return values.sum(axis=-1)
+
+
+class MonotonicMixer(eqx.Module):
+    """QMIX: a network on the robots' values, whose weights come from the global state and are never negative."""
+
+    trunks: list[Stack]  # of the first weights, the second weights, and the last bias
+    outputs: list[Dense]
+    bias: Dense
+
+    def __init__(self, rng: Generator, policy: Policy, width: int, hyper_width: int) -> None:
+        robots, state = policy.env.robots, policy.env.robots * policy.inputs
+        sizes = [(hyper_width, robots * width), (hyper_width, width), (width, 1)]
+        self.trunks = [Stack(rng, [state, hidden]) for hidden, _ in sizes]
+        self.outputs = [Dense(rng, *size, gain=0.01) for size in sizes]
+        self.bias = Dense(rng, state, width, gain=0.01)
+
+    def __call__(self, inputs: TeamInputs, values: EachRobot) -> Float[Array, "*batch"]:
+        state = global_state(inputs)
+        first, second, last_bias = (out(trunk(state)) for trunk, out in zip(self.trunks, self.outputs, strict=True))
+        # With this offset it starts as the sum. From zero, no gradient would reach the robots' network at first.
+        first, second = (jnp.abs(weights + second.shape[-1] ** -0.5) for weights in (first, second))
+        hidden = jax.nn.elu((values[..., None] * first.reshape(*values.shape, -1)).sum(axis=-2) + self.bias(state))
+        return (hidden * second).sum(axis=-1) + last_bias[..., 0]

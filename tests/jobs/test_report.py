@@ -1,0 +1,100 @@
+"""Reports on copies of a shipped policy, whose recorded scores are replaced with ones that are easy to average."""
+
+import csv
+import json
+import re
+import shutil
+from html.parser import HTMLParser
+
+import pytest
+from support import covey_command
+
+import covey
+from covey.analysis.comparison import Result, gather, overall
+from covey.draw import tables
+from covey.runs import folder
+from covey.runs.keys import dotted
+from covey.runs.settings import parse
+
+ODD_NAME = "<script>alert(1) & é"
+
+
+def fake_run(path, score, settings, task="foraging"):
+    shutil.copytree(folder.SHIPPED / task, path)
+    chosen = parse(dotted(folder.load_settings(path).tables()) | {"algo.name": "ippo"} | settings)
+    (path / folder.SETTINGS).write_text(chosen.as_toml())
+    final = json.loads((path / folder.EVALUATION).read_text())
+    final["metrics"][chosen.task.headline]["mean"], final["violations"]["outside"] = score, 1
+    (path / folder.EVALUATION).write_text(json.dumps(final))
+    (path / folder.METRICS).write_text(
+        f"\ufeffsteps,seconds,{chosen.task.headline}\r\n1,1,\r\n2,2,0\r\n3,3,{score}\r\n"
+    )
+    return path
+
+
+@pytest.fixture
+def runs(tmp_path):
+    for seed, score in enumerate([1.0, 1.5, 2.0]):
+        fake_run(tmp_path / "sweep" / f"{ODD_NAME} {seed}", score, {"run.seed": seed, "task.horizon": 101})
+    fake_run(tmp_path / "sweep" / "mappo", 0.05, {"algo.name": "mappo"})
+    return tmp_path / "sweep"
+
+
+def cells(home):
+    return gather([Result.read(path) for path in folder.runs_in(home)])
+
+
+def test_the_page_and_tables(runs):
+    fake_run(runs / ODD_NAME, 2.5, {"task.horizon": 3})
+    done = covey_command("report", runs, runs / "mappo", cwd=runs.parent)
+    assert done.returncode == 0, done.stderr
+    rows = {row["method"]: row for row in csv.DictReader((runs.parent / "report.csv").read_text().splitlines())}
+    assert set(rows) == {"ippo, task.horizon=101", "ippo, task.horizon=3", "mappo"}
+    three = rows["ippo, task.horizon=101"]
+    expected = {"seeds": 3, "mean": 1.5, "sem": 0.5 / 3**0.5, "iqm": 1.5, "published": 1.3, "violations": 3}
+    assert {key: float(three[key]) for key in expected} == pytest.approx(expected, rel=1e-4)
+    assert rows["mappo"]["sem"] == rows["ippo, task.horizon=3"]["published"] == ""
+    assert (
+        r"foraging & ippo, task.horizon=101 & foraged & 3 & 1.50 $\pm$ 0.29 & 1.3 &"
+        in (runs.parent / "report.tex").read_text()
+    )
+
+    tags, words, parser = [], [], HTMLParser()
+    parser.handle_starttag, parser.handle_data = lambda *tag: tags.append(tag), words.append
+    parser.feed((runs.parent / "report.html").read_text(encoding="utf-8"))
+    assert "script" not in dict(tags) and ODD_NAME in words
+    assert "published one: 1 of 2" in " ".join(words)
+    links = [value for _, attributes in tags for name, value in attributes if name in ("src", "href")]
+    assert sorted(re.match("data:([a-z/+]*)", link)[1] for link in links) == ["", "image/gif", *["image/svg+xml"] * 2]
+
+
+def test_less_material_left_is_better(tmp_path):
+    fake_run(tmp_path / "good", 10, {}, "material-transport")
+    fake_run(tmp_path / "bad", 20, {"algo.name": "mappo"}, "material-transport")
+    assert [cell.matches_published() for cell in cells(tmp_path)] == [True, False]  # against 17.1 and 15.7
+    assert overall(cells(tmp_path))["ippo"][1].middle == pytest.approx((90 - 10) / (90 - 4.2))
+    assert r"material\_left" in tables.as_latex(cells(tmp_path))
+
+
+def test_one_seed_is_not_counted_twice(runs):
+    shutil.copytree(runs / "mappo", runs / "copy")
+    with pytest.raises(covey.CoveyError, match="copy and .*mappo have the same settings and seed"):
+        cells(runs)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "out", "message"),
+    [
+        (lambda run: (run / "evaluation.json").unlink(), None, "evaluation.json is missing or damaged"),
+        (lambda run: (run / "metrics.csv").write_text("steps;seconds\n1;2"), None, "metrics.csv is missing or damaged"),
+        (lambda run: None, "report.pdf", "must end in .html"),
+        (lambda run: None, "sweep/mappo/metrics.html", "would replace that run's metrics.csv"),
+        (lambda run: shutil.rmtree(run.parent), None, "Unknown run folder"),
+    ],
+)
+def test_a_refused_report_writes_nothing(runs, monkeypatch, spoil, out, message):
+    monkeypatch.chdir(runs.parent)
+    spoil(runs / "mappo")
+    with pytest.raises(covey.CoveyError, match=message):
+        covey.report(runs, out)
+    assert not list(runs.parent.glob("report*"))

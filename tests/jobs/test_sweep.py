@@ -1,0 +1,77 @@
+import json
+
+import numpy as np
+import pytest
+from filelock import FileLock
+from jax.flatten_util import ravel_pytree
+from support import covey_command
+
+import covey
+from covey.jobs import sweep as sweeping
+
+GRID = """
+task = { name = "navigation", horizon = 4 }
+net = { name = "mlp", width = 4, depth = 1, features = "raw" }
+algo = { name = "pqn", envs = 2, shards = 1, minibatches = 1, rollout = 4 }
+run = { seed = [0, 1], steps = 24, eval_episodes = 3 }
+"""
+# Without a compiler, and with an empty cache, a run that insists on the native kernel fails once it has started.
+FAILS = (
+    '[[case]]\nwhen.run.seed = 0\nworld.kernel = ["native", "jax"]\n[[case]]\nwhen.run.seed = 1\nworld.kernel = "jax"'
+)
+
+
+@pytest.fixture(scope="module")
+def swept(tmp_path_factory):
+    home = tmp_path_factory.mktemp("mes essais")
+    (home / "grid.toml").write_text(GRID + FAILS)
+
+    def run():
+        return covey_command("sweep", "grid.toml", cwd=home, CXX="no-such-compiler", COVEY_CACHE=str(home / "cache"))
+
+    return home, run, run()
+
+
+def finished(home):
+    return {path.parent.name: path.stat().st_mtime_ns for path in home.glob("runs/grid/*/run.json")}
+
+
+def test_it_carries_on_past_a_failed_run_and_retries_only_that_one(swept):
+    home, again, done = swept
+    assert done.returncode == 1, done.stderr
+    assert "kernel=native-seed0 failed:" in done.stdout and "compiler" in done.stdout
+    assert "2 trained, 0 skipped as finished, 1 failed" in done.stdout
+    before = finished(home)
+    assert set(before) == {f"navigation-pqn-mlp-kernel=jax-seed{seed}" for seed in (0, 1)}
+    assert "0 trained, 2 skipped as finished, 1 failed" in again().stdout
+    assert finished(home) == before
+
+
+def test_seeds_side_by_side_learn_what_they_learn_alone(swept, tmp_path):
+    (file := tmp_path / "grid.toml").write_text(GRID + "world.kernel = 'jax'")
+    news = []
+    result = covey.sweep(file, tmp_path / "out", side_by_side=True, progress=news.append)
+    assert [(x.done, x.total, x.error) for x in news] == [(1, 2, None), (2, 2, None)]
+    alone = [swept[0] / "runs" / "grid" / name for name in sorted(finished(swept[0]))]
+    weights = [[ravel_pytree(covey.load(path))[0] for path in paths] for paths in (result.trained, alone)]
+    np.testing.assert_allclose(*weights, atol=1e-4)
+    assert not np.allclose(*weights[0], atol=0.01)
+    returns = [
+        [json.loads((x / "evaluation.json").read_text())["return"] for x in xs] for xs in (result.trained, alone)
+    ]
+    assert returns[0][1] == pytest.approx(returns[1][1], abs=0.01)
+
+
+def test_a_run_is_skipped_for_its_settings_and_not_for_its_name(swept, tmp_path, monkeypatch):
+    groups = []
+    monkeypatch.setattr(sweeping, "_train", lambda group, seat: groups.append(group) or "not started")
+    (file := tmp_path / "edited.toml").write_text(GRID.replace("= 24", "= [24, 48]") + "world.kernel = 'jax'")
+    result = covey.sweep(file, swept[0] / "runs" / "grid")
+    assert len(result.skipped) == len(result.failed) == 2
+    assert [settings.run.steps for group in groups for settings in group.values()] == [48, 48]
+
+
+def test_two_sweeps_cannot_share_a_folder(tmp_path):
+    (file := tmp_path / "grid.toml").write_text(GRID)
+    with FileLock(tmp_path / ".lock"), pytest.raises(covey.CoveyError, match="Another sweep is running"):
+        covey.sweep(file, tmp_path)
