@@ -78,7 +78,7 @@ def test_less_material_left_is_better(tmp_path):
 
 def test_one_seed_is_not_counted_twice(runs):
     shutil.copytree(runs / "mappo", runs / "copy")
-    with pytest.raises(covey.CoveyError, match="copy and .*mappo have the same settings and seed"):
+    with pytest.raises(covey.CoveyError, match=r"copy and .*mappo have the same settings and seed"):
         cells(runs)
 
 

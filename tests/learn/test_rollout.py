@@ -65,7 +65,7 @@ def test_replaying_a_batch_gives_ratios_of_one(name):
 def test_the_central_critic_s_rows_line_up_with_their_own_environment_s_rewards_and_resets():
     algo, env = PPO(name="mappo", rollout=11, gamma=0.5, gae_lambda=0), quiz(robots=3, may_end=True, horizon=5)
     agent = algo.equip(np.random.default_rng(0), untrained(env, name="mlp", features="raw"))
-    _, batch, _ = jax.tree.map(np.array, jax.jit(algo.play)(agent, FIRST_STAGE, seat(agent.policy, KEY, 6), KEY))
+    batch = jax.device_get(jax.jit(algo.play)(agent, FIRST_STAGE, seat(agent.policy, KEY, 6), KEY)[1])
     value = jax.jit(
         lambda inputs: FIRST_STAGE.scale.spread * agent.critic(inputs, agent.policy.network.encoder(inputs))
     )
@@ -73,7 +73,7 @@ def test_the_central_critic_s_rows_line_up_with_their_own_environment_s_rewards_
     for time, row in np.ndindex(10, 6):  # one team at a time, so no other can leak in
         inputs = batch.inputs[time, row]
         ending = int(inputs[0, 0]) + 1 if batch.first[time + 1, row] else None
-        following = 0 if ending == 3 else value(inputs + (1, 0))
+        following = 0 if ending == 3 else value(inputs + np.array([1, 0]))
         assert_allclose(batch.value[time, row], value(inputs), atol=1e-5)
         assert_allclose(batch.target[time, row], (batch.actions[time, row] == inputs[:, 1]) + following / 2, atol=1e-5)
         endings.add(ending)
@@ -108,7 +108,7 @@ def test_actions_are_drawn_with_the_chances_that_are_recorded():
 def test_a_time_limit_bootstraps_and_a_true_ending_does_not(ending, expected):
     value, next_value, reward = jnp.array([[10.0, 20, 30], [20, 40, 60], [1, 2, 3]]).reshape(3, 3, 1, 1)
     flags = {name: jnp.array([[False], [name == ending], [False]]) for name in ("terminated", "truncated")}
-    seen = Experience(None, None, None, None, None, value, next_value, reward, None, **flags)
+    seen = Experience(None, None, None, None, None, None, value, next_value, reward, None, **flags)
     assert advantages(seen, gamma=0.5, lam=0.5).ravel().tolist() == expected
 
 

@@ -10,7 +10,7 @@ OWN, HISTORY = 4, 5 + 6  # columns
 
 
 def features(trail=None, **seen):
-    return derive(fields.Layout.of(seen).split(fields.flatten(seen)), 5, trail or Trail.start((1,)))
+    return derive(fields.Layout.of(seen), 5, trail or Trail.start((1,)), fields.flatten(seen))
 
 
 def test_a_place_is_seen_from_the_robot_whether_given_as_a_point_or_an_offset():

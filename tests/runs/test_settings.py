@@ -3,11 +3,12 @@ import tomllib
 
 import numpy as np
 import pytest
-from support import ROOT
+from support import DATA, ROOT
 
 import covey
 from covey import CoveyError
 from covey.learn import ALGORITHMS
+from covey.runs import folder
 from covey.runs.keys import assignments, dotted
 from covey.runs.settings import adjust, parse, resolve
 from covey.tasks import TASKS
@@ -25,6 +26,12 @@ def test_single_keys_override_the_file_which_overrides_the_recipe(tmp_path):
     settings = from_file(tmp_path, CLEAN, {"task.robots": 8})
     assert (settings.task.robots, settings.algo.gamma) == (8, 1)
     assert settings.algo.rollout == resolve("warehouse").algo.rollout != type(settings.algo)().rollout
+
+
+def test_an_older_run_s_settings_take_nothing_from_today_s_recipe():
+    saved = folder.load_settings(DATA / "format-1")
+    assert resolve(saved.task.name, DATA / "format-1" / "settings.toml") == saved
+    assert saved.algo.imitation_weight == saved.run.training_horizon == 0
 
 
 def test_resolved_settings_read_back_as_they_were(tmp_path):

@@ -5,6 +5,7 @@ from string import ascii_letters
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import JaxprEqn
 from jax.lax import GatherScatterMode
@@ -76,7 +77,7 @@ def aval(variable: Any) -> Any:
 
 
 def is_key(variable: Any) -> bool:
-    return jax.dtypes.issubdtype(aval(variable).dtype, jax.dtypes.prng_key)
+    return jnp.issubdtype(aval(variable).dtype, jax.dtypes.prng_key)
 
 
 def plain(value: Any) -> Any:

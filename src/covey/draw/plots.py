@@ -61,7 +61,8 @@ def _curve(axes: Axes, cell: Cell, column: int, look: dict) -> None:
     logs = [_smoothed(result.curve) for result in cell.results if len(result.curve)]
     if not logs:
         return
-    x = np.linspace(*np.mean([log[[0, -1], column] for log in logs], axis=0), POINTS)
+    start, end = np.mean([log[[0, -1], column] for log in logs], axis=0)
+    x = np.linspace(start, end, POINTS)
     seeds = np.array([np.interp(x, log[:, column], log[:, 2]) for log in logs])
     axes.plot(x, seeds.mean(axis=0), label=cell.method, lw=1.5, marker="o" if x[0] == x[-1] else "", **look)
     axes.fill_between(x, seeds.min(axis=0), seeds.max(axis=0), color=look["color"], alpha=0.15, lw=0)

@@ -139,7 +139,7 @@ class Algorithm(ABC, Generic[Batch]):
         if not self.roaming_bonus:
             return seen.reward
         # It is gone by half time, so that the policy ends up shaped by the task's reward alone.
-        bonus = self.roaming_bonus * jnp.maximum(2 * stage.remaining - 1, 0)
+        bonus = self.roaming_bonus * fading(stage, 0.5)
         return seen.reward + bonus * new_ground(seen.reached, seen.first)
 
     def passes(self, key: PRNGKeyArray, epochs: int, minibatches: int) -> Int[Array, "steps some"]:
@@ -163,6 +163,11 @@ class Algorithm(ABC, Generic[Batch]):
         steps = optax.scale_by_adam(eps=1e-5) if self.optimiser == "adam" else optax.scale_by_radam()
         # Flattened, all the weights take one pass instead of several each, which also compiles faster.
         return optax.flatten(optax.chain(optax.clip_by_global_norm(self.max_grad_norm), steps))
+
+
+def fading(stage: Stage, share: float) -> Scalar:
+    """From 1 to 0 over the first `share` of training."""
+    return jnp.maximum(1 - (1 - stage.remaining) / share, 0)
 
 
 def falling(final: float, remaining: Scalar) -> Scalar:

@@ -9,7 +9,18 @@ from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from numpy.random import Generator
 
-from covey.learn.algorithm import Agent, Algorithm, Diagnostics, Epochs, Minibatches, Scalar, Share, Stage, falling
+from covey.learn.algorithm import (
+    Agent,
+    Algorithm,
+    Diagnostics,
+    Epochs,
+    Minibatches,
+    Scalar,
+    Share,
+    Stage,
+    fading,
+    falling,
+)
 from covey.learn.returns import advantages
 from covey.learn.rollout import EachDecision, Players, Tally, collect, log_chance
 from covey.nets.critics import CentralCritic, LocalCritic
@@ -25,6 +36,7 @@ class Batch(NamedTuple):
     advantage: EachDecision
     value: EachDecision
     target: EachDecision
+    advice: Int[Array, "time envs robots"] | None = None  # what the task's expert would have done
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +51,8 @@ class PPO(Algorithm[Batch]):
     entropy_weight: Annotated[float, Interval(ge=0, le=10)] = 0.02
     final_entropy: Share = 0.0
     value_weight: Annotated[float, Interval(ge=0, le=100)] = 0.5
+    imitation_weight: Annotated[float, Interval(ge=0, le=100)] = 0.0
+    imitation_decay: Annotated[float, Interval(gt=0, le=1)] = 0.2
 
     def __post_init__(self) -> None:
         self.require_multiple("envs", "minibatches", "shards")
@@ -63,6 +77,7 @@ class PPO(Algorithm[Batch]):
             advantage=(advantage - advantage.mean()) / (advantage.std() + 1e-8),
             value=seen.value,
             target=advantage + seen.value,
+            advice=jax.vmap(jax.vmap(agent.policy.env.task.expert))(seen.before) if self.imitation_weight else None,
         )
         return moved, batch, tally
 
@@ -84,6 +99,10 @@ class PPO(Algorithm[Batch]):
         value_loss = self._value_loss(agent.critic(batch.inputs, embedding), stage, batch)
         entropy_weight = self.entropy_weight * falling(self.final_entropy, stage.remaining)
         loss = -gain.mean() + self.value_weight * value_loss - entropy_weight * entropy
+        if batch.advice is not None:
+            loss -= (
+                self.imitation_weight * fading(stage, self.imitation_decay) * log_chance(scores, batch.advice).mean()
+            )
         return loss, {"entropy": entropy, "value_loss": value_loss, "kl": (ratio - 1 - log_ratio).mean()}
 
     def _value_loss(self, value: EachDecision, stage: Stage, batch: Batch) -> Scalar:

@@ -24,6 +24,7 @@ from covey.learn.algorithm import (
     Scalar,
     Share,
     Stage,
+    fading,
     falling,
 )
 from covey.learn.returns import q_returns
@@ -71,7 +72,7 @@ class QLearning(Algorithm[Batch]):
         return Agent(policy, Critic(self.mixer(rng, policy), LocalCritic(rng, policy) if self.duelling else None))
 
     def epsilon(self, stage: Stage) -> Scalar:
-        return falling(self.final_epsilon, jnp.maximum(1 - (1 - stage.remaining) / self.epsilon_decay, 0))
+        return falling(self.final_epsilon, fading(stage, self.epsilon_decay))
 
     def explore(self, stage: Stage, key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "time ... actions"]:
         """Epsilon-greedy, for each robot on its own. A draw lasts `epsilon_hold` decisions."""

@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from covey.env import EnvState
 from covey.nets.policy import Memory, Policy, Thought
+from covey.tasks.task import Moment
 
 MOST_ENVS = 65_536
 
@@ -26,6 +27,7 @@ class Players(NamedTuple):
 
 
 class Experience(NamedTuple):
+    before: Moment  # the whole state at each decision, for an expert to advise on
     inputs: Float[Array, "time envs robots inputs"]
     final_inputs: Float[Array, "time envs robots inputs"]  # of the next observation, if it ends an episode or rollout
     first: Bool[Array, "time envs"]  # of an episode, so that memory was cleared before it
@@ -90,6 +92,7 @@ def collect(
             over.any() | last, wind_up, lambda: (moved, thought.inputs, value)
         )
         experience = Experience(
+            before=players.state.now,
             inputs=thought.inputs,
             final_inputs=final_inputs,
             first=players.state.time == 0,

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from covey.sim.robot import ARENA, Pose, Vector, direction, wrap
-from covey.tasks.fields import Field, Kind
+from covey.tasks.fields import Kind, Layout, Slot
 
 NEAR = 0.2  # the distance at which a place stops looking close: about one move
 STRIDE = 0.1  # what a robot covers in a decision
@@ -33,13 +33,14 @@ class Trail(NamedTuple):
 
 
 def derive(
-    fields: dict[str, Field], actions: int, trail: Trail
+    layout: Layout, actions: int, trail: Trail, observation: Float[Array, "*batch size"]
 ) -> tuple[Trail, Float[Array, "*batch inputs"]]:
-    batch = trail.action.shape
+    parts = layout.split(observation)
+    batch = observation.shape[:-1]
     # A task that hides the robot's pose gets features in the arena's frame.
-    own = next((field.values for field in fields.values() if field.kind is Kind.OWN_POSE), jnp.zeros((*batch, 3)))
+    own = next((parts[slot.name] for slot in layout.slots if slot.kind is Kind.OWN_POSE), jnp.zeros((*batch, 3)))
     me = Pose.at(Vector(own[..., :1], own[..., 1:2]), wrap(own[..., 2:]))
-    columns = [column for field in fields.values() for column in _columns(field, me, batch)]
+    columns = [column for slot in layout.slots for column in _columns(slot, parts[slot.name], me, batch)]
 
     moved = jnp.where(trail.action[..., None] < 0, 0, own[..., :2] - trail.position) / STRIDE
     pace = PACE_MEMORY * trail.pace + (1 - PACE_MEMORY) * moved
@@ -48,13 +49,11 @@ def derive(
     return Trail(trail.action, own[..., :2], pace), jnp.concatenate(columns, axis=-1)
 
 
-def _columns(field: Field, me: Pose, batch: tuple[int, ...]) -> list[Column]:
-    values = field.values
-
+def _columns(slot: Slot, values: Float[Array, "..."], me: Pose, batch: tuple[int, ...]) -> list[Column]:
     def coordinate(index: int) -> Column:
         return values[..., index].reshape(*batch, -1)
 
-    match field.kind:
+    match slot.kind:
         case Kind.OWN_POSE:
             return [me.centre.x / ARENA[0], me.centre.y / ARENA[1], *me.forward]
         case Kind.MATE_POSES:
@@ -64,24 +63,24 @@ def _columns(field: Field, me: Pose, batch: tuple[int, ...]) -> list[Column]:
         case Kind.OFFSETS:
             return _place(Vector(coordinate(0), coordinate(1)), me)
         case Kind.SIGHTINGS:
-            there = coordinate(2) >= np.min(field.low)
+            there = coordinate(2) >= np.min(slot.low)
             place = _place(Vector(coordinate(0), coordinate(1)).minus(me.centre), me)
-            return [jnp.where(there, column, 0.0) for column in (*place, _scaled(field, coordinate(2)), 1.0)]
+            return [jnp.where(there, column, 0.0) for column in (*place, _scaled(slot, coordinate(2)), 1.0)]
         case Kind.NUMBERS | Kind.CAPABILITIES:
-            return [_scaled(field, values).reshape(*batch, -1)]
+            return [_scaled(slot, values).reshape(*batch, -1)]
         case Kind.CATEGORIES:
-            return [_one_hot(field).reshape(*batch, -1)]
+            return [_one_hot(slot, values).reshape(*batch, -1)]
         case Kind.MEMBERS:
-            return [_one_hot(field).max(axis=-2)]
+            return [_one_hot(slot, values).max(axis=-2)]
 
 
-def _scaled(field: Field, values: Float[Array, "..."]) -> Float[Array, "..."]:
-    low, high = np.asarray(field.low, float), np.asarray(field.high, float)
+def _scaled(slot: Slot, values: Float[Array, "..."]) -> Float[Array, "..."]:
+    low, high = np.asarray(slot.low, float), np.asarray(slot.high, float)
     return (2 * values - (low + high)) / np.where(high > low, high - low, 1)
 
 
-def _one_hot(field: Field) -> Float[Array, "... codes"]:
-    return (field.values[..., None] == np.arange(np.min(field.low), np.max(field.high) + 1)).astype(float)
+def _one_hot(slot: Slot, values: Float[Array, "..."]) -> Float[Array, "... codes"]:
+    return (values[..., None] == np.arange(np.min(slot.low), np.max(slot.high) + 1)).astype(float)
 
 
 def _place(offset: Vector, me: Pose) -> list[Column]:

@@ -92,7 +92,7 @@ def _inputs(
 ) -> tuple[Trail, Inputs]:
     if settings.features == "raw":
         return trail, observation
-    return derive(env.task.digest(env.layout.split(observation)), env.task.actions, trail)
+    return derive(env.layout, env.task.actions, trail, observation)
 
 
 def _describe(env: Env) -> str:

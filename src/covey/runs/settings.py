@@ -92,13 +92,21 @@ def task_name(text: object) -> str:
 def resolve(task: str, config: str | PathLike | None = None, *layers: Keys) -> Settings:
     """The settings of a new run. Each layer overrides those before it."""
     name = find_task(task).name
-    keys = {"task.name": name}
-    for layer in (read(Path(config)) if config is not None else {}, *layers):
+    keys = {"task.name": name} | (_completed(dotted(read(Path(config)))) if config is not None else {})
+    for layer in layers:
         keys |= dotted(layer)
     if find_task(keys["task.name"]).name != name:
         raise CoveyError(f"These settings are for {keys['task.name']!r}, not {name!r}. Change or remove task.name.")
     keys["task.name"] = name
     return parse(recipe_keys(keys) | keys)
+
+
+def _completed(keys: dict[str, Any]) -> dict[str, Any]:
+    """A run's own settings repeat that run, so a setting that is newer than the run takes its default, not a recipe's."""
+    saved_by_a_run = {"task.name", "world.kernel", "net.features", "algo.value_weight", "run.eval_episodes"} <= set(
+        keys
+    )
+    return dotted(parse(keys).tables()) if saved_by_a_run and "run.recipe" not in keys else keys
 
 
 def recipe_keys(chosen: Keys) -> dict[str, Any]:

@@ -26,8 +26,8 @@ class State(NamedTuple):
     terrain: Int[Array, "rows columns"]  # from the top left
 
 
-def cells(poses: Float[Array, "*batch 3"]) -> tuple[Int[Array, "*batch"], Int[Array, "*batch"]]:
-    x, y = poses[..., 0], poses[..., 1]
+def cells(now: Moment[State]) -> tuple[Int[Array, " robots"], Int[Array, " robots"]]:
+    x, y = now.positions.T
     rows, columns = jnp.clip((TOP - y) / TILE, 0, ROWS - 1), jnp.clip((x - LEFT) / TILE, 0, COLUMNS - 1)
     return rows.astype(int), columns.astype(int)
 
@@ -56,7 +56,7 @@ class ArcticTransport(Task[State]):
         return jnp.asarray(STARTS), State(jnp.vstack([jnp.full(COLUMNS, GOAL), mixed, jnp.full(COLUMNS, GROUND)]))
 
     def stride(self, now: Moment[State]) -> Float[Array, " robots"]:
-        return (now.capabilities * jnp.asarray(STRIDES.T)[now.state.terrain[cells(now.poses)]]).sum(axis=1)
+        return (now.capabilities * jnp.asarray(STRIDES.T)[now.state.terrain[cells(now)]]).sum(axis=1)
 
     def advance(
         self, now: Moment[State], actions: Int[Array, " robots"], key: PRNGKeyArray
@@ -64,34 +64,13 @@ class ArcticTransport(Task[State]):
         return now, -0.05 * jnp.maximum(GOAL_LINE - now.positions[2:, 1], 0).sum() - 0.1 * ~arrived(now)
 
     def observe(self, now: Moment[State]) -> dict[str, fields.Field]:
-        row, column = cells(now.poses)
+        row, column = cells(now)
         rows, columns = row[:2, None] + WINDOW[0], column[:2, None] + WINDOW[1]
         on_grid = (rows >= 0) & (rows < ROWS) & (columns >= 0) & (columns < COLUMNS)
         windows = jnp.where(on_grid, now.state.terrain[rows, columns], OFF_GRID)
         return fields.team_poses(now.poses) | {
             "underfoot": fields.categories(now.state.terrain[row, column], GROUND, GOAL),
             "windows": fields.categories(self.to_all(windows), OFF_GRID, GOAL),
-        }
-
-    def digest(self, seen: dict[str, fields.Field]) -> dict[str, fields.Field]:
-        """In place of the drones' windows: a ground robot's stride in the cells beside and ahead of it, where known."""
-        if "capabilities" not in seen:
-            return seen
-        pose, mates, windows = (seen[name].values for name in ("pose", "mates", "windows"))
-        _, ice, water = jnp.moveaxis(seen["capabilities"].values[..., :1, :], -1, 0)
-        row, column = cells(pose[..., None, :])
-        rows, columns = cells(jnp.where(ice[..., None] == 1, mates[..., 1:, :], mates[..., :2, :]))  # the drones'
-        down, across = (rows - row)[..., None] + WINDOW[0], (columns - column)[..., None] + WINDOW[1]
-        place = jnp.where((abs(across) <= 1) & (ice + water == 1)[..., None], 1 + across - 3 * down, -1)
-        code = jnp.concatenate([windows.reshape(*pose.shape[:-1], -1), seen["underfoot"].values[..., None]], axis=-1)
-        place = jnp.concatenate([place.reshape(*pose.shape[:-1], -1), jnp.ones_like(row)], axis=-1)
-        gain = (ice - water) * (1.0 * (code == ICE) - (code == WATER))
-        shown = place[..., None, :] == np.arange(9)[:, None]
-        within = (pose[..., :2] - np.array([LEFT, TOP])) / TILE
-        return {name: seen[name] for name in ("pose", "mates", "capabilities")} | {
-            "gain": fields.numbers(jnp.sign((shown * gain[..., None, :]).sum(axis=-1)), -1, 1),
-            "known": fields.numbers(shown.any(axis=-1), -1, 1),
-            "within": fields.numbers(within - jnp.floor(within), 0, 1),
         }
 
     def metrics(self, now: Moment[State]) -> dict[str, Array]:

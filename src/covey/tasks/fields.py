@@ -110,11 +110,10 @@ class Layout:
     def size(self) -> int:
         return sum(math.prod(slot.shape) for slot in self.slots)
 
-    def split(self, observation: Float[Array, "*batch size"]) -> dict[str, Field]:
+    def split(self, observation: Float[Array, "*batch size"]) -> dict[str, Float[Array, "..."]]:
         parts, start = {}, 0
         for slot in self.slots:
             stop = start + math.prod(slot.shape)
-            values = observation[..., start:stop].reshape(*observation.shape[:-1], *slot.shape)
-            parts[slot.name] = Field(slot.kind, values, slot.low, slot.high)
+            parts[slot.name] = observation[..., start:stop].reshape(*observation.shape[:-1], *slot.shape)
             start = stop
         return parts

@@ -84,10 +84,6 @@ class Task(ABC, Generic[State]):
     def observe(self, now: Moment[State]) -> dict[str, Field]:
         """What each robot sees. Capabilities are appended according to `visibility`."""
 
-    def digest(self, seen: dict[str, Field]) -> dict[str, Field]:
-        """One robot's observation, restated so that it is easier to learn from. Values have any batch shape."""
-        return seen
-
     @abstractmethod
     def metrics(self, now: Moment[State]) -> dict[str, Array]:
         """The episode's figures so far."""

@@ -58,8 +58,8 @@ class Warehouse(Task[State]):
     def expert(self, now: Moment[State]) -> Int[Array, " robots"]:
         way = jnp.where(now.state.loaded, -1, 1)
         side = jnp.where(now.capabilities[:, 0] == 1, -way, way)
-        lane = side * jnp.maximum(side * now.positions[:, 1], 0.3)
-        return steering.towards(now.positions, jnp.column_stack([1.25 * way, lane]))
+        lane = side * jnp.maximum(side * now.positions[:, 1], 0.2)
+        return steering.towards(now.positions, jnp.column_stack([1.25 * way, lane]), swerve=1.2)
 
     def colours(self, now: Moment[State]) -> Float[Array, "robots 3"]:
         return now.capabilities @ CLASS_COLOURS
