@@ -1,4 +1,5 @@
-"""Each shipped policy's script on the official simulator, start-up included.
+"""Each shipped policy's script on the official simulator, start-up included, and in Covey from the poses that the
+start-up reached.
 
 TESTBED_PYTHON may name an interpreter with the testbed's packages (Python 3.10, numpy 2.2) to run the scripts with.
 """
@@ -9,11 +10,14 @@ import sys
 import tempfile
 from pathlib import Path
 
+import jax
+import jax.numpy as jnp
 from common import report, save, simulator_folder
 
 import covey
+from covey.analysis.episodes import finish
 from covey.deploy.dry_run import dry_run
-from covey.deploy.script import write_script
+from covey.deploy.script import Program, write_script
 from covey.tasks import TASKS
 
 PYTHON = os.environ.get("TESTBED_PYTHON", sys.executable)
@@ -24,6 +28,8 @@ def trial(policy, seed):
     with tempfile.TemporaryDirectory() as folder:
         (script := Path(folder, "experiment.py")).write_text(write_script(policy, seed), encoding="utf-8")
         result = dry_run(script, simulator_folder(), PYTHON)
+    (first,) = Program(policy, seed).begin(jnp.asarray(result.trajectory[0]))
+    own = jax.jit(finish)(policy, first)
     return report(
         task=policy.env.task.name,
         robots=policy.env.robots,
@@ -31,6 +37,8 @@ def trial(policy, seed):
         on=subprocess.check_output([PYTHON, "-c", VERSIONS], text=True),
         verdict=result.verdict.partition(" in your")[0],
         **result.figures,
+        covey_score=float(own.step.metrics[policy.env.task.headline]),
+        covey_return=float(own.earned),
     )
 
 

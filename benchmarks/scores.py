@@ -1,65 +1,52 @@
-"""Each task's recipe on three seeds, through the command line, one run at a time and from an empty cache.
+"""Runs the sweeps in sweeps/ (or those named), keeping their runs in runs/, and records their scores.
 
-With --ship, the run of seed 0 becomes the task's shipped policy.
+With --ship, the recipes' runs of seed 0 become the shipped policies.
 """
 
-import json
-import os
 import shutil
-import subprocess
 import sys
-import tempfile
-import time
 from pathlib import Path
 
-import numpy as np
-from common import report, save
+from common import RESULTS, report, save
 
+import covey
+from covey.analysis.comparison import Result, gather, overall
+from covey.draw import tables
 from covey.runs import folder
 from covey.tasks import TASKS
 
-SMOOTHING = 10  # updates
+SWEEPS = Path(__file__).with_name("sweeps")
 
 
-def train(task, seed, run, *more):
-    """The seconds from starting the command to each of its progress lines, and to its end."""
-    command = [sys.executable, "-m", "covey", "train", task, "--seed", str(seed), "--out", run, *more]
-    began = time.perf_counter()
-    environment = os.environ | {"COVEY_CACHE": str(run.parent)}
-    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
-        times = [time.perf_counter() - began for line in process.stderr if b"% " in line or b"Trained" in line]
-    assert process.returncode == 0
-    return [*times, time.perf_counter() - began]
+def record(name):
+    swept = covey.sweep(SWEEPS / f"{name}.toml")
+    assert not swept.failed, swept.failed
+    cells = gather([Result.read(path) for path in swept.trained + swept.skipped])
+    (RESULTS / f"{name}.csv").write_text(tables.as_csv(cells), encoding="utf-8")
+    figures = ("score", "episode_return", "violations", "steps", "seconds")
+    runs = [run for cell in cells for run in cell.results]
+    rows = [report(run=run.path.name, **{figure: getattr(run, figure) for figure in figures}) for run in runs]
+    rows += [report(method=method, **interval._asdict()) for method, (_, interval) in overall(cells).items()]
+    save(name, rows)
+    return cells
 
 
-def trial(task, seed):
-    headline = TASKS[task].headline
-    with tempfile.TemporaryDirectory() as scratch:
-        run = Path(scratch, "run")
-        first_update, *_, ended = train(task, seed, run)
-        again = train(task, seed, Path(scratch, "again"), "--steps", "1")[0]
-        evaluation = json.loads((run / folder.EVALUATION).read_text())
-        log = np.genfromtxt(run / folder.METRICS, delimiter=",", names=True)
-        if seed == 0 and "--ship" in sys.argv:
-            (folder.SHIPPED / task).mkdir(parents=True, exist_ok=True)
-            for name in (folder.MANIFEST, folder.SETTINGS, folder.WEIGHTS, folder.EVALUATION):
-                shutil.copy(run / name, folder.SHIPPED / task)
-    steps, seconds = (log[name] - log[name][0] for name in ("steps", "seconds"))
-    ahead = np.convolve(log[headline], np.ones(SMOOTHING) / SMOOTHING, "valid") > TASKS[task].published[headline]
-    return report(
-        task=task,
-        seed=seed,
-        score=evaluation["metrics"][headline]["mean"],
-        episode_return=evaluation["return"]["mean"],
-        **evaluation["violations"],
-        guard_rate=evaluation["guard_rate"],
-        steps_per_s=steps[-1] / seconds[-1],
-        first_update_s=first_update,
-        first_update_again_s=again,
-        passed_published_s=first_update + seconds[ahead.argmax() + SMOOTHING - 1] if ahead.any() else None,
-        command_s=ended,
-    )
+def ship(run):
+    (home := folder.SHIPPED / run.settings.task.name).mkdir(exist_ok=True)
+    for name in (folder.MANIFEST, folder.SETTINGS, folder.WEIGHTS, folder.EVALUATION):
+        shutil.copy(run.path / name, home)
+
+
+def expert(task):
+    played = covey.evaluate(task, expert=True)
+    score = played.metrics[TASKS[task].headline].mean
+    return report(task=task, score=score, episode_return=played.episode_return.mean, **played.violations)
 
 
 if __name__ == "__main__":
-    save("scores", [trial(task, seed) for task in TASKS for seed in range(3)])
+    for name in [word for word in sys.argv[1:] if word != "--ship"] or ["recipes", "table", "ablation"]:
+        cells = record(name)
+        if name == "recipes":
+            for cell in cells if "--ship" in sys.argv else []:
+                ship(cell.results[0])
+            save("experts", [expert(task) for task in TASKS])

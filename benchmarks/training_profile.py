@@ -10,6 +10,7 @@ from common import kernels, report, save, use_cores
 
 from covey.jobs.speed import Stopwatch
 from covey.learn import loop, shards
+from covey.learn.algorithm import Stage
 from covey.learn.returns import Scale
 from covey.learn.rollout import seat
 from covey.nets.policy import Policy
@@ -23,17 +24,18 @@ def seconds(function, *arguments):
 
 
 def profile(kernel):
-    settings = resolve("warehouse", None, {"world.kernel": kernel})
+    settings = resolve("warehouse", None, {"world.kernel": kernel, "algo.imitation_weight": 0})
     algo = replace(settings.algo, envs=settings.algo.envs // settings.algo.shards, shards=1)
     mesh, rng, key = shards.mesh(1), np.random.default_rng(0), jax.random.key(0)
     agent = algo.equip(rng, Policy.create(rng, settings.env, settings.net))
-    learner, players = loop._start(algo, mesh, agent, 0), seat(agent.policy, key, algo.envs)
+    learner = loop._start(algo, mesh, jax.tree.map(lambda x: x[None], agent), np.array([0]))
+    players = seat(agent.policy, key, algo.envs)
     stopwatch, play = Stopwatch(settings.env, algo.envs), jax.jit(algo.play)
     rounds = [
         (
             algo.decisions_per_update / stopwatch.rate(0),
-            seconds(play, agent, Scale.start(), 1.0, players, key),
-            seconds(loop._update, algo, mesh, learner, np.float32(1)),
+            seconds(play, agent, Stage(1.0, 0, Scale.start()), players, key),
+            seconds(loop._update, algo, mesh, jax.tree.map(lambda x: x.copy(), learner), np.float32(1)),
         )
         for _ in range(40)
     ]

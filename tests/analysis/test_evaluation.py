@@ -1,3 +1,6 @@
+import json
+import math
+
 import jax
 import numpy as np
 import pytest
@@ -6,6 +9,8 @@ from support import quiz, untrained
 import covey
 from covey.analysis.episodes import episode_keys, record
 from covey.analysis.evaluation import Estimate
+from covey.runs.folder import SHIPPED
+from covey.tasks import TASKS
 
 
 def test_scores_are_those_of_a_plain_loop_that_stops_at_the_ending():
@@ -49,10 +54,14 @@ def test_seeds_share_no_episode():
     assert len(np.unique(keys, axis=0)) == 150
 
 
-@pytest.mark.parametrize(
-    ("task", "metric", "target"), [("warehouse", "deliveries", 3.0), ("navigation", "success", 0.95)]
-)
-def test_the_shipped_policies_reach_their_targets_safely(task, metric, target):
-    evaluation = covey.evaluate(task)
-    assert evaluation.metrics[metric].mean >= target
+@pytest.mark.parametrize("task", TASKS)
+def test_a_shipped_policy_safely_scores_what_was_recorded_for_it(task):
+    """Its weights would not survive a change to the task's observation, or to the features."""
+    evaluation, headline = covey.evaluate(task), TASKS[task].headline
+    recorded = json.loads((SHIPPED / task / "evaluation.json").read_text())
+    for found, kept in [
+        (evaluation.metrics[headline], recorded["metrics"][headline]),
+        (evaluation.episode_return, recorded["return"]),
+    ]:
+        assert found.mean == pytest.approx(kept["mean"], abs=3 * math.hypot(found.sem, kept["sem"]) + 1e-6)
     assert evaluation.violations == {"too_close": 0, "outside": 0}

@@ -44,7 +44,7 @@ def test_speed_as_json():
 
 
 def test_render_and_export_write_where_they_say(tmp_path):
-    assert covey_command("render", "warehouse", "--out", "a.png", cwd=tmp_path).stdout == "Wrote a.png\n"
+    assert covey_command("render", "warehouse", "--expert", "--out", "a.png", cwd=tmp_path).stdout == "Wrote a.png\n"
     assert re.match(r"Wrote experiment.py\n.*No hard errors", covey_command("export", "warehouse", cwd=tmp_path).stdout)
     assert {path.name for path in tmp_path.iterdir()} == {"a.png", "experiment.py"}
 
@@ -57,6 +57,9 @@ def test_render_and_export_write_where_they_say(tmp_path):
         ("train warehouse --set task.robots=[bold]", "not '[bold]'"),
         ("train warehouse --steps 0", "run.steps must be"),
         ("train warehouse --config missing.toml", "Cannot read the settings file missing.toml"),
+        ("train arctic-transport --set task.robots=5", "task.robots must be 4, not 5"),
+        ("train rware --recipe thesis", "Choose from: tuned, published"),
+        ("sweep missing.toml", "Cannot read the settings file missing.toml"),
         ("eval .", "is not a run"),
         ("eval warehouse --json --episodes 0", "from 1 to 100,000"),
         ("eval warehouse --set task.robots=6", "Train a policy with these settings"),

@@ -1,10 +1,13 @@
 import av
+import jax
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from PIL import Image
 
 import covey
 from covey.analysis.episodes import record
+from covey.draw.painter import Painter
 from covey.draw.picture import Picture
 from covey.tasks import shapes
 
@@ -33,6 +36,19 @@ def test_robots_headings_zones_and_loads_are_where_they_should_be():
         assert (colour_at(picture, halo).mean() < 0.8) == loaded
     for corner, colour in [((1.58, -0.98), shapes.GREEN), ((1.58, 0.98), shapes.RED), ((-1.58, -0.98), shapes.RED)]:
         np.testing.assert_allclose(colour_at(picture, corner), 0.82 + 0.18 * colour, atol=0.02)
+
+
+def test_numerals_are_centred_and_have_no_leading_zeros():
+    numerals = shapes.numerals(np.zeros((4, 2)), np.array([107, 40, 0, -1]), digits=3)
+    shown, x = np.array(numerals.colour[:, 3] > 0), np.array(numerals.centre[:, 0])
+    for row, expected in zip(np.arange(12).reshape(4, 3), ["107", "40", "0", ""], strict=True):
+        digits = sorted(row[shown[row]], key=lambda digit: x[digit])
+        assert "".join(numerals.texts[numerals.text[digit]] for digit in digits) == expected
+        assert x[digits].sum() == pytest.approx(0, abs=1e-6)
+    painter = Painter(Figure().add_subplot(), shapes.forms([numerals]))
+    painter.paint(jax.device_get(jax.tree.leaves(numerals)))
+    artist, outlines, _ = painter.groups[0]
+    assert [len(path) for path in artist.get_paths()[:3]] == [len(outlines[digit]) for digit in (7, 0, 1)]
 
 
 def test_animations_show_the_whole_episode(tmp_path):

@@ -60,15 +60,14 @@ def _decide(player: Player, before: Standing, record: bool) -> tuple[Standing, R
     return after, None if path is None else Recording(after, actions, path)
 
 
+def finish(player: Player, first: Standing) -> Standing:
+    return jax.lax.scan(lambda now, _: _decide(player, now, False), first, length=player.env.horizon)[0]
+
+
 @jax.jit
 def play(player: Player, keys: PRNGKeyArray) -> Standing:
     """How each of a batch of episodes ends."""
-
-    def one(key: PRNGKeyArray) -> Standing:
-        first = begin(player, key)
-        return jax.lax.scan(lambda now, _: _decide(player, now, False), first, length=player.env.horizon)[0]
-
-    return jax.vmap(one)(keys)
+    return jax.vmap(lambda key: finish(player, begin(player, key)))(keys)
 
 
 def record(player: Player, seed: int) -> Recording:
