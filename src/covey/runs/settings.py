@@ -102,7 +102,7 @@ def resolve(task: str, config: str | PathLike | None = None, *layers: Keys) -> S
 
 
 def _completed(keys: dict[str, Any]) -> dict[str, Any]:
-    """A run's own settings repeat that run, so a setting that is newer than the run takes its default, not a recipe's."""
+    """A run's own settings repeat it, so a setting that is newer than the run takes its default, not a recipe's."""
     saved_by_a_run = {"task.name", "world.kernel", "net.features", "algo.value_weight", "run.eval_episodes"} <= set(
         keys
     )
