@@ -68,6 +68,13 @@ def test_the_page_and_tables(runs):
     assert sorted(re.match("data:([a-z/+]*)", link)[1] for link in links) == ["", "image/gif", *["image/svg+xml"] * 2]
 
 
+def test_a_shipped_policy_has_no_curve_and_its_report_can_be_written_again(tmp_path, monkeypatch):
+    monkeypatch.setattr("covey.jobs.report.render", lambda run, out: out.touch() or out)
+    for _ in range(2):
+        assert covey.report("rware", tmp_path / "a.html") == tmp_path / "a.html"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.csv", "a.html", "a.tex"]
+
+
 def test_less_material_left_is_better(tmp_path):
     fake_run(tmp_path / "good", 10, {}, "material-transport")
     fake_run(tmp_path / "bad", 20, {"algo.name": "mappo"}, "material-transport")
@@ -88,7 +95,7 @@ def test_one_seed_is_not_counted_twice(runs):
         (lambda run: (run / "evaluation.json").unlink(), None, "evaluation.json is missing or damaged"),
         (lambda run: (run / "metrics.csv").write_text("steps;seconds\n1;2"), None, "metrics.csv is missing or damaged"),
         (lambda run: None, "report.pdf", "must end in .html"),
-        (lambda run: None, "sweep/mappo/metrics.html", "would replace that run's metrics.csv"),
+        (lambda run: None, "sweep/mappo/metrics.html", "metrics.csv, which is not an earlier report's"),
         (lambda run: shutil.rmtree(run.parent), None, "Unknown run folder"),
     ],
 )

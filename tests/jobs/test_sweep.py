@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from support import covey_command
 
 import covey
 from covey.jobs import sweep as sweeping
+from covey.learn.shards import cores
 
 GRID = """
 task = { name = "navigation", horizon = 4 }
@@ -69,6 +72,15 @@ def test_a_run_is_skipped_for_its_settings_and_not_for_its_name(swept, tmp_path,
     result = covey.sweep(file, swept[0] / "runs" / "grid")
     assert len(result.skipped) == len(result.failed) == 2
     assert [settings.run.steps for group in groups for settings in group.values()] == [48, 48]
+
+
+def test_a_worker_ends_when_its_sweep_has_gone(tmp_path):
+    endless = {"task.name": "navigation", "run.steps": 10**12}
+    order = json.dumps({"cores": cores(), "runs": {str(tmp_path / "run"): endless}})
+    done = subprocess.run(
+        [sys.executable, "-m", "covey.jobs.worker"], input=order, text=True, capture_output=True, timeout=120
+    )
+    assert (done.returncode, done.stderr) == (1, "")
 
 
 def test_two_sweeps_cannot_share_a_folder(tmp_path):

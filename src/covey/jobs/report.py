@@ -14,7 +14,7 @@ from covey.runs import folder
 from covey.runs.files import draft_file, free_name
 
 REPORT = "report.html"
-SUFFIXES = (".html", ".csv", ".tex")
+TABLES = {".csv": b"task,method,", ".tex": rb"\begin{tabular}{lllr"}  # and how each begins
 
 
 def report(runs: str | PathLike | Iterable[str | PathLike], out: str | PathLike | None = None) -> Path:
@@ -22,14 +22,17 @@ def report(runs: str | PathLike | Iterable[str | PathLike], out: str | PathLike 
     path = _free_name() if out is None else Path(out)
     if path.suffix.lower() != ".html":
         raise CoveyError(f"The report's name must end in .html, and {str(path)!r} does not.")
+    for suffix, opening in TABLES.items():
+        if (table := path.with_suffix(suffix)).is_file() and not table.read_bytes().startswith(opening):
+            raise CoveyError(
+                f"The table would replace {table}, which is not an earlier report's. Choose another --out."
+            )
     found = {}
     for source in [runs] if isinstance(runs, str | PathLike) else runs:
         for run in folder.runs_in(Path(source)) or [folder.locate(source)]:
             found[run.resolve()] = run
     if not found:
         raise CoveyError("A report needs at least one run. Name a run folder, or a sweep's folder.")
-    if path.parent.resolve() in found and path.with_suffix(".csv").name == folder.METRICS:
-        raise CoveyError(f"The table would replace that run's {folder.METRICS}. Choose another --out.")
     cells = gather([Result.read(run) for run in found.values()])
     with (
         draft_file(path) as html,
@@ -44,7 +47,7 @@ def report(runs: str | PathLike | Iterable[str | PathLike], out: str | PathLike 
 
 
 def _free_name() -> Path:
-    taken = {path.with_suffix(".html") for path in Path().glob("report*") if path.suffix in SUFFIXES}
+    taken = {path.with_suffix(".html") for path in Path().glob("report*") if path.suffix in (".html", *TABLES)}
     return free_name(Path(REPORT), taken)
 
 

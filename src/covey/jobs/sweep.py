@@ -1,7 +1,6 @@
 """Many runs, each in a process of its own, so that one that crashes takes no other with it."""
 
 import json
-import subprocess
 import sys
 from collections import defaultdict
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from queue import SimpleQueue
+from subprocess import PIPE, STDOUT, Popen
 from typing import NamedTuple
 
 from filelock import FileLock, Timeout
@@ -131,7 +131,10 @@ def _train(group: Group, seat: list[int]) -> str | None:
     """Why it failed, if it did."""
     order = {"cores": seat, "runs": {str(path): settings.tables() for path, settings in group.items()}}
     command = [sys.executable, "-P", "-m", "covey.jobs.worker"]
-    done = subprocess.run(command, input=json.dumps(order), capture_output=True, text=True, errors="replace")
-    if done.returncode < 0:
-        return f"Its process was stopped by signal {-done.returncode}, which may mean that memory ran out."
-    return done.stderr.strip().rpartition("\n")[2] if done.returncode else None
+    with Popen(command, stdin=PIPE, stdout=PIPE, stderr=STDOUT, text=True, errors="replace") as worker:
+        assert worker.stdin and worker.stdout
+        print(json.dumps(order), file=worker.stdin, flush=True)
+        said, status = worker.stdout.read(), worker.wait()
+    if status < 0:
+        return f"Its process was stopped by signal {-status}, which may mean that memory ran out."
+    return said.strip().rpartition("\n")[2] if status else None

@@ -3,13 +3,21 @@
 import json
 import os
 import sys
+import threading
 from pathlib import Path
 
 from covey.cache import keep_compiled_programs
 
 
+def _end_with_the_sweep() -> None:
+    """The sweep holds standard input open. An orphan would train a run that a restarted sweep trains too."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
 def main() -> None:
-    order = json.load(sys.stdin)
+    order = json.loads(sys.stdin.readline())
+    threading.Thread(target=_end_with_the_sweep, daemon=True).start()
     # Both are read once, as JAX starts.
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, order["cores"])
