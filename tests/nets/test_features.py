@@ -21,6 +21,13 @@ def test_a_place_is_seen_from_the_robot_whether_given_as_a_point_or_an_offset():
     assert_allclose(of_offset, of_point, atol=1e-6)
 
 
+def test_fine_features_add_a_close_up_that_peaks_three_centimetres_away():
+    for away, expected in [(0.03, [1, 0, 0, -1, 1]), (0.57, [0.19, 0, 0, -0.19, 0.1])]:
+        seen = {"pose": fields.own_pose(POSE), "it": fields.offsets(jnp.array([[away, 0]]))}
+        _, fine = derive(fields.Layout.of(seen), 5, Trail.start((1,)), fields.flatten(seen), fine=True)
+        assert_allclose(fine[0, :-HISTORY], [*features(**seen)[1][0, :-HISTORY], *expected], atol=1e-6)
+
+
 def test_numbers_are_scaled_and_categories_are_one_hot():
     _, inputs = features(
         stock=fields.numbers(jnp.array([[75.0, 5, 3]]), (0, 0, 3), (100, 20, 3)),

@@ -33,7 +33,7 @@ def test_all_four_start_on_distinct_coarse_sites_and_the_prey_has_a_random_headi
         ((0, 0), [(-0.5, 0), (-1, 0), (-1.5, 0)], (0.3, 0)),
         ((0, 0), [(-0.5, 0), (0.5, 0), (1.5, 0)], (0, 0.3)),  # a tie goes to the earlier direction
         ((1.5, 0.9), [(0, 0), (0, 0.5), (1, 0)], (1.5, 0.9)),  # it stays only by clipping
-        ((0, 0), [(0.02, 0), (-0.3, 0.2), (-0.3, -0.2)], (0.2121, 0.2121)),  # past a predator
+        ((0, 0), [(0.02, 0), (-0.2, 0.2), (-0.2, -0.2)], (0.2121, 0.2121)),  # past a predator
     ],
 )
 def test_the_prey_flees_from_where_the_predators_were(prey, predators, landing):

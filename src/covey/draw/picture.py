@@ -66,7 +66,9 @@ class Picture:
         decision = tick // self.task.ticks
         score = self.standings.step.metrics[self.task.headline][decision]
         self._captions[0].set_text(f"{self.task.name}   {tick * TICK:.0f} s")
-        self._captions[1].set_text(f"{self.task.headline} {score:g}   return {self.standings.earned[decision]:.1f}")
+        self._captions[1].set_text(
+            f"{self.task.headline} {round(float(score), 1):g}   return {self.standings.earned[decision]:.1f}"
+        )
 
     def image(self) -> Image.Image:
         self._canvas.draw()

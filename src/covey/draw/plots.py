@@ -38,7 +38,7 @@ def curves(cells: Sequence[Cell], looks: Styles) -> Figure:
     both[0].xaxis.set_major_formatter(EngFormatter(sep=""))
     both[0].set_ylabel(task.headline)
     lines, labels = both[0].get_legend_handles_labels()
-    columns = max(100 // (8 + max(map(len, labels), default=0)), 1)
+    columns = max(110 // (8 + max(map(len, labels), default=0)), 1)
     figure.legend(lines, labels, loc="outside lower center", ncols=columns, frameon=False)
     return figure
 

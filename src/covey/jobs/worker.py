@@ -7,6 +7,7 @@ import threading
 from pathlib import Path
 
 from covey.cache import keep_compiled_programs
+from covey.errors import CoveyError
 
 
 def _end_with_the_sweep() -> None:
@@ -27,7 +28,12 @@ def main() -> None:
     from covey.jobs.train import fit
     from covey.runs.settings import parse
 
-    fit({Path(path): parse(tables) for path, tables in order["runs"].items()})
+    try:
+        fit({Path(path): parse(tables) for path, tables in order["runs"].items()})
+    except Exception as error:
+        # The sweep quotes the last line, which in a traceback is often a note from JAX.
+        reason = str(error) if isinstance(error, CoveyError) else f"{type(error).__name__}: {error}"
+        sys.exit(" ".join(reason.split()))
 
 
 if __name__ == "__main__":

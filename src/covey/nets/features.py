@@ -14,6 +14,7 @@ from covey.sim.robot import ARENA, Pose, Vector, direction, wrap
 from covey.tasks.fields import Kind, Layout, Slot
 
 NEAR = 0.2  # the distance at which a place stops looking close: about one move
+CLOSE_UP = 0.03  # the same for the fine features: a fraction of a move
 STRIDE = 0.1  # what a robot covers in a decision
 PACE_MEMORY = 0.7  # the share of the running displacement that is kept at each decision
 
@@ -33,14 +34,14 @@ class Trail(NamedTuple):
 
 
 def derive(
-    layout: Layout, actions: int, trail: Trail, observation: Float[Array, "*batch size"]
+    layout: Layout, actions: int, trail: Trail, observation: Float[Array, "*batch size"], fine: bool = False
 ) -> tuple[Trail, Float[Array, "*batch inputs"]]:
     parts = layout.split(observation)
     batch = observation.shape[:-1]
     # A task that hides the robot's pose gets features in the arena's frame.
     own = next((parts[slot.name] for slot in layout.slots if slot.kind is Kind.OWN_POSE), jnp.zeros((*batch, 3)))
     me = Pose.at(Vector(own[..., :1], own[..., 1:2]), wrap(own[..., 2:]))
-    columns = [column for slot in layout.slots for column in _columns(slot, parts[slot.name], me, batch)]
+    columns = [column for slot in layout.slots for column in _columns(slot, parts[slot.name], me, batch, fine)]
 
     moved = jnp.where(trail.action[..., None] < 0, 0, own[..., :2] - trail.position) / STRIDE
     pace = PACE_MEMORY * trail.pace + (1 - PACE_MEMORY) * moved
@@ -49,23 +50,27 @@ def derive(
     return Trail(trail.action, own[..., :2], pace), jnp.concatenate(columns, axis=-1)
 
 
-def _columns(slot: Slot, values: Float[Array, "..."], me: Pose, batch: tuple[int, ...]) -> list[Column]:
+def _columns(slot: Slot, values: Float[Array, "..."], me: Pose, batch: tuple[int, ...], fine: bool) -> list[Column]:
     def coordinate(index: int) -> Column:
         return values[..., index].reshape(*batch, -1)
+
+    def place(origin: Vector | None) -> list[Column]:
+        offset = Vector(coordinate(0), coordinate(1))
+        offset = offset if origin is None else offset.minus(origin)
+        return [*_place(offset, me), *(_close_up(offset, me) if fine else [])]
 
     match slot.kind:
         case Kind.OWN_POSE:
             return [me.centre.x / ARENA[0], me.centre.y / ARENA[1], *me.forward]
         case Kind.MATE_POSES:
-            return [*_place(Vector(coordinate(0), coordinate(1)).minus(me.centre), me), *direction(wrap(coordinate(2)))]
+            return [*place(me.centre), *direction(wrap(coordinate(2)))]
         case Kind.POINTS:
-            return _place(Vector(coordinate(0), coordinate(1)).minus(me.centre), me)
+            return place(me.centre)
         case Kind.OFFSETS:
-            return _place(Vector(coordinate(0), coordinate(1)), me)
+            return place(None)
         case Kind.SIGHTINGS:
             there = coordinate(2) >= np.min(slot.low)
-            place = _place(Vector(coordinate(0), coordinate(1)).minus(me.centre), me)
-            return [jnp.where(there, column, 0.0) for column in (*place, _scaled(slot, coordinate(2)), 1.0)]
+            return [jnp.where(there, column, 0.0) for column in (*place(me.centre), _scaled(slot, coordinate(2)), 1.0)]
         case Kind.NUMBERS | Kind.CAPABILITIES:
             return [_scaled(slot, values).reshape(*batch, -1)]
         case Kind.CATEGORIES:
@@ -88,6 +93,14 @@ def _place(offset: Vector, me: Pose) -> list[Column]:
     closeness = NEAR / (NEAR + jnp.sqrt(offset.dot(offset)))
     magnified = Vector(offset.x * closeness / NEAR, offset.y * closeness / NEAR)
     return [*offset, *magnified, *_own_frame(magnified, me), 2 * closeness]
+
+
+def _close_up(offset: Vector, me: Pose) -> list[Column]:
+    """For parking on a spot: largest at `CLOSE_UP` from it, where the vector's length is 1, and near 0 further off."""
+    closeness = CLOSE_UP / (CLOSE_UP + jnp.sqrt(offset.dot(offset)))
+    gain = 4 * closeness**2 / CLOSE_UP
+    magnified = Vector(offset.x * gain, offset.y * gain)
+    return [*magnified, *_own_frame(magnified, me), 2 * closeness]
 
 
 def _own_frame(vector: Vector, me: Pose) -> list[Column]:

@@ -24,7 +24,7 @@ class NetSettings:
     depth: Annotated[int, Interval(ge=1, le=8)] = 1
     head_depth: Annotated[int, Interval(ge=0, le=8)] = 0
     layer_norm: bool = False
-    features: Literal["derived", "raw"] = "derived"
+    features: Literal["derived", "fine", "raw"] = "derived"
 
 
 class Network(eqx.Module):

@@ -92,7 +92,7 @@ def _inputs(
 ) -> tuple[Trail, Inputs]:
     if settings.features == "raw":
         return trail, observation
-    return derive(env.layout, env.task.actions, trail, observation)
+    return derive(env.layout, env.task.actions, trail, observation, fine=settings.features == "fine")
 
 
 def _describe(env: Env) -> str:
