@@ -7,6 +7,15 @@ from covey.sim import native
 
 jax.config.update("jax_num_cpu_devices", 2)  # as training does when it is the first to use JAX
 
+# These run thousands of small programs once each, and take twice as long if XLA optimises them.
+MOSTLY_COMPILING = {"tasks", "nets", "draw", "deploy", "test_qlearning", "test_rollout"}
+
+
+@pytest.fixture(autouse=True)
+def optimise_only_where_it_pays(request):
+    quick = {request.path.parent.name, request.path.stem} & MOSTLY_COMPILING
+    jax.config.update("jax_disable_most_optimizations", bool(quick))
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
