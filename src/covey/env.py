@@ -1,6 +1,6 @@
 """A task in a world."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,10 +9,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from covey.errors import CoveyError
+from covey.sim import native
 from covey.sim.drive import Drive, drive
 from covey.sim.safety import Safety
 from covey.sim.world import World
 from covey.tasks.fields import Field, Layout, flatten
+from covey.tasks.particle_task import ParticleTask
 from covey.tasks.task import Moment, Task
 
 
@@ -21,6 +23,7 @@ class EnvState(NamedTuple):
     time: Int[Array, ""]  # decisions made
     safety: Safety
     key: PRNGKeyArray
+    completed: Int[Array, ""]  # the decision at which the job was first done; 0 until then
 
 
 class Step(NamedTuple):
@@ -39,6 +42,14 @@ class Env:
 
     task: Task
     world: World = field(default_factory=World)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.task, ParticleTask) and replace(self.world, kernel=World.kernel) != World():
+            raise CoveyError(f"The robots of {self.task.name} are particles, with no world settings. Remove those.")
+
+    @property
+    def kernel(self) -> str:
+        return "jax" if isinstance(self.task, ParticleTask) else native.kernel(self.world)
 
     @property
     def robots(self) -> int:
@@ -73,6 +84,9 @@ class Env:
 
     def drive(self, state: EnvState, actions: Int[Array, " robots"], record: bool = False) -> Drive:
         """The first half of a step: the robots move. In an exported script, the testbed does this."""
+        if isinstance(self.task, ParticleTask):
+            poses = self.task.coast(state.now)
+            return Drive(poses, Safety.clean(), poses[None] if record else None)
         return drive(self.world, state.now.poses, self.task.waypoints(state.now, actions), self.task.ticks, record)
 
     def settle(
@@ -82,24 +96,32 @@ class Env:
         # The key is derived, not split, so a task that draws nothing pays for nothing.
         key = jax.random.fold_in(state.key, state.time)
         now, reward = self.task.advance(self.task.react(state.now)._replace(poses=poses), actions, key)
-        state = EnvState(now, state.time + 1, state.safety.plus(safety), state.key)
-        return state, self.report(state, reward, self.task.ended(now))
+        time, completed = state.time + 1, state.completed
+        if (complete := self.task.complete(now)) is not None:
+            completed = jnp.where(complete & (completed == 0), time, completed)
+        state = EnvState(now, time, state.safety.plus(safety), state.key, completed)
+        # Wear acts on the next decision, and the observation after that one shows it.
+        return state._replace(now=self.task.worn(now, time, key)), self.report(state, reward, self.task.ended(now))
 
     def report(self, state: EnvState, reward: Float[Array, "*robots"], ended: Bool[Array, ""]) -> Step:
+        metrics = self.task.metrics(state.now)
+        if self.task.complete(state.now) is not None:
+            metrics |= {"makespan": jnp.where(state.completed > 0, state.completed, state.time)}
         return Step(
             observation=flatten(self._fields(state.now)),
             reward=jnp.broadcast_to(reward, (self.robots,)).astype(float),
             terminated=ended,
             truncated=(state.time >= self.horizon) & ~ended,
-            metrics={name: value.astype(float) for name, value in self.task.metrics(state.now).items()},
+            metrics={name: value.astype(float) for name, value in metrics.items()},
             safety=state.safety,
         )
 
     def _start(self, key: PRNGKeyArray) -> EnvState:
         team_key, task_key, key = jax.random.split(key, 3)
         poses, state = self.task.start(task_key)
-        now = Moment(poses, self.task.lineup().draw(team_key, self.robots), state)
-        return EnvState(now, jnp.int32(0), Safety.clean(), key)
+        vigour = jnp.ones(self.robots) if self.task.wear != "none" and not self.task.wears else None
+        now = Moment(poses, self.task.playing().draw(team_key, self.robots), state, vigour)
+        return EnvState(now, jnp.int32(0), Safety.clean(), key, jnp.int32(0))
 
     def _fields(self, now: Moment) -> dict[str, Field]:
-        return self.task.observe(now) | self.task.lineup().show(now.capabilities, self.task.visibility)
+        return self.task.observe(now) | self.task.lineup().show(now.capabilities, self.task.visibility, self.task.order)

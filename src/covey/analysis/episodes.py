@@ -52,7 +52,7 @@ def begin(player: Player, key: PRNGKeyArray) -> Standing:
     return Standing(state, step, player.start(), jnp.zeros(()))
 
 
-def _decide(player: Player, before: Standing, record: bool) -> tuple[Standing, Recording | None]:
+def decide(player: Player, before: Standing, record: bool) -> tuple[Standing, Recording | None]:
     memory, actions = choose(player, before.memory, before.state.now, before.step.observation)
     poses, safety, path = player.env.drive(before.state, actions, record)
     after = before._replace(memory=memory).settled(player.env, actions, poses, safety)
@@ -61,7 +61,7 @@ def _decide(player: Player, before: Standing, record: bool) -> tuple[Standing, R
 
 
 def finish(player: Player, first: Standing) -> Standing:
-    return jax.lax.scan(lambda now, _: _decide(player, now, False), first, length=player.env.horizon)[0]
+    return jax.lax.scan(lambda now, _: decide(player, now, False), first, length=player.env.horizon)[0]
 
 
 @jax.jit
@@ -81,7 +81,7 @@ def record(player: Player, seed: int) -> Recording:
 @jax.jit
 def _record(player: Player, key: PRNGKeyArray) -> Recording:
     first = begin(player, key)
-    _, recording = jax.lax.scan(lambda now, _: _decide(player, now, True), first, length=player.env.horizon)
+    _, recording = jax.lax.scan(lambda now, _: decide(player, now, True), first, length=player.env.horizon)
     assert recording is not None
     return recording._replace(
         standings=jax.tree.map(lambda head, rest: jnp.concatenate([head[None], rest]), first, recording.standings)

@@ -7,10 +7,11 @@ from typing import Any
 import jax
 import numpy as np
 
+from covey.analysis.diversity import in_episodes
 from covey.analysis.episodes import episode_keys, play
-from covey.analysis.players import Player
+from covey.analysis.players import Expert, Player
 from covey.analysis.statistics import Estimate
-from covey.errors import require_whole
+from covey.errors import CoveyError, require_whole
 from covey.runs.settings import MOST_EPISODES
 
 BATCH = 250  # episodes played at once: always this many, so that an episode does not depend on how many are asked for
@@ -26,6 +27,7 @@ class Evaluation:
     metrics: dict[str, Estimate]  # at the last decision
     violations: dict[str, int]  # episodes with one at any tick
     guard_rate: float  # the share of robot-ticks in which the guard held a robot still
+    diversity: Estimate | None = None  # if it was asked for
 
     def as_dict(self) -> dict[str, Any]:
         """What `covey eval --json` prints."""
@@ -38,10 +40,12 @@ class Evaluation:
             "metrics": {name: estimate._asdict() for name, estimate in self.metrics.items()},
             "violations": self.violations,
             "guard_rate": self.guard_rate,
-        }
+        } | ({"diversity": self.diversity._asdict()} if self.diversity else {})
 
 
-def score(player: Player, episodes: int, seed: int) -> Evaluation:
+def score(player: Player, episodes: int, seed: int, diversity: bool = False) -> Evaluation:
+    if diversity and isinstance(player, Expert):
+        raise CoveyError("Diversity is measured on a network's outputs, and an expert has none. Leave one of them out.")
     require_whole("The number of episodes", episodes, 1, MOST_EPISODES)
     env = player.env
     keys = episode_keys(seed, math.ceil(episodes / BATCH) * BATCH).reshape(-1, BATCH)
@@ -57,4 +61,5 @@ def score(player: Player, episodes: int, seed: int) -> Evaluation:
         metrics={name: Estimate.of(values) for name, values in metrics.items()},
         violations={"too_close": int((safety.too_close > 0).sum()), "outside": int((safety.outside > 0).sum())},
         guard_rate=float(safety.guarded.sum() / (decisions.sum() * env.task.ticks * env.robots)),
+        diversity=Estimate.of(np.concatenate([in_episodes(player, x) for x in keys])[:episodes]) if diversity else None,
     )

@@ -31,11 +31,12 @@ RETURNS = {
 def comparable(env: Env) -> bool:
     """Whether it has the published rules. The kernel and the solver's effort are no part of them."""
     world = replace(env.world, kernel=World.kernel, sweeps=World.sweeps)
-    return env.task.name in SCORES and Env(env.task, world) == Env(type(env.task)())  # pyright: ignore[reportCallIssue]
+    task = type(env.task)
+    return bool(task.published) and (env.task, world) == (task(**task.published_with), task.standard_world)
 
 
 def result(env: Env, algorithm: str) -> tuple[float, float] | None:
     """The headline score and the return."""
-    if not comparable(env) or algorithm not in ALGORITHMS:
+    if not comparable(env) or env.task.name not in SCORES or algorithm not in ALGORITHMS:
         return None
     return SCORES[env.task.name][ALGORITHMS.index(algorithm)], RETURNS[env.task.name][ALGORITHMS.index(algorithm)]

@@ -59,8 +59,8 @@ def tasks() -> None:
 @app.command()
 def train(
     task: TaskName,
-    algo: Annotated[str | None, typer.Option(metavar="NAME", help="The algorithm: ippo, mappo, pqn or qmix.")] = None,
-    net: Annotated[str | None, typer.Option(metavar="NAME", help="The network: mlp or rnn.")] = None,
+    algo: Annotated[str | None, typer.Option(metavar="NAME", help="One of ippo, mappo, pqn, qmix or dagger.")] = None,
+    net: Annotated[str | None, typer.Option(metavar="NAME", help="The network: mlp, rnn or cash.")] = None,
     recipe: Annotated[str | None, typer.Option(metavar="NAME", help="tuned or published.  [default: tuned]")] = None,
     seed: Annotated[int | None, typer.Option(help="The training seed.  [default: 0]")] = None,
     steps: Annotated[float | None, typer.Option(metavar="COUNT", help="Decisions to train for, such as 2e6.")] = None,
@@ -90,6 +90,7 @@ def evaluate(
     seed: EpisodeSeed = 0,
     assignments: Assignments = None,
     expert: AsExpert = False,
+    diversity: Annotated[bool, typer.Option("--diversity", help="Also measure behavioural diversity (SND).")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Score a policy."""
@@ -98,7 +99,7 @@ def evaluate(
     from covey.jobs.policies import player
 
     prepared = player(policy, _keys(assignments), expert)
-    evaluation = score(prepared, episodes, seed)
+    evaluation = score(prepared, episodes, seed, diversity)
     if as_json:
         print(json.dumps(evaluation.as_dict()))
     else:

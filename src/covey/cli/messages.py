@@ -13,7 +13,8 @@ from covey.jobs.sweep import News, Sweep
 from covey.jobs.train import Run
 from covey.sim import native
 from covey.sim.robot import TICK
-from covey.tasks import TASKS
+from covey.tasks import TASKS, Task
+from covey.tasks.particle_task import ParticleTask
 
 
 def _table(rows: Sequence[Sequence[object]]) -> None:
@@ -23,42 +24,51 @@ def _table(rows: Sequence[Sequence[object]]) -> None:
 
 
 def _explain_kernel(env: Env) -> None:
-    if env.world.kernel == "auto" and (reason := native.obstacle()):
+    if env.world.kernel == "auto" and not isinstance(env.task, ParticleTask) and (reason := native.obstacle()):
         print(f"The native kernel was not used: {reason}.")
 
 
 def show_tasks() -> None:
     rows = [("task", "robots", "decisions", "published best", "")]
     for name, task in TASKS.items():
-        best = f"{task.headline} {task.published[task.headline]:g}"
+        best = f"{task.headline} {task.published[task.headline]:g}" + (
+            f" ({x})" if (x := _published_with(task)) else ""
+        )
         rows.append((name, str(task.robots), str(task.horizon), best, (inspect.getdoc(task) or "").partition("\n")[0]))
     _table(rows)
 
 
+def _published_with(task: Task | type[Task]) -> str:
+    return ", ".join(f"task.{option}={value}" for option, value in task.published_with.items())
+
+
 def show_evaluation(evaluation: Evaluation, env: Env) -> None:
     task, world, comparable = env.task, env.world, published.comparable(env)
-    bests = task.published if comparable else {}
-    print(
-        f"{task.name}: {env.robots} robots, {evaluation.episodes:,} episodes, "
-        f"barrier {world.barrier}, control {world.control}, {native.kernel(world)} kernel"
-    )
+    bests, particles = task.published if comparable else {}, isinstance(task, ParticleTask)
+    setting = "particles" if particles else f"barrier {world.barrier}, control {world.control}, {env.kernel} kernel"
+    print(f"{task.name}: {env.robots} robots, {evaluation.episodes:,} episodes, {setting}")
     estimates = {task.headline: evaluation.metrics[task.headline], **evaluation.metrics}
+    estimates |= {"return": evaluation.episode_return} | ({"diversity": x} if (x := evaluation.diversity) else {})
     rows = [("", "mean", "sem", "published best" if comparable else "")]
-    for name, (mean, sem) in (estimates | {"return": evaluation.episode_return}).items():
+    for name, (mean, sem) in estimates.items():
         rows.append((name, f"{mean:.3f}", f"{sem:.3f}", f"{bests[name]:g}" if name in bests else ""))
     _table(rows)
     if not comparable:
-        best = task.published[task.headline]
-        print(f"The published best ({task.headline} {best:g}) is for the default task and world, so does not compare.")
-    print(
-        f"Episodes with robots too close: {evaluation.violations['too_close']}; "
-        f"outside: {evaluation.violations['outside']}. The guard acted in {evaluation.guard_rate:.4%} of robot-ticks."
-    )
+        best, where = task.published[task.headline], _published_with(task) or "the default task and world"
+        print(f"The published best ({task.headline} {best:g}) is for {where}, so does not compare.")
+    if not particles:
+        close, outside, guarded = *evaluation.violations.values(), evaluation.guard_rate
+        print(
+            f"Episodes with robots too close: {close}; outside: {outside}. The guard acted in {guarded:.4%} of robot-ticks."
+        )
     _explain_kernel(env)
 
 
 def show_run(run: Run) -> None:
     show_evaluation(run.evaluation, run.policy.env)
+    headline = run.policy.env.task.headline
+    for name, trial in run.trials.items():
+        print(f"With {name}: {headline} {trial.metrics[headline].mean:.3f}, return {trial.episode_return.mean:.3f}")
     script = f"none. {run.not_exported}" if run.not_exported else run.path / EXPERIMENT
     _table([("Run:", run.path), ("Episode:", run.path / EPISODE), ("Script:", script)])
 

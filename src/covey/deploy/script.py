@@ -23,6 +23,7 @@ from covey.sim.robot import TICK, Pose
 from covey.sim.safety import Safety, judge
 from covey.sim.solver import Duals
 from covey.sim.world import World
+from covey.tasks.particle_task import ParticleTask
 from covey.tasks.shapes import Shapes, forms
 
 TESTBED_ROBOTS = 20
@@ -95,6 +96,8 @@ def safe_world(world: World) -> World:
 
 
 def check_fits(env: Env) -> None:
+    if isinstance(env.task, ParticleTask):
+        raise CoveyError(f"The robots of {env.task.name} are particles, which the testbed cannot run.")
     if env.robots > TESTBED_ROBOTS:
         raise CoveyError(f"The testbed has {TESTBED_ROBOTS} robots, and this team has {env.robots}. Lower task.robots.")
     most = int(TESTBED_SECONDS / TICK / env.task.ticks)

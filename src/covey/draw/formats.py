@@ -13,7 +13,6 @@ from covey.errors import CoveyError
 
 FRAMES_PER_SECOND = 20
 MOST_FRAMES = 200
-LEAST_TICKS_PER_FRAME = 5
 TRAIL_TICKS = 360
 FINAL_PAUSE_MS = 1500
 
@@ -30,7 +29,7 @@ def writer(path: Path) -> Callable[[Picture, Path], None]:
 
 
 def _frames(picture: Picture) -> Iterator[Image.Image]:
-    stride = max(LEAST_TICKS_PER_FRAME, math.ceil(picture.last_tick / MOST_FRAMES))
+    stride = max(picture.stride, math.ceil(picture.last_tick / MOST_FRAMES))
     for tick in [*range(0, picture.last_tick, stride), picture.last_tick]:
         picture.show(tick, TRAIL_TICKS)
         yield picture.image()

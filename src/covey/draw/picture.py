@@ -11,13 +11,14 @@ from PIL import Image
 
 from covey.analysis.episodes import Recording
 from covey.draw.painter import Painter
-from covey.sim.robot import ARENA, BODY_DIAMETER, TICK
+from covey.sim.robot import BODY_DIAMETER
+from covey.tasks.particle_task import ParticleTask
 from covey.tasks.shapes import INK, forms
 from covey.tasks.task import Task
 
 BORDER, CAPTION = 0.04, 0.16  # in metres, round the arena and below it
 INCHES_PER_METRE = 2.5
-TRAIL_STRIDE = 5  # ticks between the points of a trail
+STRIDE_SECONDS = 0.165  # between the points of a trail, and at least between frames
 
 # A robot's parts in its own frame, in body radii.
 _ANGLES = np.linspace(0, 2 * np.pi, 32, endpoint=False)
@@ -28,32 +29,39 @@ ARROW = np.array([(0.75, 0), (-0.45, 0.5), (-0.15, 0), (-0.45, -0.5)])
 
 class Picture:
     def __init__(self, task: Task, recording: Recording) -> None:
-        self.task = task
+        self.task, arena = task, task.arena
         self.standings = jax.device_get(recording.standings._replace(state=recording.standings.state.now))
         start = self.standings.state.poses[:1]
         self.path = np.concatenate([start, np.asarray(recording.path).reshape(-1, task.robots, 3)])
         self._view = jax.jit(lambda now: (task.scene(now), task.colours(now)))
 
-        left, bottom = -ARENA[0] - BORDER, -ARENA[1] - CAPTION
-        width, height = -2 * left, ARENA[1] + BORDER - bottom
+        left, bottom = -arena[0] - BORDER, -arena[1] - CAPTION
+        width, height = -2 * left, arena[1] + BORDER - bottom
         self.figure = Figure(figsize=(width * INCHES_PER_METRE, height * INCHES_PER_METRE), dpi=100)
         self._canvas = FigureCanvasAgg(self.figure)
         axes = self.figure.add_axes((0, 0, 1, 1), xlim=(left, left + width), ylim=(bottom, bottom + height))
         axes.set_axis_off()
-        axes.add_patch(Rectangle((-ARENA[0], -ARENA[1]), 2 * ARENA[0], 2 * ARENA[1], fill=False, color=INK, lw=1.2))
+        axes.add_patch(Rectangle((-arena[0], -arena[1]), 2 * arena[0], 2 * arena[1], fill=False, color=INK, lw=1.2))
         self._painter = Painter(axes, forms(self._view(self._moment(0))[0]))
         self._trails = LineCollection([], linewidths=1.8, capstyle="butt", zorder=1)
         self._parts = [PolyCollection([], linewidths=0, facecolors=colour, zorder=2) for colour in ([INK], "k", "w")]
+        for artist in self._parts[::2]:  # a particle has no wheels and no front
+            artist.set_visible(not isinstance(task, ParticleTask))
         for artist in (self._trails, *self._parts):
             axes.add_collection(artist, autolim=False)
         self._captions = [
             axes.text(x, bottom + CAPTION / 2, "", ha=side, va="center", color=INK, size=11, parse_math=False)
-            for x, side in ((-ARENA[0], "left"), (ARENA[0], "right"))
+            for x, side in ((-arena[0], "left"), (arena[0], "right"))
         ]
 
     @property
     def last_tick(self) -> int:
         return len(self.path) - 1
+
+    @property
+    def stride(self) -> int:
+        """In ticks."""
+        return max(int(STRIDE_SECONDS / self.task.tick_seconds + 1e-6), 1)
 
     def show(self, tick: int, trail_ticks: int) -> None:
         scene, colours = jax.device_get(self._view(self._moment(tick)))
@@ -65,9 +73,9 @@ class Picture:
 
         decision = tick // self.task.ticks
         score = self.standings.step.metrics[self.task.headline][decision]
-        self._captions[0].set_text(f"{self.task.name}   {tick * TICK:.0f} s")
+        self._captions[0].set_text(f"{self.task.name}   {tick * self.task.tick_seconds:.0f} s")
         self._captions[1].set_text(
-            f"{self.task.headline} {round(float(score), 1):g}   return {self.standings.earned[decision]:.1f}"
+            f"{self.task.headline} {round(float(score), 2):g}   return {self.standings.earned[decision]:.1f}"
         )
 
     def image(self) -> Image.Image:
@@ -80,7 +88,7 @@ class Picture:
         return jax.tree.map(lambda x: x[decision], self.standings.state)._replace(poses=self.path[tick])
 
     def _trace(self, tick: int, length: int, colours: Float[np.ndarray, "robots 3"]) -> None:
-        ticks = np.arange(tick, max(tick - length, 0) - 1, -TRAIL_STRIDE)[::-1]
+        ticks = np.arange(tick, max(tick - length, 0) - 1, -self.stride)[::-1]
         points = self.path[ticks, :, :2]
         segments = np.stack([points[:-1], points[1:]], axis=2)
         rgba = np.empty((*segments.shape[:2], 4))

@@ -46,9 +46,10 @@ def evaluate(
     seed: int = 0,
     settings: Keys | None = None,
     expert: bool = False,
+    diversity: bool = False,
 ) -> Evaluation:
     """Score greedy play. `settings` may change the task and the world, as in `{"task.horizon": 50}`."""
-    return score(player(policy, settings, expert), episodes, seed)
+    return score(player(policy, settings, expert), episodes, seed, diversity)
 
 
 def render(

@@ -14,7 +14,6 @@ from covey.env import Env, EnvState, Step
 from covey.errors import require_whole
 from covey.learn import shards
 from covey.learn.rollout import MOST_ENVS
-from covey.sim import native
 
 PAIR_DECISIONS_PER_CALL = 2_000_000  # keeps one call short for the largest teams and batches
 LEAST_CALLS = 3
@@ -73,6 +72,4 @@ class Stopwatch:
 
 def speed(env: Env, envs: int, seconds: float = 2.0) -> Speed:
     stopwatch = Stopwatch(env, envs)
-    return Speed(
-        env.task.name, envs, env.robots, native.kernel(env.world), stopwatch.rate(seconds), stopwatch.compile_s
-    )
+    return Speed(env.task.name, envs, env.robots, env.kernel, stopwatch.rate(seconds), stopwatch.compile_s)

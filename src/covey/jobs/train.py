@@ -26,6 +26,7 @@ class Run(PathLike):
     path: Path
     policy: Policy
     evaluation: Evaluation
+    trials: dict[str, Evaluation]
     not_exported: str | None = None  # why the folder has no script, such as a team too large for the testbed
 
     def __fspath__(self) -> str:
@@ -73,8 +74,13 @@ def fit(runs: dict[Path, Settings], progress: Callable[[Progress], object] | Non
     trained = learn_together(chosen.training_env, chosen.net, chosen.algo, reports, chosen.run.steps)
     saved = []
     for (path, settings), policy in zip(runs.items(), trained, strict=True):
-        policy = policy.on(settings.env)
-        evaluation = evaluate(policy, episodes=settings.run.eval_episodes)
-        path = folder.save(path, settings, policy, logs[settings.run.seed], evaluation.as_dict())
-        saved.append(Run(path, policy, evaluation))
+        policy = replace(policy, env=settings.env, trained_in=settings.env)
+        scored = partial(evaluate, episodes=settings.run.eval_episodes, diversity=settings.run.diversity)
+        evaluation, trials = scored(policy), {name: scored(policy.on(x)) for name, x in settings.trial_envs().items()}
+        stored = evaluation.as_dict() | (
+            {"trials": {name: x.as_dict() for name, x in trials.items()}} if trials else {}
+        )
+        saved.append(
+            Run(folder.save(path, settings, policy, logs[settings.run.seed], stored), policy, evaluation, trials)
+        )
     return saved

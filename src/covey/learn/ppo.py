@@ -90,7 +90,7 @@ class PPO(Algorithm[Batch]):
     def loss(self, agent: Agent, stage: Stage, batch: Batch) -> tuple[Scalar, Diagnostics]:
         network = agent.policy.network
         embedding = network.unroll(batch.hidden[0], batch.inputs, batch.first[..., None])
-        scores = network.decoder(embedding)
+        scores = network.scores(embedding, batch.inputs)
         log_ratio = log_chance(scores, batch.actions) - batch.log_chance
         ratio = jnp.exp(log_ratio)
         gain = jnp.minimum(ratio * batch.advantage, jnp.clip(ratio, 1 - self.clip, 1 + self.clip) * batch.advantage)

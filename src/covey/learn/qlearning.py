@@ -12,7 +12,6 @@ from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from numpy.random import Generator
 
-from covey.learn import replay
 from covey.learn.algorithm import (
     Agent,
     Algorithm,
@@ -27,12 +26,12 @@ from covey.learn.algorithm import (
     fading,
     falling,
 )
+from covey.learn.replay import Count, Replaying
 from covey.learn.returns import q_returns
 from covey.learn.rollout import Players, Tally, collect
 from covey.nets.critics import LocalCritic, MonotonicMixer, SumMixer
 from covey.nets.policy import Policy
 
-Count = Annotated[int, Interval(ge=1, le=1_000_000)]
 Width = Annotated[int, Interval(ge=1, le=1024)]
 Mixer = SumMixer | MonotonicMixer
 ActionValues = Float[Array, "rows envs robots actions"]
@@ -140,44 +139,25 @@ class PQN(QLearning):
 
 
 @dataclass(frozen=True, kw_only=True)
-class QMIX(QLearning):
+class QMIX(Replaying[Batch], QLearning):
     name: Literal["qmix"] = "qmix"  # pyright: ignore[reportIncompatibleVariableOverride]
-    replay: Count = 512
-    batch: Count = 8
-    gradient_steps: Minibatches = 8
     warm_up: Annotated[int, Interval(ge=0, le=1_000_000)] = 0
     target_every: Count = 2
     mixer_width: Width = 8
     hyper_width: Width = 16
-
-    def __post_init__(self) -> None:
-        self.require_multiple("envs", "shards")
-        self.require_multiple("batch", "shards")
-        self.require_multiple("replay", "envs")
-
-    @property
-    def sequences_kept(self) -> tuple[str, int]:
-        return max(("algo.replay", self.replay), ("algo.batch", self.batch), key=lambda setting: setting[1])
 
     def mixer(self, rng: Generator, policy: Policy) -> Mixer:
         return MonotonicMixer(rng, policy, self.mixer_width, self.hyper_width)
 
     def start(self, keys: Keys, agent: Agent) -> Learner:
         learner = super().start(keys, agent)
-        _, batches, _ = jax.eval_shape(jax.vmap(partial(self.play, agent, learner.stage)), learner.players, keys)
-        empty = replay.empty(batches, self.replay // self.shards)
-        return learner._replace(stage=learner.stage._replace(lagging=agent), replay=empty)
+        return learner._replace(stage=learner.stage._replace(lagging=agent))
 
     def keep(self, learner: Learner, batches: Batch) -> tuple[Learner, Batch]:
         stage = learner.stage
         due = stage.updates % self.target_every == 0
         lagging = jax.tree.map(partial(jnp.where, due), learner.agent, stage.lagging)
-        kept = replay.add(learner.replay, batches, stage.updates)
-        return learner._replace(stage=stage._replace(lagging=lagging), replay=kept), kept
-
-    def schedule(self, stage: Stage, key: PRNGKeyArray) -> Int[Array, "steps some"]:
-        filled = jnp.minimum(stage.updates + 1, self.replay // self.envs) * self.envs
-        return jax.random.randint(key, (self.gradient_steps, self.batch // self.shards), 0, filled // self.shards)
+        return super().keep(learner._replace(stage=stage._replace(lagging=lagging)), batches)
 
     def rate(self, stage: Stage) -> Scalar:
         return super().rate(stage) * (stage.updates + 1 >= self.warm_up)
@@ -189,7 +169,7 @@ def action_values(agent: Agent, batch: Batch) -> ActionValues:
     embedding = network.unroll(batch.hidden[0], batch.inputs[:time], batch.first[..., None])
     _, last = network.step(jax.lax.stop_gradient(_rows(embedding, batch.ends)), batch.inputs[time:])
     embedding = jnp.concatenate([embedding, last])
-    scores = network.decoder(embedding)
+    scores = network.scores(embedding, batch.inputs)
     if agent.critic.baseline is None:
         return scores
     return scores - scores.mean(axis=-1, keepdims=True) + agent.critic.baseline(batch.inputs, embedding)[..., None]

@@ -69,14 +69,20 @@ def collect(
     players: Players,
     key: PRNGKeyArray,
     length: int,
+    guided: Bool[Array, "time envs"] | None = None,
 ) -> tuple[Players, Experience, Tally]:
-    """Play `length` decisions, taking the best action once `explore`'s noise is added to the policy's scores."""
+    """Play `length` decisions, taking the best action once `explore`'s noise is added to the policy's scores.
+
+    Where a decision is `guided`, the whole team takes the expert's actions instead.
+    """
     env, envs = policy.env, len(players.earned)
 
-    def decide(players: Players, row: tuple[Array, PRNGKeyArray, Array]) -> tuple[Players, tuple[Experience, Tally]]:
-        noise, reset_key, last = row
+    def decide(players: Players, row: tuple) -> tuple[Players, tuple[Experience, Tally]]:
+        noise, reset_key, last, guided = row
         thought = policy.think(players.memory, players.observation)
         actions = (thought.scores + noise).argmax(axis=-1)
+        if guided is not None:
+            actions = jnp.where(guided[:, None], jax.vmap(env.task.expert)(players.state.now), actions)
         state, step = jax.vmap(env.step)(players.state, actions)
         moved = Players(
             state, step.observation, thought.memory.after(actions), players.earned + step.reward.mean(axis=-1)
@@ -114,7 +120,7 @@ def collect(
     noise_key, reset_key = jax.random.split(key)
     noise = explore(noise_key, (length, envs, env.robots, env.task.actions))
     last = jnp.arange(length) == length - 1
-    players, (seen, tally) = jax.lax.scan(decide, players, (noise, jax.random.split(reset_key, length), last))
+    players, (seen, tally) = jax.lax.scan(decide, players, (noise, jax.random.split(reset_key, length), last, guided))
     final = (seen.terminated | seen.truncated | last[:, None])[..., None]
     seen = seen._replace(next_value=jnp.where(final, seen.next_value, jnp.roll(seen.value, -1, axis=0)))
     return players, seen, jax.tree.map(jnp.sum, tally)

@@ -23,11 +23,16 @@ class LocalCritic(eqx.Module):
     """A robot's value from its own embedding."""
 
     head: Head
+    direct: Dense | None  # from its inputs, for CASH, whose embedding knows nothing of capabilities
 
     def __init__(self, rng: Generator, policy: Policy) -> None:
-        self.head = Head(rng, policy.settings.width, policy.settings.head_depth, 1, gain=1.0)
+        width = policy.settings.width
+        self.head = Head(rng, width, policy.settings.head_depth, 1, gain=1.0)
+        self.direct = Dense(rng, policy.sizes.inputs, width, gain=1.0) if policy.settings.name == "cash" else None
 
     def __call__(self, inputs: TeamInputs, embedding: TeamEmbedding) -> EachRobot:
+        if self.direct:
+            embedding = jax.nn.relu(embedding + self.direct(inputs))
         return self.head(embedding)[..., 0]
 
 
@@ -40,7 +45,7 @@ class CentralCritic(eqx.Module):
 
     def __init__(self, rng: Generator, policy: Policy) -> None:
         width = policy.settings.width
-        self.team = Dense(rng, policy.env.robots * policy.inputs, width, gain=1.0)
+        self.team = Dense(rng, policy.env.robots * policy.sizes.inputs, width, gain=1.0)
         self.own = Dense(rng, width, width)
         self.head = Head(rng, width, max(policy.settings.head_depth - 1, 0), 1, gain=1.0)
 
@@ -63,7 +68,7 @@ class MonotonicMixer(eqx.Module):
     bias: Dense
 
     def __init__(self, rng: Generator, policy: Policy, width: int, hyper_width: int) -> None:
-        robots, state = policy.env.robots, policy.env.robots * policy.inputs
+        robots, state = policy.env.robots, policy.env.robots * policy.sizes.inputs
         sizes = [(hyper_width, robots * width), (hyper_width, width), (width, 1)]
         self.trunks = [Stack(rng, [state, hidden]) for hidden, _ in sizes]
         self.outputs = [Dense(rng, *size, gain=0.01) for size in sizes]

@@ -11,12 +11,13 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from covey.sim.robot import ARENA, Pose, Vector, direction, wrap
-from covey.tasks.fields import Kind, Layout, Slot
+from covey.tasks.fields import NOWHERE, Kind, Layout, Slot
 
 NEAR = 0.2  # the distance at which a place stops looking close: about one move
 CLOSE_UP = 0.03  # the same for the fine features: a fraction of a move
 STRIDE = 0.1  # what a robot covers in a decision
 PACE_MEMORY = 0.7  # the share of the running displacement that is kept at each decision
+HISTORY = 6  # columns that follow the last action's
 
 Column = Float[Array, "*batch count"]
 
@@ -38,8 +39,7 @@ def derive(
 ) -> tuple[Trail, Float[Array, "*batch inputs"]]:
     parts = layout.split(observation)
     batch = observation.shape[:-1]
-    # A task that hides the robot's pose gets features in the arena's frame.
-    own = next((parts[slot.name] for slot in layout.slots if slot.kind is Kind.OWN_POSE), jnp.zeros((*batch, 3)))
+    own = own_pose(layout, parts, batch)
     me = Pose.at(Vector(own[..., :1], own[..., 1:2]), wrap(own[..., 2:]))
     columns = [column for slot in layout.slots for column in _columns(slot, parts[slot.name], me, batch, fine)]
 
@@ -50,29 +50,51 @@ def derive(
     return Trail(trail.action, own[..., :2], pace), jnp.concatenate(columns, axis=-1)
 
 
+def own_pose(layout: Layout, parts: dict[str, Array], batch: tuple[int, ...]) -> Float[Array, "*batch 3"]:
+    """What a task hides of it is 0, so that features are in the arena's frame."""
+    for slot in layout.slots:
+        if slot.kind is Kind.OWN_POSE:
+            return parts[slot.name]
+        if slot.kind is Kind.OWN_POSITION:
+            return jnp.concatenate([parts[slot.name], jnp.zeros((*batch, 1))], axis=-1)
+    return jnp.zeros((*batch, 3))
+
+
 def _columns(slot: Slot, values: Float[Array, "..."], me: Pose, batch: tuple[int, ...], fine: bool) -> list[Column]:
     def coordinate(index: int) -> Column:
         return values[..., index].reshape(*batch, -1)
 
-    def place(origin: Vector | None) -> list[Column]:
-        offset = Vector(coordinate(0), coordinate(1))
+    def place(origin: Vector | None, first: int = 0) -> list[Column]:
+        offset = Vector(coordinate(first), coordinate(first + 1))
         offset = offset if origin is None else offset.minus(origin)
         return [*_place(offset, me), *(_close_up(offset, me) if fine else [])]
+
+    def spot(first: int) -> list[Column]:
+        return [jnp.where(coordinate(first) > NOWHERE, column, 0.0) for column in (*place(me.centre, first), 1.0)]
 
     match slot.kind:
         case Kind.OWN_POSE:
             return [me.centre.x / ARENA[0], me.centre.y / ARENA[1], *me.forward]
+        case Kind.OWN_POSITION:
+            return [me.centre.x / ARENA[0], me.centre.y / ARENA[1]]
+        case Kind.MATE_SPOTS:
+            return [*place(me.centre), *spot(2)]
+        case Kind.SPOTS:
+            return spot(0)
         case Kind.MATE_POSES:
             return [*place(me.centre), *direction(wrap(coordinate(2)))]
         case Kind.POINTS:
             return place(me.centre)
-        case Kind.OFFSETS:
+        case Kind.OFFSETS | Kind.MATE_OFFSETS:
             return place(None)
         case Kind.SIGHTINGS:
             there = coordinate(2) >= np.min(slot.low)
             return [jnp.where(there, column, 0.0) for column in (*place(me.centre), _scaled(slot, coordinate(2)), 1.0)]
         case Kind.NUMBERS | Kind.CAPABILITIES:
             return [_scaled(slot, values).reshape(*batch, -1)]
+        case Kind.AMOUNTS:
+            flat = values.reshape(*batch, -1)
+            return [2 * flat / (flat + np.max(slot.high)), (flat > 0).astype(float)]
         case Kind.CATEGORIES:
             return [_one_hot(slot, values).reshape(*batch, -1)]
         case Kind.MEMBERS:

@@ -60,8 +60,8 @@ class Stack(eqx.Module):
     layers: list[Dense]
     norms: list[LayerNorm | None]
 
-    def __init__(self, rng: Generator, sizes: Sequence[int], layer_norm: bool = False) -> None:
-        self.layers = [Dense(rng, *size) for size in pairwise(sizes)]
+    def __init__(self, rng: Generator, sizes: Sequence[int], layer_norm: bool = False, gain: float = 2**0.5) -> None:
+        self.layers = [Dense(rng, *size, gain) for size in pairwise(sizes)]
         self.norms = [LayerNorm(size) if layer_norm else None for size in sizes[1:]]
 
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:

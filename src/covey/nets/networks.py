@@ -1,41 +1,51 @@
-"""The networks that `--net` names. All robots share one, and each has its own hidden state."""
+"""The networks that `--net` names. Each robot has its own hidden state."""
 
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
+import numpy as np
 from annotated_types import Interval
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 from numpy.random import Generator
 
+from covey.nets.hyper import AdaptiveDecoder
 from covey.nets.layers import GRU, Head, Hidden, Stack
 
 Inputs = Float[Array, "*batch inputs"]
 Embedding = Float[Array, "*batch width"]
+Scores = Float[Array, "*batch actions"]
+Width = Annotated[int, Interval(ge=1, le=4096)]
 
 
 @dataclass(frozen=True, kw_only=True)
 class NetSettings:
-    name: Literal["mlp", "rnn"] = "rnn"
-    width: Annotated[int, Interval(ge=1, le=4096)] = 32
+    name: Literal["mlp", "rnn", "cash"] = "rnn"
+    width: Width = 32
     depth: Annotated[int, Interval(ge=1, le=8)] = 1
     head_depth: Annotated[int, Interval(ge=0, le=8)] = 0
     layer_norm: bool = False
     features: Literal["derived", "fine", "raw"] = "derived"
+    mates: Literal["listed", "nearest"] = "listed"
+    capabilities: Literal["shown", "hidden"] = "shown"
+    individual: bool = False
+    hyper_width: Width = 16
+    hyper_depth: Annotated[int, Interval(ge=1, le=8)] = 3
+    hyper_layer_norm: bool = True
+
+
+class Sizes(NamedTuple):
+    inputs: int
+    actions: int
+    capabilities: range  # the inputs that hold them
 
 
 class Network(eqx.Module):
     """Inputs to an embedding, which a critic may share, and the embedding to a score for each action."""
-
-    encoder: Stack
-    decoder: Head
-
-    def __init__(self, rng: Generator, settings: NetSettings, inputs: int, actions: int) -> None:
-        self.encoder = Stack(rng, [inputs, *[settings.width] * settings.depth], settings.layer_norm)
-        self.decoder = Head(rng, settings.width, settings.head_depth, actions, gain=0.01)
 
     @abstractmethod
     def start(self, batch: tuple[int, ...]) -> Hidden: ...
@@ -48,34 +58,110 @@ class Network(eqx.Module):
     def unroll(self, hidden: Hidden, inputs: Inputs, first: Bool[Array, "time *batch"]) -> Embedding:
         """What `step` gives at each time, starting afresh at the `first` input of each episode."""
 
+    @abstractmethod
+    def scores(self, embedding: Embedding, inputs: Inputs) -> Scores: ...
 
-class MLP(Network):
+    def lent(self, lenders: Int[Array, " robots"]) -> "Network":
+        """As if each robot had its lender's weights."""
+        return self
+
+
+class Shared(Network):
+    encoder: Stack
+    decoder: Any
+
+    def __init__(self, rng: Generator, settings: NetSettings, sizes: Sizes) -> None:
+        self.encoder = Stack(rng, [sizes.inputs, *[settings.width] * settings.depth], settings.layer_norm)
+        self.decoder = Head(rng, settings.width, settings.head_depth, sizes.actions, gain=0.01)
+
+    def encode(self, inputs: Inputs) -> Embedding:
+        return self.encoder(inputs)
+
+    def scores(self, embedding: Embedding, inputs: Inputs) -> Scores:
+        return self.decoder(embedding)
+
+
+class MLP(Shared):
     def start(self, batch: tuple[int, ...]) -> Hidden:
         return jnp.zeros((*batch, 0))
 
     def step(self, hidden: Hidden, inputs: Inputs) -> tuple[Hidden, Embedding]:
-        return hidden, self.encoder(inputs)
+        return hidden, self.encode(inputs)
 
     def unroll(self, hidden: Hidden, inputs: Inputs, first: Bool[Array, "time *batch"]) -> Embedding:
-        return self.encoder(inputs)
+        return self.encode(inputs)
 
 
-class RNN(Network):
+class RNN(Shared):
     gru: GRU
 
-    def __init__(self, rng: Generator, settings: NetSettings, inputs: int, actions: int) -> None:
-        super().__init__(rng, settings, inputs, actions)
+    def __init__(self, rng: Generator, settings: NetSettings, sizes: Sizes) -> None:
+        super().__init__(rng, settings, sizes)
         self.gru = GRU(rng, settings.width)
 
     def start(self, batch: tuple[int, ...]) -> Hidden:
-        return jnp.zeros((*batch, len(self.gru.candidate_bias)))
+        return jnp.zeros((*batch, self.gru.candidate_bias.shape[-1]))
 
     def step(self, hidden: Hidden, inputs: Inputs) -> tuple[Hidden, Embedding]:
-        hidden = self.gru(hidden, self.encoder(inputs))
+        hidden = self.gru(hidden, self.encode(inputs))
         return hidden, hidden
 
     def unroll(self, hidden: Hidden, inputs: Inputs, first: Bool[Array, "time *batch"]) -> Embedding:
-        return self.gru.unroll(hidden, self.encoder(inputs), first)
+        return self.gru.unroll(hidden, self.encode(inputs), first)
 
 
-NETWORKS: dict[str, Callable[..., Network]] = {"mlp": MLP, "rnn": RNN}
+class Cash(RNN):
+    """Its memory never sees capabilities. Its decoder is generated from all its inputs, which include them."""
+
+    capabilities: range = eqx.field(static=True)
+
+    def __init__(self, rng: Generator, settings: NetSettings, sizes: Sizes) -> None:
+        super().__init__(rng, settings, sizes._replace(inputs=sizes.inputs - len(sizes.capabilities)))
+        self.capabilities = sizes.capabilities
+        hyper = [sizes.inputs, *[settings.hyper_width] * settings.hyper_depth]
+        self.decoder = AdaptiveDecoder(
+            rng, hyper, settings.hyper_layer_norm, settings.width, settings.head_depth, sizes.actions
+        )
+
+    def encode(self, inputs: Inputs) -> Embedding:
+        before, after = inputs[..., : self.capabilities.start], inputs[..., self.capabilities.stop :]
+        return self.encoder(jnp.concatenate([before, after], axis=-1))
+
+    def scores(self, embedding: Embedding, inputs: Inputs) -> Scores:
+        return self.decoder(embedding, inputs)
+
+
+class Individual(Network):
+    """A network for each robot. Robots are the last axis of every batch."""
+
+    copies: Network  # with a leading axis of robots
+
+    def __init__(self, networks: list[Network]) -> None:
+        self.copies = jax.tree.map(lambda *each: jax.device_put(np.stack(each)), *networks)
+
+    def start(self, batch: tuple[int, ...]) -> Hidden:
+        return self.copies.start(batch)
+
+    def step(self, hidden: Hidden, inputs: Inputs) -> tuple[Hidden, Embedding]:
+        return self._each(type(self.copies).step, hidden, inputs)
+
+    def unroll(self, hidden: Hidden, inputs: Inputs, first: Bool[Array, "time *batch"]) -> Embedding:
+        return self._each(lambda own, *arrays: own.unroll(*arrays, first[..., 0]), hidden, inputs)
+
+    def scores(self, embedding: Embedding, inputs: Inputs) -> Scores:
+        return self._each(type(self.copies).scores, embedding, inputs)
+
+    def lent(self, lenders: Int[Array, " robots"]) -> Network:
+        return jax.tree.map(lambda weights: weights[lenders], self)
+
+    def _each(self, function: Callable[..., Any], first: Array, second: Array) -> Any:
+        return jax.vmap(function, in_axes=(0, -2, -2), out_axes=-2)(self.copies, first, second)
+
+
+NETWORKS: dict[str, Callable[..., Network]] = {"mlp": MLP, "rnn": RNN, "cash": Cash}
+
+
+def build(rng: Generator, settings: NetSettings, sizes: Sizes, robots: int) -> Network:
+    if settings.individual:
+        return Individual([NETWORKS[settings.name](rng, settings, sizes) for _ in range(robots)])
+    return NETWORKS[settings.name](rng, settings, sizes)

@@ -1,18 +1,21 @@
 """A team's policy: from observations to actions."""
 
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 from numpy.random import Generator
 
 from covey.env import Env
 from covey.errors import CoveyError
-from covey.nets.features import Trail, derive
+from covey.nets import neighbours
+from covey.nets.features import HISTORY, Trail, derive
 from covey.nets.layers import Hidden
-from covey.nets.networks import NETWORKS, Embedding, Inputs, NetSettings, Network
+from covey.nets.networks import Embedding, Inputs, NetSettings, Network, Sizes, build
 
 
 class Memory(NamedTuple):
@@ -38,28 +41,24 @@ class Policy:
     network: Network
     env: Env = field(metadata={"static": True})
     settings: NetSettings = field(metadata={"static": True})
+    trained_in: Env = field(metadata={"static": True})  # which decides what the network reads
 
     @classmethod
     def create(cls, rng: Generator, env: Env, settings: NetSettings) -> "Policy":
-        _, inputs = jax.eval_shape(lambda: _inputs(env, settings, Trail.start(()), jnp.zeros(env.layout.size)))
-        return cls(NETWORKS[settings.name](rng, settings, inputs.size, env.task.actions), env, settings)
+        check_network(env, settings)
+        return cls(build(rng, settings, _sizes(env, settings), env.robots), env, settings, env)
 
     @property
     def parameters(self) -> int:
         return sum(leaf.size for leaf in jax.tree.leaves(self))
 
     @property
-    def inputs(self) -> int:
-        """How many numbers the network reads."""
-        return len(self.network.encoder.layers[0].weight)
+    def sizes(self) -> Sizes:
+        return _sizes(self.trained_in, self.settings)
 
     def on(self, env: Env) -> "Policy":
-        """The same weights in another environment, where a robot must observe the same fields."""
-        if env.layout != self.env.layout:
-            raise CoveyError(
-                f"This policy reads {_describe(self.env)}, but these settings give {_describe(env)}. "
-                "Train a policy with these settings."
-            )
+        """The same weights in another environment, where a robot must observe the same fields or more team-mates."""
+        check_transfer(self.trained_in, self.settings, env)
         return replace(self, env=env)
 
     def start(self) -> Memory:
@@ -82,9 +81,45 @@ class Policy:
         return thought.memory.after(actions), actions
 
     def think(self, memory: Memory, observation: Float[Array, "*batch size"]) -> Thought:
-        trail, inputs = _inputs(self.env, self.settings, memory.trail, observation)
+        seen, read = self.env.layout, self.trained_in.layout
+        if seen != read or self.settings.mates == "nearest":
+            observation = neighbours.nearest(seen, read, observation)
+        trail, inputs = _inputs(self.trained_in, self.settings, memory.trail, observation)
+        if self.settings.capabilities == "hidden":
+            inputs = self.with_capabilities(inputs, 0.0)
         hidden, embedding = self.network.step(memory.hidden, inputs)
-        return Thought(Memory(hidden, trail), inputs, embedding, self.network.decoder(embedding))
+        return Thought(Memory(hidden, trail), inputs, embedding, self.network.scores(embedding, inputs))
+
+    def with_capabilities(self, inputs: Inputs, others: Inputs | float) -> Inputs:
+        """`inputs`, with the capabilities in `others`."""
+        return jnp.where(np.isin(np.arange(inputs.shape[-1]), self.sizes.capabilities), others, inputs)
+
+
+def check_network(env: Env, settings: NetSettings) -> None:
+    if settings.name == "cash" and (env.task.visibility == "hidden" or settings.capabilities == "hidden"):
+        remedy = "task.visibility to own or full" if env.task.visibility == "hidden" else "net.capabilities to shown"
+        raise CoveyError(f"CASH generates its decoder from capabilities, and these robots see none. Set {remedy}.")
+
+
+def check_transfer(trained_in: Env, settings: NetSettings, env: Env) -> None:
+    if settings.individual and env.robots != trained_in.robots:
+        raise CoveyError(
+            f"This policy has weights for each of {trained_in.robots} robots, and none for a team of {env.robots}. "
+            "Train a policy with these settings."
+        )
+    if not neighbours.fits(env.layout, trained_in.layout):
+        raise CoveyError(
+            f"This policy reads {_describe(trained_in)}, but these settings give {_describe(env)}. "
+            "Train a policy with these settings."
+        )
+
+
+@cache
+def _sizes(env: Env, settings: NetSettings) -> Sizes:
+    size = env.layout.size
+    inputs = jax.eval_shape(lambda: _inputs(env, settings, Trail.start(()), jnp.zeros(size)))[1].size
+    end = inputs if settings.features == "raw" else inputs - env.task.actions - HISTORY
+    return Sizes(inputs, env.task.actions, range(end - env.layout.capabilities, end))
 
 
 def _inputs(

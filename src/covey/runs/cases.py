@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 from covey.errors import CoveyError
 from covey.runs.keys import Keys, dotted
 
+LIST_DEPTHS = {"task.teams": 3, "run.trials": 1}
+
 
 class Case(NamedTuple):
     when: dict[str, list[Any]]  # it applies if each of these settings has one of its values
@@ -15,8 +17,13 @@ class Case(NamedTuple):
         return all(keys.get(key) in values for key, values in self.when.items())
 
 
-def listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
+def listed(value: Any, key: str = "") -> list[Any]:
+    """The values that a setting takes. One that is itself a list has several only if it is a list deeper."""
+    return value if _depth(value) > LIST_DEPTHS.get(key, 0) else [value]
+
+
+def _depth(value: Any) -> int:
+    return 1 + max(map(_depth, value), default=0) if isinstance(value, list) else 0
 
 
 def split(tables: Keys) -> tuple[dict[str, Any], list[Case]]:
@@ -25,6 +32,6 @@ def split(tables: Keys) -> tuple[dict[str, Any], list[Case]]:
     for table in listed(tables.get("case", [])):
         if not (isinstance(table, Mapping) and isinstance(table.get("when"), Mapping)):
             raise CoveyError('Each [[case]] needs a line that says when it applies, such as when.algo.name = "pqn".')
-        when = {key: listed(values) for key, values in dotted(table["when"]).items()}
+        when = {key: listed(values, key) for key, values in dotted(table["when"]).items()}
         cases.append(Case(when, dotted({key: value for key, value in table.items() if key != "when"})))
     return dotted({key: value for key, value in tables.items() if key != "case"}), cases

@@ -21,7 +21,6 @@ from covey.nets.policy import Policy
 from covey.runs.files import draft_folder, free_name
 from covey.runs.keys import read
 from covey.runs.settings import Settings, parse, task_name
-from covey.sim import native
 from covey.tasks import TASKS
 
 FORMAT = 1
@@ -49,7 +48,7 @@ def save(out: Path, settings: Settings, policy: Policy, log: Sequence[Progress],
         "format": FORMAT,
         "steps": log[-1].steps,
         "seconds": round(log[-1].seconds, 2),
-        "kernel": native.kernel(settings.world),
+        "kernel": settings.env.kernel,
         "device": jax.devices()[0].device_kind,
         "devices": shards.mesh(settings.algo.shards).size,
         "versions": {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}},

@@ -1,6 +1,7 @@
 """A sweep file: a settings file in which any value may be a list, and which stands for every combination."""
 
 import math
+import zlib
 from collections.abc import Sized
 from itertools import product
 from pathlib import Path
@@ -42,7 +43,9 @@ def _plan(common: dict[str, Any], special: list[cases.Case]) -> list[Planned]:
         points = rest + _combine([p for p, applies in zip(points, met, strict=True) if applies], case.settings, rest)
 
     given = [common, *(case.settings for case in special)]
-    axes = {key for keys in given for key, value in keys.items() if len(cases.listed(value)) > 1} - set(NAMED_ANYWAY)
+    axes = {key for keys in given for key, value in keys.items() if len(cases.listed(value, key)) > 1} - set(
+        NAMED_ANYWAY
+    )
     runs = {resolve(point["task.name"], None, point): sorted(axes & set(point)) for point in points}
     planned = [Planned(run_name(settings, varied), settings) for settings, varied in runs.items()]
     return sorted(planned, key=lambda run: run.settings.run.seed)
@@ -50,12 +53,17 @@ def _plan(common: dict[str, Any], special: list[cases.Case]) -> list[Planned]:
 
 def run_name(settings: Settings, varied: list[str]) -> str:
     keys = dotted(settings.tables())
-    words = [*(keys[key] for key in NAMED_ANYWAY[:-1]), *(f"{key.split('.')[1]}={keys[key]}" for key in varied)]
+    words = [*(keys[key] for key in NAMED_ANYWAY[:-1]), *(f"{key.split('.')[1]}={brief(keys[key])}" for key in varied)]
     return "-".join([*words, f"seed{settings.run.seed}"])
 
 
+def brief(value: object) -> str:
+    """A setting's value in a name. A list is too long, and gets a checksum."""
+    return f"{zlib.crc32(repr(value).encode()):08x}" if isinstance(value, tuple) else str(value)
+
+
 def _combine(points: list[dict[str, Any]], keys: Keys, others: Sized = ()) -> list[dict[str, Any]]:
-    axes = _spelt({key: cases.listed(value) for key, value in keys.items()})
+    axes = _spelt({key: cases.listed(value, key) for key, value in keys.items()})
     for key, values in axes.items():
         if not values:
             raise CoveyError(f"{key} is an empty list, so nothing would run. Give it a value, or remove it.")

@@ -43,7 +43,7 @@ def assignments(texts: Iterable[str]) -> dict[str, Any]:
     for text in texts:
         key, equals, value = (part.strip() for part in text.partition("="))
         if not equals:
-            raise CoveyError(f"--set takes KEY=VALUE, such as task.robots=6, not {text!r}.")
+            raise CoveyError(f"A setting is given as KEY=VALUE, such as task.robots=6, not {text!r}.")
         try:
             keys[key] = tomllib.loads(f"value = {value}")["value"]
         except tomllib.TOMLDecodeError:

@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 import tomli_w
-from annotated_types import Interval
+from annotated_types import Interval, MaxLen
 
 from covey.env import Env
 from covey.errors import CoveyError, require_known
 from covey.learn import ALGORITHMS, Algorithm
 from covey.nets.networks import NetSettings
+from covey.nets.policy import check_network, check_transfer
 from covey.runs import cases
-from covey.runs.keys import Keys, dotted, read
+from covey.runs.keys import Keys, assignments, dotted, read
 from covey.runs.validation import build, options
 from covey.sim.world import World
 from covey.tasks import TASKS, Task
@@ -27,6 +28,7 @@ MOST_EPISODES = 100_000
 MOST_ROLLOUT = 10_000_000  # robot decisions in memory at once
 
 RecipeName = Literal["tuned", "published"]
+Trials = Annotated[tuple[str, ...], MaxLen(20), 'a list of up to 20 texts, such as ["task.team=unseen"]']
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +39,8 @@ class RunSettings:
     eval_episodes: Annotated[int, Interval(ge=1, le=MOST_EPISODES)] = 500
     training_control: Literal["world", "held"] = "world"
     training_horizon: Annotated[int, Interval(ge=0, le=MOST_HORIZON)] = 0
+    trials: Trials = ()
+    diversity: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,7 @@ class Settings:
     run: RunSettings
 
     def __post_init__(self) -> None:
+        check_network(self.env, self.net)
         setting, sequences = self.algo.sequences_kept
         kept = sequences * self.algo.rollout * self.task.robots
         if kept > MOST_ROLLOUT:
@@ -66,6 +71,10 @@ class Settings:
         control = "held" if self.run.training_control == "held" else self.world.control
         return Env(replace(self.task, horizon=horizon), replace(self.world, control=control))
 
+    def trial_envs(self) -> dict[str, Env]:
+        """Where else the trained policy is scored."""
+        return {trial: _trial_env(self.env, self.net, trial) for trial in self.run.trials}
+
     def tables(self) -> dict[str, dict[str, Any]]:
         tables = asdict(self)
         return tables | {"task": {"name": self.task.name, **tables["task"]}}
@@ -76,7 +85,8 @@ class Settings:
 
 def make(task: str, *, world: Keys | None = None, **task_options: Any) -> Env:
     """An environment. Keywords are the task's options, and `world` holds any of the `world` settings."""
-    return Env(build(find_task(task), "task", task_options), build(World, "world", world or {}))
+    cls = find_task(task)
+    return Env(build(cls, "task", task_options), build(World, "world", asdict(cls.standard_world) | dict(world or {})))
 
 
 def find_task(name: object) -> type[Task]:
@@ -98,7 +108,9 @@ def resolve(task: str, config: str | PathLike | None = None, *layers: Keys) -> S
     if find_task(keys["task.name"]).name != name:
         raise CoveyError(f"These settings are for {keys['task.name']!r}, not {name!r}. Change or remove task.name.")
     keys["task.name"] = name
-    return parse(recipe_keys(keys) | keys)
+    settings = parse(recipe_keys(keys) | keys)
+    settings.trial_envs()  # a mistake in one must not wait until training is over
+    return settings
 
 
 def _completed(keys: dict[str, Any]) -> dict[str, Any]:
@@ -135,6 +147,7 @@ def parse(given: Keys) -> Settings:
         if owners and algo not in owners:
             raise CoveyError(f"algo.{name} is a setting of {', '.join(owners)}, and not of {algo}. Remove it.")
     tables = _tables(keys, classes)
+    tables["world"] = asdict(task.standard_world) | tables["world"]
     return Settings(**{section: build(cls, section, tables[section]) for section, cls in classes.items()})
 
 
@@ -145,10 +158,22 @@ def adjust(env: Env, given: Keys) -> Env:
         if key.partition(".")[0] in ("net", "algo", "run"):
             raise CoveyError(f"{key} was fixed in training. Only task.* and world.* settings can change afterwards.")
     tables = _tables(keys, {"task": type(env.task), "world": World})
+    if "teams" in tables["task"]:
+        tables["task"].setdefault("team", "train")  # or the teams just given would not play
     return Env(
         build(type(env.task), "task", asdict(env.task) | tables["task"]),
         build(World, "world", asdict(env.world) | tables["world"]),
     )
+
+
+@cache
+def _trial_env(trained_in: Env, net: NetSettings, trial: str) -> Env:
+    try:
+        env = adjust(trained_in, assignments(trial.split(";")))
+        check_transfer(trained_in, net, env)
+    except CoveyError as error:
+        raise CoveyError(f"In run.trials, {trial!r}: {error}") from error
+    return env
 
 
 def _tables(keys: Keys, classes: Mapping[str, type]) -> dict[str, dict[str, Any]]:

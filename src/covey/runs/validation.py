@@ -1,5 +1,6 @@
 """Values that people typed, checked against the annotations of a dataclass."""
 
+import reprlib
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
@@ -29,14 +30,20 @@ def _check(key: str, hint: Any, value: object) -> object:
         require_known(key, value, get_args(hint))
         return value
     try:
-        if not isinstance(value, bool) or hint is bool:  # pydantic would read `true` as 1
+        if hint is bool or not _holds_bool(value):  # pydantic would read `true` as 1
             return TypeAdapter(hint, config=ConfigDict(allow_inf_nan=False)).validate_python(value)
     except ValidationError:
         pass
-    raise CoveyError(f"{key} must be {describe(hint)}, not {value!r}.")
+    raise CoveyError(f"{key} must be {describe(hint)}, not {reprlib.repr(value)}.")
+
+
+def _holds_bool(value: object) -> bool:
+    return any(map(_holds_bool, value)) if isinstance(value, list | tuple) else isinstance(value, bool)
 
 
 def describe(hint: Any) -> str:
+    if said := [x for x in get_args(hint) if isinstance(x, str)]:
+        return said[0]
     kind, *limits = get_args(hint) or (hint,)
     words = {int: "a whole number", float: "a number", bool: "true or false"}.get(kind, str(hint))
     for limit in limits:

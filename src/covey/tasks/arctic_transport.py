@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from annotated_types import Interval
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from covey.tasks import fields, shapes, steering, teams
 from covey.tasks.task import Horizon, Moment, Task
@@ -30,10 +30,6 @@ def cells(now: Moment[State]) -> tuple[Int[Array, " robots"], Int[Array, " robot
     x, y = now.positions.T
     rows, columns = jnp.clip((TOP - y) / TILE, 0, ROWS - 1), jnp.clip((x - LEFT) / TILE, 0, COLUMNS - 1)
     return rows.astype(int), columns.astype(int)
-
-
-def arrived(now: Moment[State]) -> Array:
-    return (now.positions[2:, 1] > GOAL_LINE).all()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +57,7 @@ class ArcticTransport(Task[State]):
     def advance(
         self, now: Moment[State], actions: Int[Array, " robots"], key: PRNGKeyArray
     ) -> tuple[Moment[State], Float[Array, ""]]:
-        return now, -0.05 * jnp.maximum(GOAL_LINE - now.positions[2:, 1], 0).sum() - 0.1 * ~arrived(now)
+        return now, -0.05 * jnp.maximum(GOAL_LINE - now.positions[2:, 1], 0).sum() - 0.1 * ~self.complete(now)
 
     def observe(self, now: Moment[State]) -> dict[str, fields.Field]:
         row, column = cells(now)
@@ -73,8 +69,11 @@ class ArcticTransport(Task[State]):
             "windows": fields.categories(self.to_all(windows), OFF_GRID, GOAL),
         }
 
+    def complete(self, now: Moment[State]) -> Bool[Array, ""]:
+        return (now.positions[2:, 1] > GOAL_LINE).all()
+
     def metrics(self, now: Moment[State]) -> dict[str, Array]:
-        return {"success": arrived(now)}
+        return {"success": self.complete(now)}
 
     def expert(self, now: Moment[State]) -> Int[Array, " robots"]:
         return jnp.full(self.robots, steering.UP)  # turning is so slow that a detour seldom pays

@@ -29,6 +29,7 @@ class Discovery(Task[State]):
     name = "discovery"
     headline = "tagged"
     published: ClassVar = {"tagged": 5.7, "return": 30.0}
+    wears = (0, 1)
 
     robots: Annotated[int, Interval(ge=2, le=len(STARTS))] = 4
     horizon: Horizon = 101
@@ -57,6 +58,9 @@ class Discovery(Task[State]):
         seen = jnp.where(now.state.sensed[:, None], now.state.landmarks, UNSEEN)
         return fields.team_poses(now.poses) | {"landmarks": fields.sightings(self.to_all(seen), -np.pi, np.pi)}
 
+    def complete(self, now: Moment[State]) -> Bool[Array, ""]:
+        return now.state.tagged.all()
+
     def metrics(self, now: Moment[State]) -> dict[str, Array]:
         return {"tagged": now.state.tagged.sum(), "sensed": now.state.sensed.sum()}
 
@@ -68,9 +72,18 @@ class Discovery(Task[State]):
         return jnp.where(now.capabilities[:, :1] > 0, shapes.GREEN, shapes.BLUE)
 
     def scene(self, now: Moment[State]) -> list[shapes.Shapes]:
-        places, colours = now.state.landmarks[:, :2], jnp.where(now.state.sensed[:, None], shapes.GREEN, shapes.INK)
-        return [
-            shapes.discs(places, 0.04, colours, opacity=~now.state.tagged),
-            shapes.rings(places, 0.04, shapes.BLUE, opacity=0.5 * now.state.tagged),
-            shapes.rings(now.positions, now.capabilities.max(axis=1), self.colours(now), opacity=0.6),
-        ]
+        return search_scene(now, now.state.landmarks[:, :2], now.state.sensed, now.state.tagged, self.colours(now))
+
+
+def search_scene(
+    now: Moment,
+    places: Float[Array, "places 2"],
+    sensed: Bool[Array, " places"],
+    tagged: Bool[Array, " places"],
+    colours: Float[Array, "robots 3"],
+) -> list[shapes.Shapes]:
+    return [
+        shapes.discs(places, 0.04, jnp.where(sensed[:, None], shapes.GREEN, shapes.INK), opacity=~tagged),
+        shapes.rings(places, 0.04, shapes.BLUE, opacity=0.5 * tagged),
+        shapes.rings(now.positions, now.capabilities.max(axis=1), colours, opacity=0.6),
+    ]

@@ -15,16 +15,25 @@ from jaxtyping import Array, Float, Int, Shaped
 
 class Kind(Enum):
     OWN_POSE = auto()
+    OWN_POSITION = auto()
     MATE_POSES = auto()
+    MATE_OFFSETS = auto()
+    MATE_SPOTS = auto()
     POINTS = auto()
     OFFSETS = auto()
     SIGHTINGS = auto()
+    SPOTS = auto()
     NUMBERS = auto()
+    AMOUNTS = auto()
     CATEGORIES = auto()
     MEMBERS = auto()
     CAPABILITIES = auto()
 
 
+MATE_KINDS = (Kind.MATE_POSES, Kind.MATE_OFFSETS, Kind.MATE_SPOTS)  # a row each, which begins with where it is
+NOWHERE = -5.0
+
+Order = Int[np.ndarray, "robots robots"]  # in which each robot lists itself, and then its team-mates
 Bound = float | tuple[float, ...]  # one for the whole field, or one for each entry of its last axis
 
 
@@ -35,9 +44,14 @@ class Field(NamedTuple):
     high: Bound = 1.0
 
 
-def cyclic_order(robots: int) -> Int[np.ndarray, "robots robots"]:
-    """Row i is i, i + 1, ...: the order in which a robot lists itself and its team-mates."""
+def cyclic_order(robots: int) -> Order:
+    """Row i is i, i + 1, ..."""
     return (np.arange(robots)[:, None] + np.arange(robots)) % robots
+
+
+def index_order(robots: int) -> Order:
+    """Row i is i, 0, 1, ..."""
+    return np.argsort(~np.eye(robots, dtype=bool), axis=1, kind="stable")
 
 
 def own_pose(poses: Float[Array, "robots 3"]) -> Field:
@@ -51,6 +65,26 @@ def mate_poses(poses: Float[Array, "robots 3"]) -> Field:
 def team_poses(poses: Float[Array, "robots 3"]) -> dict[str, Field]:
     """How most observations begin."""
     return {"pose": own_pose(poses), "mates": mate_poses(poses)}
+
+
+def own_position(positions: Float[Array, "robots 2"]) -> Field:
+    return Field(Kind.OWN_POSITION, positions)
+
+
+def team_positions(positions: Float[Array, "robots 2"], order: Order) -> dict[str, Field]:
+    """With no headings: a robot's own position, and its team-mates' less its own."""
+    mates = positions[order[:, 1:]] - positions[:, None]
+    return {"position": own_position(positions), "mates": Field(Kind.MATE_OFFSETS, mates)}
+
+
+def spots(places: Float[Array, "robots *points 2"]) -> Field:
+    """Places in the arena, or `NOWHERE`."""
+    return Field(Kind.SPOTS, places)
+
+
+def mate_spots(positions: Float[Array, "robots 2"], places: Float[Array, "robots 2"], order: Order) -> Field:
+    """Each team-mate's position, and a spot that it reports."""
+    return Field(Kind.MATE_SPOTS, jnp.hstack([positions, places])[order[:, 1:]])
 
 
 def points(positions: Float[Array, "robots *points 2"]) -> Field:
@@ -70,6 +104,11 @@ def sightings(rows: Float[Array, "robots *points 3"], low: float, high: float) -
 
 def numbers(values: Float[Array, "robots ..."], low: Bound, high: Bound) -> Field:
     return Field(Kind.NUMBERS, values, low, high)
+
+
+def amounts(values: Float[Array, "robots ..."], typical: float) -> Field:
+    """Numbers from 0 up with no bound, where some is quite another thing than none."""
+    return Field(Kind.AMOUNTS, values, 0.0, typical)
 
 
 def categories(codes: Int[Array, "robots ..."], low: int, high: int) -> Field:
@@ -109,6 +148,16 @@ class Layout:
     @property
     def size(self) -> int:
         return sum(math.prod(slot.shape) for slot in self.slots)
+
+    @property
+    def mates(self) -> Slot | None:
+        """The field that says where a robot's team-mates are."""
+        return next((slot for slot in self.slots if slot.kind in MATE_KINDS), None)
+
+    @property
+    def capabilities(self) -> int:
+        """How many of the last numbers are capabilities."""
+        return sum(math.prod(slot.shape) for slot in self.slots if slot.kind is Kind.CAPABILITIES)
 
     def split(self, observation: Float[Array, "*batch size"]) -> dict[str, Float[Array, "..."]]:
         parts, start = {}, 0

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from annotated_types import Interval
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from covey.tasks import fields, lattices, shapes, steering, teams
 from covey.tasks.task import Horizon, Moment, Task
@@ -57,6 +57,9 @@ class Foraging(Task[State]):
     def observe(self, now: Moment[State]) -> dict[str, fields.Field]:
         resources = fields.sightings(self.to_all(jnp.column_stack(now.state)), self.team_level - 1, self.team_level)
         return fields.team_poses(now.poses) | {"resources": resources}
+
+    def complete(self, now: Moment[State]) -> Bool[Array, ""]:
+        return (now.state.levels == COLLECTED).all()
 
     def metrics(self, now: Moment[State]) -> dict[str, Array]:
         return {"foraged": (now.state.levels == COLLECTED).sum()}

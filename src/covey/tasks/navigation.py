@@ -3,7 +3,7 @@ from typing import Annotated, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 from annotated_types import Interval
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from covey.tasks import fields, lattices, shapes, steering
 from covey.tasks.task import Horizon, Moment, Task
@@ -44,9 +44,11 @@ class Navigation(Task[State]):
     def observe(self, now: Moment[State]) -> dict[str, fields.Field]:
         return {"pose": fields.own_pose(now.poses), "goal": fields.offsets(now.state.goals - now.positions)}
 
+    def complete(self, now: Moment[State]) -> Bool[Array, ""]:
+        return (distances(now) < GOAL_RADIUS).all()
+
     def metrics(self, now: Moment[State]) -> dict[str, Array]:
-        arrived = distances(now) < GOAL_RADIUS
-        return {"success": arrived.all(), "arrived": arrived.mean()}
+        return {"success": self.complete(now), "arrived": (distances(now) < GOAL_RADIUS).mean()}
 
     def expert(self, now: Moment[State]) -> Int[Array, " robots"]:
         return steering.towards(now.positions, now.state.goals, within=0.9 * GOAL_RADIUS)

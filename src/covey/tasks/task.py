@@ -2,22 +2,32 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from annotated_types import Interval
+from annotated_types import Interval, MaxLen
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Shaped
 
 from covey.errors import CoveyError
-from covey.sim.robot import MOST_ROBOTS, WAYPOINT_BOX
-from covey.tasks.fields import Field
+from covey.sim.robot import ARENA, MOST_ROBOTS, TICK, WAYPOINT_BOX
+from covey.sim.world import World
+from covey.tasks.fields import Field, Order, cyclic_order
 from covey.tasks.shapes import PALETTE, Shapes
 from covey.tasks.steering import MOVES
-from covey.tasks.teams import Team, Visibility, ids
+from covey.tasks.teams import Roster, Team, Visibility, check_given, ids
 
 MOST_HORIZON = 10_000
 Horizon = Annotated[int, Interval(ge=1, le=MOST_HORIZON)]
+Drain = Annotated[float, Interval(gt=0, le=1)]
+Capability = Annotated[float, Interval(ge=0, le=1000)]
+GivenTeams = Annotated[
+    tuple[tuple[tuple[Capability, ...], ...], ...],
+    MaxLen(1000),
+    "a list of up to 1,000 teams, each a list of robots, each a list of numbers from 0 to 1,000",
+]
+FAILURE = 0.25  # what is left of a robot that fails
 State = TypeVar("State")
 
 
@@ -27,6 +37,7 @@ class Moment(NamedTuple, Generic[State]):
     poses: Float[Array, "robots 3"]
     capabilities: Float[Array, "robots traits"]
     state: State  # the task's own
+    vigour: Float[Array, " robots"] | None = None  # what is left of their strides, where no capability can wear
 
     @property
     def positions(self) -> Float[Array, "robots 2"]:
@@ -40,17 +51,58 @@ class Task(ABC, Generic[State]):
     name: ClassVar[str]
     headline: ClassVar[str]  # the metric that is its score
     idle_score: ClassVar[float] = 0.0  # of a team that does nothing
-    published: ClassVar[dict[str, float]] = {}  # the best published results, with the default options
+    published: ClassVar[dict[str, float]] = {}  # the best published results
+    published_with: ClassVar[dict[str, Any]] = {}  # their options, where those are not the defaults
+    standard_world: ClassVar[World] = World()
     ticks: ClassVar[int] = 30  # in a decision
+    tick_seconds: ClassVar[float] = TICK
+    arena: ClassVar[tuple[float, float]] = ARENA
+    waypoint_box: ClassVar[tuple[float, float]] = WAYPOINT_BOX
+    wears: ClassVar[tuple[int, ...]] = ()  # the capabilities that wear out. With none, a robot's stride does
     actions: ClassVar[int] = len(MOVES)
 
     robots: Annotated[int, Interval(ge=1, le=MOST_ROBOTS)]
     horizon: Horizon
     visibility: Visibility = "hidden"
+    team: Literal["train", "unseen"] = "train"
+    teams: GivenTeams = ()
+    wear: Literal["none", "failure", "drain"] = "none"
+    drain: Drain = 0.99
+
+    def __post_init__(self) -> None:
+        if self.teams:
+            check_given(self.teams, self.lineup(), self.robots)
+        self.playing()
 
     def lineup(self) -> Team:
-        """How the robots differ."""
+        """How the robots differ in training. Capabilities are scaled by its bounds, whichever team plays."""
         return ids(self.robots)
+
+    def unseen(self) -> Team:
+        raise CoveyError(f"The task {self.name} has no unseen teams. Give your own as task.teams.")
+
+    def playing(self) -> Team:
+        if self.team == "unseen":
+            return self.unseen()
+        return Roster(self.teams) if self.teams else self.lineup()
+
+    @property
+    def order(self) -> Order:
+        """In which a robot lists its team-mates, in every field."""
+        return cyclic_order(self.robots)
+
+    def worn(self, now: Moment[State], decisions: Int[Array, ""], key: PRNGKeyArray) -> Moment[State]:
+        """The team at the end of a decision."""
+        if self.wear == "none":
+            return now
+        left = jnp.full(self.robots, self.drain)
+        if self.wear == "failure":
+            unlucky = jnp.arange(self.robots) == jax.random.randint(jax.random.fold_in(key, 1), (), 0, self.robots)
+            left = jnp.where(unlucky & (decisions == self.horizon // 2), FAILURE, 1)
+        if now.vigour is not None:
+            return now._replace(vigour=now.vigour * left)
+        wearing = np.isin(np.arange(now.capabilities.shape[1]), self.wears)
+        return now._replace(capabilities=now.capabilities * jnp.where(wearing, left[:, None], 1))
 
     @abstractmethod
     def start(self, key: PRNGKeyArray) -> tuple[Float[Array, "robots 3"], State]:
@@ -61,10 +113,9 @@ class Task(ABC, Generic[State]):
         return 0.2
 
     def waypoints(self, now: Moment[State], actions: Int[Array, " robots"]) -> Float[Array, "robots 2"]:
-        box = jnp.asarray(WAYPOINT_BOX)
-        return jnp.clip(
-            now.positions + jnp.asarray(self.stride(now))[..., None] * jnp.asarray(MOVES)[actions], -box, box
-        )
+        box, stride = jnp.asarray(self.waypoint_box), jnp.asarray(self.stride(now))
+        stride = stride if now.vigour is None else stride * now.vigour
+        return jnp.clip(now.positions + stride[..., None] * jnp.asarray(MOVES)[actions], -box, box)
 
     def react(self, now: Moment[State]) -> Moment[State]:
         """What the rest of the world does in a decision, seeing the robots where they were before it."""
@@ -75,6 +126,10 @@ class Task(ABC, Generic[State]):
         self, now: Moment[State], actions: Int[Array, " robots"], key: PRNGKeyArray
     ) -> tuple[Moment[State], Float[Array, "*robots"]]:
         """What happens once the robots have moved to `now.poses`, and the reward: each robot's, or one for all."""
+
+    def complete(self, now: Moment[State]) -> Bool[Array, ""] | None:
+        """Whether the job is done, which gives the makespan. None if it never can be."""
+        return None
 
     def ended(self, now: Moment[State]) -> Bool[Array, ""]:
         """A true ending. The time limit is not the task's business."""

@@ -8,12 +8,18 @@ from typing import Literal
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from covey.tasks.fields import Field, Kind, cyclic_order
+from covey.errors import CoveyError
+from covey.tasks.fields import Field, Kind, Order
 
 Visibility = Literal["hidden", "own", "full"]
 Rows = Sequence[Sequence[float]]
+
+
+def spread(kinds: int, robots: int) -> Int[np.ndarray, " robots"]:
+    """Each robot's kind, where the team is split into equal runs."""
+    return np.arange(robots) * kinds // robots
 
 
 class Team(ABC):
@@ -24,11 +30,12 @@ class Team(ABC):
     def bounds(self) -> tuple[Sequence[float], Sequence[float]]:
         """The least and the greatest value of each trait."""
 
-    def show(self, capabilities: Float[Array, "robots traits"], visibility: Visibility) -> dict[str, Field]:
+    def show(
+        self, capabilities: Float[Array, "robots traits"], visibility: Visibility, order: Order
+    ) -> dict[str, Field]:
         """What a robot sees: nothing, its own row, or its own and then its team-mates'."""
         if visibility == "hidden":
             return {}
-        order = cyclic_order(len(capabilities))
         rows = capabilities[order if visibility == "full" else order[:, :1]]
         low, high = (tuple(map(float, bound)) for bound in self.bounds())
         return {"capabilities": Field(Kind.CAPABILITIES, rows, low, high)}
@@ -45,7 +52,7 @@ class CapabilitySet(Team):
         rows = np.asarray(self.rows, float)
         if self.sampled:
             return jnp.asarray(rows)[jax.random.randint(key, (robots,), 0, len(rows))]
-        return jnp.asarray(rows[np.arange(robots) * len(rows) // robots])
+        return jnp.asarray(rows[spread(len(rows), robots)])
 
     def bounds(self) -> tuple[Sequence[float], Sequence[float]]:
         return np.min(self.rows, axis=0), np.max(self.rows, axis=0)
@@ -63,6 +70,54 @@ class Distribution(Team):
 
     def bounds(self) -> tuple[Sequence[float], Sequence[float]]:
         return self.low, self.high
+
+
+@dataclass(frozen=True)
+class Roster(Team):
+    """One of a list of whole teams. A larger team repeats its rows."""
+
+    teams: Sequence[Rows]
+    shuffled: bool = False
+
+    def draw(self, key: PRNGKeyArray, robots: int) -> Float[Array, "robots traits"]:
+        team_key, order_key = jax.random.split(key)
+        teams = np.asarray(self.teams, float)[:, spread(len(self.teams[0]), robots)]
+        rows = jnp.asarray(teams)[jax.random.randint(team_key, (), 0, len(teams))]
+        return jax.random.permutation(order_key, rows) if self.shuffled else rows
+
+    def bounds(self) -> tuple[Sequence[float], Sequence[float]]:
+        return np.min(self.teams, axis=(0, 1)), np.max(self.teams, axis=(0, 1))
+
+
+@dataclass(frozen=True)
+class Kinds(Team):
+    """The team is split into equal runs, one for each kind. A robot draws each trait from its kind's values for it."""
+
+    values: Sequence[Rows]  # [kinds, traits, choices]
+
+    def draw(self, key: PRNGKeyArray, robots: int) -> Float[Array, "robots traits"]:
+        values = np.asarray(self.values, float)[spread(len(self.values), robots)]
+        chosen = jax.random.randint(key, values.shape[:2], 0, values.shape[2])
+        return (values * jax.nn.one_hot(chosen, values.shape[2])).sum(axis=-1)
+
+    def bounds(self) -> tuple[Sequence[float], Sequence[float]]:
+        return np.min(self.values, axis=(0, 2)), np.max(self.values, axis=(0, 2))
+
+
+def check_given(given: Sequence[Rows], usual: Team, robots: int) -> None:
+    """Refuse a user's teams unless they can stand in for the task's own."""
+    traits, size = len(usual.bounds()[0]), len(given[0])
+    one_hot = [0] * (traits - 1) + [1]
+    by_class = isinstance(usual, CapabilitySet) and all(sorted(row) == one_hot for row in usual.rows)
+    if not size or any(len(team) != size for team in given):
+        raise CoveyError("The teams in task.teams must all have the same number of robots, and at least one.")
+    if robots % size:
+        raise CoveyError(f"task.teams has teams of {size}, so task.robots must be a multiple of that, not {robots}.")
+    for row in (row for team in given for row in team):
+        if len(row) != traits:
+            raise CoveyError(f"A robot in this task has {traits} capabilities, and task.teams gives {list(row)}.")
+        if by_class and sorted(row) != one_hot:
+            raise CoveyError(f"A robot in this task has a class, which is a 1 among 0s. task.teams gives {list(row)}.")
 
 
 def classes(count: int, sampled: bool = False) -> Team:

@@ -1,0 +1,50 @@
+"""What CASH's two Robotarium tasks share: their world, moves and starts, and a team of two kinds."""
+
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
+
+import jax.numpy as jnp
+import numpy as np
+from annotated_types import Interval
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from covey.sim.world import World
+from covey.tasks import fields, lattices, steering, teams
+from covey.tasks.task import Moment, State, Task
+
+PUBLISHED_TEAM = 4
+STARTS = np.vstack([lattices.lattice((-1.4, -0.9), 0.3, columns=3, rows=6)[1:], (-0.5, -0.9)])
+
+
+def renumbered(actions: Int[Array, " robots"]) -> Int[Array, " robots"]:
+    """These tasks number the moves from the other end: left, right, down, up, stay."""
+    return steering.LEFT - actions
+
+
+@dataclass(frozen=True, kw_only=True)
+class FleetTask(Task[State]):
+    headline = "completion"
+    published_with: ClassVar = {"robots": 12}
+    standard_world = World(controller="projected", barrier="standard")
+    waypoint_box = (1.4, 0.9)
+
+    robots: Annotated[int, Interval(ge=2, le=len(STARTS))] = PUBLISHED_TEAM
+    visibility: teams.Visibility = "full"
+
+    @property
+    def workload(self) -> int:
+        """A larger team gets twice the work."""
+        return 2 if self.robots > PUBLISHED_TEAM else 1
+
+    @property
+    def order(self) -> fields.Order:
+        return fields.index_order(self.robots)
+
+    def lined_up(self, key: PRNGKeyArray, sites: lattices.Lattice = STARTS) -> Float[Array, "robots 3"]:
+        return lattices.scatter(key, sites, self.robots) * jnp.array([1, 1, 0])
+
+    def waypoints(self, now: Moment[State], actions: Int[Array, " robots"]) -> Float[Array, "robots 2"]:
+        return super().waypoints(now, renumbered(actions))
+
+    def by_kind(self, first: np.ndarray, second: np.ndarray) -> Float[Array, "robots 3"]:
+        return jnp.asarray(np.array([first, second])[teams.spread(2, self.robots)])
