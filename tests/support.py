@@ -17,7 +17,7 @@ from covey.learn.returns import Scale
 from covey.nets.networks import NetSettings
 from covey.nets.policy import Policy
 from covey.sim.world import World
-from covey.tasks import Task, fields, shapes
+from covey.tasks import Task, fields, shapes, teams
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"
@@ -84,8 +84,31 @@ class Quiz(Task):
     def metrics(self, now):
         return {"right": now.state["right"]}
 
+    def expert(self, now):
+        return now.state["secret"]
+
     def scene(self, now):
         return [shapes.labels(jnp.zeros(2), ["costs $5 or $6 \"'''\n_{"])]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Roles(Quiz):
+    """The right action is a robot's class, which only its capabilities show."""
+
+    visibility: str = "own"
+    sampled: bool = True
+
+    def lineup(self):
+        return teams.classes(3, self.sampled)
+
+    def advance(self, now, actions, key):
+        return super().advance(now._replace(state=now.state | {"secret": self.expert(now)}), actions, key)
+
+    def observe(self, now):
+        return {"time": super().observe(now)["time"]}
+
+    def expert(self, now):
+        return now.capabilities.argmax(axis=1)
 
 
 def quiz(**options):

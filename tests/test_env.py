@@ -13,7 +13,7 @@ import covey
 from covey.tasks import TASKS
 
 # Robots, decisions, observation size; and the mean and deviation of the return in 256 episodes of random play,
-# recorded from JaxRobotarium.
+# recorded from JaxRobotarium for its own tasks.
 PUBLISHED = {
     "arctic-transport": (4, 101, 34, -23.15, 1.48),
     "discovery": (4, 101, 38, 12.29, 6.89),
@@ -23,6 +23,10 @@ PUBLISHED = {
     "foraging": (3, 101, 18, 0.039, 0.44),
     "predator-prey": (3, 101, 12, 0, 0),
     "rware": (3, 101, 31, 0.145, 0.522),
+    "firefighting": (3, 50, 20, None, None),
+    "mining": (4, 50, 28, None, None),
+    "material-transport-cash": (4, 71, 18, None, None),
+    "predator-capture-prey": (4, 81, 24, None, None),
 }
 
 
@@ -48,8 +52,9 @@ def test_random_play_has_the_published_shapes_and_return(name):
     assert not steps.terminated.any()
     assert (steps.truncated == (np.arange(horizon) == horizon - 1)).all()
     assert steps.safety.too_close.sum() == steps.safety.outside.sum() == 0
-    error = deviation * np.sqrt(1 / 256 + 1 / 1024)
-    assert steps.reward.sum(axis=1).mean() == pytest.approx(mean, abs=3 * error)
+    if mean is not None:
+        error = deviation * np.sqrt(1 / 256 + 1 / 1024)
+        assert steps.reward.sum(axis=1).mean() == pytest.approx(mean, abs=3 * error)
 
 
 @pytest.mark.parametrize("name", TASKS)
@@ -67,7 +72,7 @@ def test_a_horizon_of_7_gives_7_decisions(name):
     while not (step.truncated or step.terminated):
         (state, step), decisions = env.step(state, [3] * env.robots), decisions + 1
     assert decisions == 7
-    assert_array_equal(step.observation[:, :3], state.now.poses)  # the real last observation: nothing was reset
+    assert_array_equal(step.observation[:, :2], state.now.positions)  # the real last observation: nothing was reset
 
 
 @pytest.mark.parametrize("name", TASKS)
@@ -92,6 +97,8 @@ def test_an_episode_depends_on_its_key_alone(name):
         ("foraging", 2),
         ("predator-prey", 14),
         ("rware", 6),
+        ("material-transport-cash", 18),
+        ("predator-capture-prey", 2),
     ],
 )
 def test_other_team_sizes_start_apart_and_stay_apart(name, robots):

@@ -62,7 +62,7 @@ def test_render_and_export_write_where_they_say(tmp_path):
         ("sweep missing.toml", "Cannot read the settings file missing.toml"),
         ("eval .", "is not a run"),
         ("eval warehouse --json --episodes 0", "from 1 to 100,000"),
-        ("eval warehouse --set task.robots=6", "Train a policy with these settings"),
+        ("eval warehouse --set task.robots=3", "Train a policy with these settings"),
         ("speed navigation --robots 99", "from 1 to 22"),
         ("speed navigation --envs 0", "from 1 to 65,536"),
     ],

@@ -19,9 +19,11 @@ from covey.deploy.script import write_script
 from covey.deploy.starts import reachable
 from covey.tasks import TASKS
 from covey.tasks.lattices import FINE
+from covey.tasks.particle_task import ParticleTask
 
 SIMULATOR = os.environ.get("ROBOTARIUM_SIMULATOR")
 TESTBED_PYTHON = os.environ.get("TESTBED_PYTHON", sys.executable)
+ON_WHEELS = [name for name, task in TASKS.items() if not issubclass(task, ParticleTask)]
 
 
 def rehearse(tmp_path, policy, seed=0, simulator=None, edit=lambda source: source):
@@ -50,7 +52,7 @@ def assert_acts_like_the_policy(trial, policy, seed):
     assert inside(trial.trajectory)
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", ON_WHEELS)
 def test_a_shipped_policy_s_script_acts_like_it(tmp_path, task):
     policy = covey.load(task)
     assert_acts_like_the_policy(rehearse(tmp_path, policy, seed=1), policy, seed=1)
@@ -58,7 +60,7 @@ def test_a_shipped_policy_s_script_acts_like_it(tmp_path, task):
 
 @pytest.mark.skipif(not SIMULATOR, reason="ROBOTARIUM_SIMULATOR is not set")
 @pytest.mark.parametrize("seed", range(5))
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", ON_WHEELS)
 def test_the_official_simulator_accepts_it(tmp_path, task, seed):
     policy = covey.load(task)
     trial = rehearse(tmp_path, policy, seed, Path(SIMULATOR))
@@ -76,6 +78,23 @@ def test_the_official_simulator_accepts_it(tmp_path, task, seed):
 def test_other_teams_worlds_and_networks_export(tmp_path, robots, world, net):
     policy = untrained(covey.make("warehouse", robots=robots, horizon=6, world=world), **net)
     assert_acts_like_the_policy(rehearse(tmp_path, policy), policy, seed=0)
+
+
+def test_twelve_draining_robots_export_with_the_policy_of_four(tmp_path):
+    policy = covey.load("material-transport-cash").on(
+        covey.make("material-transport-cash", robots=12, wear="drain", horizon=5)
+    )
+    assert_acts_like_the_policy(rehearse(tmp_path, policy), policy, seed=0)
+
+
+def test_a_failure_and_weights_for_each_robot_export(tmp_path):
+    policy = untrained(covey.make("warehouse", wear="failure", horizon=6), name="cash", individual=True)
+    assert_acts_like_the_policy(rehearse(tmp_path, policy), policy, seed=0)
+
+
+def test_particles_have_no_export(tmp_path):
+    with pytest.raises(CoveyError, match="particles, which the testbed cannot run"):
+        covey.export("mining", tmp_path / "experiment.py")
 
 
 def test_a_script_stops_at_a_true_ending_and_its_labels_stay_text(tmp_path):

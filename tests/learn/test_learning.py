@@ -7,19 +7,28 @@ import numpy as np
 import pytest
 from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh
-from support import FIRST_STAGE, quiz, untrained
+from support import FIRST_STAGE, Roles, quiz, untrained
 
 from covey.analysis.evaluation import score
+from covey.env import Env
 from covey.learn import shards
+from covey.learn.dagger import DAgger
 from covey.learn.loop import learn
 from covey.learn.ppo import PPO, Batch
 from covey.learn.qlearning import PQN, QMIX
 from covey.nets.networks import NetSettings
+from covey.sim.world import World
 
 # At this rate, less entropy sometimes loses one of the five actions before its secret is learnt.
 ALGO = PPO(envs=32, rollout=16, learning_rate=0.01, gamma=0.5, entropy_weight=0.2)
 Q_SETTINGS = {"envs": 32, "rollout": 16, "learning_rate": 0.01, "gamma": 0.5}
-ALGOS = [ALGO, replace(ALGO, name="mappo"), PQN(**Q_SETTINGS), QMIX(**Q_SETTINGS, replay=128)]
+ALGOS = [
+    ALGO,
+    replace(ALGO, name="mappo"),
+    PQN(**Q_SETTINGS),
+    QMIX(**Q_SETTINGS, replay=128),
+    DAgger(**Q_SETTINGS, replay=128),
+]
 
 
 def share_right(algo, net, shown):
@@ -35,6 +44,19 @@ def share_right(algo, net, shown):
 )
 def test_every_algorithm_learns_a_secret(algo, net, shown):
     assert share_right(algo, net, shown) > 0.95
+
+
+@pytest.mark.parametrize("algo", ALGOS, ids=lambda algo: algo.name)
+def test_every_algorithm_teaches_cash_to_act_on_its_capabilities(algo):
+    env, net = Env(Roles(), World(barrier="none")), NetSettings(name="cash", width=8, hyper_depth=1, features="raw")
+    policy = learn(env, net, algo, seed=0, steps=50_000, report=lambda _: None)
+    assert score(policy, 200, seed=0).metrics["right"].mean > 0.95
+
+
+def test_robots_with_their_own_weights_learn_their_own_parts_unseen():
+    env = Env(Roles(visibility="hidden", sampled=False), World(barrier="none"))
+    policy = learn(env, NetSettings(width=8, features="raw", individual=True), ALGO, 0, 30_000, lambda _: None)
+    assert score(policy, 200, seed=0).metrics["right"].mean > 0.95
 
 
 def test_without_memory_a_secret_shown_once_is_lost():

@@ -11,7 +11,6 @@ from covey.learn import ALGORITHMS
 from covey.runs import folder
 from covey.runs.keys import assignments, dotted
 from covey.runs.settings import adjust, parse, resolve
-from covey.tasks import TASKS
 
 CLEAN = "[task]\nrobots = 6\n\n[run]\nsteps = 1000000\n\n[algo]\ngamma = 1.0\n"
 
@@ -153,7 +152,7 @@ PUBLISHED = {
 }
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", PUBLISHED)
 def test_the_published_recipe_has_the_published_sizes_and_trains_held_but_scores_at_every_tick(task):
     millions, *widths = PUBLISHED[task]
     envs = (128 if task == "warehouse" else 256, 8, 16, 16)

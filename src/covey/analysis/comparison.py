@@ -4,7 +4,7 @@ import csv
 import json
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +16,19 @@ from covey.analysis.statistics import Interval, bootstrap
 from covey.errors import CoveyError
 from covey.learn import ALGORITHMS
 from covey.runs import folder
+from covey.runs.grid import brief
 from covey.runs.keys import dotted
 from covey.runs.settings import Settings
 from covey.tasks import TASKS, Task
 
-TELLING = ("run.recipe", "task.", "world.", "net.name")  # the settings to name a method by, before any other
+TELLING = (
+    "run.recipe",
+    "task.",
+    "world.",
+    "net.name",
+    "net.capabilities",
+    "net.individual",
+)  # the settings to name a method by, before any other
 
 
 @dataclass(frozen=True)
@@ -29,11 +37,15 @@ class Result:
     settings: Settings
     score: float  # the task's headline metric
     episode_return: float
+    makespan: float | None
+    diversity: float | None
+    parameters: int
     episodes: int
     violations: int  # episodes with robots too close, plus those with a robot outside
     steps: int
     seconds: float
     curve: Float[np.ndarray, "updates 3"]  # steps, seconds and the headline metric, where episodes ended
+    trials: dict[str, "Result"] = field(default_factory=dict)
 
     @classmethod
     def read(cls, path: Path) -> "Result":
@@ -43,21 +55,37 @@ class Result:
             manifest = json.loads((path / name).read_text(encoding="utf-8-sig"))
             cost = int(manifest["steps"]), float(manifest["seconds"])
             final = json.loads((path / (name := folder.EVALUATION)).read_text(encoding="utf-8-sig"))
-            scores = float(final["metrics"][headline]["mean"]), float(final["return"]["mean"])
-            counts = int(final["episodes"]), sum(int(final["violations"][kind]) for kind in ("too_close", "outside"))
+            figures = _figures(final, headline)
+            trials = {trial: _figures(final["trials"][trial], headline) for trial in settings.run.trials}
             curve = []
             if (path / (name := folder.METRICS)).exists():  # shipped policies have none
                 rows = csv.DictReader((path / name).read_text(encoding="utf-8-sig").splitlines())
                 curve = [[float(row[x]) for x in ("steps", "seconds", headline)] for row in rows if row[headline]]
-        except (OSError, ValueError, KeyError, TypeError) as error:
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise CoveyError(f"{path / name} is missing or damaged. Copy the run again. ({error!r})") from error
-        return cls(path, settings, *scores, *counts, *cost, np.reshape(curve, (-1, 3)))
+        training = *cost, np.reshape(curve, (-1, 3))
+        others = {trial: cls(path, settings, *found, *training) for trial, found in trials.items()}
+        return cls(path, settings, *figures, *training, others)
+
+
+def _figures(stored: dict[str, Any], headline: str) -> tuple[float, float, float | None, float | None, int, int, int]:
+    makespan, diversity = stored["metrics"].get("makespan"), stored.get("diversity")
+    return (
+        float(stored["metrics"][headline]["mean"]),
+        float(stored["return"]["mean"]),
+        makespan and float(makespan["mean"]),
+        diversity and float(diversity["mean"]),
+        int(stored["parameters"]),
+        int(stored["episodes"]),
+        sum(int(stored["violations"][kind]) for kind in ("too_close", "outside")),
+    )
 
 
 @dataclass(frozen=True)
 class Cell:
     method: str  # the algorithm, and whatever tells this cell from others of its task and algorithm
     results: list[Result]
+    trial: str = ""  # the settings that it was scored with, if not those of its training
 
     @property
     def settings(self) -> Settings:
@@ -69,7 +97,11 @@ class Cell:
 
     @property
     def published(self) -> tuple[float, float] | None:
-        return published.result(self.settings.env, self.settings.algo.name)
+        return None if self.trial else published.result(self.settings.env, self.settings.algo.name)
+
+    def with_trials(self) -> list["Cell"]:
+        trials = self.settings.run.trials
+        return [self, *(Cell(self.method, [run.trials[trial] for run in self.results], trial) for trial in trials)]
 
     def each(self, figure: str) -> Float[np.ndarray, " seeds"]:
         return np.array([getattr(result, figure) for result in self.results], float)
@@ -101,7 +133,9 @@ def gather(results: Sequence[Result]) -> list[Cell]:
         variants = [dict(keys) for keys in families[task, algo]]
         differences = _differences(variants)
         for keys, seeds in zip(variants, families[task, algo].values(), strict=True):
-            cells.append(Cell(", ".join([algo, *(f"{key}={keys[key]}" for key in differences)]), list(seeds.values())))
+            cells.append(
+                Cell(", ".join([algo, *(f"{key}={brief(keys[key])}" for key in differences)]), list(seeds.values()))
+            )
     return cells
 
 

@@ -57,9 +57,9 @@ def show_evaluation(evaluation: Evaluation, env: Env) -> None:
         best, where = task.published[task.headline], _published_with(task) or "the default task and world"
         print(f"The published best ({task.headline} {best:g}) is for {where}, so does not compare.")
     if not particles:
-        close, outside, guarded = *evaluation.violations.values(), evaluation.guard_rate
         print(
-            f"Episodes with robots too close: {close}; outside: {outside}. The guard acted in {guarded:.4%} of robot-ticks."
+            f"Episodes with robots too close: {evaluation.violations['too_close']}; outside: "
+            f"{evaluation.violations['outside']}. The guard acted in {evaluation.guard_rate:.4%} of robot-ticks."
         )
     _explain_kernel(env)
 

@@ -40,6 +40,9 @@ def page(cells: Sequence[Cell], episodes: Mapping[str, tuple[Result, bytes]]) ->
         _overview(cells),
         f'<p class="note">{SETTING}</p>',
     ]
+    for trial in dict.fromkeys(trial for cell in cells for trial in cell.settings.run.trials):
+        scored = [x for cell in cells for x in cell.with_trials() if x.trial == trial]
+        parts += [f"<h3>With {escape(trial)}</h3>", _overview(scored)]
     if methods := overall(cells):
         rows = [
             {"Method": name, "Tasks": count, "IQM [95%]": "{:.2f} [{:.2f}, {:.2f}]".format(*interval)}
@@ -60,17 +63,18 @@ def page(cells: Sequence[Cell], episodes: Mapping[str, tuple[Result, bytes]]) ->
         )
     parts += [
         "<h2>In full</h2>",
-        _table([tables.readable(cell) for cell in cells]),
+        _table(tables.in_full(cells)),
         f"<details><summary>Every run</summary>{_table([_run(result) for result in results])}</details></html>\n",
     ]
     return "\n".join(parts)
 
 
 def _summary(cells: Sequence[Cell], results: Sequence[Result]) -> str:
+    scored = [*results, *(trial for result in results for trial in result.trials.values())]
     verdicts = [verdict for cell in cells if (verdict := cell.matches_published()) is not None]
     return (
-        f"Runs: {len(results):,}. Evaluation episodes: {sum(result.episodes for result in results):,}. "
-        f"Violations in them (robots too close, or outside, at any tick): {sum(x.violations for x in results):,}. "
+        f"Runs: {len(results):,}. Evaluation episodes: {sum(x.episodes for x in scored):,}. "
+        f"Violations in them (robots too close, or outside, at any tick): {sum(x.violations for x in scored):,}. "
         + (f"Cells that equal or beat their published one: {sum(verdicts)} of {len(verdicts)}." if verdicts else "")
     )
 
@@ -94,6 +98,7 @@ def _run(result: Result) -> dict[str, object]:
     return {
         "Run": result.path.name,
         "Network": f"{result.settings.net.name}, width {result.settings.net.width}",
+        "Parameters": f"{result.parameters:,}",
         "Seed": result.settings.run.seed,
         "Score": tables.number(result.score, ".3f"),
         "Return": tables.number(result.episode_return),

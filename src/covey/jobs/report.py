@@ -14,7 +14,7 @@ from covey.runs import folder
 from covey.runs.files import draft_file, free_name
 
 REPORT = "report.html"
-TABLES = {".csv": b"task,method,", ".tex": rb"\begin{tabular}{lllr"}  # and how each begins
+TABLES = {".csv": b"task,method,", ".tex": rb"\begin{tabular}{lll"}  # and how each begins
 
 
 def report(runs: str | PathLike | Iterable[str | PathLike], out: str | PathLike | None = None) -> Path:
