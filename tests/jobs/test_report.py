@@ -12,6 +12,7 @@ from support import covey_command
 import covey
 from covey.analysis.comparison import Result, gather, overall
 from covey.draw import tables
+from covey.draw.report import page
 from covey.runs import folder
 from covey.runs.keys import dotted
 from covey.runs.settings import parse
@@ -66,6 +67,20 @@ def test_the_page_and_tables(runs):
     assert "published one: 1 of 2" in " ".join(words)
     links = [value for _, attributes in tags for name, value in attributes if name in ("src", "href")]
     assert sorted(re.match("data:([a-z/+]*)", link)[1] for link in links) == ["", "image/gif", *["image/svg+xml"] * 2]
+
+
+def test_trials_are_scored_in_training_and_reported_with_makespan_and_diversity(tmp_path):
+    small = {"task.horizon": 3, "algo.rollout": 3, "net.width": 2, "net.hyper_depth": 1, "net.features": "raw"}
+    trials = {"run.trials": ["task.team=unseen; task.wear=drain"], "run.diversity": True, "run.eval_episodes": 5}
+    run = covey.train("firefighting", algo="dagger", steps=1, settings=small | trials, out=tmp_path / "run")
+    assert "particles" in run.not_exported and (run.path / "episode.gif").exists()
+    again = covey.evaluate(run, episodes=5, settings={"task.team": "unseen", "task.wear": "drain"}, diversity=True)
+    assert list(run.trials.values()) == [again]
+    usual, tried = csv.DictReader(tables.as_csv(cells(tmp_path)).splitlines())
+    assert (usual["trial"], tried["trial"]) == ("", *trials["run.trials"])
+    found = [float(tried[figure]) for figure in ("return", "makespan", "diversity")]
+    assert found == pytest.approx([again.episode_return.mean, 3, again.diversity.mean], rel=1e-4)
+    assert "<h3>With task.team=unseen; task.wear=drain</h3>" in page(cells(tmp_path), {})
 
 
 def test_a_shipped_policy_has_no_curve_and_its_report_can_be_written_again(tmp_path, monkeypatch):

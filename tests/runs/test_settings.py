@@ -128,6 +128,9 @@ def test_only_the_task_and_world_change_after_training():
         adjust(env, {"net.width": 8})
 
 
+THE_TASK_S = [f"task.{option}" for option in ("robots", "horizon", "visibility", "drain", "pickup")]
+
+
 def test_the_manual_lists_every_setting_with_its_default():
     page = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
     listed = dict(re.findall(r"^\| `(\w+\.\w+)` \| `?(.*?)`? \|", page, re.MULTILINE))
@@ -135,7 +138,8 @@ def test_the_manual_lists_every_setting_with_its_default():
         defaults = dotted(parse({"task.name": "rware", "algo.name": algo}).tables()) | {"algo.name": "ippo"}
         del defaults["task.name"]
         assert {key: listed.get(key) for key in defaults} == {
-            key: "the task's" if key.startswith("task.") else str(value).lower() for key, value in defaults.items()
+            key: "the task's" if key in THE_TASK_S else str(value).lower().replace("()", "[]")
+            for key, value in defaults.items()
         }
 
 

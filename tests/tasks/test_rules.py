@@ -60,7 +60,7 @@ def test_navigation_rewards_each_robot_and_succeeds_only_while_all_are_home():
     state, step = put(env, state, goals + np.array([(0.3, -0.4), (0, 0.09), (0, 0)]))
     assert_allclose(step.reward, [-0.5, -0.09, 0], atol=1e-6)
     assert_allclose(step.observation[0], [goals[0, 0] + 0.3, goals[0, 1] - 0.4, 0, -0.3, 0.4], atol=1e-6)
-    assert step.metrics == {"success": 0, "arrived": pytest.approx(2 / 3)}
+    assert step.metrics == {"success": 0, "arrived": pytest.approx(2 / 3), "makespan": 1}
     state, step = put(env, state, goals + 0.07)
     assert (step.metrics["success"], step.terminated) == (1, False)
     assert put(env, state, goals + 0.071)[1].metrics["success"] == 0

@@ -58,9 +58,8 @@ def test_given_teams_play_and_are_repeated_to_fill_a_larger_one():
 
 
 def test_in_a_sweep_a_list_of_teams_is_one_value_and_a_list_of_those_is_an_axis(tmp_path):
-    (file := tmp_path / "grid.toml").write_text(
-        f"task = {{ name = 'mining', teams = {[[PAIR], [PAIR[::-1]]]} }}\nrun.trials = ['task.wear=drain', 'task.robots=8']"
-    )
+    task = f"task = {{ name = 'mining', teams = {[[PAIR], [PAIR[::-1]]]} }}\n"
+    (file := tmp_path / "grid.toml").write_text(task + "run.trials = ['task.wear=drain', 'task.robots=8']")
     first, second = plan(file)
     assert first.name != second.name and "(" not in first.name
     assert first.settings.run.trials == ("task.wear=drain", "task.robots=8")
