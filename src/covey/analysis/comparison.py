@@ -64,7 +64,7 @@ class Result:
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise CoveyError(f"{path / name} is missing or damaged. Copy the run again. ({error!r})") from error
         training = *cost, np.reshape(curve, (-1, 3))
-        others = {trial: cls(path, settings, *found, *training) for trial, found in trials.items()}
+        others = {trial: Result(path, settings, *found, *training) for trial, found in trials.items()}
         return cls(path, settings, *figures, *training, others)
 
 

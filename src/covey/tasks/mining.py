@@ -76,7 +76,7 @@ class Mining(ParticleTask[State]):
 
     def observe(self, now: Moment[State]) -> dict[str, fields.Field]:
         return self.motion(now) | {
-            "zones": fields.offsets(ZONES - now.positions[:, None]),
+            "zones": fields.offsets(jnp.asarray(ZONES) - now.positions[:, None]),
             "balances": fields.numbers(self.to_all(now.state.balances), -1, 0),
             "payload": fields.amounts(now.state.payloads, 0.25),
         }
