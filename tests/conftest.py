@@ -8,7 +8,16 @@ from covey.sim import native
 jax.config.update("jax_num_cpu_devices", 2)  # as training does when it is the first to use JAX
 
 # These run thousands of small programs once each, and take twice as long if XLA optimises them.
-MOSTLY_COMPILING = {"tasks", "nets", "draw", "deploy", "test_qlearning", "test_rollout"}
+MOSTLY_COMPILING = {
+    "tasks",
+    "nets",
+    "draw",
+    "deploy",
+    "test_qlearning",
+    "test_rollout",
+    "test_dagger",
+    "test_diversity",
+}
 
 
 @pytest.fixture(autouse=True)
