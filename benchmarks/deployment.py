@@ -1,5 +1,5 @@
-"""Each shipped policy's script on the official simulator, start-up included, and in Covey from the poses that the
-start-up reached.
+"""The script of each shipped policy for JaxRobotarium's tasks on the official simulator, start-up included, and in
+Covey from the poses that the start-up reached.
 
 TESTBED_PYTHON may name an interpreter with the testbed's packages (Python 3.10, numpy 2.2) to run the scripts with.
 """
@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from common import report, save, simulator_folder
 
 import covey
+from covey.analysis import published
 from covey.analysis.episodes import finish
 from covey.deploy.dry_run import dry_run
 from covey.deploy.script import Program, write_script
@@ -43,6 +44,6 @@ def trial(policy, seed):
 
 
 if __name__ == "__main__":
-    rows = [trial(covey.load(task), seed) for task in TASKS for seed in range(5)]
+    rows = [trial(covey.load(task), seed) for task in published.SCORES for seed in range(5)]
     rows.append(trial(covey.load("navigation").on(covey.make("navigation", robots=20)), 0))
     save("deployment", rows)

@@ -25,7 +25,14 @@ def record(name):
     (RESULTS / f"{name}.csv").write_text(tables.as_csv(cells), encoding="utf-8")
     figures = ("score", "episode_return", "violations", "steps", "seconds")
     runs = [run for cell in cells for run in cell.results]
-    rows = [report(run=run.path.name, **{figure: getattr(run, figure) for figure in figures}) for run in runs]
+    rows = [
+        report(
+            run=run.path.name,
+            **{figure: getattr(run, figure) for figure in figures},
+            **{name: trial.score for name, trial in run.trials.items()},
+        )
+        for run in runs
+    ]
     rows += [report(method=method, **interval._asdict()) for method, (_, interval) in overall(cells).items()]
     save(name, rows)
     return cells
@@ -44,9 +51,9 @@ def expert(task):
 
 
 if __name__ == "__main__":
-    for name in [word for word in sys.argv[1:] if word != "--ship"] or ["recipes", "table", "ablation"]:
+    for name in [word for word in sys.argv[1:] if word != "--ship"] or ["recipes", "table", "ablation", "cash-recipes"]:
         cells = record(name)
+        for cell in cells if name.endswith("recipes") and "--ship" in sys.argv else []:
+            ship(cell.results[0])
         if name == "recipes":
-            for cell in cells if "--ship" in sys.argv else []:
-                ship(cell.results[0])
-            save("experts", [expert(task) for task in TASKS])
+            save("experts", [expert(cell.task.name) for cell in cells])

@@ -8,7 +8,7 @@ from covey.sim import native
 jax.config.update("jax_num_cpu_devices", 2)  # as training does when it is the first to use JAX
 
 # These run thousands of small programs once each, and take twice as long if XLA optimises them.
-MOSTLY_COMPILING = {
+MOSTLY_COMPILING = {"tasks", "nets", "draw", "deploy", "learn", "test_diversity", "test_report"}
     "tasks",
     "nets",
     "draw",

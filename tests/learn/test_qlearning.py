@@ -72,7 +72,7 @@ def test_a_batch_follows_each_decision_with_its_real_next_observation_and_memory
 def test_the_mixer_never_falls_as_a_robot_s_value_rises():
     rng, policy = np.random.default_rng(0), untrained(quiz(robots=3))
     mixer = jax.tree.map(lambda w: w + rng.normal(0, 0.3, w.shape), MonotonicMixer(rng, policy, 8, 16))
-    inputs, values = rng.normal(size=(500, 3, policy.inputs)), rng.normal(0, 3, (500, 3))
+    inputs, values = rng.normal(size=(500, 3, policy.sizes.inputs)), rng.normal(0, 3, (500, 3))
     slopes = jax.jit(jax.grad(lambda values: mixer(inputs, values).sum()))(values)
     assert slopes.min() >= 0 and slopes.std() > 0.1
     assert (mixer(inputs, values + rng.uniform(size=values.shape)) >= mixer(inputs, values)).all()

@@ -39,10 +39,10 @@ def test_a_robot_acts_on_its_own_observations_alone(name):
     assert (actions[0, :, 1:] != actions[1, :, 1:]).any()
 
 
-def test_a_policy_moves_to_a_larger_team_only_if_each_robot_sees_the_same_fields():
+def test_a_policy_moves_to_another_team_only_if_each_robot_sees_all_that_it_reads():
     policy, larger = untrained(covey.make("navigation")), covey.make("navigation", robots=5)
     with pytest.raises(covey.CoveyError, match=r"policy.on\(env\)"):
         policy.act(policy.start(), jnp.zeros((5, 5)))
     assert policy.on(larger).act(policy.on(larger).start(), jnp.zeros((5, 5)))[1].shape == (5,)
-    with pytest.raises(covey.CoveyError, match=r"mates\[3, 3\].*mates\[5, 3\]"):
-        untrained(covey.make("warehouse")).on(covey.make("warehouse", robots=6))
+    with pytest.raises(covey.CoveyError, match=r"mates\[3, 3\].*mates\[2, 3\]"):
+        untrained(covey.make("warehouse")).on(covey.make("warehouse", robots=3))

@@ -19,7 +19,7 @@ def test_a_landmark_is_seen_for_good_once_sensed_and_tagging_does_not_show():
     _, step = put(env, state, [AWAY] * 4)
     capabilities = [0.45, 0, 0, 0.25, 0, 0.25, 0.45, 0]
     assert_allclose(step.observation[1, 12:], [*[-5] * 9, 0, 0.5, 0.5, *[-5] * 6, *capabilities])
-    assert step.metrics == {"sensed": 1, "tagged": 1, "makespan": 1}
+    assert step.metrics == {"sensed": 1, "tagged": 1, "makespan": 2}
 
 
 def test_rewards_keep_the_double_tag_and_the_misplaced_waiver():

@@ -30,8 +30,8 @@ def test_a_distribution_fills_its_bounds():
 
 def test_a_robot_sees_nothing_its_own_row_or_all_rows_starting_with_its_own():
     team = teams.CapabilitySet([(1,), (2,), (3,)])
-    rows = team.draw(KEY, 3)
-    assert team.show(rows, "hidden") == {}
-    assert fields.flatten(team.show(rows, "own")).tolist() == [[1], [2], [3]]
-    assert fields.flatten(team.show(rows, "full")).tolist() == [[1, 2, 3], [2, 3, 1], [3, 1, 2]]
-    assert team.show(rows, "own")["capabilities"][2:] == ((1,), (3,))
+    rows, order = team.draw(KEY, 3), fields.cyclic_order(3)
+    assert team.show(rows, "hidden", order) == {}
+    assert fields.flatten(team.show(rows, "own", order)).tolist() == [[1], [2], [3]]
+    assert fields.flatten(team.show(rows, "full", order)).tolist() == [[1, 2, 3], [2, 3, 1], [3, 1, 2]]
+    assert team.show(rows, "own", order)["capabilities"][2:] == ((1,), (3,))
