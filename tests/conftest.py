@@ -9,15 +9,6 @@ jax.config.update("jax_num_cpu_devices", 2)  # as training does when it is the f
 
 # These run thousands of small programs once each, and take twice as long if XLA optimises them.
 MOSTLY_COMPILING = {"tasks", "nets", "draw", "deploy", "learn", "test_diversity", "test_report"}
-    "tasks",
-    "nets",
-    "draw",
-    "deploy",
-    "test_qlearning",
-    "test_rollout",
-    "test_dagger",
-    "test_diversity",
-}
 
 
 @pytest.fixture(autouse=True)

@@ -54,7 +54,7 @@ def assert_acts_like_the_policy(trial, policy, seed):
 
 @pytest.mark.parametrize("task", ON_WHEELS)
 def test_a_shipped_policy_s_script_acts_like_it(tmp_path, task):
-    policy = covey.load(task)
+    policy = covey.load(task).on(covey.make(task, horizon=35))  # the next test plays whole episodes
     assert_acts_like_the_policy(rehearse(tmp_path, policy, seed=1), policy, seed=1)
 
 
