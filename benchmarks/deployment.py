@@ -19,7 +19,6 @@ from covey.analysis import published
 from covey.analysis.episodes import finish
 from covey.deploy.dry_run import dry_run
 from covey.deploy.script import Program, write_script
-from covey.tasks import TASKS
 
 PYTHON = os.environ.get("TESTBED_PYTHON", sys.executable)
 VERSIONS = "import platform, numpy; print(f'Python {platform.python_version()}, numpy {numpy.__version__}', end='')"

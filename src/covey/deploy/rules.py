@@ -64,6 +64,8 @@ TEMPLATES = {
     "random_split": "children({0}, {shape})",
     "random_bits": "random_bits({0}, {shape}).astype({dtype})",
 }
+# The rules that give a sequence of arrays. A primitive's `multiple_results` differs between JAX's releases.
+SEQUENCES = {"unstack", "split", "sort", "top_k"}
 UNCHANGED = {"copy", "stop_gradient", "optimization_barrier", "device_put"}
 
 

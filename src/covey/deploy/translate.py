@@ -12,7 +12,7 @@ import numpy as np
 from jax.extend import source_info_util
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
-from covey.deploy.rules import UNCHANGED, aval, dtype_source, expression, is_key, number_source
+from covey.deploy.rules import SEQUENCES, UNCHANGED, aval, dtype_source, expression, is_key, number_source
 from covey.deploy.runtime import draws
 from covey.errors import CoveyError
 
@@ -83,7 +83,7 @@ class Translator:
         source = expression(equation, operands)
         if source is None:
             raise self._refusal(name)
-        if equation.primitive.multiple_results:
+        if name in SEQUENCES:
             return self._unpack(source, len(equation.outvars))
         return [self._assign(source)]
 
