@@ -170,3 +170,11 @@ def test_the_published_recipe_has_the_published_sizes_and_trains_held_but_scores
 def test_training_may_cut_episodes_short_but_never_lengthens_them():
     chosen = [resolve("rware", None, {"task.horizon": 30, "run.training_horizon": x}) for x in (0, 20, 40)]
     assert [(x.training_env.horizon, x.env.horizon) for x in chosen] == [(30, 30), (20, 30), (30, 30)]
+
+
+def test_settings_that_fit_only_a_task_s_former_algorithm_still_get_it():
+    given = ({}, {"algo.gamma": 0.9}, {"algo.handover": 0.3}, {"algo.envs": 8})
+    assert [resolve("mining", None, keys).algo.name for keys in given] == ["ippo", "ippo", "dagger", "dagger"]
+    for task, keys in [("mining", {"algo.name": "ippo"}), ("warehouse", {}), ("mining", {"algo.clip": 0.1})]:
+        with pytest.raises(covey.CoveyError, match="handover is a setting of dagger"):
+            resolve(task, None, keys | {"algo.handover": 0.3})

@@ -1,6 +1,7 @@
 """Settings: the task's recipe, then a file, then single keys."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from os import PathLike
@@ -26,6 +27,7 @@ RECIPES = Path(__file__).with_name("recipes")
 MOST_SEED = 2**31 - 1
 MOST_EPISODES = 100_000
 MOST_ROLLOUT = 10_000_000  # robot decisions in memory at once
+FORMER_ALGORITHMS = {("tuned", "mining"): "dagger"}  # the default in an earlier release
 
 RecipeName = Literal["tuned", "published"]
 Trials = Annotated[tuple[str, ...], MaxLen(20), 'a list of up to 20 texts, such as ["task.team=unseen"]']
@@ -108,9 +110,22 @@ def resolve(task: str, config: str | PathLike | None = None, *layers: Keys) -> S
     if find_task(keys["task.name"]).name != name:
         raise CoveyError(f"These settings are for {keys['task.name']!r}, not {name!r}. Change or remove task.name.")
     keys["task.name"] = name
-    settings = parse(recipe_keys(keys) | keys)
+    settings = _with_recipe(keys)
     settings.trial_envs()  # a mistake in one must not wait until training is over
     return settings
+
+
+def _with_recipe(keys: dict[str, Any]) -> Settings:
+    """Settings that name no algorithm, and fit only the one that used to be the default, still get that one."""
+    whole = recipe_keys(keys) | keys
+    try:
+        return parse(whole)
+    except CoveyError:
+        former = FORMER_ALGORITHMS.get((keys.get("run.recipe", RunSettings.recipe), keys["task.name"]))
+        if former and "algo.name" not in keys:
+            with suppress(CoveyError):
+                return _with_recipe(keys | {"algo.name": former})
+        raise
 
 
 def _completed(keys: dict[str, Any]) -> dict[str, Any]:
