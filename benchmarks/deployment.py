@@ -45,4 +45,6 @@ def trial(policy, seed):
 if __name__ == "__main__":
     rows = [trial(covey.load(task), seed) for task in published.SCORES for seed in range(5)]
     rows.append(trial(covey.load("navigation").on(covey.make("navigation", robots=20)), 0))
+    worn = covey.make("material-transport-cash", robots=12, wear="drain")
+    rows.append(trial(covey.load("material-transport-cash").on(worn), 0))
     save("deployment", rows)

@@ -7,6 +7,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
 from common import RESULTS, report, save
 
 import covey
@@ -29,6 +30,7 @@ def record(name):
         report(
             run=run.path.name,
             **{figure: getattr(run, figure) for figure in figures},
+            late_in_training=np.array_split(run.curve[:, 2], 5)[-1].mean(),
             **{name: trial.score for name, trial in run.trials.items()},
         )
         for run in runs

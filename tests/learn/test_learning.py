@@ -99,6 +99,10 @@ def test_the_loss_against_worked_values():
         agent, halfway, batch._replace(target=-batch.value)
     )
     assert published[0] == pytest.approx(-gain + 0.5 * 1.8**2 / 2 - 0.2 * np.log(5), abs=2e-4)
+    # Imitation has fallen from 2 to a quarter of that, and each of the five actions is as likely as the expert's.
+    imitating, advised = replace(ALGO, imitation_weight=2, final_imitation=0.25), batch._replace(advice=batch.actions)
+    extra = imitating.loss(agent, halfway, advised)[0] - ALGO.loss(agent, halfway, batch)[0]
+    assert extra == pytest.approx(0.5 * np.log(5), abs=2e-2)
 
 
 def test_nothing_compiles_twice(caplog):

@@ -30,7 +30,7 @@ def curves(cells: Sequence[Cell], looks: Styles) -> Figure:
     both, task = figure.subplots(1, 2, sharey=True), cells[0].task
     for column, axes in enumerate(both):
         for cell in cells:
-            _curve(axes, cell, column, looks[cell.method])
+            curve(axes, cell, column, looks[cell.method])
         if any(published.comparable(cell.settings.env) for cell in cells):
             axes.axhline(task.published[task.headline], color=INK, ls="--", lw=1, label="best published")
         axes.set_xlim(left=0)
@@ -57,7 +57,7 @@ def intervals(overall: Mapping[str, tuple[int, Interval]], looks: Styles) -> Fig
     return figure
 
 
-def _curve(axes: Axes, cell: Cell, column: int, look: dict) -> None:
+def curve(axes: Axes, cell: Cell, column: int, look: dict) -> None:
     logs = [_smoothed(result.curve) for result in cell.results if len(result.curve)]
     if not logs:
         return

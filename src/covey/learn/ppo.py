@@ -53,6 +53,7 @@ class PPO(Algorithm[Batch]):
     value_weight: Annotated[float, Interval(ge=0, le=100)] = 0.5
     imitation_weight: Annotated[float, Interval(ge=0, le=100)] = 0.0
     imitation_decay: Annotated[float, Interval(gt=0, le=1)] = 0.2
+    final_imitation: Share = 0.0
 
     def __post_init__(self) -> None:
         self.require_multiple("envs", "minibatches", "shards")
@@ -100,9 +101,8 @@ class PPO(Algorithm[Batch]):
         entropy_weight = self.entropy_weight * falling(self.final_entropy, stage.remaining)
         loss = -gain.mean() + self.value_weight * value_loss - entropy_weight * entropy
         if batch.advice is not None:
-            loss -= (
-                self.imitation_weight * fading(stage, self.imitation_decay) * log_chance(scores, batch.advice).mean()
-            )
+            weight = self.imitation_weight * falling(self.final_imitation, fading(stage, self.imitation_decay))
+            loss -= weight * log_chance(scores, batch.advice).mean()
         return loss, {"entropy": entropy, "value_loss": value_loss, "kl": (ratio - 1 - log_ratio).mean()}
 
     def _value_loss(self, value: EachDecision, stage: Stage, batch: Batch) -> Scalar:
