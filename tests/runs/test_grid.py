@@ -66,3 +66,14 @@ def test_the_benchmark_s_sweep_is_the_whole_table():
     runs = [run.settings for run in plan(ROOT / "benchmarks" / "sweeps" / "table.toml")]
     assert len(runs) == len({(run.task.name, run.algo.name, run.run.seed) for run in runs}) == 8 * 4 * 3
     assert all(run.env == resolve(run.task.name).env for run in runs)
+
+
+@pytest.mark.parametrize(("name", "cells"), [("particles", 2 * 3 * 5), ("individual", 2 * 2), ("fleets", 2 * 4)])
+def test_both_sizes_of_cash_s_experiments_have_the_same_cells(name, cells):
+    def kinds(folder):
+        runs = [run.settings for run in plan(ROOT / "benchmarks" / folder / f"cash-{name}.toml")]
+        switches = ("name", "capabilities", "individual", "layer_norm", "hyper_layer_norm")
+        return {(x.task, x.algo.name, x.run.trials, *(getattr(x.net, key) for key in switches)) for x in runs}
+
+    assert len(small := kinds("sweeps")) == cells
+    assert kinds("sweeps/gpu") == small

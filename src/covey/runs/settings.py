@@ -27,7 +27,7 @@ RECIPES = Path(__file__).with_name("recipes")
 MOST_SEED = 2**31 - 1
 MOST_EPISODES = 100_000
 MOST_ROLLOUT = 10_000_000  # robot decisions in memory at once
-FORMER_ALGORITHMS = {("tuned", "mining"): "dagger"}  # the default in an earlier release
+FORMER_ALGORITHMS = {("tuned", "mining"): "dagger"}  # settings written for it name no algorithm
 
 RecipeName = Literal["tuned", "published"]
 Trials = Annotated[tuple[str, ...], MaxLen(20), 'a list of up to 20 texts, such as ["task.team=unseen"]']
