@@ -6,15 +6,27 @@ import pytest
 from covey.sim import native
 
 jax.config.update("jax_num_cpu_devices", 2)  # as training does when it is the first to use JAX
+jax.config.update("jax_enable_compilation_cache", False)  # or every program is hashed, though none is kept
+
+# Most of the tests' time is compilation, and this jaxlib's older emitters are up to three times as quick at it.
+if jax.__version_info__[:2] == (0, 10):
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 
 # These run thousands of small programs once each, and take twice as long if XLA optimises them.
-MOSTLY_COMPILING = {"tasks", "nets", "draw", "deploy", "learn", "test_diversity", "test_report"}
+MOSTLY_COMPILING = {"tasks", "nets", "draw", "deploy", "learn", "analysis", "jobs", "test_disturbance"}
 
 
 @pytest.fixture(autouse=True)
 def optimise_only_where_it_pays(request):
     quick = {request.path.parent.name, request.path.stem} & MOSTLY_COMPILING
     jax.config.update("jax_disable_most_optimizations", bool(quick))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def forget_compiled_programs():
+    """Each holds memory maps, and XLA crashes when a process reaches Linux's limit of 65,530."""
+    yield
+    jax.clear_caches()
 
 
 @pytest.fixture(scope="session", autouse=True)
