@@ -27,6 +27,7 @@ PUBLISHED = {
     "mining": (4, 50, 28, None, None),
     "material-transport-cash": (4, 71, 18, None, None),
     "predator-capture-prey": (4, 81, 24, None, None),
+    "cluttered-navigation": (3, 70, 13, None, None),
 }
 
 
@@ -60,8 +61,9 @@ def test_random_play_has_the_published_shapes_and_return(name):
 @pytest.mark.parametrize("name", TASKS)
 def test_the_expert_solves_it(name):
     task, played = TASKS[name], covey.evaluate(name, episodes=250, expert=True)
-    gain, published = (x - task.idle_score for x in (played.metrics[task.headline].mean, task.published[task.headline]))
-    assert gain / published > 0.9
+    # Where nothing is published, the mark is the 0.9 that the shipped policy has to reach.
+    score, best = played.metrics[task.headline].mean, task.published.get(task.headline, 0.9)
+    assert (score - task.idle_score) / (best - task.idle_score) > 0.9
     assert (played.parameters, played.violations) == (0, {"too_close": 0, "outside": 0})
 
 

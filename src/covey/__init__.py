@@ -7,22 +7,39 @@ from covey.errors import CoveyError
 
 if TYPE_CHECKING:
     from covey import sim
+    from covey.jobs.compare import compare
     from covey.jobs.policies import evaluate, export, render
     from covey.jobs.report import report
+    from covey.jobs.robustness import robustness
     from covey.jobs.sweep import sweep
     from covey.jobs.train import train
     from covey.runs.folder import load
     from covey.runs.settings import make
 
 __version__ = "0.1.0"
-__all__ = ["CoveyError", "evaluate", "export", "load", "make", "render", "report", "sim", "sweep", "train"]
+__all__ = [
+    "CoveyError",
+    "compare",
+    "evaluate",
+    "export",
+    "load",
+    "make",
+    "render",
+    "report",
+    "robustness",
+    "sim",
+    "sweep",
+    "train",
+]
 
 # Imported on first use, so that `covey --help` does not wait for JAX.
 _HOMES = {
+    "compare": "covey.jobs.compare",
     "evaluate": "covey.jobs.policies",
     "export": "covey.jobs.policies",
     "render": "covey.jobs.policies",
     "report": "covey.jobs.report",
+    "robustness": "covey.jobs.robustness",
     "sweep": "covey.jobs.sweep",
     "train": "covey.jobs.train",
     "load": "covey.runs.folder",

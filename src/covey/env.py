@@ -1,6 +1,7 @@
 """A task in a world."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields
+from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,12 +11,24 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from covey.errors import CoveyError
 from covey.sim import native
+from covey.sim.disturbance import Conditions
 from covey.sim.drive import Drive, drive
+from covey.sim.robot import wrap
 from covey.sim.safety import Safety
 from covey.sim.world import World
+from covey.tasks import continuous, radio, sensing
 from covey.tasks.fields import Field, Layout, flatten
 from covey.tasks.particle_task import ParticleTask
-from covey.tasks.task import Moment, Task
+from covey.tasks.task import Actions, Moment, Task
+
+FOR_PARTICLES = ("kernel", "actions", "radio_range", "message_loss", "message_delay")
+Poses = Float[Array, "robots 3"]
+
+
+class Stream(IntEnum):
+    """The world's draws at a decision. They are numbered far beyond any key that a task splits from the same one."""
+
+    CONDITIONS, UPSET, POSES, SENSORS, RADIO = range(2**30, 2**30 + 5)
 
 
 class EnvState(NamedTuple):
@@ -24,6 +37,12 @@ class EnvState(NamedTuple):
     safety: Safety
     key: PRNGKeyArray
     completed: Int[Array, ""]  # the decision at which the job was first done; 0 until then
+    conditions: Conditions | None  # this and the rest are empty unless their settings are on
+    readings: sensing.Readings
+    inbox: radio.Inbox | None
+
+    def draw(self, stream: Stream) -> PRNGKeyArray:
+        return jax.random.fold_in(jax.random.fold_in(self.key, self.time), int(stream))
 
 
 class Step(NamedTuple):
@@ -44,8 +63,16 @@ class Env:
     world: World = field(default_factory=World)
 
     def __post_init__(self) -> None:
-        if isinstance(self.task, ParticleTask) and replace(self.world, kernel=World.kernel) != World():
-            raise CoveyError(f"The robots of {self.task.name} are particles, with no world settings. Remove those.")
+        if not isinstance(self.task, ParticleTask):
+            return
+        changed = [x.name for x in fields(World) if getattr(self.world, x.name) != x.default]
+        unfit = [f"world.{name}" for name in changed if name not in FOR_PARTICLES]
+        unfit += ["world.actions = velocity"] * (self.world.actions == "velocity")
+        unfit += ["task.sensors"] * bool(set(self.task.sensors) - {"mates"})
+        if unfit:
+            raise CoveyError(
+                f"The robots of {self.task.name} are particles, with no wheels or sensors. Remove {', '.join(unfit)}."
+            )
 
     @property
     def kernel(self) -> str:
@@ -63,7 +90,7 @@ class Env:
     def layout(self) -> Layout:
         """The observation's fields."""
         found = []
-        jax.eval_shape(lambda: found.append(Layout.of(self._fields(self._start(jax.random.key(0)).now))))
+        jax.eval_shape(lambda: found.append(Layout.of(self._known(self._start(jax.random.key(0))))))
         return found[0]
 
     @jax.jit
@@ -72,43 +99,71 @@ class Env:
         return state, self.report(state, jnp.zeros(()), jnp.asarray(False))
 
     @jax.jit
-    def step(self, state: EnvState, actions: Int[ArrayLike, " robots"]) -> tuple[EnvState, Step]:
+    def step(self, state: EnvState, actions: ArrayLike) -> tuple[EnvState, Step]:
         actions = jnp.asarray(actions)
-        if actions.shape != (self.robots,) or not jnp.issubdtype(actions.dtype, jnp.integer):
+        if self.world.continuous:
+            wanted, fits = "two numbers from -1 to 1", actions.shape == (self.robots, 2)
+        else:
+            wanted, fits = (
+                "one whole number",
+                actions.shape == (self.robots,) and jnp.isdtype(actions.dtype, "integral"),
+            )
+        if not fits:
             raise CoveyError(
-                f"step takes one whole number for each of the {self.robots} robots, not {actions.dtype.name}"
+                f"step takes {wanted} for each of the {self.robots} robots, not {actions.dtype.name}"
                 f"{list(actions.shape)}. For a batch of environments, use jax.vmap."
             )
-        driven = self.drive(state, actions)
-        return self.settle(state, actions, driven.poses, driven.safety)
+        return self.arrive(state, actions, self.drive(state, actions))
 
-    def drive(self, state: EnvState, actions: Int[Array, " robots"], record: bool = False) -> Drive:
+    def advice(self, now: Moment) -> Actions:
+        return continuous.advice(self.task, self.world, now)
+
+    def targets(self, state: EnvState, actions: Actions) -> Float[Array, "robots 2"]:
+        """What the controller is given for a decision."""
+        return continuous.targets(self.task, self.world, self._measured(state), continuous.bounded(self.world, actions))
+
+    def drive(self, state: EnvState, actions: Actions, record: bool = False) -> Drive:
         """The first half of a step: the robots move. In an exported script, the testbed does this."""
         if isinstance(self.task, ParticleTask):
             poses = self.task.coast(state.now)
             return Drive(poses, Safety.clean(), poses[None] if record else None)
-        return drive(self.world, state.now.poses, self.task.waypoints(state.now, actions), self.task.ticks, record)
+        ticks, record = self.task.ticks, record or sensing.needs_path(self.task)
+        upset = state.conditions and state.conditions.in_decision(self.world, state.draw(Stream.UPSET), ticks)
+        return drive(self.world, state.now.poses, self.targets(state, actions), ticks, record, upset)
+
+    def arrive(self, state: EnvState, actions: Actions, driven: Drive) -> tuple[EnvState, Step]:
+        """The second half, after a simulated drive."""
+        path = jnp.concatenate([state.now.poses[None], driven.poses[None] if driven.path is None else driven.path])
+        readings = self._read(state._replace(time=state.time + 1), path)
+        state = state._replace(conditions=state.conditions and state.conditions._replace(sent=driven.sent))
+        return self.settle(state, actions, driven.poses, driven.safety, readings)
 
     def settle(
-        self, state: EnvState, actions: Int[Array, " robots"], poses: Float[Array, "robots 3"], safety: Safety
+        self, state: EnvState, actions: Actions, poses: Poses, safety: Safety, readings: sensing.Readings | None = None
     ) -> tuple[EnvState, Step]:
-        """The second half: the task judges where they ended up."""
+        """The task judges where the robots ended up, and they hear from each other."""
         # The key is derived, not split, so a task that draws nothing pays for nothing.
-        key = jax.random.fold_in(state.key, state.time)
+        key, actions = jax.random.fold_in(state.key, state.time), continuous.bounded(self.world, actions)
         now, reward = self.task.advance(self.task.react(state.now)._replace(poses=poses), actions, key)
         time, completed = state.time + 1, state.completed
         if (complete := self.task.complete(now)) is not None:
             completed = jnp.where(complete & (completed == 0), time, completed)
-        state = EnvState(now, time, state.safety.plus(safety), state.key, completed)
+        state = state._replace(now=now, time=time, safety=state.safety.plus(safety), completed=completed)
+        state = self._exchange(state._replace(readings=readings or state.readings))
         # Wear acts on the next decision, and the observation after that one shows it.
         return state._replace(now=self.task.worn(now, time, key)), self.report(state, reward, self.task.ended(now))
+
+    def placed(self, state: EnvState, poses: Poses, readings: sensing.Readings | None = None) -> EnvState:
+        """An episode's first state, with the robots at rest at `poses`."""
+        state = state._replace(now=state.now._replace(poses=poses), inbox=None)
+        return self._exchange(state._replace(readings=readings or self._read(state, jnp.stack([poses, poses]))))
 
     def report(self, state: EnvState, reward: Float[Array, "*robots"], ended: Bool[Array, ""]) -> Step:
         metrics = self.task.metrics(state.now)
         if self.task.complete(state.now) is not None:
             metrics |= {"makespan": jnp.where(state.completed > 0, state.completed, state.time)}
         return Step(
-            observation=flatten(self._fields(state.now)),
+            observation=flatten(self._known(state)),
             reward=jnp.broadcast_to(reward, (self.robots,)).astype(float),
             terminated=ended,
             truncated=(state.time >= self.horizon) & ~ended,
@@ -118,10 +173,42 @@ class Env:
 
     def _start(self, key: PRNGKeyArray) -> EnvState:
         team_key, task_key, key = jax.random.split(key, 3)
-        poses, state = self.task.start(task_key)
+        poses, own = self.task.start(task_key)
         vigour = jnp.ones(self.robots) if self.task.wear != "none" and not self.task.wears else None
-        now = Moment(poses, self.task.playing().draw(team_key, self.robots), state, vigour)
-        return EnvState(now, jnp.int32(0), Safety.clean(), key, jnp.int32(0))
+        now = Moment(poses, self.task.playing().draw(team_key, self.robots), own, vigour)
+        state = EnvState(now, jnp.int32(0), Safety.clean(), key, jnp.int32(0), None, {}, None)
+        if self.world.disturbed:
+            state = state._replace(conditions=Conditions.draw(self.world, state.draw(Stream.CONDITIONS), self.robots))
+        return self.placed(state, poses)
 
-    def _fields(self, now: Moment) -> dict[str, Field]:
-        return self.task.observe(now) | self.task.lineup().show(now.capabilities, self.task.visibility, self.task.order)
+    def _read(self, state: EnvState, path: Float[Array, "ticks+1 robots 3"]) -> sensing.Readings:
+        if not self.task.sensors:
+            return {}
+        return sensing.read(self.task, self.world, state.now, path, state.draw(Stream.SENSORS))
+
+    def _measured(self, state: EnvState) -> Moment:
+        """What robots go by. The task's rules go by the true poses."""
+        if not (state.conditions and self.world.pose_noise):
+            return state.now
+        poses = state.now.poses + state.conditions.misreadings(state.draw(Stream.POSES)).reshape(-1, 3)
+        return state.now._replace(poses=jnp.column_stack([poses[:, :2], wrap(poses[:, 2])]))
+
+    def _seen(self, state: EnvState) -> dict[str, Field]:
+        """As with a perfect radio."""
+        task, now = self.task, self._measured(state)
+        seen = task.observe(now)
+        seen |= sensing.added(task, now, state.readings, seen)
+        return seen | task.lineup().show(now.capabilities, task.visibility, task.order)
+
+    def _exchange(self, state: EnvState) -> EnvState:
+        if not self.world.radio_limited:
+            return state
+        if not (messages := radio.messages(self._seen(state), self._measured(state).positions)):
+            return state
+        positions, inbox = state.now.positions, state.inbox or radio.Inbox.empty(self.world, messages)
+        gaps = jnp.linalg.norm(positions[self.task.order[:, 1:]] - positions[:, None], axis=-1)
+        return state._replace(inbox=inbox.after(self.world, messages, gaps, state.draw(Stream.RADIO)))
+
+    def _known(self, state: EnvState) -> dict[str, Field]:
+        seen = self._seen(state)
+        return state.inbox.read(seen, self._measured(state).positions) if state.inbox else seen

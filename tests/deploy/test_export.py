@@ -5,6 +5,7 @@ import os
 import sys
 from pathlib import Path
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -17,13 +18,13 @@ from covey.analysis.episodes import episode_keys
 from covey.deploy.dry_run import dry_run
 from covey.deploy.script import write_script
 from covey.deploy.starts import reachable
-from covey.tasks import TASKS
+from covey.tasks import TASKS, sensing
 from covey.tasks.lattices import FINE
 from covey.tasks.particle_task import ParticleTask
 
 SIMULATOR = os.environ.get("ROBOTARIUM_SIMULATOR")
 TESTBED_PYTHON = os.environ.get("TESTBED_PYTHON", sys.executable)
-ON_WHEELS = [name for name, task in TASKS.items() if not issubclass(task, ParticleTask)]
+ON_WHEELS = [name for name, task in TASKS.items() if not issubclass(task, ParticleTask) and not task.sensors]
 
 
 def rehearse(tmp_path, policy, seed=0, simulator=None, edit=lambda source: source):
@@ -36,11 +37,11 @@ def assert_acts_like_the_policy(trial, policy, seed):
     env, memory, earned = policy.env, policy.start(), 0
     state, _ = env.reset(episode_keys(seed, 1)[0])
     poses = trial.trajectory[:: env.task.ticks]
-    state = state._replace(now=state.now._replace(poses=jnp.array(poses[0])))
+    state = env.placed(state, jnp.array(poses[0]))
     step = env.report(state, jnp.zeros(()), jnp.asarray(False))
     for chosen, reached in zip(trial.actions, poses[1:], strict=True):
         memory, actions = policy.act(memory, step.observation)
-        assert_array_equal(actions, chosen)
+        assert_allclose(actions, chosen, atol=1e-4)
         if env.world.barrier != "none":
             assert_allclose(env.step(state, actions)[0].now.poses[:, :2], reached[:, :2], atol=1e-3)
         state, step = env.settle(state, actions, jnp.array(reached), state.safety)
@@ -90,6 +91,37 @@ def test_twelve_draining_robots_export_with_the_policy_of_four(tmp_path):
 def test_a_failure_and_weights_for_each_robot_export(tmp_path):
     policy = untrained(covey.make("warehouse", wear="failure", horizon=6), name="cash", individual=True)
     assert_acts_like_the_policy(rehearse(tmp_path, policy), policy, seed=0)
+
+
+@pytest.mark.parametrize(("actions", "core"), [("offset", "rnn"), ("velocity", "cash")])
+def test_a_graph_policy_with_continuous_actions_and_a_poor_radio_exports(tmp_path, actions, core):
+    world = {"actions": actions, "message_loss": 0.3, "message_delay": 1, "radio_range": 1.5}
+    policy = untrained(covey.make("discovery", horizon=5, world=world), name="graph", core=core, width=8)
+    assert_acts_like_the_policy(rehearse(tmp_path, policy, simulator=SIMULATOR and Path(SIMULATOR)), policy, seed=0)
+
+
+def test_a_script_reads_the_testbed_s_own_sensors(tmp_path):
+    sensors = ["gyro", "ranges", "encoders"]
+    env = covey.make("cluttered-navigation", robots=5, horizon=6, sensors=sensors, world={"ray_dropout": 0})
+    policy, given = untrained(env), tmp_path / "given.npy"
+    spy = f"""
+def spy(*arguments, seen=[]):
+    seen.append(np.hstack(arguments[-1]))
+    np.save({str(given)!r}, seen)
+    return settle(*arguments)
+EXPERIMENT = EXPERIMENT._replace(settle=spy)
+"""
+    trial = rehearse(tmp_path, policy, simulator=SIMULATOR and Path(SIMULATOR), edit=lambda source: source + spy)
+    now, key = env.reset(episode_keys(0, 1)[0])[0].now, jax.random.key(0)
+    paths = np.array([trial.trajectory[tick : tick + 31] for tick in range(0, 180, 30)])
+    own = jax.jit(jax.vmap(lambda path: sensing.read(env.task, env.world, now, path, key)))(paths)
+    encoders, gyro, ranges = np.split(np.load(given), [2, 3], axis=-1)
+    assert np.abs(encoders).max() > 1000
+    assert_allclose(encoders, own["encoders"], atol=100)
+    assert_allclose(gyro, own["gyro"], atol=0.02)
+    hit, agree = np.asarray(own["ranges"]) > 0, np.isclose(ranges, own["ranges"], rtol=0.15)
+    assert hit.sum() > 30
+    assert agree[hit].mean() > 0.8 and agree[~hit].all()
 
 
 def test_particles_have_no_export(tmp_path):

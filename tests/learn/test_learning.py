@@ -1,5 +1,5 @@
 import logging
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import jax
 import jax.numpy as jnp
@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh
-from support import FIRST_STAGE, Roles, quiz, untrained
+from support import FIRST_STAGE, Quiz, Roles, quiz, untrained
 
 from covey.analysis.evaluation import score
 from covey.env import Env
@@ -18,6 +18,7 @@ from covey.learn.ppo import PPO, Batch
 from covey.learn.qlearning import PQN, QMIX
 from covey.nets.networks import NetSettings
 from covey.sim.world import World
+from covey.tasks import fields
 
 # At this rate, less entropy sometimes loses one of the five actions before its secret is learnt.
 ALGO = PPO(envs=32, rollout=16, learning_rate=0.01, gamma=0.5, entropy_weight=0.2)
@@ -57,6 +58,37 @@ def test_robots_with_their_own_weights_learn_their_own_parts_unseen():
     env = Env(Roles(visibility="hidden", sampled=False), World(barrier="none"))
     policy = learn(env, NetSettings(width=8, features="raw", individual=True), ALGO, 0, 30_000, lambda _: None)
     assert score(policy, 200, seed=0).metrics["right"].mean > 0.95
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pointing(Quiz):
+    """Each robot earns more the more nearly it points at its nearest team-mate, who is somewhere else each time."""
+
+    robots: int = 3
+    horizon: int = 1
+
+    def start(self, key):
+        return jax.random.uniform(key, (self.robots, 3), minval=-0.9, maxval=0.9), super().start(key)[1]
+
+    def react(self, now):
+        offsets = self.observe(now)["mates"].values
+        way = offsets[jnp.arange(self.robots), jnp.linalg.norm(offsets, axis=-1).argmin(axis=1)]
+        return now._replace(state=now.state | {"way": way / jnp.linalg.norm(way, axis=1, keepdims=True)})
+
+    def advance(self, now, actions, key):
+        state = dict(now.state)
+        right = (actions * state.pop("way")).sum(axis=1)
+        return now._replace(state=state | {"right": right.mean()}), right
+
+    def observe(self, now):
+        return fields.team_positions(now.positions, self.order)
+
+
+def test_a_graph_learns_continuous_actions_towards_one_team_mate_of_any_number():
+    env, net = Env(Pointing(), World(barrier="none", actions="offset")), NetSettings(name="graph", core="mlp", width=16)
+    policy = learn(env, net, replace(ALGO, name="mappo", entropy_weight=0.0), 0, 60_000, lambda _: None)
+    assert score(policy, 200, seed=0).metrics["right"].mean > 0.85
+    assert score(policy.on(replace(env, task=Pointing(robots=8))), 200, seed=0).metrics["right"].mean > 0.6
 
 
 def test_without_memory_a_secret_shown_once_is_lost():

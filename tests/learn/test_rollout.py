@@ -10,7 +10,8 @@ from support import FIRST_STAGE, quiz, untrained
 from covey.learn.ppo import PPO
 from covey.learn.returns import Scale, advantages
 from covey.learn.roaming import new_ground
-from covey.learn.rollout import Experience, collect, log_chance, seat
+from covey.learn.rollout import Experience, collect, seat
+from covey.nets.actions import Discrete
 
 KEY = jax.random.key(0)
 
@@ -58,7 +59,7 @@ def test_replaying_a_batch_gives_ratios_of_one(name):
     assert not batch.first[0].all()
     network = new.policy.network
     scores = network.decoder(network.unroll(batch.hidden[0], batch.inputs, batch.first[..., None]))
-    assert_allclose(np.exp(log_chance(scores, batch.actions) - batch.log_chance), 1, atol=1e-5)
+    assert_allclose(np.exp(Discrete(5).log_chance(scores, batch.actions) - batch.log_chance), 1, atol=1e-5)
     assert algo.loss(new, FIRST_STAGE, batch)[1]["kl"] == pytest.approx(0, abs=1e-6)
 
 

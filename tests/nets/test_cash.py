@@ -113,7 +113,7 @@ def test_in_a_larger_team_a_robot_sees_what_it_would_with_only_its_three_nearest
     state, _ = large.reset(jax.random.key(0))
     now = state.now._replace(poses=jax.random.uniform(jax.random.key(1), (12, 3), minval=-1))
     state = state._replace(now=now)
-    found = neighbours.nearest(large.layout, small.layout, large.report(state, 0, np.False_).observation)
+    found = neighbours.view(large.layout, small.layout, large.report(state, 0, np.False_).observation)
     for robot in (0, 7):
         kept = np.argsort(np.linalg.norm(now.positions - now.positions[robot], axis=1))[:4]
         own = jax.tree.map(lambda x, kept=kept: x[kept] if x.shape[:1] == (12,) else x, now)
@@ -130,7 +130,7 @@ def test_in_a_larger_team_a_robot_sees_what_it_would_with_only_its_three_nearest
         ("mining", {"net.individual": True, "run.trials": ["task.robots=8"]}, "weights for each of 4 robots"),
         ("mining", {"run.trials": ["task.team=unsen"]}, "In run.trials.*Did you mean 'unseen'"),
         ("mining", {"run.trials": "task.team=unseen"}, "run.trials must be a list"),
-        ("mining", {"world.barrier": "none"}, "particles, with no world settings"),
+        ("mining", {"world.barrier": "none"}, "particles, with no wheels or sensors. Remove world.barrier"),
     ],
 )
 def test_what_cannot_work_is_refused_before_training(task, settings, message):

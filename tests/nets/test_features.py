@@ -2,6 +2,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.testing import assert_allclose
 
+from covey.nets.actions import Discrete
 from covey.nets.features import Trail, derive
 from covey.tasks import fields
 
@@ -10,7 +11,7 @@ OWN, HISTORY = 4, 5 + 6  # columns
 
 
 def features(trail=None, **seen):
-    return derive(fields.Layout.of(seen), 5, trail or Trail.start((1,)), fields.flatten(seen))
+    return derive(fields.Layout.of(seen), Discrete(5), trail or Trail.start(Discrete(5), (1,)), fields.flatten(seen))
 
 
 def test_a_place_is_seen_from_the_robot_whether_given_as_a_point_or_an_offset():
@@ -24,7 +25,9 @@ def test_a_place_is_seen_from_the_robot_whether_given_as_a_point_or_an_offset():
 def test_fine_features_add_a_close_up_that_peaks_three_centimetres_away():
     for away, expected in [(0.03, [1, 0, 0, -1, 1]), (0.57, [0.19, 0, 0, -0.19, 0.1])]:
         seen = {"pose": fields.own_pose(POSE), "it": fields.offsets(jnp.array([[away, 0]]))}
-        _, fine = derive(fields.Layout.of(seen), 5, Trail.start((1,)), fields.flatten(seen), fine=True)
+        _, fine = derive(
+            fields.Layout.of(seen), Discrete(5), Trail.start(Discrete(5), (1,)), fields.flatten(seen), fine=True
+        )
         assert_allclose(fine[0, :-HISTORY], [*features(**seen)[1][0, :-HISTORY], *expected], atol=1e-6)
 
 

@@ -37,6 +37,12 @@ def test_every_combination_comes_once_and_a_seed_at_a_time(tmp_path):
     assert sum(run.settings.run.steps == 10**6 for run in runs) == 6
 
 
+def test_a_list_of_sensors_is_one_value_and_names_its_run(tmp_path):
+    assert len(planned(tmp_path, 'task = { name = "foraging", sensors = ["ranges", "gyro"] }')) == 1
+    runs = planned(tmp_path, 'task = { name = "foraging", sensors = [[], ["ranges", "gyro"]] }')
+    assert [run.name.split("-")[3] for run in runs] == ["sensors=none", "sensors=ranges+gyro"]
+
+
 def test_a_file_as_people_save_it(tmp_path):
     typed = "\ufeff" + GRID.replace("\n", "\r\n").replace("[1, 0]", "[1, 0, 1.0,]").replace("1e6", "[1_000_000]")
     assert planned(tmp_path, typed) == planned(tmp_path, GRID)

@@ -128,7 +128,7 @@ def test_only_the_task_and_world_change_after_training():
         adjust(env, {"net.width": 8})
 
 
-THE_TASK_S = [f"task.{option}" for option in ("robots", "horizon", "visibility", "drain", "pickup")]
+THE_TASK_S = [f"task.{option}" for option in ("robots", "horizon", "visibility", "drain", "sensors", "pickup")]
 
 
 def test_the_manual_lists_every_setting_with_its_default():

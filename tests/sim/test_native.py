@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from covey.sim.disturbance import Conditions
 from covey.sim.drive import drive
-from covey.sim.world import World
+from covey.sim.world import DISTURBANCES, World
 from covey.tasks.lattices import FINE
 
 pytestmark = pytest.mark.usefixtures("needs_native")
@@ -31,7 +32,14 @@ def cases(robots, envs, seed=0):
 
 @partial(jax.jit, static_argnums=(0, 1))
 def run(world, ticks, poses, waypoints):
-    return jax.vmap(lambda *case: drive(world, *case, ticks, record=True))(poses, waypoints)
+    def one(key, *case):
+        upset = None
+        if world.disturbed:
+            upset = Conditions.draw(world, key, poses.shape[1]).in_decision(world, jax.random.fold_in(key, 9), ticks)
+            upset = upset._replace(sent=jax.random.uniform(key, upset.sent.shape, minval=-0.1, maxval=0.1))
+        return drive(world, *case, ticks, True, upset)
+
+    return jax.vmap(one)(jax.random.split(jax.random.key(0), len(poses)), poses, waypoints)
 
 
 def assert_kernels_agree(robots, envs, **world):
@@ -51,7 +59,22 @@ def assert_kernels_agree(robots, envs, **world):
     assert steady.mean() > 0.4
     assert_allclose(error(native)[steady], 0, atol=5e-4)
     assert_array_equal(np.array(native.safety)[:, steady], np.array(defined.safety)[:, steady])
+    if native.sent is not None:
+        assert_allclose(native.sent[steady], defined.sent[steady], atol=0.02)
     return jax.tree.map(lambda counts: np.asarray(counts)[steady].sum(), defined.safety)
+
+
+@pytest.mark.parametrize(
+    "world",
+    [
+        {"action_noise": 0.03, "pose_noise": 0.005, "latency_ticks": 4, "wheel_error": 0.1, "drawn": DISTURBANCES},
+        {"action_noise": 0.1, "barrier": "standard", "actions": "velocity"},
+        {"latency_ticks": 45, "pose_noise": 0.01, "control": "held"},
+    ],
+    ids=["drawn", "velocity", "held"],
+)
+def test_disturbances(world):
+    assert_kernels_agree(4, envs=37, **world)
 
 
 @pytest.mark.parametrize("robots", range(1, 21))

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from support import inside, least_gap
 
+from covey.analysis.robustness import LADDER
 from covey.sim import follow
+from covey.sim.disturbance import Conditions
 from covey.sim.drive import drive
 from covey.sim.robot import Pose
 from covey.sim.safety import guard
@@ -64,6 +66,32 @@ def test_no_violation_with_any_controller_and_a_starved_solver(kernel, controlle
     paths = follow_all(12, controller=controller, sweeps=1, kernel=kernel)
     assert least_gap(paths) > 0.135
     assert inside(paths)
+
+
+def upset_trials(world, robots):
+    def trial(key, poses, waypoints):
+        def leg(carry, row):
+            (poses, conditions), (waypoints, key) = carry, row
+            driven = drive(world, poses, waypoints, 30, True, conditions.in_decision(world, key, 30))
+            return (driven.poses, conditions._replace(sent=driven.sent)), driven.path
+
+        keys = jax.random.split(key, LEGS + 1)
+        return jax.lax.scan(leg, (poses, Conditions.draw(world, keys[0], robots)), (waypoints, keys[1:]))[1]
+
+    poses, waypoints = map(np.array, zip(*trials(robots), strict=True))
+    return jax.jit(jax.vmap(trial))(jax.random.split(jax.random.key(0), len(poses)), poses, waypoints)
+
+
+@pytest.mark.parametrize("robots", [2, 3, 4, 7, 12, 20])
+@pytest.mark.parametrize("barrier", ["robust", "standard"])
+def test_no_violation_at_the_ladder_s_mild_step(barrier, robots):
+    paths = upset_trials(World(barrier=barrier, **LADDER["mild"]), robots)
+    assert least_gap(paths) > 0.135
+    assert inside(paths)
+
+
+def test_the_moderate_step_is_too_much_for_the_filter():
+    assert not inside(upset_trials(World(**LADDER["moderate"]), 4))
 
 
 def test_the_same_trials_break_the_rule_without_a_barrier(kernel):

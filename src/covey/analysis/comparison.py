@@ -108,7 +108,8 @@ class Cell:
 
     def relative(self, score: Any) -> Any:
         """0 for doing nothing and 1 for the best published score, whichever way the metric runs."""
-        return (score - self.task.idle_score) / (self.task.published[self.task.headline] - self.task.idle_score)
+        best = self.task.published.get(self.task.headline, self.task.idle_score + 1)
+        return (score - self.task.idle_score) / (best - self.task.idle_score)
 
     def matches_published(self) -> bool | None:
         if self.published is None:
@@ -133,9 +134,8 @@ def gather(results: Sequence[Result]) -> list[Cell]:
         variants = [dict(keys) for keys in families[task, algo]]
         differences = _differences(variants)
         for keys, seeds in zip(variants, families[task, algo].values(), strict=True):
-            cells.append(
-                Cell(", ".join([algo, *(f"{key}={brief(keys[key])}" for key in differences)]), list(seeds.values()))
-            )
+            method = ", ".join([algo, *(f"{key}={brief(key, keys[key])}" for key in differences)])
+            cells.append(Cell(method, list(seeds.values())))
     return cells
 
 

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, Shaped
 
 from covey.analysis.players import Player, choose
-from covey.env import Env, EnvState, Step
+from covey.env import EnvState, Step
 from covey.errors import require_whole
 from covey.nets.policy import Memory
 from covey.runs.settings import MOST_SEED
-from covey.sim.safety import Safety
+from covey.tasks.sensing import Readings
 
 EVALUATION_STREAM = 1
 
@@ -28,16 +28,13 @@ class Standing(NamedTuple):
     def over(self) -> Bool[Array, ""]:
         return self.step.terminated | self.step.truncated
 
-    def settled(
-        self, env: Env, actions: Int[Array, " robots"], poses: Float[Array, "robots 3"], safety: Safety
-    ) -> "Standing":
-        state, step = env.settle(self.state, actions, poses, safety)
+    def after(self, state: EnvState, step: Step) -> "Standing":
         return Standing(state, step, self.memory, self.earned + step.reward.mean())
 
 
 class Recording(NamedTuple):
     standings: Standing  # [decisions + 1]: at the start, and after each decision
-    actions: Int[Array, "decisions robots"]
+    actions: Shaped[Array, "decisions robots ..."]
     path: Float[Array, "decisions ticks robots 3"]
 
 
@@ -52,12 +49,18 @@ def begin(player: Player, key: PRNGKeyArray) -> Standing:
     return Standing(state, step, player.start(), jnp.zeros(()))
 
 
+def begin_at(player: Player, first: Standing, poses: Float[Array, "robots 3"], readings: Readings | None) -> Standing:
+    """The same episode, with the robots where the testbed has put them."""
+    state = player.env.placed(first.state, poses, readings)
+    return first._replace(state=state, step=player.env.report(state, jnp.zeros(()), jnp.asarray(False)))
+
+
 def decide(player: Player, before: Standing, record: bool) -> tuple[Standing, Recording | None]:
     memory, actions = choose(player, before.memory, before.state.now, before.step.observation)
-    poses, safety, path = player.env.drive(before.state, actions, record)
-    after = before._replace(memory=memory).settled(player.env, actions, poses, safety)
+    driven = player.env.drive(before.state, actions, record)
+    after = before._replace(memory=memory).after(*player.env.arrive(before.state, actions, driven))
     after = jax.tree.map(lambda old, new: jax.lax.select(before.over, old, new), before, after)
-    return after, None if path is None else Recording(after, actions, path)
+    return after, Recording(after, actions, driven.path) if record and driven.path is not None else None
 
 
 def finish(player: Player, first: Standing) -> Standing:
@@ -72,17 +75,25 @@ def play(player: Player, keys: PRNGKeyArray) -> Standing:
 
 def record(player: Player, seed: int) -> Recording:
     """The seed's first episode, tick by tick."""
-    recording = _record(player, episode_keys(seed, 1)[0])
+    return record_from(player, begin(player, episode_keys(seed, 1)[0]))
+
+
+def record_from(player: Player, first: Standing) -> Recording:
+    recording = _record(player, first)
     decisions = int(recording.standings.state.time[-1])
     # Standings have one more entry than the rest, so an early ending is cut from the back.
     return jax.tree.map(lambda x: x[: len(x) - (player.env.horizon - decisions)], recording)
 
 
 @jax.jit
-def _record(player: Player, key: PRNGKeyArray) -> Recording:
-    first = begin(player, key)
+def _record(player: Player, first: Standing) -> Recording:
     _, recording = jax.lax.scan(lambda now, _: decide(player, now, True), first, length=player.env.horizon)
     assert recording is not None
+    return whole(first, recording)
+
+
+def whole(first: Standing, recording: Recording) -> Recording:
+    """With the standing before its first decision."""
     return recording._replace(
         standings=jax.tree.map(lambda head, rest: jnp.concatenate([head[None], rest]), first, recording.standings)
     )

@@ -46,6 +46,8 @@ class Evaluation:
 def score(player: Player, episodes: int, seed: int, diversity: bool = False) -> Evaluation:
     if diversity and isinstance(player, Expert):
         raise CoveyError("Diversity is measured on a network's outputs, and an expert has none. Leave one of them out.")
+    if diversity and player.env.world.continuous:
+        raise CoveyError("Diversity compares chances of the five moves, and this policy has none. Leave it out.")
     require_whole("The number of episodes", episodes, 1, MOST_EPISODES)
     env = player.env
     keys = episode_keys(seed, math.ceil(episodes / BATCH) * BATCH).reshape(-1, BATCH)

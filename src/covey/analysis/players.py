@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import jax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from covey.env import Env
 from covey.nets.policy import Memory, Policy
-from covey.tasks.task import Moment
+from covey.tasks.task import Actions, Moment
 
 
 @jax.tree_util.register_static
@@ -25,6 +25,6 @@ Player = Policy | Expert
 
 def choose(
     player: Player, memory: Memory | None, now: Moment, observation: Float[Array, "robots size"]
-) -> tuple[Memory | None, Int[Array, " robots"]]:
+) -> tuple[Memory | None, Actions]:
     """An expert sees the state, and a policy only the observation."""
-    return (None, player.env.task.expert(now)) if isinstance(player, Expert) else player.act(memory, observation)
+    return (None, player.env.advice(now)) if isinstance(player, Expert) else player.act(memory, observation)

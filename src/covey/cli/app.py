@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -60,7 +61,7 @@ def tasks() -> None:
 def train(
     task: TaskName,
     algo: Annotated[str | None, typer.Option(metavar="NAME", help="One of ippo, mappo, pqn, qmix or dagger.")] = None,
-    net: Annotated[str | None, typer.Option(metavar="NAME", help="The network: mlp, rnn or cash.")] = None,
+    net: Annotated[str | None, typer.Option(metavar="NAME", help="The network: mlp, rnn, cash or graph.")] = None,
     recipe: Annotated[str | None, typer.Option(metavar="NAME", help="tuned or published.  [default: tuned]")] = None,
     seed: Annotated[int | None, typer.Option(help="The training seed.  [default: 0]")] = None,
     steps: Annotated[float | None, typer.Option(metavar="COUNT", help="Decisions to train for, such as 2e6.")] = None,
@@ -91,6 +92,10 @@ def evaluate(
     assignments: Assignments = None,
     expert: AsExpert = False,
     diversity: Annotated[bool, typer.Option("--diversity", help="Also measure behavioural diversity (SND).")] = False,
+    robustness: Annotated[bool, typer.Option("--robustness", help="Score it over a ladder of disturbances.")] = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The plot of --robustness.  [default: robustness.png]")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a policy."""
@@ -98,12 +103,22 @@ def evaluate(
     from covey.cli import messages
     from covey.jobs.policies import player
 
-    prepared = player(policy, _keys(assignments), expert)
-    evaluation = score(prepared, episodes, seed, diversity)
-    if as_json:
-        print(json.dumps(evaluation.as_dict()))
+    if robustness and diversity:
+        raise covey.CoveyError("--robustness does not measure diversity. Ask for one at a time.")
+    if out is not None and not robustness:
+        raise covey.CoveyError("--out names the plot of --robustness. Add that, or leave --out out.")
+    keys = _keys(assignments)
+    prepared = player(policy, keys, expert)
+    if robustness:
+        scored = covey.robustness(policy, out, episodes=episodes, seed=seed, settings=keys, expert=expert)
+        show = partial(messages.show_robustness, scored)
     else:
-        messages.show_evaluation(evaluation, prepared.env)
+        scored = score(prepared, episodes, seed, diversity)
+        show = partial(messages.show_evaluation, scored)
+    if as_json:
+        print(json.dumps(scored.as_dict()))
+    else:
+        show(prepared.env)
 
 
 @app.command()
@@ -137,6 +152,22 @@ def export(
     prepared = prepare(policy, _keys(assignments))
     exported = covey.export(prepared, out, seed=seed, simulator=simulator)
     messages.show_export(exported, prepared.env, official=simulator is not None)
+
+
+@app.command()
+def compare(
+    policy: PolicyName,
+    result: Annotated[Path, typer.Argument(help="The result.npy that the policy's script saved, or its folder.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A .png, .pdf or .svg.  [default: comparison.png]")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="The export's, for a bare trajectory.npy.  [default: 0]")] = None,
+    assignments: Assignments = None,
+) -> None:
+    """Show an episode from the testbed beside the same start in Covey."""
+    from covey.cli import messages
+
+    messages.show_comparison(covey.compare(policy, result, out, seed=seed, settings=_keys(assignments)))
 
 
 @app.command()

@@ -3,9 +3,11 @@
 import inspect
 import shlex
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from covey.analysis import published
 from covey.analysis.evaluation import Evaluation
+from covey.analysis.robustness import LADDER
 from covey.env import Env
 from covey.jobs.policies import EPISODE, EXPERIMENT, Export
 from covey.jobs.speed import Speed
@@ -15,6 +17,10 @@ from covey.sim import native
 from covey.sim.robot import TICK
 from covey.tasks import TASKS, Task
 from covey.tasks.particle_task import ParticleTask
+
+if TYPE_CHECKING:  # these import Matplotlib, which training need not wait for
+    from covey.jobs.compare import Comparison
+    from covey.jobs.robustness import Robustness
 
 
 def _table(rows: Sequence[Sequence[object]]) -> None:
@@ -31,9 +37,8 @@ def _explain_kernel(env: Env) -> None:
 def show_tasks() -> None:
     rows = [("task", "robots", "decisions", "published best", "")]
     for name, task in TASKS.items():
-        best = f"{task.headline} {task.published[task.headline]:g}" + (
-            f" ({x})" if (x := _published_with(task)) else ""
-        )
+        best = f"{task.headline} {task.published[task.headline]:g}" if task.published else "none"
+        best += f" ({x})" if (x := _published_with(task)) else ""
         rows.append((name, str(task.robots), str(task.horizon), best, (inspect.getdoc(task) or "").partition("\n")[0]))
     _table(rows)
 
@@ -53,7 +58,7 @@ def show_evaluation(evaluation: Evaluation, env: Env) -> None:
     for name, (mean, sem) in estimates.items():
         rows.append((name, f"{mean:.3f}", f"{sem:.3f}", f"{bests[name]:g}" if name in bests else ""))
     _table(rows)
-    if not comparable:
+    if task.published and not comparable:
         best, where = task.published[task.headline], _published_with(task) or "the default task and world"
         print(f"The published best ({task.headline} {best:g}) is for {where}, so does not compare.")
     if not particles:
@@ -62,6 +67,29 @@ def show_evaluation(evaluation: Evaluation, env: Env) -> None:
             f"{evaluation.violations['outside']}. The guard acted in {evaluation.guard_rate:.4%} of robot-ticks."
         )
     _explain_kernel(env)
+
+
+def show_robustness(robustness: "Robustness", env: Env) -> None:
+    task, calm = env.task, robustness.steps["none"]
+    print(f"{task.name}: {env.robots} robots, {calm.episodes:,} episodes at each step")
+    rows = [["step", *LADDER["none"], task.headline, "sem", "kept", "return", "too_close", "outside"]]
+    gain = calm.metrics[task.headline].mean - task.idle_score
+    for name, scored in robustness.steps.items():
+        mean, sem = scored.metrics[task.headline]
+        kept = f"{(mean - task.idle_score) / gain:.0%}" if gain else ""
+        figures = f"{mean:.3f}", f"{sem:.3f}", kept, f"{scored.episode_return.mean:.3f}"
+        rows.append([name, *(f"{x:g}" for x in LADDER[name].values()), *figures, *map(str, scored.violations.values())])
+    _table(rows)
+    print("The last two count episodes with a violation. The guard leaves room for each step's pose noise and latency.")
+    print(f"A script's does too, if they are given to export with --set. Wrote {robustness.path}")
+
+
+def show_comparison(comparison: "Comparison") -> None:
+    rows = [(name, f"{value:.4g}", f"{comparison.covey[name]:.4g}") for name, value in comparison.testbed.items()]
+    _table([("", "testbed", "Covey"), *rows])
+    mean, greatest = 1000 * comparison.mean_gap, 1000 * comparison.greatest_gap
+    print(f"A robot's two positions were {mean:.1f} mm apart on average, and {greatest:.1f} mm at most.")
+    print(f"Wrote {comparison.path}")
 
 
 def show_run(run: Run) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Shaped
 
 from covey.errors import CoveyError
 
@@ -21,7 +21,7 @@ class DryRun(NamedTuple):
     verdict: str  # the testbed's own words
     figures: dict[str, float]  # what the script printed
     trajectory: Float[np.ndarray, "ticks+1 robots 3"]
-    actions: Int[np.ndarray, "decisions robots"]
+    actions: Shaped[np.ndarray, "decisions robots ..."]
 
 
 def check_simulator(folder: Path) -> None:

@@ -7,11 +7,11 @@ from types import ModuleType
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float
 
-from covey.analysis.episodes import Standing, begin, episode_keys
+from covey.analysis.episodes import Standing, begin, begin_at, episode_keys
+from covey.deploy.result import label
 from covey.deploy.runtime import draws, experiment, ops
 from covey.deploy.starts import reachable
 from covey.deploy.translate import Translator
@@ -24,15 +24,17 @@ from covey.sim.safety import Safety, judge
 from covey.sim.solver import Duals
 from covey.sim.world import World
 from covey.tasks.particle_task import ParticleTask
+from covey.tasks.sensing import Readings
 from covey.tasks.shapes import Shapes, forms
+from covey.tasks.task import Actions
 
 TESTBED_ROBOTS = 20
 TESTBED_SECONDS = 900
 
 HEADER = '''"""A team trained with Covey, for the Robotarium. Upload this file as it is.
 
-It also runs on the official simulator (add --fast to skip the drawing and the waiting). It saves trajectory.npy
-[ticks + 1, robots, 3] and actions.npy [decisions, robots], and prints the episode's figures.
+It also runs on the official simulator (add --fast to skip the drawing and the waiting). It prints the episode's
+figures, and saves trajectory.npy, actions.npy, and result.npy for `covey compare`.
 
 The code below the loop was generated from the traced policy, task and safety filter. To change it, export again.
 """
@@ -46,35 +48,36 @@ class Program:
     """One episode, cut at the points where the testbed measures the robots."""
 
     def __init__(self, policy: Policy, seed: int) -> None:
-        self.env = Env(policy.env.task, safe_world(policy.env.world))
+        # The testbed brings its own disturbances. The filter still leaves room for those that the world has.
+        self.world = safe_world(policy.env.world)
+        self.env = Env(policy.env.task, self.world.calm())
         self.policy = policy.on(self.env)
         self.first = begin(self.policy, episode_keys(seed, 1)[0])
+        self.start = reachable(np.asarray(self.first.state.now.poses))
 
-    def begin(self, poses: Poses) -> tuple[Standing]:
+    def begin(self, poses: Poses, readings: Readings | None = None) -> tuple[Standing]:
         """The episode's first state, with the robots where the testbed has put them."""
-        state = self.first.state._replace(now=self.first.state.now._replace(poses=poses))
-        step = self.env.report(state, jnp.zeros(()), jnp.asarray(False))
-        return (self.first._replace(state=state, step=step),)
+        return (begin_at(self.policy, self.first, poses, readings),)
 
-    def decide(self, episode: Standing) -> tuple[Standing, Int[Array, " robots"], Poses, Solver]:
+    def decide(self, episode: Standing) -> tuple[Standing, Actions, Poses, Solver]:
         """The policy's actions, the goals that they set, and a fresh solver."""
         memory, actions = self.policy.act(episode.memory, episode.step.observation)
         now = episode.state.now
-        goals = self.env.world.goals(now.poses, self.env.task.waypoints(now, actions))
+        goals = self.env.world.goals(now.poses, self.env.targets(episode.state, actions))
         solver = self.env.world.cold(Pose.unpack(now.poses)), Safety.clean()
         return episode._replace(memory=memory), actions, goals, solver
 
     def control(self, poses: Poses, goals: Poses, solver: Solver) -> tuple[Float[Array, "robots 2"], Solver]:
         """One tick of controller, barrier and guard: a command (v, w) for each robot."""
         (duals, safety), pose = solver, Pose.unpack(poses)
-        tick = self.env.world.tick(pose, Pose.unpack(goals), duals)
+        tick = self.world.tick(pose, Pose.unpack(goals), duals)
         return tick.command.pack(), (tick.duals, safety.plus(judge(pose, tick.guarded)))
 
     def settle(
-        self, episode: Standing, actions: Int[Array, " robots"], poses: Poses, solver: Solver
+        self, episode: Standing, actions: Actions, poses: Poses, solver: Solver, readings: Readings
     ) -> tuple[Standing, Bool[Array, ""]]:
         """The task's rules at the end of a decision, and whether the episode is over."""
-        episode = episode.settled(self.env, actions, poses, solver[1])
+        episode = episode.after(*self.env.settle(episode.state, actions, poses, solver[1], readings))
         return episode, episode.over
 
     def score(self, episode: Standing) -> tuple[Array, ...]:
@@ -110,14 +113,15 @@ def check_fits(env: Env) -> None:
 def write_script(policy: Policy, seed: int) -> str:
     check_fits(policy.env)
     program = Program(policy, seed)
-    poses = program.first.state.now.poses
-    (episode,) = jax.eval_shape(program.begin, poses)
+    now, readings = program.first.state.now, program.first.state.readings
+    poses = now.poses
+    (episode,) = jax.eval_shape(program.begin, poses, readings)
     _, actions, goals, solver = jax.eval_shape(program.decide, episode)
     calls: dict[Any, tuple] = {
-        program.begin: (poses,),
+        program.begin: (poses, readings),
         program.decide: (episode,),
         program.control: (poses, goals, solver),
-        program.settle: (episode, actions, poses, solver),
+        program.settle: (episode, actions, poses, solver, readings),
         program.score: (episode,),
         program.scene: (episode, poses),
     }
@@ -127,8 +131,11 @@ def write_script(policy: Policy, seed: int) -> str:
 
     # Every value enters the script through repr, so a task's names and labels stay text.
     fields = {
-        "start": repr(reachable(np.asarray(poses)).round(4).tolist()),
+        "start": repr(program.start.round(4).tolist()),
         "ticks": repr(program.env.task.ticks),
+        "sensors": repr(sorted(readings)),
+        "obstacles": repr(np.asarray(program.env.task.obstacles(now), float).round(6).tolist()),
+        "label": repr(label(program.policy, seed)),
         "figures": repr(list(program.figures(episode))),
         "forms": repr(forms(*jax.eval_shape(program.scene, episode, poses))),
         **{function.__name__: function.__name__ for function in calls},
@@ -139,7 +146,7 @@ def write_script(policy: Policy, seed: int) -> str:
             HEADER,
             *sorted({line for lines in imports for line in lines}, key=lambda line: (line.startswith("from"), line)),
             "from rps.robotarium import Robotarium\n",
-            f"# {program.env.task!r}\n# {program.env.world!r}\n# Episode seed {seed}\n",
+            f"# {program.env.task!r}\n# {program.world!r}\n# Episode seed {seed}\n",
             "\n\n".join(bodies) + translator.source(),
             "EXPERIMENT = Experiment(",
             *(f"    {name}={source}," for name, source in fields.items()),

@@ -15,17 +15,24 @@ FRAMES_PER_SECOND = 20
 MOST_FRAMES = 200
 TRAIL_TICKS = 360
 FINAL_PAUSE_MS = 1500
+STILLS = (".png", ".pdf", ".svg")
 
 
 def writer(path: Path) -> Callable[[Picture, Path], None]:
     """What writes the format that the path's ending names."""
-    writers = {".gif": _gif, ".mp4": _mp4, ".png": _still, ".pdf": _still, ".svg": _still}
+    writers = {".gif": _gif, ".mp4": _mp4} | dict.fromkeys(STILLS, _still)
     suffix = path.suffix.lower()
     if suffix not in writers:
         raise CoveyError(f"Cannot tell what to draw from the name {path.name!r}. End it in {', '.join(writers)}.")
     if suffix == ".mp4" and not find_spec("av"):
         raise CoveyError("MP4 needs the package av. Run `pip install av`, or ask for a .gif.")
     return writers[suffix]
+
+
+def check_still(path: Path) -> Path:
+    if path.suffix.lower() not in STILLS:
+        raise CoveyError(f"Cannot tell what to draw from the name {path.name!r}. End it in {', '.join(STILLS)}.")
+    return path
 
 
 def _frames(picture: Picture) -> Iterator[Image.Image]:

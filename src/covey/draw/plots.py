@@ -1,8 +1,9 @@
-"""Learning curves and intervals."""
+"""Learning curves, intervals, the robustness ladder, and an episode beside its replay."""
 
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 
+import jax
 import numpy as np
 from jaxtyping import Float
 from matplotlib.axes import Axes
@@ -11,8 +12,12 @@ from matplotlib.ticker import EngFormatter
 
 from covey.analysis import published
 from covey.analysis.comparison import Cell
+from covey.analysis.episodes import Recording
+from covey.analysis.evaluation import Evaluation
 from covey.analysis.statistics import Interval
-from covey.tasks.shapes import BLUE, GREEN, INK, ORANGE, PURPLE, RED, SKY
+from covey.draw.painter import Painter
+from covey.tasks.shapes import BLUE, GREEN, INK, ORANGE, PURPLE, RED, SKY, forms
+from covey.tasks.task import Task
 
 POINTS = 60  # of a curve: each is the mean of the updates that it covers
 Styles = Mapping[str, dict]
@@ -54,6 +59,49 @@ def intervals(overall: Mapping[str, tuple[int, Interval]], looks: Styles) -> Fig
     axes.use_sticky_edges = False
     axes.set(xlim=(min(axes.get_xlim()[0], 0), None), ylim=(len(overall) - 0.5, -0.5))
     _tidy(axes, "score, where doing nothing is 0 and the best published is 1")
+    return figure
+
+
+def ladder(task: Task, steps: Mapping[str, Evaluation]) -> Figure:
+    figure = Figure(figsize=(7.6, 3), layout="constrained")
+    scores, violations = figure.subplots(1, 2)
+    means, sems = np.array([x.metrics[task.headline] for x in steps.values()]).T
+    scores.errorbar(list(steps), means, 2 * sems, color=BLUE, marker="o", capsize=3)
+    scores.set(ylabel=f"{task.headline}, with 2 standard errors", ylim=(min(scores.get_ylim()[0], 0), None))
+    for kind, colour in (("too_close", RED), ("outside", ORANGE)):
+        shares = [100 * x.violations[kind] / x.episodes for x in steps.values()]
+        violations.plot(list(steps), shares, color=colour, marker="o", label=kind.replace("_", " "), clip_on=False)
+    violations.set(ylabel="episodes with a violation, %", ylim=(0, 100))
+    violations.legend(frameon=False, loc="upper left")
+    for axes in (scores, violations):
+        _tidy(axes, "disturbance")
+    figure.suptitle(task.name, parse_math=False)
+    return figure
+
+
+def side_by_side(task: Task, both: Mapping[str, Recording], gaps: Float[np.ndarray, "ticks robots"]) -> Figure:
+    """Each episode's trails over its last scene, then their scores and how far apart they run."""
+    figure = Figure(figsize=(9, 5.6), layout="constrained")
+    arenas, (scores, apart) = figure.subplots(2, 2, height_ratios=(3, 2))
+    for axes, (name, recording), line in zip(arenas, both.items(), ("-", "--"), strict=True):
+        moments, score = recording.standings.state.now, recording.standings.step.metrics[task.headline]
+        last = jax.tree.map(lambda x: x[-1], moments)
+        scene, colours = jax.device_get(jax.jit(lambda now: (task.scene(now), task.colours(now)))(last))
+        Painter(axes, forms(scene)).paint(jax.tree.leaves(scene))
+        path = np.concatenate([moments.poses[:1], np.reshape(recording.path, (-1, task.robots, 3))])
+        for (x, y, _), colour in zip(path.transpose(1, 2, 0), colours, strict=True):
+            axes.plot(x, y, color=colour, lw=1.3, marker="o", markevery=[-1])
+        width, height = task.arena
+        axes.set(xlim=(-width, width), ylim=(-height, height), aspect=1, xticks=[], yticks=[])
+        title = f"{name}: {task.headline} {score[-1]:.3g}, return {recording.standings.earned[-1]:.1f}"
+        axes.set_title(title, parse_math=False)
+        scores.plot(np.arange(len(score)) * task.ticks * task.tick_seconds, score, line, color=INK, label=name)
+    scores.set_ylabel(task.headline)
+    scores.legend(frameon=False)
+    apart.plot(np.arange(1, len(gaps) + 1) * task.tick_seconds, 1000 * gaps.max(axis=1), color=INK)
+    apart.set(ylabel="greatest gap between them, mm", ylim=(0, None))
+    for axes in (scores, apart):
+        _tidy(axes, "seconds")
     return figure
 
 

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, Generic, Literal, NamedTuple, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -55,6 +55,8 @@ class Learner(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Algorithm(ABC, Generic[Batch]):
     """The fields are the `algo` settings."""
+
+    needs_moves: ClassVar[str] = ""  # why it cannot learn continuous actions, if it cannot
 
     name: str
     envs: Annotated[int, Interval(ge=1, le=MOST_ENVS)] = 64

@@ -12,7 +12,7 @@ from numpy.random import Generator
 
 from covey.learn.algorithm import Agent, Diagnostics, Scalar, Stage, fading
 from covey.learn.replay import Replaying
-from covey.learn.rollout import Players, Tally, collect, log_chance
+from covey.learn.rollout import Players, Tally, collect
 from covey.nets.policy import Policy
 
 # The expert's share of decisions in each tenth of the handover, and after it: 1, 1, 0.9, 0.72, 0.5, ..., 0.004, 0.
@@ -29,6 +29,8 @@ class Batch(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class DAgger(Replaying[Batch]):
     name: Literal["dagger"] = "dagger"  # pyright: ignore[reportIncompatibleVariableOverride]
+    needs_moves = "learns to name its expert's move"
+
     handover: Annotated[float, Interval(gt=0, le=1)] = 1.0
     error: Literal["cross-entropy", "squared"] = "cross-entropy"
 
@@ -57,6 +59,6 @@ class DAgger(Replaying[Batch]):
         if self.error == "squared":
             loss = ((scores - jax.nn.one_hot(batch.advice, scores.shape[-1])) ** 2).mean()
         else:
-            loss = -log_chance(scores, batch.advice).mean()
+            loss = -agent.policy.space.log_chance(scores, batch.advice).mean()
         agreement = (scores.argmax(axis=-1) == batch.advice).mean()
         return loss, {"loss": loss, "agreement": agreement, "expert_share": self.expert_share(stage)}

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 import jax
 import jax.numpy as jnp
 from annotated_types import Interval
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped
 from numpy.random import Generator
 
 from covey.learn.algorithm import (
@@ -22,7 +22,7 @@ from covey.learn.algorithm import (
     falling,
 )
 from covey.learn.returns import advantages
-from covey.learn.rollout import EachDecision, Players, Tally, collect, log_chance
+from covey.learn.rollout import EachDecision, Players, Tally, collect
 from covey.nets.critics import CentralCritic, LocalCritic
 from covey.nets.policy import Policy, Thought
 
@@ -31,12 +31,12 @@ class Batch(NamedTuple):
     hidden: Float[Array, "1 envs robots width"]  # before the first decision
     inputs: Float[Array, "time envs robots inputs"]
     first: Bool[Array, "time envs"]
-    actions: Int[Array, "time envs robots"]
+    actions: Shaped[Array, "time envs robots ..."]
     log_chance: EachDecision
     advantage: EachDecision
     value: EachDecision
     target: EachDecision
-    advice: Int[Array, "time envs robots"] | None = None  # what the task's expert would have done
+    advice: Shaped[Array, "time envs robots ..."] | None = None  # what the task's expert would have done
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +65,7 @@ class PPO(Algorithm[Batch]):
         def appraise(thought: Thought) -> Float[Array, "envs robots"]:
             return stage.scale.mean + stage.scale.spread * agent.critic(thought.inputs, thought.embedding)
 
-        moved, seen, tally = collect(agent.policy, jax.random.gumbel, appraise, players, key, self.rollout)
+        moved, seen, tally = collect(agent.policy, agent.policy.space.noise, appraise, players, key, self.rollout)
         ended = seen.terminated | (seen.truncated & (self.time_limit == "ending"))
         seen = seen._replace(reward=self.shaped_reward(seen, stage), terminated=ended)
         advantage = advantages(seen, self.gamma, self.gae_lambda)
@@ -78,7 +78,7 @@ class PPO(Algorithm[Batch]):
             advantage=(advantage - advantage.mean()) / (advantage.std() + 1e-8),
             value=seen.value,
             target=advantage + seen.value,
-            advice=jax.vmap(jax.vmap(agent.policy.env.task.expert))(seen.before) if self.imitation_weight else None,
+            advice=jax.vmap(jax.vmap(agent.policy.env.advice))(seen.before) if self.imitation_weight else None,
         )
         return moved, batch, tally
 
@@ -89,20 +89,19 @@ class PPO(Algorithm[Batch]):
         return self.passes(key, self.epochs, self.minibatches)
 
     def loss(self, agent: Agent, stage: Stage, batch: Batch) -> tuple[Scalar, Diagnostics]:
-        network = agent.policy.network
+        network, space = agent.policy.network, agent.policy.space
         embedding = network.unroll(batch.hidden[0], batch.inputs, batch.first[..., None])
         scores = network.scores(embedding, batch.inputs)
-        log_ratio = log_chance(scores, batch.actions) - batch.log_chance
+        log_ratio = space.log_chance(scores, batch.actions) - batch.log_chance
         ratio = jnp.exp(log_ratio)
         gain = jnp.minimum(ratio * batch.advantage, jnp.clip(ratio, 1 - self.clip, 1 + self.clip) * batch.advantage)
-        log_chances = jax.nn.log_softmax(scores)
-        entropy = -(jnp.exp(log_chances) * log_chances).sum(axis=-1).mean()
+        entropy = space.entropy(scores).mean()
         value_loss = self._value_loss(agent.critic(batch.inputs, embedding), stage, batch)
         entropy_weight = self.entropy_weight * falling(self.final_entropy, stage.remaining)
         loss = -gain.mean() + self.value_weight * value_loss - entropy_weight * entropy
         if batch.advice is not None:
             weight = self.imitation_weight * falling(self.final_imitation, fading(stage, self.imitation_decay))
-            loss -= weight * log_chance(scores, batch.advice).mean()
+            loss -= weight * space.log_chance(scores, batch.advice).mean()
         return loss, {"entropy": entropy, "value_loss": value_loss, "kl": (ratio - 1 - log_ratio).mean()}
 
     def _value_loss(self, value: EachDecision, stage: Stage, batch: Batch) -> Scalar:

@@ -58,6 +58,8 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class QLearning(Algorithm[Batch]):
+    needs_moves = "learns a value for each move and takes the highest"
+
     q_lambda: Share = 0.8
     duelling: bool = True
     final_epsilon: Share = 0.02

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, Shaped
 
 from covey.env import EnvState
 from covey.nets.policy import Memory, Policy, Thought
@@ -31,8 +31,8 @@ class Experience(NamedTuple):
     inputs: Float[Array, "time envs robots inputs"]
     final_inputs: Float[Array, "time envs robots inputs"]  # of the next observation, if it ends an episode or rollout
     first: Bool[Array, "time envs"]  # of an episode, so that memory was cleared before it
-    actions: Int[Array, "time envs robots"]
-    log_chance: EachDecision  # of those actions, under the policy's softmax
+    actions: Shaped[Array, "time envs robots ..."]
+    log_chance: EachDecision  # of those actions, as the policy would draw them
     value: EachDecision
     next_value: EachDecision  # of the real next observation, never of the next episode's first
     reward: EachDecision
@@ -58,10 +58,6 @@ def seat(policy: Policy, key: PRNGKeyArray, envs: int) -> Players:
     return jax.vmap(one)(jax.random.split(key, envs))
 
 
-def log_chance(scores: Float[Array, "*batch actions"], actions: Int[Array, "*batch"]) -> Float[Array, "*batch"]:
-    return (jax.nn.log_softmax(scores) * jax.nn.one_hot(actions, scores.shape[-1])).sum(axis=-1)
-
-
 def collect(
     policy: Policy,
     explore: Callable[[PRNGKeyArray, tuple[int, ...]], Float[Array, "time envs robots actions"]],
@@ -71,21 +67,21 @@ def collect(
     length: int,
     guided: Bool[Array, "time envs"] | None = None,
 ) -> tuple[Players, Experience, Tally]:
-    """Play `length` decisions, taking the best action once `explore`'s noise is added to the policy's scores.
+    """Play `length` decisions, with actions that the policy picks under `explore`'s noise.
 
     Where a decision is `guided`, the whole team takes the expert's actions instead.
     """
-    env, envs = policy.env, len(players.earned)
+    env, space, envs = policy.env, policy.space, len(players.earned)
 
     def decide(players: Players, row: tuple) -> tuple[Players, tuple[Experience, Tally]]:
         noise, reset_key, last, guided = row
         thought = policy.think(players.memory, players.observation)
-        actions = (thought.scores + noise).argmax(axis=-1)
+        actions = space.pick(thought.scores, noise)
         if guided is not None:
             actions = jnp.where(guided[:, None], jax.vmap(env.task.expert)(players.state.now), actions)
         state, step = jax.vmap(env.step)(players.state, actions)
         moved = Players(
-            state, step.observation, thought.memory.after(actions), players.earned + step.reward.mean(axis=-1)
+            state, step.observation, thought.memory.after(space, actions), players.earned + step.reward.mean(axis=-1)
         )
         over, value = step.terminated | step.truncated, appraise(thought)
 
@@ -103,7 +99,7 @@ def collect(
             final_inputs=final_inputs,
             first=players.state.time == 0,
             actions=actions,
-            log_chance=log_chance(thought.scores, actions),
+            log_chance=space.log_chance(thought.scores, actions),
             value=value,
             next_value=final_value,
             reward=step.reward,
@@ -118,7 +114,7 @@ def collect(
         )
 
     noise_key, reset_key = jax.random.split(key)
-    noise = explore(noise_key, (length, envs, env.robots, env.task.actions))
+    noise = explore(noise_key, (length, envs, env.robots, space.size))
     last = jnp.arange(length) == length - 1
     players, (seen, tally) = jax.lax.scan(decide, players, (noise, jax.random.split(reset_key, length), last, guided))
     final = (seen.terminated | seen.truncated | last[:, None])[..., None]

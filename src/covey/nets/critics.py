@@ -28,7 +28,7 @@ class LocalCritic(eqx.Module):
     def __init__(self, rng: Generator, policy: Policy) -> None:
         width = policy.settings.width
         self.head = Head(rng, width, policy.settings.head_depth, 1, gain=1.0)
-        self.direct = Dense(rng, policy.sizes.inputs, width, gain=1.0) if policy.settings.name == "cash" else None
+        self.direct = Dense(rng, policy.sizes.inputs, width, gain=1.0) if policy.settings.generated else None
 
     def __call__(self, inputs: TeamInputs, embedding: TeamEmbedding) -> EachRobot:
         if self.direct:

@@ -5,19 +5,21 @@ They use a robot's own observations and actions and nothing else. Saved weights 
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float
 
+from covey.nets.actions import Space
 from covey.sim.robot import ARENA, Pose, Vector, direction, wrap
-from covey.tasks.fields import NOWHERE, Kind, Layout, Slot
+from covey.sim.sensors import NO_HIT, RAY_ANGLES
+from covey.tasks.fields import MATE_KINDS, MISSING, NOWHERE, Kind, Layout, Slot
 
 NEAR = 0.2  # the distance at which a place stops looking close: about one move
 CLOSE_UP = 0.03  # the same for the fine features: a fraction of a move
 STRIDE = 0.1  # what a robot covers in a decision
 PACE_MEMORY = 0.7  # the share of the running displacement that is kept at each decision
 HISTORY = 6  # columns that follow the last action's
+SECTORS = np.arange(8) * np.pi / 4
 
 Column = Float[Array, "*batch count"]
 
@@ -25,29 +27,53 @@ Column = Float[Array, "*batch count"]
 class Trail(NamedTuple):
     """What a robot remembers of its own past, which tells it when it is being blocked."""
 
-    action: Int[Array, "*batch"]  # -1 before the first
+    action: Array  # the last
     position: Float[Array, "*batch 2"]
     pace: Float[Array, "*batch 2"]  # a running mean of its displacement
 
     @classmethod
-    def start(cls, batch: tuple[int, ...]) -> "Trail":
-        return cls(jnp.full(batch, -1, jnp.int32), jnp.zeros((*batch, 2)), jnp.zeros((*batch, 2)))
+    def start(cls, space: Space, batch: tuple[int, ...]) -> "Trail":
+        return cls(space.none(batch), jnp.zeros((*batch, 2)), jnp.zeros((*batch, 2)))
 
 
 def derive(
-    layout: Layout, actions: int, trail: Trail, observation: Float[Array, "*batch size"], fine: bool = False
+    layout: Layout, space: Space, trail: Trail, observation: Float[Array, "*batch size"], fine: bool = False
 ) -> tuple[Trail, Float[Array, "*batch inputs"]]:
     parts = layout.split(observation)
     batch = observation.shape[:-1]
     own = own_pose(layout, parts, batch)
-    me = Pose.at(Vector(own[..., :1], own[..., 1:2]), wrap(own[..., 2:]))
-    columns = [column for slot in layout.slots for column in _columns(slot, parts[slot.name], me, batch, fine)]
+    me, columns = _frame(own), []
+    for slot in layout.slots:
+        found = _columns(slot, parts[slot.name], me, batch, fine)
+        if layout.links and slot.kind in MATE_KINDS:
+            found = [jnp.where(_heard(parts[layout.links.name]), column, 0) for column in found]
+        columns += found
 
-    moved = jnp.where(trail.action[..., None] < 0, 0, own[..., :2] - trail.position) / STRIDE
+    first, last_action = space.recall(trail.action)
+    moved = jnp.where(first, 0, own[..., :2] - trail.position) / STRIDE
     pace = PACE_MEMORY * trail.pace + (1 - PACE_MEMORY) * moved
-    columns += [jax.nn.one_hot(trail.action, actions), moved, pace]
+    columns += [last_action, moved, pace]
     columns += _own_frame(Vector(moved[..., :1], moved[..., 1:]), me)
     return Trail(trail.action, own[..., :2], pace), jnp.concatenate(columns, axis=-1)
+
+
+def mate_rows(
+    layout: Layout, observation: Float[Array, "*batch size"], features: str, capabilities: bool
+) -> Float[Array, "*batch mates row"]:
+    """For a graph network: whether each team-mate is heard, how lately, and what is known of it."""
+    parts, batch = layout.split(observation), observation.shape[:-1]
+    me = _frame(own_pose(layout, parts, batch))
+    ages = parts[layout.links.name] if layout.links else jnp.zeros((*batch, layout.mate_count, 1))
+    rows = [jnp.stack(_link(ages), axis=-1)]
+    for slot in layout.slots:
+        values = parts[slot.name]
+        if slot.kind is Kind.CAPABILITIES and slot.own_rows:
+            rows.append((values if features == "raw" else _scaled(slot, values))[..., 1:, :] * capabilities)
+        elif slot.kind in MATE_KINDS and features == "raw":
+            rows.append(values)
+        elif slot.kind in MATE_KINDS:
+            rows.append(jnp.stack(_columns(slot, values, me, batch, features == "fine"), axis=-1))
+    return jnp.where(_heard(ages)[..., None], jnp.concatenate(rows, axis=-1), 0)
 
 
 def own_pose(layout: Layout, parts: dict[str, Array], batch: tuple[int, ...]) -> Float[Array, "*batch 3"]:
@@ -58,6 +84,10 @@ def own_pose(layout: Layout, parts: dict[str, Array], batch: tuple[int, ...]) ->
         if slot.kind is Kind.OWN_POSITION:
             return jnp.concatenate([parts[slot.name], jnp.zeros((*batch, 1))], axis=-1)
     return jnp.zeros((*batch, 3))
+
+
+def _frame(own: Float[Array, "*batch 3"]) -> Pose:
+    return Pose.at(Vector(own[..., :1], own[..., 1:2]), wrap(own[..., 2:]))
 
 
 def _columns(slot: Slot, values: Float[Array, "..."], me: Pose, batch: tuple[int, ...], fine: bool) -> list[Column]:
@@ -99,6 +129,26 @@ def _columns(slot: Slot, values: Float[Array, "..."], me: Pose, batch: tuple[int
             return [_one_hot(slot, values).reshape(*batch, -1)]
         case Kind.MEMBERS:
             return [_one_hot(slot, values).max(axis=-2)]
+        case Kind.RANGES:
+            return _surroundings(values, me)
+        case Kind.LINKS:
+            return _link(values)
+
+
+def _heard(ages: Float[Array, "*batch mates 1"]) -> Bool[Array, "*batch mates"]:
+    return ages[..., 0] != MISSING
+
+
+def _link(ages: Float[Array, "*batch mates 1"]) -> list[Column]:
+    return [_heard(ages).astype(float), _heard(ages) / (1 + jnp.abs(ages[..., 0]))]
+
+
+def _surroundings(ranges: Float[Array, "*batch 7"], me: Pose) -> list[Column]:
+    """How close each ray's hit is, and the closest in each direction of the arena, where the moves are."""
+    closeness = jnp.where(ranges == NO_HIT, 0, 2 * NEAR / (NEAR + jnp.abs(ranges)))
+    turns = SECTORS[:, None] - RAY_ANGLES
+    facing = me.forward.x[..., None] * np.cos(turns) + me.forward.y[..., None] * np.sin(turns)
+    return [closeness, (closeness[..., None, :] * jnp.maximum(facing, 0) ** 6).max(axis=-1)]
 
 
 def _scaled(slot: Slot, values: Float[Array, "..."]) -> Float[Array, "..."]:

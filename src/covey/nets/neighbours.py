@@ -1,53 +1,70 @@
-"""A robot's view of its nearest team-mates, which lets a policy run on a larger team than it was trained on."""
+"""What a policy reads of its team-mates, which lets it run on another team or radio than it was trained with."""
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from covey.nets.features import own_pose
-from covey.tasks.fields import MATE_KINDS, Kind, Layout, Slot
+from covey.tasks.fields import MISSING, Kind, Layout, Slot
+
+Parts = dict[str, Float[Array, "..."]]
 
 
-def fits(seen: Layout, read: Layout) -> bool:
-    """Whether what is `seen` is what a policy reads, but for more team-mates."""
-    if seen.mates is None or read.mates is None or seen.mates.shape[0] <= read.mates.shape[0]:
-        return seen == read
-    count = read.mates.shape[0]
+def fits(seen: Layout, read: Layout, any_team: bool = False) -> bool:
+    """Whether what is `seen` is what a policy reads, but for more team-mates and for the radio."""
 
-    def narrowed(slot: Slot) -> Slot:
-        own = _own_rows(slot)
-        return slot if own is None else slot._replace(shape=(own + count, *slot.shape[1:]))
+    def outline(layout: Layout) -> list[Slot]:
+        slots = [slot for slot in layout.slots if slot.kind is not Kind.LINKS]
+        return [slot if slot.own_rows is None else slot._replace(shape=(-1, *slot.shape[1:])) for slot in slots]
 
-    return tuple(map(narrowed, seen.slots)) == read.slots
+    enough = seen.mate_count == read.mate_count or (seen.mate_count > read.mate_count and seen.mates is not None)
+    return (enough or any_team) and outline(seen) == outline(read)
 
 
-def nearest(seen: Layout, read: Layout, observation: Float[Array, "*batch seen"]) -> Float[Array, "*batch read"]:
-    """As many team-mates as the policy reads, nearest first, in every field."""
-    if seen.mates is None or read.mates is None:
-        return observation
+def view(
+    seen: Layout, read: Layout, observation: Float[Array, "*batch seen"], by_distance: bool = False
+) -> Float[Array, "*batch read"]:
+    """As many team-mates as the policy reads. If it reads links and there are none, every message is fresh."""
     parts, batch = seen.split(observation), observation.shape[:-1]
+    if by_distance or seen.mate_count != read.mate_count:
+        parts = _nearest(seen, parts, read.mate_count, batch)
+    fields = [parts.get(slot.name, jnp.zeros((*batch, *slot.shape))) for slot in read.slots]
+    return jnp.concatenate([values.reshape(*batch, -1) for values in fields], axis=-1)
+
+
+def alone(layout: Layout, observation: Float[Array, "*batch size"]) -> tuple[Layout, Float[Array, "*batch own"]]:
+    """Without any team-mate."""
+    parts, kept = layout.split(observation), {}
+    for slot in layout.slots:
+        if slot.own_rows is None:
+            kept[slot] = parts[slot.name]
+        elif slot.own_rows:
+            kept[slot._replace(shape=(slot.own_rows, *slot.shape[1:]))] = parts[slot.name][..., : slot.own_rows, :]
+    batch = observation.shape[:-1]
+    return Layout(tuple(kept)), jnp.concatenate([values.reshape(*batch, -1) for values in kept.values()], axis=-1)
+
+
+def _nearest(seen: Layout, parts: Parts, count: int, batch: tuple[int, ...]) -> Parts:
+    """Nearest first, in every field, and the missing last."""
+    if seen.mates is None:
+        return parts
     offsets = parts[seen.mates.name][..., :2]
     if seen.mates.kind is not Kind.MATE_OFFSETS:
         offsets -= own_pose(seen, parts, batch)[..., None, :2]
     gaps = (offsets**2).sum(axis=-1)
+    if seen.links:
+        gaps = jnp.where(parts[seen.links.name][..., 0] == MISSING, jnp.inf, gaps)
     # Counting who is nearer is far quicker than sorting and gathering, for so few. A tie goes to the earlier.
     earlier = np.tri(gaps.shape[-1], k=-1, dtype=bool)
     theirs, mine = gaps[..., None, :], gaps[..., None]
     rank = jnp.where(earlier, theirs <= mine, theirs < mine).sum(axis=-1)
-    chosen = rank[..., None, :] == np.arange(read.mates.shape[0])[:, None]
+    chosen = rank[..., None, :] == np.arange(count)[:, None]
 
     def picked(slot: Slot) -> Float[Array, "..."]:
-        values, own = parts[slot.name], _own_rows(slot)
+        values, own = parts[slot.name], slot.own_rows
         if own is None:
             return values
         mates = jnp.where(chosen[..., None], values[..., None, own:, :], 0).sum(axis=-2)
         return jnp.concatenate([values[..., :own, :], mates], axis=-2)
 
-    return jnp.concatenate([picked(slot).reshape(*batch, -1) for slot in seen.slots], axis=-1)
-
-
-def _own_rows(slot: Slot) -> int | None:
-    """How many rows of a field come before the team-mates'. None if it has none of theirs."""
-    if slot.kind is Kind.CAPABILITIES and slot.shape[0] > 1:
-        return 1
-    return 0 if slot.kind in MATE_KINDS else None
+    return {slot.name: picked(slot) for slot in seen.slots}

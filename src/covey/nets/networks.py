@@ -13,6 +13,7 @@ from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int
 from numpy.random import Generator
 
+from covey.nets.attention import Attention
 from covey.nets.hyper import AdaptiveDecoder
 from covey.nets.layers import GRU, Head, Hidden, Stack
 
@@ -24,7 +25,8 @@ Width = Annotated[int, Interval(ge=1, le=4096)]
 
 @dataclass(frozen=True, kw_only=True)
 class NetSettings:
-    name: Literal["mlp", "rnn", "cash"] = "rnn"
+    name: Literal["mlp", "rnn", "cash", "graph"] = "rnn"
+    core: Literal["mlp", "rnn", "cash"] = "rnn"
     width: Width = 32
     depth: Annotated[int, Interval(ge=1, le=8)] = 1
     head_depth: Annotated[int, Interval(ge=0, le=8)] = 0
@@ -37,11 +39,18 @@ class NetSettings:
     hyper_depth: Annotated[int, Interval(ge=1, le=8)] = 3
     hyper_layer_norm: bool = True
 
+    @property
+    def generated(self) -> bool:
+        """Whether it has CASH's decoder."""
+        return (self.core if self.name == "graph" else self.name) == "cash"
+
 
 class Sizes(NamedTuple):
     inputs: int
-    actions: int
+    actions: int  # its scores
     capabilities: range  # the inputs that hold them
+    own: int = 0  # a graph network's inputs before the team-mates' rows
+    row: int = 0
 
 
 class Network(eqx.Module):
@@ -131,6 +140,30 @@ class Cash(RNN):
         return self.decoder(embedding, inputs)
 
 
+class Graph(Network):
+    """Attention over the team-mates in reach, and then any of the other networks."""
+
+    attention: Attention
+    core: Network
+
+    def __init__(self, rng: Generator, settings: NetSettings, sizes: Sizes) -> None:
+        self.attention = Attention(rng, sizes.own, sizes.row, settings.width)
+        sizes = sizes._replace(inputs=sizes.own + self.attention.sizes[-1])
+        self.core = NETWORKS[settings.core](rng, settings, sizes)
+
+    def start(self, batch: tuple[int, ...]) -> Hidden:
+        return self.core.start(batch)
+
+    def step(self, hidden: Hidden, inputs: Inputs) -> tuple[Hidden, Embedding]:
+        return self.core.step(hidden, self.attention(inputs))
+
+    def unroll(self, hidden: Hidden, inputs: Inputs, first: Bool[Array, "time *batch"]) -> Embedding:
+        return self.core.unroll(hidden, self.attention(inputs), first)
+
+    def scores(self, embedding: Embedding, inputs: Inputs) -> Scores:
+        return self.core.scores(embedding, self.attention(inputs))
+
+
 class Individual(Network):
     """A network for each robot. Robots are the last axis of every batch."""
 
@@ -158,7 +191,7 @@ class Individual(Network):
         return jax.vmap(function, in_axes=(0, -2, -2), out_axes=-2)(self.copies, first, second)
 
 
-NETWORKS: dict[str, Callable[..., Network]] = {"mlp": MLP, "rnn": RNN, "cash": Cash}
+NETWORKS: dict[str, Callable[..., Network]] = {"mlp": MLP, "rnn": RNN, "cash": Cash, "graph": Graph}
 
 
 def build(rng: Generator, settings: NetSettings, sizes: Sizes, robots: int) -> Network:

@@ -7,23 +7,26 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, ArrayLike, Float
 from numpy.random import Generator
 
 from covey.env import Env
 from covey.errors import CoveyError
 from covey.nets import neighbours
-from covey.nets.features import HISTORY, Trail, derive
+from covey.nets.actions import Space, space_of
+from covey.nets.features import HISTORY, Trail, derive, mate_rows
 from covey.nets.layers import Hidden
 from covey.nets.networks import Embedding, Inputs, NetSettings, Network, Sizes, build
+from covey.tasks.fields import Layout
+from covey.tasks.task import Actions
 
 
 class Memory(NamedTuple):
     hidden: Hidden
     trail: Trail
 
-    def after(self, actions: Int[Array, "*batch"]) -> "Memory":
-        return Memory(self.hidden, self.trail._replace(action=actions.astype(jnp.int32)))
+    def after(self, space: Space, actions: Array) -> "Memory":
+        return Memory(self.hidden, self.trail._replace(action=space.taken(actions)))
 
 
 class Thought(NamedTuple):
@@ -56,6 +59,10 @@ class Policy:
     def sizes(self) -> Sizes:
         return _sizes(self.trained_in, self.settings)
 
+    @property
+    def space(self) -> Space:
+        return space_of(self.trained_in)
+
     def on(self, env: Env) -> "Policy":
         """The same weights in another environment, where a robot must observe the same fields or more team-mates."""
         check_transfer(self.trained_in, self.settings, env)
@@ -64,27 +71,28 @@ class Policy:
     def start(self) -> Memory:
         """The team's memory at the start of an episode."""
         team = (self.env.robots,)
-        return Memory(self.network.start(team), Trail.start(team))
+        return Memory(self.network.start(team), Trail.start(self.space, team))
 
     @jax.jit
-    def act(self, memory: Memory, observation: Float[ArrayLike, "robots size"]) -> tuple[Memory, Int[Array, " robots"]]:
+    def act(self, memory: Memory, observation: Float[ArrayLike, "robots size"]) -> tuple[Memory, Actions]:
         """The best action for each robot. Pure."""
         observation = jnp.asarray(observation, float)
-        expected = (*memory.trail.action.shape, self.env.layout.size)
+        expected = (*memory.trail.position.shape[:-1], self.env.layout.size)
         if observation.shape != expected:
             raise CoveyError(
                 f"This policy takes an observation {list(expected)}, not {list(observation.shape)}. "
                 "For another environment use policy.on(env), and for a batch jax.vmap."
             )
         thought = self.think(memory, observation)
-        actions = thought.scores.argmax(axis=-1)
-        return thought.memory.after(actions), actions
+        actions = self.space.pick(thought.scores)
+        return thought.memory.after(self.space, actions), actions
 
     def think(self, memory: Memory, observation: Float[Array, "*batch size"]) -> Thought:
-        seen, read = self.env.layout, self.trained_in.layout
-        if seen != read or self.settings.mates == "nearest":
-            observation = neighbours.nearest(seen, read, observation)
-        trail, inputs = _inputs(self.trained_in, self.settings, memory.trail, observation)
+        seen, by_distance = self.env.layout, self.settings.mates == "nearest"
+        read = seen if self.settings.name == "graph" else self.trained_in.layout
+        if seen != read or by_distance:
+            observation = neighbours.view(seen, read, observation, by_distance)
+        trail, inputs = _inputs(read, self.space, self.settings, memory.trail, observation)
         if self.settings.capabilities == "hidden":
             inputs = self.with_capabilities(inputs, 0.0)
         hidden, embedding = self.network.step(memory.hidden, inputs)
@@ -96,7 +104,7 @@ class Policy:
 
 
 def check_network(env: Env, settings: NetSettings) -> None:
-    if settings.name == "cash" and (env.task.visibility == "hidden" or settings.capabilities == "hidden"):
+    if settings.generated and (env.task.visibility == "hidden" or settings.capabilities == "hidden"):
         remedy = "task.visibility to own or full" if env.task.visibility == "hidden" else "net.capabilities to shown"
         raise CoveyError(f"CASH generates its decoder from capabilities, and these robots see none. Set {remedy}.")
 
@@ -107,7 +115,12 @@ def check_transfer(trained_in: Env, settings: NetSettings, env: Env) -> None:
             f"This policy has weights for each of {trained_in.robots} robots, and none for a team of {env.robots}. "
             "Train a policy with these settings."
         )
-    if not neighbours.fits(env.layout, trained_in.layout):
+    if env.world.actions != trained_in.world.actions:
+        raise CoveyError(
+            f"This policy's world.actions is {trained_in.world.actions}, not {env.world.actions}. "
+            "Train a policy with these settings."
+        )
+    if not neighbours.fits(env.layout, trained_in.layout, any_team=settings.name == "graph"):
         raise CoveyError(
             f"This policy reads {_describe(trained_in)}, but these settings give {_describe(env)}. "
             "Train a policy with these settings."
@@ -116,18 +129,34 @@ def check_transfer(trained_in: Env, settings: NetSettings, env: Env) -> None:
 
 @cache
 def _sizes(env: Env, settings: NetSettings) -> Sizes:
-    size = env.layout.size
-    inputs = jax.eval_shape(lambda: _inputs(env, settings, Trail.start(()), jnp.zeros(size)))[1].size
-    end = inputs if settings.features == "raw" else inputs - env.task.actions - HISTORY
-    return Sizes(inputs, env.task.actions, range(end - env.layout.capabilities, end))
+    space, layout, found = space_of(env), env.layout, []
+
+    def measure() -> None:
+        blank, trail = jnp.zeros(layout.size), Trail.start(space, ())
+        inputs = _inputs(layout, space, settings, trail, blank)[1].size
+        own, row, capabilities = inputs, 0, layout.capabilities
+        if settings.name == "graph":
+            row = mate_rows(layout, blank, settings.features, True).shape[-1]
+            own, capabilities = inputs - row * layout.mate_count, neighbours.alone(layout, blank)[0].capabilities
+        end = own if settings.features == "raw" else own - space.size - HISTORY
+        found.append(Sizes(inputs, space.scores, range(end - capabilities, end), own, row))
+
+    jax.eval_shape(measure)
+    return found[0]
 
 
 def _inputs(
-    env: Env, settings: NetSettings, trail: Trail, observation: Float[Array, "*batch size"]
+    layout: Layout, space: Space, settings: NetSettings, trail: Trail, observation: Float[Array, "*batch size"]
 ) -> tuple[Trail, Inputs]:
-    if settings.features == "raw":
+    rows = None
+    if settings.name == "graph":
+        rows = mate_rows(layout, observation, settings.features, settings.capabilities == "shown")
+        layout, observation = neighbours.alone(layout, observation)
+    if settings.features != "raw":
+        trail, observation = derive(layout, space, trail, observation, fine=settings.features == "fine")
+    if rows is None:
         return trail, observation
-    return derive(env.layout, env.task.actions, trail, observation, fine=settings.features == "fine")
+    return trail, jnp.concatenate([observation, rows.reshape(*rows.shape[:-2], -1)], axis=-1)
 
 
 def _describe(env: Env) -> str:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from covey.errors import CoveyError
 from covey.runs.keys import Keys, dotted
 
-LIST_DEPTHS = {"task.teams": 3, "run.trials": 1}
+LIST_DEPTHS = {"task.teams": 3, "task.sensors": 1, "world.drawn": 1, "run.trials": 1}
 
 
 class Case(NamedTuple):

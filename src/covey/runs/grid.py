@@ -53,12 +53,15 @@ def _plan(common: dict[str, Any], special: list[cases.Case]) -> list[Planned]:
 
 def run_name(settings: Settings, varied: list[str]) -> str:
     keys = dotted(settings.tables())
-    words = [*(keys[key] for key in NAMED_ANYWAY[:-1]), *(f"{key.split('.')[1]}={brief(keys[key])}" for key in varied)]
+    words = [keys[key] for key in NAMED_ANYWAY[:-1]]
+    words += [f"{key.split('.')[1]}={brief(key, keys[key])}" for key in varied]
     return "-".join([*words, f"seed{settings.run.seed}"])
 
 
-def brief(value: object) -> str:
-    """A setting's value in a name. A list is too long, and gets a checksum."""
+def brief(key: str, value: Any) -> str:
+    """A setting's value in a name. A list is too long, and gets a checksum, unless it is of a few words."""
+    if key in ("task.sensors", "world.drawn"):
+        return "+".join(value) or "none"
     return f"{zlib.crc32(repr(value).encode()):08x}" if isinstance(value, tuple) else str(value)
 
 

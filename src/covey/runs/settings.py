@@ -55,6 +55,13 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_network(self.env, self.net)
+        if self.world.continuous and self.algo.needs_moves:
+            raise CoveyError(
+                f"{self.algo.name} {self.algo.needs_moves}, and continuous actions have no list of moves. "
+                "Use ippo or mappo, or remove world.actions."
+            )
+        if self.world.continuous and self.run.diversity:
+            raise CoveyError("Diversity compares chances of the five moves. Remove run.diversity or world.actions.")
         setting, sequences = self.algo.sequences_kept
         kept = sequences * self.algo.rollout * self.task.robots
         if kept > MOST_ROLLOUT:

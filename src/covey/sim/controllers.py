@@ -1,4 +1,4 @@
-"""The four controllers: each turns a pose and a goal into a command."""
+"""The controllers: each turns a pose and a goal into a command."""
 
 from collections.abc import Callable
 
@@ -54,9 +54,15 @@ def to_pose(pose: Pose, goal: Pose) -> Command:
     return Command(scale * speed, scale * turn)
 
 
+def direct(pose: Pose, goal: Pose) -> Command:
+    """For a policy that chooses (v, w) itself, which come in the place of a goal."""
+    return Command(*goal.centre)
+
+
 CONTROLLERS: dict[str, Callable[[Pose, Pose], Command]] = {
     "approach": approach,
     "point": point,
     "projected": projected,
     "pose": to_pose,
 }
+LAWS = CONTROLLERS | {"direct": direct}

@@ -16,8 +16,8 @@ def coast(poses: Float[Array, "robots 3"], velocities: Vectors) -> Float[Array, 
     return poses + jnp.pad(STEP * velocities, [(0, 0), (0, 1)])
 
 
-def push(velocities: Vectors, accelerations: Float[ArrayLike, "*robots"], actions: Int[Array, " robots"]) -> Vectors:
-    return DAMPING * velocities + STEP * jnp.asarray(accelerations)[..., None] * jnp.asarray(PUSHES)[actions]
+def push(velocities: Vectors, accelerations: Float[ArrayLike, "*robots"], directions: Vectors) -> Vectors:
+    return DAMPING * velocities + STEP * jnp.asarray(accelerations)[..., None] * directions
 
 
 def towards(positions: Vectors, targets: Vectors) -> Int[Array, " robots"]:

@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple, Self
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
 TICK = 0.033
 ARENA = (1.6, 1.0)  # half its width and height
@@ -32,7 +32,7 @@ class Vector(NamedTuple):
     def minus(self, other: "Vector") -> "Vector":
         return Vector(self.x - other.x, self.y - other.y)
 
-    def along(self, direction: "Vector", amount: Each | float) -> "Vector":
+    def along(self, direction: "Vector", amount: ArrayLike) -> "Vector":
         """This vector plus `amount` times `direction`."""
         return Vector(self.x + amount * direction.x, self.y + amount * direction.y)
 
@@ -102,12 +102,20 @@ def steer(pose: Pose, velocity: Vector, reach: float) -> Command:
     return Command(velocity.dot(pose.forward), velocity.dot(pose.forward.left()) / reach)
 
 
-def limit_wheels(command: Command) -> Command:
-    """Clip each wheel on its own, as the robot does. This bends the path."""
+def rims(command: Command) -> tuple[Each, Each]:
+    """The speeds that a command asks of the left and right wheels."""
     spin = command.turn * (WHEEL_BASE / 2)
-    left = jnp.clip(command.speed - spin, -TOP_SPEED, TOP_SPEED)
-    right = jnp.clip(command.speed + spin, -TOP_SPEED, TOP_SPEED)
+    return command.speed - spin, command.speed + spin
+
+
+def from_rims(left: Each, right: Each) -> Command:
+    """Each wheel is clipped on its own, as on the robot. This bends the path."""
+    left, right = (jnp.clip(rim, -TOP_SPEED, TOP_SPEED) for rim in (left, right))
     return Command((left + right) / 2, (right - left) / WHEEL_BASE)
+
+
+def limit_wheels(command: Command) -> Command:
+    return from_rims(*rims(command))
 
 
 def move(pose: Pose, command: Command) -> Pose:

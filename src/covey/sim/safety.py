@@ -48,15 +48,16 @@ def judge(pose: Pose, guarded: Bool[Array, "robots *batch"]) -> Safety:
     )
 
 
-def guard(old: Pose, new: Pose) -> Bool[Array, "robots *batch"]:
+def guard(old: Pose, new: Pose, allowance: float = 0.0) -> Bool[Array, "robots *batch"]:
     """Which robots must stay at `old` for this tick.
 
     Every robot ends the tick at its old pose or its new one, and a move is checked against both of every other
     robot's. So whoever else is held, no gap falls below the rule plus the margin, or shrinks if it is already there.
+    Each robot may be `allowance` from where it seems to be.
     """
     was, will_be = old.ahead(COLLISION_REACH), new.ahead(COLLISION_REACH)
-    allowed = jnp.minimum(_squared_gaps(was, was), (COLLISION_DISTANCE + GUARD_MARGIN) ** 2)
+    allowed = jnp.minimum(_squared_gaps(was, was), (COLLISION_DISTANCE + GUARD_MARGIN + 2 * allowance) ** 2)
     held = (jnp.minimum(_squared_gaps(will_be, was), _squared_gaps(will_be, will_be)) - allowed).min(axis=0) < 0
     for before, after, half in zip(old.centre, new.centre, ARENA, strict=True):
-        held |= jnp.abs(after) > jnp.maximum(jnp.abs(before), half - GUARD_MARGIN)
+        held |= jnp.abs(after) > jnp.maximum(jnp.abs(before), half - GUARD_MARGIN - allowance)
     return held

@@ -1,7 +1,7 @@
 """The `world` settings, and one tick of control: what training, evaluation and the exported script all run."""
 
-from dataclasses import dataclass
-from typing import Annotated, Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal, NamedTuple, get_args
 
 import jax
 import jax.numpy as jnp
@@ -9,16 +9,21 @@ from annotated_types import Interval
 from jaxtyping import Array, Bool, Float
 
 from covey.sim.barriers import BARRIERS
-from covey.sim.controllers import CONTROLLERS
-from covey.sim.robot import Command, Pose, Vector, limit_wheels, move
+from covey.sim.controllers import LAWS
+from covey.sim.robot import TICK, TOP_SPEED, Command, Pose, Vector, limit_wheels, move
 from covey.sim.safety import guard
 from covey.sim.solver import Duals
 
 MOST_SWEEPS = 10_000
+MOST_ALLOWANCE = 0.03  # more would keep robots further apart than the barriers do, and jam them
+EVERYWHERE = 100.0  # a radio range that is no limit
 
 BarrierName = Literal["robust", "standard", "none"]
 ControllerName = Literal["approach", "point", "projected", "pose"]
 KernelName = Literal["auto", "jax", "native"]
+Disturbance = Literal["action_noise", "pose_noise", "latency_ticks", "wheel_error"]
+DISTURBANCES = get_args(Disturbance)
+Share = Annotated[float, Interval(ge=0, le=1)]
 
 
 class Tick(NamedTuple):
@@ -35,6 +40,41 @@ class World:
     control: Literal["tick", "held"] = "tick"
     sweeps: Annotated[int, Interval(ge=1, le=MOST_SWEEPS)] = 4
     kernel: KernelName = "auto"
+    actions: Literal["discrete", "offset", "velocity"] = "discrete"
+    action_noise: Share = 0.0
+    pose_noise: Annotated[float, Interval(ge=0, le=0.1)] = 0.0
+    latency_ticks: Annotated[int, Interval(ge=0, le=60)] = 0
+    wheel_error: Share = 0.0
+    drawn: Annotated[tuple[Disturbance, ...], f"a list of any of {', '.join(DISTURBANCES)}, in quotes"] = ()
+    ray_dropout: Share = 0.035
+    radio_range: Annotated[float, Interval(ge=0, le=EVERYWHERE)] = EVERYWHERE
+    message_loss: Share = 0.0
+    message_delay: Annotated[int, Interval(ge=0, le=20)] = 0
+
+    @property
+    def continuous(self) -> bool:
+        return self.actions != "discrete"
+
+    @property
+    def law(self) -> str:
+        return "direct" if self.actions == "velocity" else self.controller
+
+    @property
+    def disturbed(self) -> bool:
+        return any(getattr(self, name) for name in DISTURBANCES)
+
+    @property
+    def radio_limited(self) -> bool:
+        return bool(self.radio_range < EVERYWHERE or self.message_loss or self.message_delay)
+
+    @property
+    def allowance(self) -> float:
+        """The room that the guard leaves each robot for its commands in flight, and for a misread pose."""
+        return min(self.latency_ticks * TICK * TOP_SPEED + 2 * self.pose_noise, MOST_ALLOWANCE)
+
+    def calm(self) -> "World":
+        """With no disturbance."""
+        return replace(self, drawn=(), **{name: getattr(World, name) for name in DISTURBANCES})
 
     def cold(self, pose: Pose) -> Duals | None:
         """The solver's state at the start of a decision. New goals make the last decision's of little use."""
@@ -43,7 +83,7 @@ class World:
 
     def command(self, pose: Pose, goal: Pose, duals: Duals | None, sweeps: int) -> tuple[Command, Duals | None]:
         """Controller, barrier and wheel limit."""
-        command = CONTROLLERS[self.controller](pose, goal)
+        command = LAWS[self.law](pose, goal)
         barrier = BARRIERS[self.barrier]
         if barrier and duals:
             command, duals = barrier.filter(pose, command, duals, sweeps)
@@ -52,7 +92,7 @@ class World:
     def tick(self, pose: Pose, goal: Pose, duals: Duals | None) -> Tick:
         command, duals = self.command(pose, goal, duals, self.sweeps)
         moved = move(pose, command)
-        held = jnp.zeros(pose.heading.shape, bool) if self.barrier == "none" else guard(pose, moved)
+        held = jnp.zeros(pose.heading.shape, bool) if self.barrier == "none" else guard(pose, moved, self.allowance)
         command = Command(*(jnp.where(held, 0, part) for part in command))
         return Tick(command, jax.tree.map(lambda old, new: jnp.where(held, old, new), pose, moved), held, duals)
 

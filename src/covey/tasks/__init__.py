@@ -1,6 +1,7 @@
 """What a team is asked to do. `task.py` has the interface."""
 
 from covey.tasks.arctic_transport import ArcticTransport
+from covey.tasks.cluttered_navigation import ClutteredNavigation
 from covey.tasks.discovery import Discovery
 from covey.tasks.firefighting import Firefighting
 from covey.tasks.foraging import Foraging
@@ -16,4 +17,4 @@ from covey.tasks.warehouse import Warehouse
 
 BENCHMARK = (ArcticTransport, Discovery, MaterialTransport, Warehouse, Navigation, Foraging, PredatorPrey, Rware)
 CASH = (Firefighting, Mining, MaterialTransportCash, PredatorCapturePrey)
-TASKS: dict[str, type[Task]] = {task.name: task for task in (*BENCHMARK, *CASH)}
+TASKS: dict[str, type[Task]] = {task.name: task for task in (*BENCHMARK, *CASH, ClutteredNavigation)}

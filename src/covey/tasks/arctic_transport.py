@@ -8,7 +8,7 @@ from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from covey.tasks import fields, shapes, steering, teams
-from covey.tasks.task import Horizon, Moment, Task
+from covey.tasks.task import Actions, Horizon, Moment, Task
 
 ROWS, COLUMNS, TILE = 8, 12, 0.25
 LEFT, TOP = -1.5, 1.0
@@ -55,7 +55,7 @@ class ArcticTransport(Task[State]):
         return (now.capabilities * jnp.asarray(STRIDES.T)[now.state.terrain[cells(now)]]).sum(axis=1)
 
     def advance(
-        self, now: Moment[State], actions: Int[Array, " robots"], key: PRNGKeyArray
+        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
     ) -> tuple[Moment[State], Float[Array, ""]]:
         return now, -0.05 * jnp.maximum(GOAL_LINE - now.positions[2:, 1], 0).sum() - 0.1 * ~self.complete(now)
 

@@ -8,7 +8,7 @@ from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from covey.tasks import fields, lattices, shapes, steering, teams
-from covey.tasks.task import Horizon, Moment, Task
+from covey.tasks.task import Actions, Horizon, Moment, Task
 
 LANDMARKS = 6
 STARTS = lattices.lattice((-1.25 / 3, -0.75), 0.3, columns=3, rows=5)
@@ -44,7 +44,7 @@ class Discovery(Task[State]):
         return lattices.scatter(robot_key, STARTS, self.robots), State(landmarks, none, none)
 
     def advance(
-        self, now: Moment[State], actions: Int[Array, " robots"], key: PRNGKeyArray
+        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
     ) -> tuple[Moment[State], Float[Array, ""]]:
         landmarks, sensed, tagged = now.state
         gaps = steering.gaps(now.positions, landmarks[:, :2])

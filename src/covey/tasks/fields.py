@@ -27,11 +27,14 @@ class Kind(Enum):
     AMOUNTS = auto()
     CATEGORIES = auto()
     MEMBERS = auto()
+    RANGES = auto()
+    LINKS = auto()
     CAPABILITIES = auto()
 
 
 MATE_KINDS = (Kind.MATE_POSES, Kind.MATE_OFFSETS, Kind.MATE_SPOTS)  # a row each, which begins with where it is
 NOWHERE = -5.0
+MISSING = -1  # in a field of links, which otherwise holds the age of what is known of each team-mate
 
 Order = Int[np.ndarray, "robots robots"]  # in which each robot lists itself, and then its team-mates
 Bound = float | tuple[float, ...]  # one for the whole field, or one for each entry of its last axis
@@ -134,6 +137,13 @@ class Slot(NamedTuple):
     low: Bound
     high: Bound
 
+    @property
+    def own_rows(self) -> int | None:
+        """How many of its rows come before the team-mates'. None if it has none of theirs."""
+        if self.kind is Kind.CAPABILITIES and self.shape[0] > 1:
+            return 1
+        return 0 if self.kind in (*MATE_KINDS, Kind.LINKS) else None
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -153,6 +163,15 @@ class Layout:
     def mates(self) -> Slot | None:
         """The field that says where a robot's team-mates are."""
         return next((slot for slot in self.slots if slot.kind in MATE_KINDS), None)
+
+    @property
+    def links(self) -> Slot | None:
+        """The field that says how old that is, if the radio is limited."""
+        return next((slot for slot in self.slots if slot.kind is Kind.LINKS), None)
+
+    @property
+    def mate_count(self) -> int:
+        return next((slot.shape[0] - slot.own_rows for slot in self.slots if slot.own_rows is not None), 0)
 
     @property
     def capabilities(self) -> int:

@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from covey.sim import particles
 from covey.tasks import fields, shapes, steering, teams
 from covey.tasks.particle_task import ParticleTask
-from covey.tasks.task import Moment
+from covey.tasks.task import Actions, Moment
 
 WEAKEST, STRONGEST, DRAWS = 0.2, 0.3, 19
 COVER_REWARD, DISTANCE_PENALTY = 0.5, 0.01
@@ -70,10 +70,10 @@ class Firefighting(ParticleTask[State]):
         return poses, State(velocities, jnp.stack([places[0], places[second]]), strengths)
 
     def advance(
-        self, now: Moment[State], actions: Int[Array, " robots"], key: PRNGKeyArray
+        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
     ) -> tuple[Moment[State], Float[Array, " robots"]]:
         spare, nearer = surplus(now), steering.gaps(now.positions, now.state.fires).min(axis=1)
-        velocities = particles.push(now.state.velocities, now.capabilities[:, 0], actions)
+        velocities = particles.push(now.state.velocities, now.capabilities[:, 0], self.moves(actions))
         reward = jnp.where(spare >= 0, COVER_REWARD, spare).sum() - DISTANCE_PENALTY * nearer
         return now._replace(state=now.state._replace(velocities=velocities)), reward
 

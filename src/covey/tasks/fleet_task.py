@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from covey.sim.world import World
 from covey.tasks import fields, lattices, steering, teams
-from covey.tasks.task import Moment, State, Task
+from covey.tasks.task import State, Task
 
 PUBLISHED_TEAM = 4
 STARTS = np.vstack([lattices.lattice((-1.4, -0.9), 0.3, columns=3, rows=6)[1:], (-0.5, -0.9)])
@@ -27,6 +27,7 @@ class FleetTask(Task[State]):
     published_with: ClassVar = {"robots": 12}
     standard_world = World(controller="projected", barrier="standard")
     waypoint_box = (1.4, 0.9)
+    move_of = steering.MOVES[::-1]
 
     robots: Annotated[int, Interval(ge=2, le=len(STARTS))] = PUBLISHED_TEAM
     visibility: teams.Visibility = "full"
@@ -42,9 +43,6 @@ class FleetTask(Task[State]):
 
     def lined_up(self, key: PRNGKeyArray, sites: lattices.Lattice = STARTS) -> Float[Array, "robots 3"]:
         return lattices.scatter(key, sites, self.robots) * jnp.array([1, 1, 0])
-
-    def waypoints(self, now: Moment[State], actions: Int[Array, " robots"]) -> Float[Array, "robots 2"]:
-        return super().waypoints(now, renumbered(actions))
 
     def by_kind(self, first: np.ndarray, second: np.ndarray) -> Float[Array, "robots 3"]:
         return jnp.asarray(np.array([first, second])[teams.spread(2, self.robots)])

@@ -8,7 +8,7 @@ from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from covey.tasks import fields, lattices, shapes, steering, teams
-from covey.tasks.task import Horizon, Moment, Task
+from covey.tasks.task import Actions, Horizon, Moment, Task
 
 RESOURCES = 2
 REACH = 0.3
@@ -47,7 +47,7 @@ class Foraging(Task[State]):
         return places[: self.robots], State(places[self.robots :, :2], levels.astype(float))
 
     def advance(
-        self, now: Moment[State], actions: Int[Array, " robots"], key: PRNGKeyArray
+        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
     ) -> tuple[Moment[State], Float[Array, ""]]:
         places, levels = now.state
         gathered = ((steering.gaps(now.positions, places) < REACH) * now.capabilities).sum(axis=0)

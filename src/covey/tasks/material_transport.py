@@ -9,7 +9,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from covey.sim.robot import ARENA
 from covey.tasks import fields, lattices, shapes, steering, teams
-from covey.tasks.task import Horizon, Moment, Task
+from covey.tasks.task import Actions, Horizon, Moment, Task
 
 STARTS = lattices.lattice((-0.3125, -0.75), 0.3, columns=3, rows=5)
 STOCK_MEAN, STOCK_DEVIATION = np.array([75.0, 15.0]), np.array([10.0, 4.0])  # the near depot, then the far one
@@ -49,7 +49,7 @@ class MaterialTransport(Task[State]):
         return now.capabilities[:, 0]
 
     def advance(
-        self, now: Moment[State], actions: Int[Array, " robots"], key: PRNGKeyArray
+        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
     ) -> tuple[Moment[State], Float[Array, ""]]:
         (stocks, loaded), x = now.state, now.positions[:, 0]
         at_depot = jnp.column_stack([jnp.linalg.norm(now.positions, axis=1) < NEAR_RADIUS, x > ZONE_EDGE])

@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from covey.tasks import fields, fleet_task, material_transport, shapes, teams
 from covey.tasks.fleet_task import FleetTask
 from covey.tasks.material_transport import NEAR_RADIUS, STOCK_DEVIATION, STOCK_MEAN
-from covey.tasks.task import Horizon, Moment
+from covey.tasks.task import Actions, Horizon, Moment
 
 STARTS = np.array([*((-1.4, y) for y in (-0.6, -0.3, 0, 0.3, 0.6)), (-1.1, -0.9)])
 ZONE_EDGE = 1.0
@@ -55,7 +55,7 @@ class MaterialTransportCash(FleetTask[State]):
         return now.capabilities[:, 1]
 
     def advance(
-        self, now: Moment[State], actions: Int[Array, " robots"], key: PRNGKeyArray
+        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
     ) -> tuple[Moment[State], Float[Array, ""]]:
         (stocks, _, loads, total), x = now.state, now.positions[:, 0]
         at_depot = jnp.column_stack([jnp.linalg.norm(now.positions, axis=1) < NEAR_RADIUS, x > ZONE_EDGE])

@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from covey.sim import particles
 from covey.tasks import fields, shapes, steering, teams
 from covey.tasks.particle_task import ParticleTask
-from covey.tasks.task import Moment
+from covey.tasks.task import Actions, Moment
 
 ZONES, RADIUS = np.array([(-0.5, 0.5), (0.5, 0.5), (0, -0.5)]), 0.3  # the two deposits, then the drop-off
 MATERIAL_COLOURS = np.array([shapes.ORANGE, shapes.BLUE])
@@ -64,14 +64,15 @@ class Mining(ParticleTask[State]):
         return poses, State(velocities, jnp.zeros((self.robots, 2)), -quotas)
 
     def advance(
-        self, now: Moment[State], actions: Int[Array, " robots"], key: PRNGKeyArray
+        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
     ) -> tuple[Moment[State], Float[Array, " robots"]]:
         (velocities, payloads, balances), within = now.state, steering.gaps(now.positions, ZONES) <= RADIUS
         loads = (within[:, :2] & ~payloads.any(axis=1, keepdims=True)) * now.capabilities
         deliveries = (within[:, 2:] & (balances < 0)) * payloads  # once its quota is met, a load stays on for good
         balances = jnp.minimum(balances, 0) + deliveries.sum(axis=0)
         reward = LOAD_REWARD * loads.any(axis=1) + DELIVERY_REWARD * deliveries.any(axis=1)
-        state = State(particles.push(velocities, ACCELERATION, actions), payloads + loads - deliveries, balances)
+        velocities = particles.push(velocities, ACCELERATION, self.moves(actions))
+        state = State(velocities, payloads + loads - deliveries, balances)
         return now._replace(state=state), reward + jnp.where((balances >= 0).all(), DONE_REWARD, -TIME_PENALTY)
 
     def observe(self, now: Moment[State]) -> dict[str, fields.Field]:

@@ -6,7 +6,7 @@ from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from covey.tasks import fields, lattices, shapes, steering
-from covey.tasks.task import Horizon, Moment, Task
+from covey.tasks.task import Actions, Horizon, Moment, Task
 
 GOAL_RADIUS = 0.1
 
@@ -37,7 +37,7 @@ class Navigation(Task[State]):
         return places[: self.robots], State(places[self.robots :, :2])
 
     def advance(
-        self, now: Moment[State], actions: Int[Array, " robots"], key: PRNGKeyArray
+        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
     ) -> tuple[Moment[State], Float[Array, " robots"]]:
         return now, -distances(now)
 

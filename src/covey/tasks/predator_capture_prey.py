@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from covey.tasks import fields, lattices, shapes, steering, teams
 from covey.tasks.discovery import search_scene
 from covey.tasks.fleet_task import FleetTask, renumbered
-from covey.tasks.task import Drain, Horizon, Moment
+from covey.tasks.task import Actions, Drain, Horizon, Moment
 
 PREY = 6
 LAIRS = np.vstack([lattices.lattice((0.5, -0.9), 0.2, columns=4, rows=9)[1:], (1.3, -0.9)])
@@ -51,11 +51,11 @@ class PredatorCapturePrey(FleetTask[State]):
         return self.lined_up(robot_key), State(prey, none, none)
 
     def advance(
-        self, now: Moment[State], actions: Int[Array, " robots"], key: PRNGKeyArray
+        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
     ) -> tuple[Moment[State], Float[Array, ""]]:
         (prey, sensed, captured), gaps = now.state, steering.gaps(now.positions, now.state.prey)
         found = (gaps < now.capabilities[:, :1]).any(axis=0) & ~sensed
-        staying = renumbered(actions)[:, None] == steering.STAY
+        staying = self.staying(actions)[:, None]
         caught = (staying & (gaps < now.capabilities[:, 1:])).any(axis=0) & (sensed | found) & ~captured
         reward = found.sum() + CAPTURE_REWARD * caught.sum() - TIME_PENALTY
         return now._replace(state=State(prey, sensed | found, captured | caught)), reward

@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from covey.sim.robot import WAYPOINT_BOX
 from covey.tasks import fields, lattices, shapes, steering
-from covey.tasks.task import Horizon, Moment, Task
+from covey.tasks.task import Actions, Horizon, Moment, Task
 
 TAG_RADIUS, TAG_REWARD = 0.2, 10.0
 _ANGLES = np.arange(8) * np.pi / 4
@@ -46,7 +46,7 @@ class PredatorPrey(Task[State]):
         return now._replace(state=now.state._replace(prey=jnp.append(landing, 0)))
 
     def advance(
-        self, now: Moment[State], actions: Int[Array, " robots"], key: PRNGKeyArray
+        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
     ) -> tuple[Moment[State], Float[Array, ""]]:
         tagged = (steering.gaps(now.positions, now.state.prey[None, :2]) < TAG_RADIUS).any()
         return now._replace(state=State(now.state.prey, tagged, now.state.tags + tagged)), TAG_REWARD * tagged

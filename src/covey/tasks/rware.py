@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from covey.sim.robot import ARENA
 from covey.tasks import fields, shapes, steering
-from covey.tasks.task import Horizon, Moment, Task
+from covey.tasks.task import Actions, Horizon, Moment, Task
 
 CELLS = np.array([(x, y) for y in (0.25, -0.25) for x in (-1.1, -0.25, 0.6)])
 SHELVES = np.arange(len(CELLS))
@@ -60,7 +60,7 @@ class Rware(Task[State]):
         empty = jnp.full(self.robots, NONE, int)
         return poses, State(empty, jnp.asarray(SHELVES), refill(key, jnp.full(REQUESTS, NONE)), jnp.int32(0))
 
-    def waypoints(self, now: Moment[State], actions: Int[Array, " robots"]) -> Float[Array, "robots 2"]:
+    def waypoints(self, now: Moment[State], actions: Actions) -> Float[Array, "robots 2"]:
         wanted = super().waypoints(now, actions)
         x, y = now.positions.T[..., None] + (wanted - now.positions).T[..., None] * np.linspace(0, 1, 5)
         under = (abs(x[..., None] - CELLS[:, 0]) < CELL_SIDE / 2) & (abs(y[..., None] - CELLS[:, 1]) < CELL_SIDE / 2)
@@ -68,10 +68,10 @@ class Rware(Task[State]):
         return jnp.where(blocked[:, None], now.positions, wanted)
 
     def advance(
-        self, now: Moment[State], actions: Int[Array, " robots"], key: PRNGKeyArray
+        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
     ) -> tuple[Moment[State], Float[Array, ""]]:
         carried, stored, requests, deliveries = now.state
-        waiting = (actions == steering.STAY)[:, None] & (steering.gaps(now.positions, CELLS) < REACH)
+        waiting = self.staying(actions)[:, None] & (steering.gaps(now.positions, CELLS) < REACH)
         lifted = jnp.where(first_robot(waiting & (carried == NONE)[:, None]), self._yields(stored), NONE).max(axis=1)
         lowers = first_robot(waiting & (carried != NONE)[:, None] & (stored == NONE))
         lowered = jnp.where(lowers, carried[:, None], NONE).max(axis=0)

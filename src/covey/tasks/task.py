@@ -27,6 +27,9 @@ GivenTeams = Annotated[
     MaxLen(1000),
     "a list of up to 1,000 teams, each a list of robots, each a list of numbers from 0 to 1,000",
 ]
+Sensor = Literal["ranges", "encoders", "gyro", "mates"]
+Sensors = Annotated[tuple[Sensor, ...], 'a list of any of ranges, encoders, gyro and mates, such as ["ranges"]']
+Actions = Int[Array, " robots"] | Float[Array, "robots 2"]  # continuous ones are from -1 to 1
 FAILURE = 0.25  # what is left of a robot that fails
 State = TypeVar("State")
 
@@ -59,6 +62,7 @@ class Task(ABC, Generic[State]):
     arena: ClassVar[tuple[float, float]] = ARENA
     waypoint_box: ClassVar[tuple[float, float]] = WAYPOINT_BOX
     wears: ClassVar[tuple[int, ...]] = ()  # the capabilities that wear out. With none, a robot's stride does
+    move_of: ClassVar[Float[np.ndarray, "actions 2"]] = MOVES
     actions: ClassVar[int] = len(MOVES)
 
     robots: Annotated[int, Interval(ge=1, le=MOST_ROBOTS)]
@@ -68,6 +72,7 @@ class Task(ABC, Generic[State]):
     teams: GivenTeams = ()
     wear: Literal["none", "failure", "drain"] = "none"
     drain: Drain = 0.99
+    sensors: Sensors = ()
 
     def __post_init__(self) -> None:
         if self.teams:
@@ -112,10 +117,22 @@ class Task(ABC, Generic[State]):
         """How far a move puts the waypoint."""
         return 0.2
 
-    def waypoints(self, now: Moment[State], actions: Int[Array, " robots"]) -> Float[Array, "robots 2"]:
+    def moves(self, actions: Actions) -> Float[Array, "robots 2"]:
+        """In strides."""
+        return jnp.asarray(actions if actions.ndim == 2 else jnp.asarray(self.move_of)[actions])
+
+    def staying(self, actions: Actions) -> Bool[Array, " robots"]:
+        """For rules that ask a robot to stand still."""
+        return (self.moves(actions) ** 2).sum(axis=1) < 0.5**2
+
+    def waypoints(self, now: Moment[State], actions: Actions) -> Float[Array, "robots 2"]:
         box, stride = jnp.asarray(self.waypoint_box), jnp.asarray(self.stride(now))
         stride = stride if now.vigour is None else stride * now.vigour
-        return jnp.clip(now.positions + stride[..., None] * jnp.asarray(MOVES)[actions], -box, box)
+        return jnp.clip(now.positions + stride[..., None] * self.moves(actions), -box, box)
+
+    def obstacles(self, now: Moment[State]) -> Float[Array, "segments 2 2"]:
+        """What range sensors meet beside robots. The testbed takes them once, so they must not move in an episode."""
+        return jnp.zeros((0, 2, 2))
 
     def react(self, now: Moment[State]) -> Moment[State]:
         """What the rest of the world does in a decision, seeing the robots where they were before it."""
@@ -123,7 +140,7 @@ class Task(ABC, Generic[State]):
 
     @abstractmethod
     def advance(
-        self, now: Moment[State], actions: Int[Array, " robots"], key: PRNGKeyArray
+        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
     ) -> tuple[Moment[State], Float[Array, "*robots"]]:
         """What happens once the robots have moved to `now.poses`, and the reward: each robot's, or one for all."""
 

@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from covey.sim.robot import ARENA
 from covey.tasks import fields, lattices, shapes, steering, teams
-from covey.tasks.task import Horizon, Moment, Task
+from covey.tasks.task import Actions, Horizon, Moment, Task
 
 ZONE_EDGE = 1.1
 LOAD_REWARD = 1.0
@@ -40,7 +40,7 @@ class Warehouse(Task[State]):
         return lattices.scatter(key, lattices.FINE, self.robots), State(jnp.zeros(self.robots, bool), jnp.int32(0))
 
     def advance(
-        self, now: Moment[State], actions: Int[Array, " robots"], key: PRNGKeyArray
+        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
     ) -> tuple[Moment[State], Float[Array, ""]]:
         x, y = now.positions.T
         y = jnp.where(now.capabilities[:, 0] == 1, y, -y)  # red's zones mirror green's

@@ -19,10 +19,16 @@ from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
 MOST_START_UP_TICKS = int(900 / 0.033)
+RAY_ORIGINS = np.array([-4 + 4j, 6j, 4 + 5j, 5, 4 - 5j, -6j, -4 - 4j]) / 100
+RAY_TURNS = np.exp(1j * np.pi * np.array([1, 0.5, 0.25, 0, -0.25, -0.5, -1]))
 
 
 class StandIn:
-    def __init__(self, initial_conditions: np.ndarray, **_: object) -> None:
+    """Its sensors have no noise."""
+
+    def __init__(self, initial_conditions: np.ndarray, obstacles: np.ndarray | None, **_: object) -> None:
+        self.segments = np.zeros((0, 2)) if obstacles is None else obstacles @ (1, 1j)
+        self.rims, self.counts = np.zeros((2, 2, initial_conditions.shape[1]))
         self.poses, self.commands = initial_conditions.copy(), np.zeros_like(initial_conditions[:2])
         self._axes_handle = Figure().add_subplot()
         self.faults = 0
@@ -37,13 +43,34 @@ class StandIn:
     def get_poses(self) -> np.ndarray:
         return self.poses.copy()
 
+    def get_distances(self) -> np.ndarray:
+        forward = np.exp(1j * self.poses[2])
+        centres = self.poses[0] + 1j * self.poses[1] + 0.01 * forward
+        # Each ray's own frame, in which it runs along the positive real axis.
+        origins, turns = centres + RAY_ORIGINS[:, None] * forward, RAY_TURNS[:, None] * forward
+        robots, first, last = ((x[:, None, None] - origins) / turns for x in (centres, *self.segments.T))
+        with np.errstate(all="ignore"):  # a miss is NaN
+            discs = robots.real - np.sqrt(0.055**2 - robots.imag**2)  # a robot's own is behind every ray's origin
+            share = first.imag / (first - last).imag
+            walls = np.where((share >= 0) & (share <= 1), (first + share * (last - first)).real, np.nan)
+        hits = np.concatenate([discs, walls])
+        nearest = np.where(hits >= 0, hits, np.inf).min(axis=0)
+        return np.where(nearest <= 1.2, nearest, -1)
+
+    def get_encoders(self) -> np.ndarray:
+        return self.counts.round()
+
+    def get_gyros(self) -> np.ndarray:
+        return np.outer([0, 0, 1], (self.rims[1] - self.rims[0]) / 0.11)
+
     def set_velocities(self, ids: np.ndarray, commands: np.ndarray) -> None:
         self.commands[:, ids] = commands
 
     def step(self) -> None:
         (x, y, heading), (speed, turn) = self.poses, self.commands
         self.faults += not (self.least_gap(0.025) > 0.135 and np.abs(x).max() <= 1.6 and np.abs(y).max() <= 1)
-        left, right = np.clip([speed - 0.055 * turn, speed + 0.055 * turn], -0.2, 0.2)
+        left, right = self.rims = np.clip([speed - 0.055 * turn, speed + 0.055 * turn], -0.2, 0.2)
+        self.counts += 0.033 * self.rims / (2 * np.pi * 0.016) * 28 * 100.37
         travel, turned = 0.033 * (left + right) / 2, heading + 0.033 * (right - left) / 0.11
         self.poses = np.array(
             [x + travel * np.cos(heading), y + travel * np.sin(heading), np.angle(np.exp(1j * turned))]

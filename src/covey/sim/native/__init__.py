@@ -8,7 +8,8 @@ from jaxtyping import Array, Float, Int
 
 from covey.errors import CoveyError
 from covey.sim.barriers import BARRIERS
-from covey.sim.controllers import CONTROLLERS
+from covey.sim.controllers import LAWS
+from covey.sim.disturbance import Sent, Upset
 from covey.sim.native import build
 from covey.sim.world import World
 
@@ -45,22 +46,30 @@ def kernel(world: World) -> str:
 
 
 def run_ticks(
-    world: World, ticks: int, record: bool, poses: Float[Array, "robots 3"], goals: Float[Array, "robots 3"]
-) -> tuple[Float[Array, "robots 3"], Int[Array, " 3"], Float[Array, "recorded robots 3"]]:
-    """The final poses, the safety counts and the path. Under vmap, the whole batch goes in one call."""
+    world: World,
+    ticks: int,
+    record: bool,
+    poses: Float[Array, "robots 3"],
+    goals: Float[Array, "robots 3"],
+    upset: Upset | None,
+) -> tuple[Float[Array, "robots 3"], Int[Array, " 3"], Float[Array, "recorded robots 3"], Sent | None]:
+    """The final poses, the safety counts, the path and the latest commands. Under vmap, a batch goes in one call."""
     results = (
         jax.ShapeDtypeStruct(poses.shape, np.float32),
         jax.ShapeDtypeStruct((3,), np.int32),
         jax.ShapeDtypeStruct((ticks * record, *poses.shape), np.float32),
+        *([jax.ShapeDtypeStruct(upset.sent.shape, np.float32)] if upset else []),
     )
-    final, counts, path = jax.ffi.ffi_call(TARGET, results, vmap_method="broadcast_all")(
+    final, counts, path, *sent = jax.ffi.ffi_call(TARGET, results, vmap_method="broadcast_all")(
         poses,
         goals,
+        *(upset or ()),
         barrier=np.int32(list(BARRIERS).index(world.barrier)),
-        controller=np.int32(list(CONTROLLERS).index(world.controller)),
+        controller=np.int32(list(LAWS).index(world.law)),
         held=world.control == "held",
         ticks=np.int32(ticks),
         sweeps=np.int32(world.sweeps),
+        allowance=np.float32(world.allowance),
         devices=np.int32(max(jax.sharding.get_abstract_mesh().size, 1)),  # in a shard_map, they share XLA's threads
     )
-    return final, counts, path
+    return final, counts, path, sent[0] if upset else None

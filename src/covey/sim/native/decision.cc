@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <optional>
 #include <vector>
 
 // Clang's `flatten` inlines only one level of calls, which halves the speed.
@@ -13,35 +14,12 @@
 
 #include "safety.h"
 #include "solver.h"
+#include "upset.h"
 
 namespace covey {
 
-// Moves poses between lanes and XLA's arrays, where each environment's rows are `stride` floats after the last's.
-struct Block {
-  int64_t first_env;
-  int used_lanes;
-
-  // Spare lanes repeat the block's last environment.
-  OUT_OF_LINE Pose load(const float* row, int64_t stride) const {
-    Real x, y, heading;
-    for (int lane = 0; lane < kLanes; ++lane) {
-      const float* from = row + (first_env + std::min(lane, used_lanes - 1)) * stride;
-      x[lane] = from[0], y[lane] = from[1], heading[lane] = from[2];
-    }
-    return Pose::at({x, y}, heading);
-  }
-
-  OUT_OF_LINE void store(Real x, Real y, Real heading, float* row, int64_t stride) const {
-    heading = wrap(heading);
-    for (int lane = 0; lane < used_lanes; ++lane) {
-      float* to = row + (first_env + lane) * stride;
-      to[0] = x[lane], to[1] = y[lane], to[2] = heading[lane];
-    }
-  }
-};
-
 // Barrier is void for none. Everything that this calls is inlined, so that a fixed team becomes straight-line code.
-template <class Barrier, int kFixed>
+template <class Barrier, int kFixed, bool kUpset = false>
 __attribute__((flatten)) void decide(const Job& shared_job, int64_t first_env) {
   constexpr bool kFiltered = !std::is_void_v<Barrier>;
   const Job job = shared_job;
@@ -49,12 +27,15 @@ __attribute__((flatten)) void decide(const Job& shared_job, int64_t first_env) {
   const Block block{first_env, static_cast<int>(std::min<int64_t>(kLanes, job.envs - first_env))};
   const int64_t row = 3 * team.size();
 
-  typename Roster<kFixed>::template PerRobot<Pose> poses, goals, moved;
+  typename Roster<kFixed>::template PerRobot<Pose> poses, goals, moved, misread;
   typename Roster<kFixed>::template PerRobot<Command> commands{};
   for (auto* list : {&poses, &goals, &moved}) team.resize(*list, team.size());
   team.resize(commands, team.size());
   std::conditional_t<kFiltered, Solver<Barrier, kFixed>, Roster<kFixed>> solver(team);
   Safety<kFixed> safety(team);
+  std::optional<Upset> upset;
+  if constexpr (kUpset) upset.emplace(job, block), team.resize(misread, team.size());
+  const auto& seen = kUpset ? misread : poses;
 
   auto store = [&](float* rows, int64_t stride) {
     team.each_robot(
@@ -66,20 +47,28 @@ __attribute__((flatten)) void decide(const Job& shared_job, int64_t first_env) {
   });
 
   for (int tick = 0; tick < job.ticks; ++tick) {
+    if constexpr (kUpset) team.each_robot([&](int i) { misread[i] = upset->seen(poses[i], i, tick); });
     Real spare{};  // positive where every pair is sure to end this tick with its clearance
     if (!job.held || tick == 0) {
       team.each_robot(
-          [&](int i) { commands[i] = control(static_cast<Controller>(job.controller), poses[i], goals[i]); });
+          [&](int i) { commands[i] = control(static_cast<Controller>(job.controller), seen[i], goals[i]); });
       if constexpr (kFiltered) {
         // The barrier measures its gaps a little further ahead than the rule does, and before the move.
         constexpr float kEnough = kClearance + 2 * (Barrier::kReach - kCollisionReach + kMostTravel);
-        spare = solver.filter(poses, commands, job.held ? job.sweeps * job.ticks : job.sweeps) - square(kEnough);
+        spare = solver.filter(seen, commands, job.held ? job.sweeps * job.ticks : job.sweeps) - square(kEnough);
       }
       team.each_robot([&](int i) { commands[i] = limit_wheels(commands[i]); });
     }
 
-    team.each_robot([&](int i) { moved[i] = move(poses[i], commands[i]); });
-    if (any(min(spare, safety.room(moved)) <= 0)) {
+    team.each_robot([&](int i) { moved[i] = move(seen[i], commands[i]); });
+    if constexpr (kUpset) {
+      if (kFiltered && !job.held) safety.guard(seen, moved, job.allowance);
+      team.each_robot([&](int i) {
+        const Vector command = where(safety.held(i), Vector{}, {commands[i].speed, commands[i].turn});
+        moved[i] = move(poses[i], upset->send(command, i));
+      });
+      safety.judge(moved);
+    } else if (any(min(spare, safety.room(moved)) <= 0)) {
       if (kFiltered && !job.held) safety.guard(poses, moved);
       safety.judge(moved);
     }
@@ -89,6 +78,7 @@ __attribute__((flatten)) void decide(const Job& shared_job, int64_t first_env) {
   }
 
   store(job.final_poses, row);
+  if constexpr (kUpset) upset->store();
   for (int lane = 0; lane < block.used_lanes; ++lane) {
     int32_t* counts = job.counts + 3 * (first_env + lane);
     counts[0] = safety.too_close[lane], counts[1] = safety.outside[lane], counts[2] = safety.guarded[lane];
@@ -102,7 +92,9 @@ __attribute__((flatten)) void decide(const Job& shared_job, int64_t first_env) {
 #endif
 
 // The benchmark's teams get code of their own; each size adds to the build.
-covey::Decider covey::decider(int barrier, int robots) {
+covey::Decider covey::decider(int barrier, int robots, bool upset) {
+  constexpr Decider kUpset[] = {decide<Robust, 0, true>, decide<Standard, 0, true>, decide<void, 0, true>};
+  if (upset) return kUpset[barrier];
   if (barrier == 1) return robots == 4 ? decide<Standard, 4> : decide<Standard, 0>;
   if (barrier == 2) return robots == 4 ? decide<void, 4> : decide<void, 0>;
   return robots == 3 ? decide<Robust, 3> : robots == 4 ? decide<Robust, 4> : decide<Robust, 0>;

@@ -21,11 +21,18 @@ struct Command {
   Real speed, turn;
 };
 
-inline Command limit_wheels(Command command) {
+// The left wheel's speed and the right one's.
+inline Vector rims(Command command) {
   Real spin = command.turn * (kWheelBase / 2);
-  Real left = clip(command.speed - spin, kTopSpeed), right = clip(command.speed + spin, kTopSpeed);
+  return {command.speed - spin, command.speed + spin};
+}
+
+inline Command from_rims(Vector rims) {
+  Real left = clip(rims.x, kTopSpeed), right = clip(rims.y, kTopSpeed);
   return {0.5f * (left + right), (right - left) * (1 / kWheelBase)};
 }
+
+inline Command limit_wheels(Command command) { return from_rims(rims(command)); }
 
 // A tick turns a robot by at most 0.12, so a short series turns `forward`. The heading is left unwrapped.
 inline Pose move(const Pose& pose, Command command) {
@@ -36,7 +43,7 @@ inline Pose move(const Pose& pose, Command command) {
   return {pose.centre.along(pose.forward, kTick * command.speed), pose.heading + turn, forward};
 }
 
-enum class Controller { kApproach, kPoint, kProjected, kPose };
+enum class Controller { kApproach, kPoint, kProjected, kPose, kDirect };
 
 inline Command towards_point(Vector forward, Vector error) {
   constexpr float kGain = 0.8f, kSpeed = 0.15f, kReach = 0.03f;
@@ -64,6 +71,8 @@ inline Command control(Controller controller, const Pose& pose, const Pose& goal
       return towards_point(pose.forward, goal.centre - pose.ahead(0.03f));
     case Controller::kPose:
       return towards_pose(pose, goal);
+    case Controller::kDirect:
+      return {goal.centre.x, goal.centre.y};
     case Controller::kApproach:
       break;
   }

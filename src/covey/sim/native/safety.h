@@ -34,17 +34,20 @@ class Safety {
     return min(kArenaX - kGuardMargin - furthest.x, kArenaY - kGuardMargin - furthest.y);
   }
 
+  Whole held(int robot) const { return held_[robot]; }
+
   // Takes back the moves that could break the rule.
-  void guard(const Poses& old, Poses& moved) {
+  void guard(const Poses& old, Poses& moved, float allowance = 0) {
+    const float margin = kGuardMargin + allowance;
     team_.each_robot([&](int i) {
       was_[i] = old[i].ahead(kCollisionReach), will_be_[i] = moved[i].ahead(kCollisionReach);
       const Vector before = old[i].centre, after = moved[i].centre;
-      held_[i] = (abs(after.x) > max(abs(before.x), all(kArenaX - kGuardMargin))) |
-                 (abs(after.y) > max(abs(before.y), all(kArenaY - kGuardMargin)));
+      held_[i] = (abs(after.x) > max(abs(before.x), all(kArenaX - margin))) |
+                 (abs(after.y) > max(abs(before.y), all(kArenaY - margin)));
     });
     team_.each_pair([&](Link link) {
       const int me = link.me, you = link.you;
-      const Real allowed = min((was_[me] - was_[you]).squared(), all(square(kCollisionDistance + kGuardMargin)));
+      const Real allowed = min((was_[me] - was_[you]).squared(), all(square(kCollisionDistance + margin + allowance)));
       const Real both_move = (will_be_[me] - will_be_[you]).squared();
       held_[me] |= min(both_move, (will_be_[me] - was_[you]).squared()) < allowed;
       held_[you] |= min(both_move, (was_[me] - will_be_[you]).squared()) < allowed;

@@ -1,0 +1,55 @@
+"""What an exported script saved."""
+
+import json
+import zlib
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Float, Shaped
+
+from covey.errors import CoveyError
+from covey.nets.policy import Policy
+
+RESULT = "result.npy"
+
+
+class Saved(NamedTuple):
+    trajectory: Float[np.ndarray, "ticks+1 robots 3"]
+    actions: Shaped[np.ndarray, "decisions robots ..."] | None = None  # a bare trajectory has none of these
+    task: str | None = None
+    weights: int | None = None
+    seed: int | None = None
+    settings: dict[str, Any] | None = None
+
+
+def checksum(policy: Policy) -> int:
+    return zlib.crc32(b"".join(np.asarray(leaf, "<f4").tobytes() for leaf in jax.tree.leaves(policy)))
+
+
+def label(policy: Policy, seed: int) -> str:
+    """What a script saves about itself, so that its episode can be played again."""
+    task, world = policy.env.task, policy.env.world
+    settings = {"task": asdict(task), "world": asdict(world)}
+    return json.dumps({"task": task.name, "weights": checksum(policy), "seed": int(seed), "settings": settings})
+
+
+def read(path: Path) -> Saved:
+    """result.npy, a folder that holds it, or trajectory.npy."""
+    path = path / RESULT if path.is_dir() else path
+    try:
+        # Mapped, so that a damaged header cannot ask for more memory than the file fills.
+        array = np.array(np.lib.format.open_memmap(path, mode="r"))
+        saved = Saved(array)
+        if array.dtype.names:
+            saved = Saved(array["trajectory"], array["actions"], **json.loads(str(array["label"])))
+    except OSError as error:
+        raise CoveyError(f"Cannot read {path}: {error.strerror}. Name the {RESULT} that the script saved.") from error
+    except (ValueError, TypeError) as error:
+        raise CoveyError(f"{path} is damaged, or is not the {RESULT} that an exported script saves.") from error
+    poses = saved.trajectory
+    if poses.ndim != 3 or poses.shape[2] != 3 or poses.dtype.kind != "f" or not np.isfinite(poses).all():
+        raise CoveyError(f"{path} does not hold finite poses [ticks + 1, robots, 3]. Name the script's {RESULT}.")
+    return saved

@@ -1,0 +1,55 @@
+"""How much of its score a policy keeps as the robots get worse."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from covey.analysis.evaluation import Evaluation, score
+from covey.analysis.players import Expert
+from covey.analysis.robustness import LADDER, at_step
+from covey.draw import plots
+from covey.draw.formats import check_still
+from covey.errors import CoveyError
+from covey.jobs.policies import Source, player
+from covey.runs.files import draft_file, free_name
+from covey.runs.keys import Keys
+from covey.runs.settings import RunSettings
+from covey.tasks.particle_task import ParticleTask
+
+PLOT = "robustness.png"
+
+
+@dataclass(frozen=True)
+class Robustness(PathLike):
+    path: Path
+    steps: dict[str, Evaluation]
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def as_dict(self) -> dict[str, Any]:
+        """What `covey eval --robustness --json` prints."""
+        steps = {name: {"world": LADDER[name], **evaluation.as_dict()} for name, evaluation in self.steps.items()}
+        return self.steps["none"].as_dict() | {"robustness": steps, "plot": str(self.path)}
+
+
+def robustness(
+    policy: Source,
+    out: str | PathLike | None = None,
+    *,
+    episodes: int = RunSettings.eval_episodes,
+    seed: int = 0,
+    settings: Keys | None = None,
+    expert: bool = False,
+) -> Robustness:
+    """Score the same episodes at each step of the ladder, and plot them."""
+    path = check_still(free_name(Path(PLOT)) if out is None else Path(out))
+    team = player(policy, settings, expert)
+    if isinstance(task := team.env.task, ParticleTask):
+        raise CoveyError(f"The robots of {task.name} are particles, with no wheels or poses to disturb.")
+    placed = Expert if isinstance(team, Expert) else team.on
+    with draft_file(path) as draft:
+        steps = {name: score(placed(at_step(team.env, name)), episodes, seed) for name in LADDER}
+        plots.ladder(task, steps).savefig(draft, dpi=150)
+    return Robustness(path, steps)

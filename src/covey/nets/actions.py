@@ -1,0 +1,93 @@
+"""How a network's scores become actions: a choice among moves, or a Gaussian over two numbers."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from covey.env import Env
+
+Scores = Float[Array, "*batch scores"]
+Each = Float[Array, "*batch"]
+Choice = Int[Array, "*batch"]
+Pair = Float[Array, "*batch 2"]
+
+MOST_MEAN = 1.5  # beyond 1, so that most draws can be at full speed
+SPREADS = (0.05, 1.25)
+
+
+@dataclass(frozen=True)
+class Discrete:
+    scores: int
+
+    @property
+    def size(self) -> int:
+        """Of an action's noise, and of its features."""
+        return self.scores
+
+    def noise(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "..."]:
+        return jax.random.gumbel(key, shape)
+
+    def pick(self, scores: Scores, noise: Float[Array, "*batch size"] | None = None) -> Choice:
+        return (scores if noise is None else scores + noise).argmax(axis=-1)
+
+    def log_chance(self, scores: Scores, actions: Choice) -> Each:
+        return (jax.nn.log_softmax(scores) * jax.nn.one_hot(actions, self.scores)).sum(axis=-1)
+
+    def entropy(self, scores: Scores) -> Each:
+        log_chances = jax.nn.log_softmax(scores)
+        return -(jnp.exp(log_chances) * log_chances).sum(axis=-1)
+
+    def none(self, batch: tuple[int, ...]) -> Choice:
+        """The last action, before there is one."""
+        return jnp.full(batch, -1, jnp.int32)
+
+    def taken(self, actions: Choice) -> Choice:
+        return actions.astype(jnp.int32)
+
+    def recall(self, last: Choice) -> tuple[Bool[Array, "*batch 1"], Float[Array, "*batch size"]]:
+        """Whether there was none, and its features."""
+        return last[..., None] < 0, jax.nn.one_hot(last, self.scores)
+
+
+@dataclass(frozen=True)
+class Continuous:
+    """The scores are two means and two spreads. A robot that has to park can then be surer than one that travels."""
+
+    scores, size = 4, 2
+
+    def noise(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "..."]:
+        return jax.random.normal(key, shape)
+
+    def pick(self, scores: Scores, noise: Pair | None = None) -> Pair:
+        """A draw is not clipped, so that its chance is the Gaussian's."""
+        mean, spread = self._gaussian(scores)
+        return self.taken(mean) if noise is None else mean + spread * noise
+
+    def log_chance(self, scores: Scores, actions: Pair) -> Each:
+        return jax.scipy.stats.norm.logpdf(actions, *self._gaussian(scores)).sum(axis=-1)
+
+    def entropy(self, scores: Scores) -> Each:
+        return jnp.log(self._gaussian(scores)[1] * (2 * jnp.pi * jnp.e) ** 0.5).sum(axis=-1)
+
+    def none(self, batch: tuple[int, ...]) -> Pair:
+        return jnp.full((*batch, 2), -2, float)
+
+    def taken(self, actions: Pair) -> Pair:
+        return jnp.clip(actions, -1, 1)
+
+    def recall(self, last: Pair) -> tuple[Bool[Array, "*batch 1"], Pair]:
+        none = last[..., :1] < -1
+        return none, jnp.where(none, 0, last)
+
+    def _gaussian(self, scores: Scores) -> tuple[Pair, Pair]:
+        least, most = SPREADS
+        return MOST_MEAN * jnp.tanh(scores[..., :2]), least + (most - least) * jax.nn.sigmoid(scores[..., 2:])
+
+
+Space = Discrete | Continuous
+
+
+def space_of(env: Env) -> Space:
+    return Continuous() if env.world.continuous else Discrete(env.task.actions)

@@ -1,0 +1,68 @@
+"""What a robot knows of its team-mates when their messages can be out of range, lost or late.
+
+At each decision, each robot sends every other its own rows of the fields that have a row for each team-mate.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from covey.sim.world import EVERYWHERE, World
+from covey.tasks.fields import MISSING, NOWHERE, Field, Kind, Layout
+
+KEPT = 5  # decisions for which a message is kept after it arrives, unless a newer one does
+
+Positions = Float[Array, "robots 2"]
+Messages = dict[str, Float[Array, "*flying robots mates size"]]
+
+
+class Inbox(NamedTuple):
+    heard: Messages
+    age: Int[Array, "robots mates"]  # of those, in decisions, or `MISSING`
+    flying: Messages  # oldest first
+    arriving: Bool[Array, "flying robots mates"]
+
+    @classmethod
+    def empty(cls, world: World, messages: Messages) -> "Inbox":
+        links = next(iter(messages.values())).shape[:2]
+        flying = {name: jnp.zeros((world.message_delay, *rows.shape)) for name, rows in messages.items()}
+        nothing = jax.tree.map(jnp.zeros_like, messages)
+        return cls(nothing, jnp.full(links, MISSING, jnp.int32), flying, jnp.zeros((world.message_delay, *links), bool))
+
+    def after(self, world: World, messages: Messages, gaps: Float[Array, "robots mates"], key: PRNGKeyArray) -> "Inbox":
+        """Once the team has sent `messages` across `gaps`."""
+        carried = jax.random.uniform(key, gaps.shape) >= world.message_loss
+        if world.radio_range < EVERYWHERE:
+            carried &= gaps <= world.radio_range
+        flying, arriving = jax.tree.map(
+            lambda old, new: jnp.concatenate([old, new[None]]), (self.flying, self.arriving), (messages, carried)
+        )
+        kept = (self.age != MISSING) & (self.age < world.message_delay + KEPT)
+        age = jnp.where(arriving[0], world.message_delay, jnp.where(kept, self.age + 1, MISSING))
+        heard = {name: jnp.where(arriving[0, ..., None], flying[name][0], self.heard[name]) for name in messages}
+        return Inbox(heard, age, {name: rows[1:] for name, rows in flying.items()}, arriving[1:])
+
+    def read(self, seen: dict[str, Field], positions: Positions) -> dict[str, Field]:
+        """`seen`, with what was heard in place of the team-mates' rows, and with its age."""
+        known = dict(seen)
+        for slot in Layout.of(seen).slots:
+            if slot.own_rows is not None:
+                rows = self.heard[slot.name] - (positions[:, None] if slot.kind is Kind.MATE_OFFSETS else 0)
+                blank = jnp.array([0, 0, NOWHERE, NOWHERE]) if slot.kind is Kind.MATE_SPOTS else 0
+                rows = jnp.where(self.age[..., None] == MISSING, blank, rows)
+                own = seen[slot.name].values[:, : slot.own_rows]
+                known[slot.name] = seen[slot.name]._replace(values=jnp.concatenate([own, rows], axis=1))
+        known["links"] = Field(Kind.LINKS, self.age[..., None])
+        return dict(sorted(known.items(), key=lambda item: item[1].kind is Kind.CAPABILITIES))  # they stay last
+
+
+def messages(seen: dict[str, Field], positions: Positions) -> Messages:
+    """A message says where its sender is in the arena, which stays true when its reader moves."""
+    return {
+        slot.name: seen[slot.name].values[:, slot.own_rows :]
+        + (positions[:, None] if slot.kind is Kind.MATE_OFFSETS else 0.0)
+        for slot in Layout.of(seen).slots
+        if slot.own_rows is not None
+    }

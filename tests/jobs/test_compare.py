@@ -1,0 +1,71 @@
+import runpy
+
+import numpy as np
+import pytest
+from support import untrained
+
+import covey
+from covey.deploy.runtime.rehearsal import StandIn
+from covey.deploy.script import write_script
+
+SETTINGS = {"task.horizon": 12, "task.robots": 2}
+
+
+class Sluggish(StandIn):
+    def set_velocities(self, ids, commands):
+        super().set_velocities(ids, 0.5 * commands)
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    """The folder and the figures of a run on a testbed that is like Covey, and on one that is not."""
+    script = tmp_path_factory.mktemp("script") / "experiment.py"
+    source = write_script(covey.load("navigation").on(covey.make("navigation", horizon=12, robots=2)), seed=3)
+    script.write_text(source.replace("from rps.robotarium import Robotarium", "").replace("gc.freeze()", "pass"))
+    names, found = runpy.run_path(str(script)), {}
+    for testbed in (StandIn, Sluggish):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.chdir(folder := tmp_path_factory.mktemp("résultats du jour"))
+            found[testbed] = folder, names["run"](names["EXPERIMENT"], testbed, show=False)
+    return found
+
+
+def test_a_faithful_testbed_agrees_with_covey_and_a_sluggish_one_does_not(results, tmp_path):
+    same, slow = (covey.compare("navigation", folder, tmp_path / "both.png") for folder, _ in results.values())
+    assert same.greatest_gap < 1e-3 < 0.1 < slow.mean_gap
+    assert same.covey == pytest.approx(same.testbed, abs=1e-3)
+    assert slow.covey == same.covey
+    assert slow.testbed == pytest.approx({name: results[Sluggish][1][name] for name in slow.testbed}, abs=1e-4)
+    assert slow.testbed["return"] < slow.covey["return"] - 1
+    assert slow.path.read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_bare_trajectory_does_with_the_export_s_seed_and_settings(results, tmp_path):
+    folder, figures = results[Sluggish]
+    found = covey.compare("navigation", folder / "trajectory.npy", tmp_path / "both.svg", seed=3, settings=SETTINGS)
+    assert found.testbed["return"] == pytest.approx(figures["return"], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("policy", "name", "arguments", "message"),
+    [
+        ("warehouse", "result.npy", {}, "is of 'navigation'"),
+        (None, "result.npy", {}, "other weights"),
+        ("navigation", "result.npy", {"seed": 3}, "Leave out --seed"),
+        ("navigation", "result.npy", {"out": "both.gif"}, "End it in .png"),
+        ("navigation", "trajectory.npy", {"seed": 3}, "360 ticks of 2 robots"),
+        ("navigation", "trajectory.npy", {"settings": SETTINGS}, "did not start where this seed"),
+        ("navigation", "actions.npy", {}, "does not hold finite poses"),
+        ("navigation", "cut.npy", {}, "damaged"),
+        ("navigation", "pickled.npy", {}, "damaged"),
+        ("navigation", "absent.npy", {}, "Cannot read"),
+    ],
+)
+def test_the_wrong_result_is_named(results, tmp_path, monkeypatch, policy, name, arguments, message):
+    folder, _ = results[StandIn]
+    (folder / "cut.npy").write_bytes((folder / "result.npy").read_bytes()[:2000])
+    np.save(folder / "pickled.npy", np.array([print]))
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(covey.CoveyError, match=message):
+        covey.compare(policy or untrained(covey.make("navigation")), folder / name, **arguments)
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,38 @@
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from support import REFERENCE
+
+from covey.sim import sensors
+
+KEY = jax.random.key(0)
+
+
+@pytest.mark.parametrize("case", REFERENCE["ranges"])
+def test_ranges_are_the_official_simulator_s(case):
+    found = jax.jit(sensors.ranges)(np.array(case["poses"]), np.array(case["segments"]))
+    assert_allclose(found, case["readings"], atol=1e-5)
+
+
+def test_range_noise_has_the_testbed_s_rates():
+    hits, misses = np.asarray(sensors.noisy(np.repeat([[0.5], [-1]], 400_000, axis=1), 0.035, KEY))
+    assert (misses == -1).all()
+    assert (hits == -1).mean() == pytest.approx(0.035, abs=0.001)
+    kept = hits[hits != -1]
+    wild = np.abs(kept - 0.5) > 0.075  # five deviations, which leaves 1.05 of an outlier's 1.2
+    assert wild.mean() == pytest.approx(0.014 * 1.05 / 1.2, abs=0.0006)
+    assert (kept[wild].min(), kept[wild].max()) == pytest.approx((0, 1.2), abs=0.005)
+    assert (kept[~wild].mean(), kept[~wild].std()) == pytest.approx((0.5, 0.015), abs=3e-4)
+
+
+def test_encoders_and_gyro_on_an_arc():
+    """At 0.1 m/s and 1 rad/s the rims make 0.045 and 0.155 m/s, which is 41.51 and 142.99 counts a tick."""
+    headings = 2.5 + 0.033 * np.arange(31)  # through the wrap at pi
+    places = np.cumsum([0, *(0.0033 * np.exp(1j * headings[:-1]))])
+    path = np.tile(np.column_stack([places.real, places.imag, np.angle(np.exp(1j * headings))])[:, None], (5000, 1))
+    counts, rates = (np.asarray(jax.jit(read)(path, KEY)) for read in (sensors.encoders, sensors.gyro))
+    each_tick = np.array([41.51, 142.99])
+    assert_allclose(counts.mean(axis=0), 30 * each_tick, atol=1)
+    assert_allclose(counts.std(axis=0), np.sqrt(30 * (0.25**2 * each_tick + 1 / 12)), rtol=0.04)
+    assert (rates.mean(), rates.std()) == pytest.approx((1, 0.002372), abs=1.5e-4)
