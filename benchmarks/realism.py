@@ -17,7 +17,7 @@ from covey.analysis.robustness import LADDER, at_step
 from covey.runs import folder
 from covey.tasks.shapes import BLUE, ORANGE
 
-SWEEPS = ["randomisation", "cluttered-recipes", "radio", "graph", "continuous"]
+SWEEPS = ["randomisation", "cluttered-recipes", "radio", "radio-longer", "graph", "continuous"]
 
 
 def climb(cell):
