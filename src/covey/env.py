@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Shaped
+from numpy.random import Generator
 
 from covey.errors import CoveyError
 from covey.sim import native
@@ -93,6 +95,20 @@ class Env:
         jax.eval_shape(lambda: found.append(Layout.of(self._known(self._start(jax.random.key(0))))))
         return found[0]
 
+    @property
+    def metric_names(self) -> list[str]:
+        return list(jax.eval_shape(lambda: self.reset(jax.random.key(0)))[1].metrics)
+
+    @property
+    def action_shape(self) -> jax.ShapeDtypeStruct:
+        shape, dtype = ((self.robots, 2), jnp.float32) if self.world.continuous else ((self.robots,), jnp.int32)
+        return jax.ShapeDtypeStruct(shape, dtype)
+
+    def random_actions(self, rng: Generator, *batch: int) -> Shaped[np.ndarray, "..."]:
+        shape = (*batch, *self.action_shape.shape)
+        drawn = rng.uniform(-1, 1, shape) if self.world.continuous else rng.integers(self.task.actions, size=shape)
+        return drawn.astype(self.action_shape.dtype)
+
     @jax.jit
     def reset(self, key: PRNGKeyArray) -> tuple[EnvState, Step]:
         state = self._start(key)
@@ -151,7 +167,8 @@ class Env:
         state = state._replace(now=now, time=time, safety=state.safety.plus(safety), completed=completed)
         state = self._exchange(state._replace(readings=readings or state.readings))
         # Wear acts on the next decision, and the observation after that one shows it.
-        return state._replace(now=self.task.worn(now, time, key)), self.report(state, reward, self.task.ended(now))
+        ended = jnp.asarray(self.task.ended(now), bool)
+        return state._replace(now=self.task.worn(now, time, key)), self.report(state, reward, ended)
 
     def placed(self, state: EnvState, poses: Poses, readings: sensing.Readings | None = None) -> EnvState:
         """An episode's first state, with the robots at rest at `poses`."""
@@ -167,13 +184,13 @@ class Env:
             reward=jnp.broadcast_to(reward, (self.robots,)).astype(float),
             terminated=ended,
             truncated=(state.time >= self.horizon) & ~ended,
-            metrics={name: value.astype(float) for name, value in metrics.items()},
+            metrics={name: jnp.asarray(value, float) for name, value in metrics.items()},
             safety=state.safety,
         )
 
     def _start(self, key: PRNGKeyArray) -> EnvState:
         team_key, task_key, key = jax.random.split(key, 3)
-        poses, own = self.task.start(task_key)
+        poses, own = jax.tree.map(jnp.asarray, self.task.start(task_key))
         vigour = jnp.ones(self.robots) if self.task.wear != "none" and not self.task.wears else None
         now = Moment(poses, self.task.playing().draw(team_key, self.robots), own, vigour)
         state = EnvState(now, jnp.int32(0), Safety.clean(), key, jnp.int32(0), None, {}, None)

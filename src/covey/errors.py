@@ -2,10 +2,20 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
 
 
 class CoveyError(ValueError):
     """Something the user can put right. The message names the cause and the remedy."""
+
+
+class MissingExtra(CoveyError, ImportError):
+    """An optional package is not installed."""
+
+
+def require_extra(package: str, extra: str) -> None:
+    if not find_spec(package):
+        raise MissingExtra(f'This needs the package {package}. In Covey\'s folder, run `pip install ".[{extra}]"`.')
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> CoveyError:

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -18,11 +19,13 @@ from covey.learn import ALGORITHMS
 from covey.runs import folder
 from covey.runs.grid import brief
 from covey.runs.keys import dotted
-from covey.runs.settings import Settings
+from covey.runs.plugins import source_of
+from covey.runs.settings import ASIDE, Settings
 from covey.tasks import TASKS, Task
 
 TELLING = (
     "run.recipe",
+    "run.start",
     "task.",
     "world.",
     "net.name",
@@ -48,8 +51,10 @@ class Result:
     trials: dict[str, "Result"] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, path: Path) -> "Result":
-        settings = folder.load_settings(path)
+    def read(cls, path: Path, trust: bool = False) -> "Result":
+        if not folder.finished(path):
+            raise CoveyError(f"{path} is unfinished, so it has no score. Run `{folder.to_resume(path)}`.")
+        settings = folder.load_settings(path, trust)
         headline, name = settings.task.headline, folder.MANIFEST
         try:
             manifest = json.loads((path / name).read_text(encoding="utf-8-sig"))
@@ -120,8 +125,10 @@ class Cell:
 def gather(results: Sequence[Result]) -> list[Cell]:
     families: dict[tuple[str, str], dict[tuple, dict[int, Result]]] = defaultdict(lambda: defaultdict(dict))
     for result in sorted(results, key=lambda result: result.settings.run.seed):
-        keys = dotted(result.settings.tables())
-        seed, _ = keys.pop("run.seed"), keys.pop("world.kernel")
+        keys = {key: value for key, value in dotted(result.settings.tables()).items() if key not in ASIDE}
+        seed = keys.pop("run.seed")
+        if source := source_of(type(result.settings.task)):  # an edit to the file makes another task
+            keys["task.file"] = f"{zlib.crc32(source):08x}"
         seeds = families[keys["task.name"], keys["algo.name"]][tuple(keys.items())]
         if seed in seeds:
             raise CoveyError(
@@ -129,12 +136,12 @@ def gather(results: Sequence[Result]) -> list[Cell]:
                 "Leave one out."
             )
         seeds[seed] = result
-    cells = []
-    for task, algo in sorted(families, key=lambda x: (list(TASKS).index(x[0]), list(ALGORITHMS).index(x[1]))):
+    cells, tasks = [], [*TASKS, *sorted(task for task, _ in families)]
+    for task, algo in sorted(families, key=lambda x: (tasks.index(x[0]), list(ALGORITHMS).index(x[1]))):
         variants = [dict(keys) for keys in families[task, algo]]
         differences = _differences(variants)
         for keys, seeds in zip(variants, families[task, algo].values(), strict=True):
-            method = ", ".join([algo, *(f"{key}={brief(key, keys[key])}" for key in differences)])
+            method = ", ".join([algo, *(f"{key}={brief(key, keys.get(key))}" for key in differences)])
             cells.append(Cell(method, list(seeds.values())))
     return cells
 
@@ -152,10 +159,11 @@ def _differences(variants: list[dict[str, Any]]) -> list[str]:
     """Settings that tell the variants apart, without those that only follow from them, as from a recipe."""
 
     def kinds(keys: list[str]) -> int:
-        return len({tuple(variant[key] for key in keys) for variant in variants})
+        return len({tuple(variant.get(key) for key in keys) for variant in variants})
 
     chosen = []
-    for key in sorted(variants[0], key=lambda key: [*(key.startswith(start) for start in TELLING), True].index(True)):
+    every = dict.fromkeys(key for variant in variants for key in variant)
+    for key in sorted(every, key=lambda key: [*(key.startswith(start) for start in TELLING), True].index(True)):
         if kinds([*chosen, key]) > kinds(chosen):
             chosen.append(key)
     return chosen

@@ -42,6 +42,15 @@ class Evaluation:
             "guard_rate": self.guard_rate,
         } | ({"diversity": self.diversity._asdict()} if self.diversity else {})
 
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Evaluation":
+        return cls(
+            **{key: stored[key] for key in ("task", "episodes", "seed", "parameters", "violations", "guard_rate")},
+            episode_return=Estimate(**stored["return"]),
+            metrics={name: Estimate(**estimate) for name, estimate in stored["metrics"].items()},
+            diversity=Estimate(**stored["diversity"]) if "diversity" in stored else None,
+        )
+
 
 def score(player: Player, episodes: int, seed: int, diversity: bool = False) -> Evaluation:
     if diversity and isinstance(player, Expert):

@@ -9,13 +9,15 @@ from covey.analysis import published
 from covey.analysis.evaluation import Evaluation
 from covey.analysis.robustness import LADDER
 from covey.env import Env
+from covey.errors import CoveyError
 from covey.jobs.policies import EPISODE, EXPERIMENT, Export
 from covey.jobs.speed import Speed
 from covey.jobs.sweep import News, Sweep
 from covey.jobs.train import Run
+from covey.runs.plugins import find_task, task_names
 from covey.sim import native
 from covey.sim.robot import TICK
-from covey.tasks import TASKS, Task
+from covey.tasks import Task
 from covey.tasks.particle_task import ParticleTask
 
 if TYPE_CHECKING:  # these import Matplotlib, which training need not wait for
@@ -36,7 +38,12 @@ def _explain_kernel(env: Env) -> None:
 
 def show_tasks() -> None:
     rows = [("task", "robots", "decisions", "published best", "")]
-    for name, task in TASKS.items():
+    for name in task_names():
+        try:
+            task = find_task(name)
+        except CoveyError as error:  # one broken package must not hide the rest
+            rows.append((name, "", "", "", str(error)))
+            continue
         best = f"{task.headline} {task.published[task.headline]:g}" if task.published else "none"
         best += f" ({x})" if (x := _published_with(task)) else ""
         rows.append((name, str(task.robots), str(task.horizon), best, (inspect.getdoc(task) or "").partition("\n")[0]))

@@ -7,7 +7,6 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
 from covey.learn import loop
-from covey.runs.settings import find_task
 
 LINES_IN_A_LOG = 10
 RECENT_UPDATES = 20
@@ -16,15 +15,14 @@ RECENT_UPDATES = 20
 class TrainingBar:
     """A live bar on a terminal, and a few plain lines anywhere else."""
 
-    def __init__(self, task: str) -> None:
-        self._headline = find_task(task).headline
+    def __init__(self) -> None:
         self._console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
         columns = SpinnerColumn(), BarColumn(bar_width=16), TextColumn("{task.description}", markup=False)
         live = self._console.is_interactive
         self._bar = Progress(*columns, console=self._console, transient=True, refresh_per_second=4, disable=not live)
         self._row = self._bar.add_task("compiling", total=None)
         self._recent: deque[loop.Progress] = deque(maxlen=RECENT_UPDATES)
-        self._score = "-"
+        self._score = ""
         self._lines = 0
 
     def __enter__(self) -> Self:
@@ -38,9 +36,10 @@ class TrainingBar:
     def show(self, news: loop.Progress) -> None:
         self._recent.append(news)
         if episodes := sum(update.episodes for update in self._recent):
-            total = sum(update.scores.get(self._headline, 0) * update.episodes for update in self._recent)
-            self._score = f"{total / episodes:.2f}"
-        text = f"{news.steps / news.total:4.0%}  {self._headline} {self._score}"
+            headline = next(name for update in self._recent for name in update.scores)
+            total = sum(update.scores.get(headline, 0) * update.episodes for update in self._recent)
+            self._score = f"  {headline} {total / episodes:.2f}"
+        text = f"{news.steps / news.total:4.0%}{self._score}"
         if (oldest := self._recent[0]) is not news:
             rate = (news.steps - oldest.steps) / (news.seconds - oldest.seconds)
             minutes, seconds = divmod(round((news.total - news.steps) / rate), 60)
@@ -53,5 +52,5 @@ class TrainingBar:
         elif not self._bar.disable:
             self._bar.update(self._row, description=text, total=news.total, completed=news.steps)
         elif news.steps * LINES_IN_A_LOG >= self._lines * news.total:
-            self._lines += 1
+            self._lines = news.steps * LINES_IN_A_LOG // news.total + 1
             self._console.print(text)

@@ -2,102 +2,28 @@
 
 import jax
 import numpy as np
-from jaxtyping import Float
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.collections import LineCollection, PolyCollection
-from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
-from PIL import Image
 
 from covey.analysis.episodes import Recording
-from covey.draw.painter import Painter
-from covey.sim.robot import BODY_DIAMETER
-from covey.tasks.particle_task import ParticleTask
-from covey.tasks.shapes import INK, forms
-from covey.tasks.task import Task
-
-BORDER, CAPTION = 0.04, 0.16  # in metres, round the arena and below it
-INCHES_PER_METRE = 2.5
-STRIDE_SECONDS = 0.165  # between the points of a trail, and at least between frames
-
-# A robot's parts in its own frame, in body radii.
-_ANGLES = np.linspace(0, 2 * np.pi, 32, endpoint=False)
-BODY = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
-WHEELS = np.array([(-0.5, -1.15), (0.5, -1.15), (0.5, 1.15), (-0.5, 1.15)])
-ARROW = np.array([(0.75, 0), (-0.45, 0.5), (-0.15, 0), (-0.45, -0.5)])
+from covey.draw.canvas import Canvas
+from covey.tasks.task import Moment, Task
 
 
-class Picture:
+class Picture(Canvas):
     def __init__(self, task: Task, recording: Recording) -> None:
-        self.task, arena = task, task.arena
         self.standings = jax.device_get(recording.standings._replace(state=recording.standings.state.now))
         start = self.standings.state.poses[:1]
         self.path = np.concatenate([start, np.asarray(recording.path).reshape(-1, task.robots, 3)])
-        self._view = jax.jit(lambda now: (task.scene(now), task.colours(now)))
-
-        left, bottom = -arena[0] - BORDER, -arena[1] - CAPTION
-        width, height = -2 * left, arena[1] + BORDER - bottom
-        self.figure = Figure(figsize=(width * INCHES_PER_METRE, height * INCHES_PER_METRE), dpi=100)
-        self._canvas = FigureCanvasAgg(self.figure)
-        axes = self.figure.add_axes((0, 0, 1, 1), xlim=(left, left + width), ylim=(bottom, bottom + height))
-        axes.set_axis_off()
-        axes.add_patch(Rectangle((-arena[0], -arena[1]), 2 * arena[0], 2 * arena[1], fill=False, color=INK, lw=1.2))
-        self._painter = Painter(axes, forms(self._view(self._moment(0))[0]))
-        self._trails = LineCollection([], linewidths=1.8, capstyle="butt", zorder=1)
-        self._parts = [PolyCollection([], linewidths=0, facecolors=colour, zorder=2) for colour in ([INK], "k", "w")]
-        for artist in self._parts[::2]:  # a particle has no wheels and no front
-            artist.set_visible(not isinstance(task, ParticleTask))
-        for artist in (self._trails, *self._parts):
-            axes.add_collection(artist, autolim=False)
-        self._captions = [
-            axes.text(x, bottom + CAPTION / 2, "", ha=side, va="center", color=INK, size=11, parse_math=False)
-            for x, side in ((-arena[0], "left"), (arena[0], "right"))
-        ]
+        super().__init__(task, self._moment(0))
 
     @property
     def last_tick(self) -> int:
         return len(self.path) - 1
 
-    @property
-    def stride(self) -> int:
-        """In ticks."""
-        return max(int(STRIDE_SECONDS / self.task.tick_seconds + 1e-6), 1)
-
     def show(self, tick: int, trail_ticks: int) -> None:
-        scene, colours = jax.device_get(self._view(self._moment(tick)))
-        self._painter.paint(jax.tree.leaves(scene))
-        for artist, outline in zip(self._parts, (WHEELS, BODY, ARROW), strict=True):
-            artist.set_verts(list(_placed(outline * BODY_DIAMETER / 2, self.path[tick])))
-        self._parts[1].set_facecolor(colours)
-        self._trace(tick, trail_ticks, colours)
-
+        """The task's state is that of the last decision."""
         decision = tick // self.task.ticks
-        score = self.standings.step.metrics[self.task.headline][decision]
-        self._captions[0].set_text(f"{self.task.name}   {tick * self.task.tick_seconds:.0f} s")
-        self._captions[1].set_text(
-            f"{self.task.headline} {round(float(score), 2):g}   return {self.standings.earned[decision]:.1f}"
-        )
+        score, earned = self.standings.step.metrics[self.task.headline][decision], self.standings.earned[decision]
+        self.draw(self._moment(decision), self.path[: tick + 1], trail_ticks, tick, score, earned)
 
-    def image(self) -> Image.Image:
-        self._canvas.draw()
-        return Image.fromarray(np.asarray(self._canvas.buffer_rgba())).convert("RGB")
-
-    def _moment(self, tick: int) -> object:
-        """The task's state as of the last decision, with the robots where they are now."""
-        decision = tick // self.task.ticks
-        return jax.tree.map(lambda x: x[decision], self.standings.state)._replace(poses=self.path[tick])
-
-    def _trace(self, tick: int, length: int, colours: Float[np.ndarray, "robots 3"]) -> None:
-        ticks = np.arange(tick, max(tick - length, 0) - 1, -self.stride)[::-1]
-        points = self.path[ticks, :, :2]
-        segments = np.stack([points[:-1], points[1:]], axis=2)
-        rgba = np.empty((*segments.shape[:2], 4))
-        rgba[..., :3] = colours
-        rgba[..., 3] = 0.85 - 0.7 * (tick - ticks[1:, None]) / length
-        self._trails.set_segments(list(segments.reshape(-1, 2, 2)))
-        self._trails.set_color(rgba.reshape(-1, 4))  # pyright: ignore[reportArgumentType]
-
-
-def _placed(outline: Float[np.ndarray, "corners 2"], poses: Float[np.ndarray, "robots 3"]) -> np.ndarray:
-    corners = (outline @ (1, 1j)) * np.exp(1j * poses[:, 2:]) + (poses[:, :2] @ (1, 1j))[:, None]
-    return np.stack([corners.real, corners.imag], axis=-1)
+    def _moment(self, decision: int) -> Moment:
+        return jax.tree.map(lambda x: x[decision], self.standings.state)

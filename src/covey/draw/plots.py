@@ -44,7 +44,8 @@ def curves(cells: Sequence[Cell], looks: Styles) -> Figure:
     both[0].set_ylabel(task.headline)
     lines, labels = both[0].get_legend_handles_labels()
     columns = max(110 // (8 + max(map(len, labels), default=0)), 1)
-    figure.legend(lines, labels, loc="outside lower center", ncols=columns, frameon=False)
+    for text in figure.legend(lines, labels, loc="outside lower center", ncols=columns, frameon=False).get_texts():
+        text.set_parse_math(False)
     return figure
 
 
@@ -55,7 +56,7 @@ def intervals(overall: Mapping[str, tuple[int, Interval]], looks: Styles) -> Fig
         axes.barh(row, high - low, 0.5, low, color=looks[method]["color"], alpha=0.5)
         axes.vlines(middle, row - 0.3, row + 0.3, color=INK)
     axes.axvline(1, color=INK, ls="--", lw=1)
-    axes.set_yticks(range(len(overall)), list(overall))
+    axes.set_yticks(range(len(overall)), list(overall), parse_math=False)
     axes.use_sticky_edges = False
     axes.set(xlim=(min(axes.get_xlim()[0], 0), None), ylim=(len(overall) - 0.5, -0.5))
     _tidy(axes, "score, where doing nothing is 0 and the best published is 1")

@@ -12,6 +12,7 @@ WORDS = ("Task", "Method", "Scored with", "Metric")
 LATEX_ESCAPES = str.maketrans(
     {char: "\\" + char for char in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " "}
     | {"±": r"$\pm$", "\N{MINUS SIGN}": "$-$"}
 )
 

@@ -10,9 +10,9 @@ from covey.analysis.players import Expert, Player
 from covey.errors import CoveyError
 from covey.nets.policy import Policy
 from covey.runs.files import draft_file, free_name
-from covey.runs.folder import load
+from covey.runs.folder import load, names_a_task
 from covey.runs.keys import Keys
-from covey.runs.settings import RunSettings, adjust
+from covey.runs.settings import RunSettings, adjust, make
 
 EPISODE, EXPERIMENT = "episode.gif", "experiment.py"
 
@@ -36,7 +36,10 @@ def prepare(source: Source, settings: Keys | None) -> Policy:
 
 def player(source: Source, settings: Keys | None, expert: bool) -> Player:
     """An expert reads no observation, so it takes settings that the policy could not."""
-    return Expert(adjust(prepare(source, None).env, settings or {})) if expert else prepare(source, settings)
+    if not expert:
+        return prepare(source, settings)
+    env = make(source) if not isinstance(source, Policy) and names_a_task(source) else prepare(source, None).env
+    return Expert(adjust(env, settings or {}))
 
 
 def evaluate(

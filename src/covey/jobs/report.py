@@ -17,7 +17,9 @@ REPORT = "report.html"
 TABLES = {".csv": b"task,method,", ".tex": rb"\begin{tabular}{lll"}  # and how each begins
 
 
-def report(runs: str | PathLike | Iterable[str | PathLike], out: str | PathLike | None = None) -> Path:
+def report(
+    runs: str | PathLike | Iterable[str | PathLike], out: str | PathLike | None = None, *, trust: bool = False
+) -> Path:
     """`runs` are run folders, or folders of them. The table goes beside the page, as .csv and .tex."""
     path = _free_name() if out is None else Path(out)
     if path.suffix.lower() != ".html":
@@ -33,7 +35,7 @@ def report(runs: str | PathLike | Iterable[str | PathLike], out: str | PathLike 
             found[run.resolve()] = run
     if not found:
         raise CoveyError("A report needs at least one run. Name a run folder, or a sweep's folder.")
-    cells = gather([Result.read(run) for run in found.values()])
+    cells = gather([Result.read(run, trust) for run in found.values()])
     with (
         draft_file(path) as html,
         draft_file(path.with_suffix(".csv")) as csv,

@@ -1,25 +1,23 @@
-"""Many runs, each in a process of its own, so that one that crashes takes no other with it."""
+"""Many runs: which of them are still to do, and what became of each."""
 
-import json
-import sys
 from collections import defaultdict
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from queue import SimpleQueue
-from subprocess import PIPE, STDOUT, Popen
 from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
 from covey.errors import CoveyError, require_whole
+from covey.jobs import pools
+from covey.learn import memory
 from covey.learn.shards import cores
 from covey.runs import folder
 from covey.runs.files import free_name
 from covey.runs.grid import Planned, plan
+from covey.runs.plugins import source_of
 from covey.runs.settings import Settings
 
 MOST_WORKERS = 1024
@@ -55,13 +53,17 @@ def sweep(
     workers: int | None = None,
     side_by_side: bool = False,
     progress: Callable[[News], object] | None = None,
+    scheduler: str | None = None,
+    trust: bool = False,
 ) -> Sweep:
-    """Train and score every run of a sweep file that `out` does not hold already."""
-    workers = (1 if side_by_side else len(cores())) if workers is None else workers
-    require_whole("The number of workers", workers, 1, MOST_WORKERS)
-    planned = plan(Path(file))
+    """Train and score every run of a sweep file that `out` does not hold already. Unfinished ones carry on."""
+    if workers is not None:
+        require_whole("The number of workers", workers, 1, MOST_WORKERS)
+        if scheduler is not None:
+            raise CoveyError("A Dask cluster has its own workers. Leave out --workers or --scheduler.")
+    planned = plan(Path(file), trust)
     home = Path("runs", Path(file).stem) if out is None else Path(out)
-    if home.is_file() or (home / folder.MANIFEST).exists():
+    if home.is_file() or folder.is_run(home):
         raise CoveyError(f"{home} is a file or a run, and a sweep needs a folder to put runs in. Choose another --out.")
     home.mkdir(parents=True, exist_ok=True)
     try:
@@ -69,72 +71,61 @@ def sweep(
     except Timeout as error:
         raise CoveyError(f"Another sweep is running in {home}. Wait for it, or choose another --out.") from error
     with lock:
-        finished = _finished(home)
+        finished = _found(home, folder.MANIFEST, folder.WEIGHTS, folder.METRICS, folder.EVALUATION)
         result = Sweep(home, [], [finished[run.settings] for run in planned if run.settings in finished], {})
         groups = _groups(home, [run for run in planned if run.settings not in finished], side_by_side)
-
-        def note(path: Path, error: str | None) -> None:
-            if error is None:
-                result.trained.append(path)
-            else:
-                result.failed[path] = error
-            if progress:
-                progress(
-                    News(len(result.trained) + len(result.skipped) + len(result.failed), len(planned), path, error)
-                )
-
-        _work_through(groups, max(min(workers, len(groups)), 1), note)
+        orders = [_order(group, home, trust) for group in groups]
+        if scheduler is None:
+            outcomes = pools.locally(orders, _workers(groups, workers or (1 if side_by_side else None)), cores())
+        else:
+            outcomes = pools.on_dask(orders, scheduler)
+        with closing(outcomes):
+            for order, failure in outcomes:
+                for path in map(Path, order["runs"]):
+                    if error := None if folder.finished(path) else failure or "Its process left it unfinished.":
+                        result.failed[path] = error
+                    else:
+                        result.trained.append(path)
+                    if progress:
+                        done = len(result.trained) + len(result.skipped) + len(result.failed)
+                        progress(News(done, len(planned), path, error))
     return result
 
 
-def _finished(home: Path) -> dict[Settings, Path]:
+def _found(home: Path, mark: str, *others: str) -> dict[Settings, Path]:
     """A run is known by its settings, so an edited sweep file never mistakes an old run for a new one."""
     found = {}
-    for path in folder.runs_in(home):
-        with suppress(CoveyError):  # a damaged run is left alone, and trained again beside it
-            if all((path / name).is_file() for name in (folder.WEIGHTS, folder.METRICS, folder.EVALUATION)):
+    for path in folder.runs_in(home, mark):
+        with suppress(CoveyError):  # a damaged run, or one of another task file, is left alone
+            if all((path / name).is_file() for name in others):
                 found[folder.load_settings(path)] = path
     return found
 
 
 def _groups(home: Path, planned: list[Planned], side_by_side: bool) -> list[Group]:
-    groups, taken = defaultdict(dict), set()
+    groups, taken, begun = defaultdict(dict), set(), _found(home, folder.STARTED)
     for name, settings in planned:
-        taken.add(path := free_name(home / name, taken))
-        groups[replace(settings, run=replace(settings.run, seed=0)) if side_by_side else settings][path] = settings
+        taken.add(path := begun.get(settings) or free_name(home / name, taken))
+        groups[_without_seed(settings) if side_by_side else settings][path] = settings
     return list(groups.values())
 
 
-def _work_through(groups: list[Group], workers: int, note: Callable[[Path, str | None], None]) -> None:
-    seats, available = SimpleQueue(), cores()
-    for worker in range(workers):
-        seats.put(available[worker % len(available) :: workers])
-
-    def work(group: Group) -> str | None:
-        seat = seats.get()
-        try:
-            return _train(group, seat)
-        finally:
-            seats.put(seat)
-
-    pool = ThreadPoolExecutor(workers)
-    try:
-        running = {pool.submit(work, group): group for group in groups}
-        for ended in as_completed(running):
-            for path in running[ended]:
-                note(path, None if (path / folder.MANIFEST).exists() else ended.result())
-    finally:
-        pool.shutdown(cancel_futures=True)  # after Ctrl-C, start nothing more
+def _without_seed(settings: Settings) -> Settings:
+    return replace(settings, run=replace(settings.run, seed=0))
 
 
-def _train(group: Group, seat: list[int]) -> str | None:
-    """Why it failed, if it did."""
-    order = {"cores": seat, "runs": {str(path): settings.tables() for path, settings in group.items()}}
-    command = [sys.executable, "-P", "-m", "covey.jobs.worker"]
-    with Popen(command, stdin=PIPE, stdout=PIPE, stderr=STDOUT, text=True, errors="replace") as worker:
-        assert worker.stdin and worker.stdout
-        print(json.dumps(order), file=worker.stdin, flush=True)
-        said, status = worker.stdout.read(), worker.wait()
-    if status < 0:
-        return f"Its process was stopped by signal {-status}, which may mean that memory ran out."
-    return said.strip().rpartition("\n")[2] if status else None
+def _order(group: Group, home: Path, trust: bool) -> pools.Order:
+    source = source_of(type(next(iter(group.values())).task)) or b""
+    runs = {str(path): settings.tables() for path, settings in group.items()}
+    return pools.Order(runs=runs, source=source.hex(), trust=trust, cwd=str(Path.cwd()), home=str(home.resolve()))
+
+
+def _workers(groups: list[Group], asked: int | None) -> int:
+    """Unless the user has chosen, one a core, or as many as there is memory for."""
+    workers = max(min(asked or len(cores()), len(groups)), 1)
+    for group in groups:
+        settings = next(iter(group.values()))
+        parts = memory.needs(settings.training_env, settings.net, settings.algo)
+        memory.require(parts, len(group) * (workers if asked else 1))
+        workers = min(workers, memory.capacity() // (len(group) * sum(parts.values())))
+    return workers

@@ -1,22 +1,24 @@
 """The main job: train a team, score it, save it, draw it and export it."""
 
-from collections.abc import Callable
+import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
-from functools import partial
 from os import PathLike
 from pathlib import Path
 
 from covey.analysis.evaluation import Evaluation
 from covey.errors import CoveyError
-from covey.jobs.policies import EPISODE, EXPERIMENT, evaluate, export, render
-from covey.learn.loop import Progress, learn_together
+from covey.jobs.fit import Callback, fit
+from covey.jobs.policies import EPISODE, EXPERIMENT, Source, export, render
+from covey.learn import hosts, memory, shards
 from covey.nets.policy import Policy
-from covey.runs import folder
-from covey.runs.files import free_name
+from covey.runs import folder, writing
 from covey.runs.grid import run_name
 from covey.runs.keys import Keys
-from covey.runs.settings import Settings, resolve
+from covey.runs.plugins import TaskSource, register
+from covey.runs.settings import Settings, merged
+from covey.runs.start import resolve_with_start
 
 
 @dataclass(frozen=True)
@@ -34,53 +36,68 @@ class Run(PathLike):
 
 
 def train(
-    task: str,
+    task: TaskSource | None = None,
     *,
     algo: str | None = None,
-    net: str | None = None,
+    net: str | type | None = None,
     seed: int | None = None,
     steps: float | None = None,
     config: str | PathLike | None = None,
     settings: Keys | None = None,
     out: str | PathLike | None = None,
-    progress: Callable[[Progress], object] | None = None,
+    progress: Callback | None = None,
+    start: Source | None = None,
+    trust: bool = False,
 ) -> Run:
-    """The recipe is overridden by the `config` file, then by the arguments before it, then by `settings`."""
+    """The recipe is overridden in turn by the settings of `start`, `config`, the named arguments and `settings`."""
+    shards.use_cores()
+    net = register(net).name if isinstance(net, type) else net
     named = {"algo.name": algo, "net.name": net, "run.seed": seed, "run.steps": steps}
-    chosen = resolve(task, config, {key: value for key, value in named.items() if value is not None}, settings or {})
-    path = free_name(Path("runs", run_name(chosen, []))) if out is None else Path(out)
-    folder.check_free(path)
-    (run,) = fit({path: chosen}, progress)
+    keys = merged(config, {key: value for key, value in named.items() if value is not None}, settings or {})
+    chosen, first = resolve_with_start(task, keys, trust, start)
+    _check_machine(chosen)
+    path = Path("runs", run_name(chosen, [])) if out is None else Path(out)
+    return _complete(writing.begin(path, chosen, first, numbered=out is None), chosen, progress)
+
+
+def resume(run: str | PathLike, *, progress: Callback | None = None, trust: bool = False) -> Run:
+    """Carry on from the latest checkpoint. A run that is finished gets only what it lacks."""
+    shards.use_cores()
+    path = Path(run)
+    if not folder.is_run(path):
+        raise CoveyError(f"{path} is not a run. Name the folder that `covey train` was writing, which is in runs/.")
+    settings = folder.load_settings(path, trust)
+    if not folder.finished(path):
+        _check_machine(settings)
+    return _complete(writing.hold(path), settings, progress)
+
+
+def _check_machine(settings: Settings) -> None:
+    shards.mesh(settings.algo.shards)
+    memory.require(memory.needs(settings.training_env, settings.net, settings.algo))
+
+
+def _complete(holding: AbstractContextManager[Path], settings: Settings, progress: Callback | None) -> Run:
+    with ExitStack() as stack:
+        path = Path(hosts.on_leader(lambda: str(stack.enter_context(holding))))
+        fit([path], progress)
+    stored = json.loads((path / folder.EVALUATION).read_text(encoding="utf-8-sig"))
+    trials = {name: Evaluation.from_dict(trial) for name, trial in stored.get("trials", {}).items()}
+    policy = folder.with_weights(path, settings, folder.read_weights(path / folder.WEIGHTS))
+    run = Run(path, policy, Evaluation.from_dict(stored), trials)
+    return replace(run, not_exported=hosts.on_leader(lambda: _show(run)))
+
+
+def _show(run: Run) -> str | None:
+    """Draw it and export it. Returns the reason if there is no script."""
+    script, episode = run.path / EXPERIMENT, run.path / EPISODE
     with ThreadPoolExecutor(1) as pool:  # the dry run is another process, so it can use another core
-        exported = pool.submit(export, run.policy, run.path / EXPERIMENT)
-        render(run.policy, run.path / EPISODE)
+        exported = None if script.exists() else pool.submit(export, run.policy, script)
+        if not episode.exists():
+            render(run.policy, episode)
     try:
-        exported.result()
+        if exported:
+            exported.result()
     except CoveyError as error:
-        return replace(run, not_exported=str(error))
-    return run
-
-
-def fit(runs: dict[Path, Settings], progress: Callable[[Progress], object] | None = None) -> list[Run]:
-    """Train, score and save runs that differ only in their seeds."""
-    chosen, logs = next(iter(runs.values())), {settings.run.seed: [] for settings in runs.values()}
-
-    def report(seed: int, news: Progress) -> None:
-        logs[seed].append(news)
-        if progress:
-            progress(news)
-
-    reports = {seed: partial(report, seed) for seed in logs}
-    trained = learn_together(chosen.training_env, chosen.net, chosen.algo, reports, chosen.run.steps)
-    saved = []
-    for (path, settings), policy in zip(runs.items(), trained, strict=True):
-        policy = replace(policy, env=settings.env, trained_in=settings.env)
-        scored = partial(evaluate, episodes=settings.run.eval_episodes, diversity=settings.run.diversity)
-        evaluation, trials = scored(policy), {name: scored(policy.on(x)) for name, x in settings.trial_envs().items()}
-        stored = evaluation.as_dict() | (
-            {"trials": {name: x.as_dict() for name, x in trials.items()}} if trials else {}
-        )
-        saved.append(
-            Run(folder.save(path, settings, policy, logs[settings.run.seed], stored), policy, evaluation, trials)
-        )
-    return saved
+        return str(error)
+    return None

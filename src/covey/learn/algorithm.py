@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import optax
 from annotated_types import Interval
+from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, Int, Key, PRNGKeyArray
 from numpy.random import Generator
 
@@ -17,7 +18,7 @@ from covey.errors import CoveyError
 from covey.learn import shards
 from covey.learn.returns import Scale
 from covey.learn.roaming import new_ground
-from covey.learn.rollout import MOST_ENVS, EachDecision, Experience, Players, Tally, seat
+from covey.learn.rollout import MOST_ENVS, EachDecision, Experience, Players, Tally, fault, seat
 from covey.nets.policy import Policy
 
 Share = Annotated[float, Interval(ge=0, le=1)]
@@ -104,6 +105,11 @@ class Algorithm(ABC, Generic[Batch]):
         """The setting that decides how many are in memory at once, and its value."""
         return "algo.envs", self.envs
 
+    @property
+    def sequences_in_a_step(self) -> int:
+        """Of the gradient."""
+        return self.envs // getattr(self, "minibatches", 1)
+
     def start(self, keys: Keys, agent: Agent) -> Learner:
         keys, seat_keys = jax.vmap(jax.random.split, out_axes=1)(keys)
         players = shards.each(lambda key: seat(agent.policy, key, self.envs // self.shards), seat_keys)
@@ -135,6 +141,7 @@ class Algorithm(ABC, Generic[Batch]):
         schedule = jax.vmap(partial(self.schedule, stage), out_axes=1)(schedule_keys)
         (agent, optimiser), diagnostics = jax.lax.scan(descend, (learner.agent, learner.optimiser), schedule)
         learner = learner._replace(agent=agent, optimiser=optimiser, stage=stage._replace(updates=stage.updates + 1))
+        tally = tally._replace(faults=tally.faults | {"weights": fault(ravel_pytree(agent)[0])})
         return learner, jax.tree.map(lambda mean: mean * self.shards, tally), jax.tree.map(jnp.mean, diagnostics)
 
     def shaped_reward(self, seen: Experience, stage: Stage) -> EachDecision:

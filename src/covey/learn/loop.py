@@ -2,21 +2,24 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Int
 
 from covey.env import Env
-from covey.learn import shards
+from covey.errors import CoveyError
+from covey.learn import hosts, shards
 from covey.learn.algorithm import Agent, Algorithm, Diagnostics, Learner, Scalar
 from covey.learn.rollout import Tally
 from covey.learn.shards import SHARED, SPLIT, Tree
-from covey.nets.networks import NetSettings
+from covey.nets.networks import NetSettings, Network
 from covey.nets.policy import Policy
 
 TRAINING_STREAM = 0  # evaluation draws from another, so it never meets a training episode's key
@@ -28,43 +31,89 @@ class Progress(NamedTuple):
 
     steps: int  # decisions so far, one for each environment whatever the size of its team
     total: int
-    seconds: float  # since the start, compilation included
+    seconds: float  # of training so far, compilation included
     episodes: int  # that ended in this update
-    scores: dict[str, float]  # their mean return and metrics, exploring; empty if there were none
+    scores: dict[str, float]  # their means, exploring, with the task's headline first; empty if there were none
     diagnostics: dict[str, float]
 
 
-Report = Callable[[Progress], None]
+class Diverged(CoveyError):
+    """A number in training is NaN or infinite."""
 
 
-def learn(env: Env, net: NetSettings, algo: Algorithm, seed: int, steps: int, report: Report) -> Policy:
-    """Train for `steps` decisions, rounded up to a whole number of updates."""
-    return learn_together(env, net, algo, {seed: report}, steps)[0]
+class Training:
+    """A learner for each seed, side by side in one program. Steps are rounded up to a whole number of updates."""
+
+    def __init__(
+        self, env: Env, net: NetSettings, algo: Algorithm, starts: Mapping[int, Network | None], steps: int
+    ) -> None:
+        """`starts` has each seed's first weights, or None to draw them."""
+        self._began, self._algo, self._mesh = time.perf_counter(), algo, shards.mesh(algo.shards)
+        self._headline, self._seeds = env.task.headline, list(starts)
+        self.done, self.updates = 0, math.ceil(steps / algo.decisions_per_update)
+        agents = []
+        for seed, network in starts.items():
+            policy = Policy.create(rng := np.random.default_rng(seed), env, net)
+            agents.append(algo.equip(rng, policy if network is None else replace(policy, network=network)))
+        self._learners = _start(algo, self._mesh, _stack(agents), np.array(self._seeds))
+
+    def advance(self) -> list[Progress]:
+        """One update, and each seed's news of it."""
+        remaining = np.float32(1 - self.done / self.updates)
+        self._learners, *news = _update(self._algo, self._mesh, self._learners, remaining)
+        self.done += 1
+        return [self._progress(seed, *own) for seed, own in zip(self._seeds, _unstack(news), strict=True)]
+
+    def policies(self) -> list[Policy]:
+        return jax.device_put(_unstack(self._learners.agent.policy))  # off the mesh
+
+    def states(self) -> list[Learner]:
+        """All that each seed carries from one update to the next, in NumPy arrays that say nothing of devices."""
+        return _unstack(jax.tree.map(_plain, self._learners))
+
+    def restore(self, states: Sequence[Learner], done: int, seconds: float) -> None:
+        def place(like: Array, stored: np.ndarray) -> Array:
+            array = jax.make_array_from_callback(stored.shape, _plain(like).sharding, lambda part: stored[part])
+            return jax.random.wrap_key_data(array) if is_key(like) else array
+
+        self._learners = jax.tree.map(place, self._learners, _stack(states))
+        self.done, self._began = done, self._began - seconds
+
+    def _progress(self, seed: int, tally: Tally, diagnostics: Diagnostics) -> Progress:
+        steps, names = self.done * self._algo.decisions_per_update, dict.fromkeys([self._headline, *tally.sums])
+        if culprit := _culprit(tally, diagnostics):
+            raise Diverged(f"Training stopped at step {steps:,} of seed {seed}: {culprit}")
+        return Progress(
+            steps=steps,
+            total=self.updates * self._algo.decisions_per_update,
+            seconds=time.perf_counter() - self._began,
+            episodes=round(float(tally.episodes)),
+            scores={name: float(tally.sums[name]) / float(tally.episodes) for name in names if tally.episodes},
+            diagnostics={name: float(value) for name, value in diagnostics.items()},
+        )
 
 
-def learn_together(
-    env: Env, net: NetSettings, algo: Algorithm, reports: Mapping[int, Report], steps: int
-) -> list[Policy]:
-    """A policy for each seed in `reports`, trained side by side in one program."""
-    began = time.perf_counter()
-    updates = math.ceil(steps / algo.decisions_per_update)
-    mesh = shards.mesh(algo.shards)
-    rngs = [np.random.default_rng(seed) for seed in reports]
-    agents = [algo.equip(rng, Policy.create(rng, env, net)) for rng in rngs]
-    learners = _start(algo, mesh, jax.tree.map(lambda *each: np.stack(each), *agents), np.array(list(reports)))
-    for done in range(updates):
-        learners, *news = _update(algo, mesh, learners, np.float32(1 - done / updates))
-        for report, ((episodes, sums), diagnostics) in zip(reports.values(), _unstack(news), strict=True):
-            progress = Progress(
-                steps=(done + 1) * algo.decisions_per_update,
-                total=updates * algo.decisions_per_update,
-                seconds=time.perf_counter() - began,
-                episodes=round(episodes),
-                scores={name: float(total) / float(episodes) for name, total in sums.items() if episodes},
-                diagnostics={name: float(value) for name, value in diagnostics.items()},
-            )
-            report(progress)
-    return jax.device_put(_unstack(learners.agent.policy))  # off the mesh
+def learn(
+    env: Env, net: NetSettings, algo: Algorithm, seed: int, steps: int, report: Callable[[Progress], object]
+) -> Policy:
+    """Train one policy, and keep nothing else."""
+    training = Training(env, net, algo, {seed: None}, steps)
+    while training.done < training.updates:
+        report(*training.advance())
+    return training.policies()[0]
+
+
+def _culprit(tally: Tally, diagnostics: Diagnostics) -> str | None:
+    """The first quantity that is not finite, in the order in which one spoils the next."""
+    of_task = [f"the {name}" for name in ("observation", "reward") if tally.faults[name]]
+    of_task += [f"the metric {name}" for name, total in tally.sums.items() if not np.isfinite(total)]
+    of_learner = [name for name, value in diagnostics.items() if not np.isfinite(value)]
+    of_learner += ["a weight"] * bool(tally.faults["weights"])
+    if of_task:
+        return f"{of_task[0]} is NaN or infinite. `covey check` looks for the cause in a task."
+    if of_learner:
+        return f"{of_learner[0]} is NaN or infinite. Try a lower algo.learning_rate, or smaller rewards."
+    return None
 
 
 @partial(jax.jit, static_argnums=(0, 1))
@@ -92,6 +141,18 @@ def _each_seed(function: Callable[..., Tree], *arguments: Any) -> Tree:
     return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], arguments)))
 
 
+def _stack(trees: Sequence[Tree]) -> Tree:
+    return jax.tree.map(lambda *each: np.stack(each), *trees)
+
+
 def _unstack(tree: Tree) -> list[Tree]:
-    leaves, structure = jax.tree.flatten(jax.device_get(tree))
+    leaves, structure = jax.tree.flatten(hosts.fetch(tree))
     return [jax.tree.unflatten(structure, one) for one in zip(*leaves, strict=True)]
+
+
+def is_key(array: Array) -> bool:
+    return jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
+
+
+def _plain(array: Array) -> Array:
+    return jax.random.key_data(array) if is_key(array) else array

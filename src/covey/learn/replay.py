@@ -31,6 +31,10 @@ class Replaying(Algorithm[Batch]):
     def sequences_kept(self) -> tuple[str, int]:
         return max(("algo.replay", self.replay), ("algo.batch", self.batch), key=lambda setting: setting[1])
 
+    @property
+    def sequences_in_a_step(self) -> int:
+        return self.batch
+
     def start(self, keys: Keys, agent: Agent) -> Learner:
         learner = super().start(keys, agent)
         _, batches, _ = jax.eval_shape(jax.vmap(partial(self.play, agent, learner.stage)), learner.players, keys)

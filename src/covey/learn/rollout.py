@@ -46,6 +46,7 @@ class Tally(NamedTuple):
 
     episodes: Float[Array, ""]
     sums: dict[str, Float[Array, ""]]
+    faults: dict[str, Float[Array, ""]]  # by quantity, above 0 if any of its numbers was not finite
 
 
 def seat(policy: Policy, key: PRNGKeyArray, envs: int) -> Players:
@@ -107,11 +108,9 @@ def collect(
             terminated=step.terminated,
             truncated=step.truncated,
         )
-        figures = {"return": moved.earned, **step.metrics}
-        return seated, (
-            experience,
-            Tally(over.astype(float), {name: jnp.where(over, x, 0) for name, x in figures.items()}),
-        )
+        sums = {name: jnp.where(over, x, 0) for name, x in {"return": moved.earned, **step.metrics}.items()}
+        faults = {"observation": fault(players.observation) + fault(step.observation), "reward": fault(step.reward)}
+        return seated, (experience, Tally(over.astype(float), sums, faults))
 
     noise_key, reset_key = jax.random.split(key)
     noise = explore(noise_key, (length, envs, env.robots, space.size))
@@ -120,6 +119,10 @@ def collect(
     final = (seen.terminated | seen.truncated | last[:, None])[..., None]
     seen = seen._replace(next_value=jnp.where(final, seen.next_value, jnp.roll(seen.value, -1, axis=0)))
     return players, seen, jax.tree.map(jnp.sum, tally)
+
+
+def fault(numbers: Float[Array, "..."]) -> Float[Array, ""]:
+    return 1.0 - jnp.isfinite(numbers).all()
 
 
 def _where(chosen: Bool[Array, " envs"], new: Tree, old: Tree) -> Tree:

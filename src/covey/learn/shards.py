@@ -13,6 +13,8 @@ import jax
 from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh, PartitionSpec
 
+from covey.errors import CoveyError
+
 AXIS = "shards"
 SPLIT, SHARED = PartitionSpec(AXIS), PartitionSpec()
 
@@ -24,13 +26,21 @@ def cores() -> list[int]:
     return sorted(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
 
 
-def mesh(shards: int) -> Mesh:
-    """As many devices as the shards can be dealt to evenly."""
+def use_cores() -> None:
+    """Ask for a CPU device a core. JAX fixes its devices when it makes its first array, which a task's file may do."""
     if jax.config.values["jax_num_cpu_devices"] < 0:
-        with suppress(RuntimeError):  # JAX is in use already, and its devices are fixed
-            jax.config.update("jax_num_cpu_devices", min(shards, len(cores())))
-    devices = jax.local_devices()
-    return Mesh(devices[: max(count for count in range(1, len(devices) + 1) if shards % count == 0)], AXIS)
+        with suppress(RuntimeError):
+            jax.config.update("jax_num_cpu_devices", len(cores()))
+
+
+def mesh(shards: int) -> Mesh:
+    """As many devices, from every host alike, as the shards can be dealt to evenly."""
+    use_cores()
+    hosts = [jax.local_devices(host) for host in range(jax.process_count())]
+    if shards % len(hosts):
+        raise CoveyError(f"algo.shards ({shards}) must be a multiple of the number of hosts ({len(hosts)}).")
+    used = max(count for count in range(1, min(map(len, hosts)) + 1) if shards // len(hosts) % count == 0)
+    return Mesh([device for devices in hosts for device in devices[:used]], AXIS)
 
 
 def each(function: Callable[..., Tree], *arguments: Any) -> Tree:

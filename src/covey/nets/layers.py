@@ -14,9 +14,12 @@ from jaxtyping import Array, Bool, Float
 from numpy.random import Generator
 
 Hidden = Float[Array, "*batch width"]
+SHAPES_ONLY = np.random.default_rng(0)  # draws nothing: for use under `jax.eval_shape`
 
 
 def orthogonal(rng: Generator, rows: int, columns: int, gain: float) -> Float[Array, "rows columns"]:
+    if rng is SHAPES_ONLY:
+        return jnp.zeros((rows, columns))
     q, r = np.linalg.qr(rng.normal(size=(max(rows, columns), min(rows, columns))))
     q *= gain * np.sign(r.diagonal())
     return jax.device_put(np.ascontiguousarray(q if rows > columns else q.T, float))

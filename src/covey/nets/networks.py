@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int
 from numpy.random import Generator
 
+from covey.errors import require_known
 from covey.nets.attention import Attention
 from covey.nets.hyper import AdaptiveDecoder
 from covey.nets.layers import GRU, Head, Hidden, Stack
@@ -25,8 +25,8 @@ Width = Annotated[int, Interval(ge=1, le=4096)]
 
 @dataclass(frozen=True, kw_only=True)
 class NetSettings:
-    name: Literal["mlp", "rnn", "cash", "graph"] = "rnn"
-    core: Literal["mlp", "rnn", "cash"] = "rnn"
+    name: str = "rnn"
+    core: str = "rnn"
     width: Width = 32
     depth: Annotated[int, Interval(ge=1, le=8)] = 1
     head_depth: Annotated[int, Interval(ge=0, le=8)] = 0
@@ -38,6 +38,10 @@ class NetSettings:
     hyper_width: Width = 16
     hyper_depth: Annotated[int, Interval(ge=1, le=8)] = 3
     hyper_layer_norm: bool = True
+
+    def __post_init__(self) -> None:
+        require_known("net.name", self.name, NETWORKS)
+        require_known("net.core", self.core, (name for name in NETWORKS if name != "graph"))
 
     @property
     def generated(self) -> bool:
@@ -170,7 +174,7 @@ class Individual(Network):
     copies: Network  # with a leading axis of robots
 
     def __init__(self, networks: list[Network]) -> None:
-        self.copies = jax.tree.map(lambda *each: jax.device_put(np.stack(each)), *networks)
+        self.copies = jax.tree.map(lambda *each: jnp.stack(each), *networks)
 
     def start(self, batch: tuple[int, ...]) -> Hidden:
         return self.copies.start(batch)
@@ -191,6 +195,7 @@ class Individual(Network):
         return jax.vmap(function, in_axes=(0, -2, -2), out_axes=-2)(self.copies, first, second)
 
 
+# `covey.register` adds to these.
 NETWORKS: dict[str, Callable[..., Network]] = {"mlp": MLP, "rnn": RNN, "cash": Cash, "graph": Graph}
 
 

@@ -15,7 +15,7 @@ from covey.errors import CoveyError
 from covey.nets import neighbours
 from covey.nets.actions import Space, space_of
 from covey.nets.features import HISTORY, Trail, derive, mate_rows
-from covey.nets.layers import Hidden
+from covey.nets.layers import SHAPES_ONLY, Hidden
 from covey.nets.networks import Embedding, Inputs, NetSettings, Network, Sizes, build
 from covey.tasks.fields import Layout
 from covey.tasks.task import Actions
@@ -50,6 +50,11 @@ class Policy:
     def create(cls, rng: Generator, env: Env, settings: NetSettings) -> "Policy":
         check_network(env, settings)
         return cls(build(rng, settings, _sizes(env, settings), env.robots), env, settings, env)
+
+    @classmethod
+    def blank(cls, env: Env, settings: NetSettings) -> "Policy":
+        """With shapes in the place of weights."""
+        return jax.eval_shape(lambda: cls.create(SHAPES_ONLY, env, settings))
 
     @property
     def parameters(self) -> int:

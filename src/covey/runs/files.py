@@ -1,5 +1,6 @@
 """Writing so that a reader finds the whole of something, or none of it."""
 
+import os
 import shutil
 import uuid
 from collections.abc import Container, Iterator
@@ -9,11 +10,13 @@ from pathlib import Path
 
 from covey.errors import CoveyError
 
+DRAFT = ".covey-"
+
 
 @contextmanager
 def draft_folder(target: Path) -> Iterator[Path]:
     """A hidden folder beside `target`, so that a rename can put its contents in place. It is removed afterwards."""
-    draft = target.with_name(f".covey-{uuid.uuid4().hex[:12]}")
+    draft = target.with_name(f"{DRAFT}{uuid.uuid4().hex[:12]}")
     try:
         draft.mkdir(parents=True)
     except OSError as error:
@@ -32,6 +35,21 @@ def draft_file(target: Path) -> Iterator[Path]:
     with draft_folder(target) as folder:
         yield folder / target.name
         (folder / target.name).replace(target)
+
+
+def write(target: Path, content: bytes | str) -> None:
+    """It is on the disk before it takes its name, so that even a power cut leaves the old file or the new."""
+    draft = target.with_name(f"{DRAFT}{target.name}")
+    try:
+        with draft.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise CoveyError(f"Cannot write {target}: {error.strerror}.") from error
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def free_name(wanted: Path, taken: Container[Path] = ()) -> Path:

@@ -1,135 +1,128 @@
-"""The run folder. It holds data only: loading one executes nothing. `docs/runs.md` has the format."""
+"""Reading a run folder. Nothing in it is executed unless the user trusts it. `docs/runs.md` has the format."""
 
-import csv
 import json
-import platform
-from collections.abc import Sequence
+import logging
+import shlex
 from dataclasses import replace
-from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import jax
-import numpy as np
-import safetensors.numpy
 
 from covey.errors import CoveyError, unknown
-from covey.learn import shards
-from covey.learn.loop import Progress
+from covey.nets.networks import NETWORKS
 from covey.nets.policy import Policy
-from covey.runs.files import draft_folder, free_name
-from covey.runs.keys import read
-from covey.runs.settings import Settings, parse, task_name
-from covey.tasks import TASKS
+from covey.runs import arrays, checkpoints, plugins
+from covey.runs.arrays import Arrays
+from covey.runs.keys import dotted, read
+from covey.runs.settings import Settings, parse
+from covey.tasks import TASKS, Task
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST, SETTINGS, WEIGHTS = "run.json", "settings.toml", "weights.safetensors"
 METRICS, EVALUATION = "metrics.csv", "evaluation.json"
+STARTED, TASK, START = "started.json", "task.py", "start.safetensors"
 SHIPPED = Path(__file__).with_name("shipped")
-PACKAGES = ("covey", "jax", "jaxlib", "equinox", "optax", "numpy")
 
 
-def check_free(out: Path) -> None:
-    """Refuse, before any training is spent on it, a place where a run cannot go."""
-    if (out / MANIFEST).exists():
-        raise CoveyError(f"{out} already holds a run, and runs are never overwritten. Choose another --out.")
-    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
-        raise CoveyError(f"{out} already exists, and is not an empty folder. Choose another --out.")
-    if out.resolve() == Path.cwd() or out.is_mount():
-        raise CoveyError(f"A run arrives as a whole folder, which cannot replace {out}. Try --out {out / 'run'}.")
-    with draft_folder(out.resolve()):
-        pass
+def finished(folder: Path) -> bool:
+    return (folder / MANIFEST).is_file()
 
 
-def save(out: Path, settings: Settings, policy: Policy, log: Sequence[Progress], evaluation: dict[str, Any]) -> Path:
-    """Write the folder in one step. If `out` was taken during training, the run goes beside it."""
-    manifest = {
-        "format": FORMAT,
-        "steps": log[-1].steps,
-        "seconds": round(log[-1].seconds, 2),
-        "kernel": settings.env.kernel,
-        "device": jax.devices()[0].device_kind,
-        "devices": shards.mesh(settings.algo.shards).size,
-        "versions": {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}},
-    }
-    with draft_folder(out.resolve()) as draft:
-        (draft / SETTINGS).write_text(settings.as_toml(), encoding="utf-8")
-        # safetensors writes an array's memory as it lies, so a transposed view would be scrambled.
-        weights = {name: np.ascontiguousarray(array) for name, array in _weights(policy).items()}
-        (draft / WEIGHTS).write_bytes(safetensors.numpy.save(weights))
-        _write_log(draft / METRICS, log, ["return", *evaluation["metrics"]])
-        for name, content in ((EVALUATION, evaluation), (MANIFEST, manifest)):
-            (draft / name).write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
-        try:
-            draft.rename(out.resolve())
-        except OSError:
-            out = draft.rename(free_name(out.resolve()))
-    return out
+def is_run(folder: Path) -> bool:
+    return finished(folder) or (folder / STARTED).is_file()
 
 
-def load(source: str | PathLike) -> Policy:
-    """The policy in a run folder, or the one shipped for the task of that name."""
+def to_resume(folder: Path) -> str:
+    return f"covey resume {shlex.quote(str(folder))}{' --trust' * (folder / TASK).exists()}"
+
+
+def load(source: str | PathLike, *, trust: bool = False) -> Policy:
+    """The policy in a run folder, or the one shipped for the task of that name. `trust` lets a run's task.py run."""
     folder = locate(source)
-    settings = load_settings(folder)
+    settings = load_settings(folder, trust)
     settings = replace(settings, world=replace(settings.world, kernel="auto"))  # the machine's business
-    try:
-        weights = safetensors.numpy.load((folder / WEIGHTS).read_bytes())
-    except (OSError, safetensors.SafetensorError) as error:
-        raise CoveyError(f"{folder / WEIGHTS} is missing or damaged. Copy the run again. ({error})") from error
+    if finished(folder):
+        return with_weights(folder, settings, read_weights(folder / WEIGHTS))
+    if not (checkpoint := checkpoints.latest(folder)):
+        raise CoveyError(f"{folder} has no weights yet. `{to_resume(folder)}` trains it.")
+    news = checkpoint.log[-1]
+    logging.getLogger("covey").warning(f"{folder} is unfinished: using step {news.steps:,} of {news.total:,}.")
+    return with_weights(folder, settings, checkpoint.weights)
 
-    blank = Policy.create(np.random.default_rng(0), settings.env, settings.net)
-    shapes = {name: array.shape for name, array in _weights(blank).items()}
-    if shapes != {name: array.shape for name, array in weights.items()}:
+
+def read_weights(path: Path) -> Arrays:
+    try:
+        return arrays.decode(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise CoveyError(f"{path} is missing or damaged. Copy the run again. ({error})") from error
+
+
+def with_weights(folder: Path, settings: Settings, weights: Arrays) -> Policy:
+    blank = Policy.blank(settings.env, settings.net)
+    if (network := arrays.fill(blank.network, weights)) is None:
         raise CoveyError(f"The weights in {folder} do not fit its {SETTINGS}. If that file was edited, undo the edit.")
-    return jax.tree.unflatten(jax.tree.structure(blank), [jax.device_put(weights[name]) for name in shapes])
+    return replace(blank, network=jax.device_put(network))
 
 
-def load_settings(folder: Path) -> Settings:
-    _check_format(folder / MANIFEST)
-    stored = read(folder / SETTINGS)
+def load_settings(folder: Path, trust: bool = False) -> Settings:
+    _check_format(folder / (MANIFEST if finished(folder) else STARTED))
+    stored = dotted(read(folder / SETTINGS))
+    task = _own_task(folder / TASK, trust) if (folder / TASK).exists() else None
     try:
-        return parse(stored)
+        return parse(stored, task)
     except CoveyError as error:
-        raise CoveyError(f"In {folder / SETTINGS}: {error}") from error
+        tasks = [task.name] if task else plugins.task_names()
+        foreign = stored.get("task.name") not in tasks or any(
+            stored.get(key, "rnn") not in list(NETWORKS) for key in ("net.name", "net.core")
+        )
+        remedy = " If it is your own, install it, or call covey.register with its class first." * foreign
+        raise CoveyError(f"In {folder / SETTINGS}: {error}{remedy}") from error
 
 
-def runs_in(home: Path) -> list[Path]:
-    """The runs directly in a folder. A hidden one is still being written."""
-    return sorted(manifest.parent for manifest in home.glob(f"[!.]*/{MANIFEST}"))
+def _own_task(path: Path, trust: bool) -> type[Task]:
+    source = plugins.read_source(path)
+    if not (trust or plugins.was_executed(source)):
+        raise CoveyError(
+            f"This run's task is Python code, in {path}. Read it, and if you trust it add --trust "
+            "(in Python, trust=True to covey.load, resume, report, train or sweep)."
+        )
+    return plugins.execute(source, path)
+
+
+def runs_in(home: Path, marked: str = MANIFEST) -> list[Path]:
+    """The finished runs directly in a folder, or with `STARTED` the others. A hidden one is still being made."""
+    return sorted(manifest.parent for manifest in home.glob(f"[!.]*/{marked}"))
 
 
 def locate(source: str | PathLike) -> Path:
-    folder = Path(source)
-    if (folder / MANIFEST).is_file():
+    folder, name = Path(source), plugins.task_name(source) if isinstance(source, str) else None
+    if is_run(folder):
         return folder
-    if isinstance(source, str) and task_name(source) in TASKS:
-        return SHIPPED / task_name(source)
+    if name in TASKS:
+        return SHIPPED / name
+    if names_a_task(source):
+        raise CoveyError(
+            f"{source} is a task with no shipped policy. Name the run that `covey train` makes of it, "
+            "or in eval and render add --expert."
+        )
     if folder.exists():
         raise CoveyError(f"{folder} is not a run: it has no {MANIFEST}. Name a folder that `covey train` wrote.")
-    raise unknown("run folder or task", str(source), [*map(str, runs_in(folder.parent)), *TASKS])
+    runs = [*runs_in(folder.parent), *runs_in(folder.parent, STARTED)]
+    raise unknown("run folder or task", str(source), [*map(str, runs), *TASKS])
+
+
+def names_a_task(source: object) -> bool:
+    """One that has no shipped policy."""
+    if not isinstance(source, str | PathLike) or is_run(Path(source)) or plugins.task_name(source) in TASKS:
+        return False
+    return plugins.is_file(source) or plugins.task_name(source) in plugins.task_names()
 
 
 def _check_format(path: Path) -> None:
     try:
         found = int(json.loads(path.read_text(encoding="utf-8-sig"))["format"])
     except (ValueError, KeyError, TypeError) as error:
-        raise CoveyError(f"{path.parent} is not a run, or its {MANIFEST} is damaged: it names no format.") from error
+        raise CoveyError(f"{path.parent} is not a run, or its {path.name} is damaged: it names no format.") from error
     if not 1 <= found <= FORMAT:
         raise CoveyError(f"{path.parent} has run format {found}, and this Covey reads up to {FORMAT}. Upgrade Covey.")
-
-
-def _weights(policy: Policy) -> dict[str, Any]:
-    leaves = jax.tree.leaves_with_path(policy.network)
-    return {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in leaves}
-
-
-def _write_log(path: Path, log: Sequence[Progress], scores: list[str]) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(
-            file, ["steps", "seconds", "episodes", *scores, *log[0].diagnostics], lineterminator="\n"
-        )
-        writer.writeheader()
-        for row in log:
-            figures = {name: f"{x:.5g}" for name, x in (row.scores | row.diagnostics).items()}
-            writer.writerow({"steps": row.steps, "seconds": f"{row.seconds:.2f}", "episodes": row.episodes, **figures})

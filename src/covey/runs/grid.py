@@ -1,6 +1,7 @@
 """A sweep file: a settings file in which any value may be a list, and which stands for every combination."""
 
 import math
+import re
 import zlib
 from collections.abc import Sized
 from itertools import product
@@ -10,9 +11,13 @@ from typing import Any, NamedTuple
 from covey.errors import CoveyError
 from covey.runs import cases
 from covey.runs.keys import Keys, dotted, read
-from covey.runs.settings import Settings, find_task, recipe_keys, resolve
+from covey.runs.plugins import is_file, open_task, task_name
+from covey.runs.settings import Settings, recipe_keys
+from covey.runs.start import resolve_with_start
+from covey.tasks import Task
 
 MOST_RUNS = 10_000
+MOST_NAME = 200
 NAMED_ANYWAY = ("task.name", "algo.name", "net.name", "run.seed")
 
 
@@ -21,21 +26,40 @@ class Planned(NamedTuple):
     settings: Settings
 
 
-def plan(path: Path) -> list[Planned]:
+def plan(path: Path, trust: bool = False) -> list[Planned]:
     """Every run, checked, with all the runs of one seed before those of the next."""
     tables = read(path)
     try:
-        return _plan(*cases.split(tables))
+        common, special = cases.split(tables)
+        tasks = _name_tasks([common, *(case.settings for case in special)], [x.when for x in special], path.parent)
+        return _plan(common, special, tasks, trust)
     except CoveyError as error:
         raise CoveyError(f"In {path}: {error}") from error
 
 
-def _plan(common: dict[str, Any], special: list[cases.Case]) -> list[Planned]:
+def _name_tasks(settings: list[dict[str, Any]], whens: list[dict[str, Any]], home: Path) -> dict[str, type[Task]]:
+    """Put each task's own name in the place of its spelling, or of its file, which lies relative to `home`."""
+    tasks = {}
+
+    def name(given: Any) -> str:
+        cls = tasks.get(task_name(given)) or open_task(home / given if is_file(given) else given)
+        if tasks.setdefault(cls.name, cls) is not cls:
+            raise CoveyError(f"Two of its tasks are both named {cls.name!r}. Give the one in {given} another name.")
+        return cls.name
+
+    for keys in (*settings, *whens):
+        if "task.name" in keys:
+            keys["task.name"] = [name(given) for given in cases.listed(keys["task.name"])]
+    return tasks
+
+
+def _plan(
+    common: dict[str, Any], special: list[cases.Case], tasks: dict[str, type[Task]], trust: bool
+) -> list[Planned]:
     if "task.name" not in common:
         raise CoveyError('No task is named. A sweep is made of settings, such as task.name = ["foraging", "rware"].')
     points = _combine([{}], common)
     for case in special:
-        case = case._replace(when=_spelt(case.when))
         met = [case.applies(recipe_keys(point) | point) for point in points]
         if not any(met):
             raise CoveyError(f"No run meets the [[case]] for {case.when}. Check its spelling, or remove it.")
@@ -43,10 +67,9 @@ def _plan(common: dict[str, Any], special: list[cases.Case]) -> list[Planned]:
         points = rest + _combine([p for p, applies in zip(points, met, strict=True) if applies], case.settings, rest)
 
     given = [common, *(case.settings for case in special)]
-    axes = {key for keys in given for key, value in keys.items() if len(cases.listed(value, key)) > 1} - set(
-        NAMED_ANYWAY
-    )
-    runs = {resolve(point["task.name"], None, point): sorted(axes & set(point)) for point in points}
+    axes = {key for keys in given for key, value in keys.items() if len(cases.listed(value, key)) > 1}
+    axes -= set(NAMED_ANYWAY)
+    runs = {resolve_with_start(tasks[x["task.name"]], x, trust)[0]: sorted(axes & set(x)) for x in points}
     planned = [Planned(run_name(settings, varied), settings) for settings, varied in runs.items()]
     return sorted(planned, key=lambda run: run.settings.run.seed)
 
@@ -55,7 +78,8 @@ def run_name(settings: Settings, varied: list[str]) -> str:
     keys = dotted(settings.tables())
     words = [keys[key] for key in NAMED_ANYWAY[:-1]]
     words += [f"{key.split('.')[1]}={brief(key, keys[key])}" for key in varied]
-    return "-".join([*words, f"seed{settings.run.seed}"])
+    stem = re.sub(r"[^\w.+=-]", "_", "-".join(words))[:MOST_NAME]  # a value may be any text
+    return f"{stem}-seed{settings.run.seed}"
 
 
 def brief(key: str, value: Any) -> str:
@@ -66,7 +90,7 @@ def brief(key: str, value: Any) -> str:
 
 
 def _combine(points: list[dict[str, Any]], keys: Keys, others: Sized = ()) -> list[dict[str, Any]]:
-    axes = _spelt({key: cases.listed(value, key) for key, value in keys.items()})
+    axes = {key: cases.listed(value, key) for key, value in keys.items()}
     for key, values in axes.items():
         if not values:
             raise CoveyError(f"{key} is an empty list, so nothing would run. Give it a value, or remove it.")
@@ -74,7 +98,3 @@ def _combine(points: list[dict[str, Any]], keys: Keys, others: Sized = ()) -> li
     if size > MOST_RUNS:
         raise CoveyError(f"This sweep has at least {size:,} runs, and the limit is {MOST_RUNS:,}. Split it.")
     return [point | dict(zip(axes, values, strict=True)) for point in points for values in product(*axes.values())]
-
-
-def _spelt(axes: dict[str, list[Any]]) -> dict[str, list[Any]]:
-    return {key: [find_task(x).name for x in values] if key == "task.name" else values for key, values in axes.items()}

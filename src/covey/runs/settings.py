@@ -1,8 +1,8 @@
 """Settings: the task's recipe, then a file, then single keys."""
 
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from contextlib import nullcontext, suppress
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from os import PathLike
 from pathlib import Path
@@ -17,7 +17,9 @@ from covey.learn import ALGORITHMS, Algorithm
 from covey.nets.networks import NetSettings
 from covey.nets.policy import check_network, check_transfer
 from covey.runs import cases
+from covey.runs.conformance import conform, in_task
 from covey.runs.keys import Keys, assignments, dotted, read
+from covey.runs.plugins import TaskSource, find_task, open_task, task_name
 from covey.runs.validation import build, options
 from covey.sim.world import World
 from covey.tasks import TASKS, Task
@@ -43,6 +45,13 @@ class RunSettings:
     training_horizon: Annotated[int, Interval(ge=0, le=MOST_HORIZON)] = 0
     trials: Trials = ()
     diversity: bool = False
+    start: str = ""
+    # These two change nothing that is learnt, so runs that differ only in them are equal.
+    checkpoint_seconds: Annotated[float, Interval(ge=0, le=10**6)] = field(default=60.0, compare=False)
+    tensorboard: bool = field(default=False, compare=False)
+
+
+ASIDE = ("world.kernel", "run.checkpoint_seconds", "run.tensorboard")  # of how a run is made, not of what it is
 
 
 @dataclass(frozen=True)
@@ -54,7 +63,7 @@ class Settings:
     run: RunSettings
 
     def __post_init__(self) -> None:
-        check_network(self.env, self.net)
+        check_network(conform(self.env), self.net)
         if self.world.continuous and self.algo.needs_moves:
             raise CoveyError(
                 f"{self.algo.name} {self.algo.needs_moves}, and continuous actions have no list of moves. "
@@ -92,55 +101,57 @@ class Settings:
         return tomli_w.dumps(self.tables())
 
 
-def make(task: str, *, world: Keys | None = None, **task_options: Any) -> Env:
+def make(task: TaskSource, *, world: Keys | None = None, **task_options: Any) -> Env:
     """An environment. Keywords are the task's options, and `world` holds any of the `world` settings."""
-    cls = find_task(task)
-    return Env(build(cls, "task", task_options), build(World, "world", asdict(cls.standard_world) | dict(world or {})))
+    cls = open_task(task)
+    return _environment(cls, task_options, asdict(cls.standard_world) | dict(world or {}))
 
 
-def find_task(name: object) -> type[Task]:
-    spelt = task_name(name)
-    require_known("task", spelt, TASKS)
-    return TASKS[spelt]
+def _environment(cls: type[Task], task: Keys, world: Keys) -> Env:
+    return conform(Env(_task(cls, task), build(World, "world", world)))
 
 
-def task_name(text: object) -> str:
-    return str(text).strip().lower().replace("_", "-")
+def _task(cls: type[Task], values: Keys) -> Task:
+    with nullcontext() if cls in TASKS.values() else in_task(cls):
+        return build(cls, "task", values)
 
 
-def resolve(task: str, config: str | PathLike | None = None, *layers: Keys) -> Settings:
-    """The settings of a new run. Each layer overrides those before it."""
-    name = find_task(task).name
-    keys = {"task.name": name} | (_completed(dotted(read(Path(config)))) if config is not None else {})
+def merged(config: str | PathLike | None, *layers: Keys) -> dict[str, Any]:
+    """What the user has chosen. Each layer overrides the file, and the layers before it."""
+    keys = _completed(dotted(read(Path(config)))) if config is not None else {}
     for layer in layers:
         keys |= dotted(layer)
-    if find_task(keys["task.name"]).name != name:
-        raise CoveyError(f"These settings are for {keys['task.name']!r}, not {name!r}. Change or remove task.name.")
-    keys["task.name"] = name
-    settings = _with_recipe(keys)
+    return keys
+
+
+def resolve(task: TaskSource, config: str | PathLike | None = None, *layers: Keys) -> Settings:
+    """The settings of a new run."""
+    cls, keys = open_task(task), merged(config, *layers)
+    named = keys.get("task.name", cls.name)
+    if task_name(named) != cls.name and Path(str(named)).name != Path(str(task)).name:
+        raise CoveyError(f"These settings are for {named!r}, not {cls.name!r}. Change or remove task.name.")
+    settings = _with_recipe(cls, keys | {"task.name": cls.name})
     settings.trial_envs()  # a mistake in one must not wait until training is over
     return settings
 
 
-def _with_recipe(keys: dict[str, Any]) -> Settings:
+def _with_recipe(task: type[Task], keys: dict[str, Any]) -> Settings:
     """Settings that name no algorithm, and fit only the one that used to be the default, still get that one."""
     whole = recipe_keys(keys) | keys
     try:
-        return parse(whole)
+        return parse(whole, task)
     except CoveyError:
         former = FORMER_ALGORITHMS.get((keys.get("run.recipe", RunSettings.recipe), keys["task.name"]))
         if former and "algo.name" not in keys:
             with suppress(CoveyError):
-                return _with_recipe(keys | {"algo.name": former})
+                return _with_recipe(task, keys | {"algo.name": former})
         raise
 
 
 def _completed(keys: dict[str, Any]) -> dict[str, Any]:
     """A run's own settings repeat it, so a setting that is newer than the run takes its default, not a recipe's."""
-    saved_by_a_run = {"task.name", "world.kernel", "net.features", "algo.value_weight", "run.eval_episodes"} <= set(
-        keys
-    )
-    return dotted(parse(keys).tables()) if saved_by_a_run and "run.recipe" not in keys else keys
+    saved_by_a_run = {"task.name", "world.kernel", "net.features", "algo.value_weight", "run.eval_episodes"}
+    return dotted(parse(keys).tables()) if saved_by_a_run <= set(keys) and "run.recipe" not in keys else keys
 
 
 def recipe_keys(chosen: Keys) -> dict[str, Any]:
@@ -159,9 +170,11 @@ def _recipe(name: str) -> tuple[dict[str, Any], list[cases.Case]]:
     return cases.split(read(RECIPES / f"{name}.toml"))
 
 
-def parse(given: Keys) -> Settings:
+def parse(given: Keys, task: type[Task] | None = None) -> Settings:
+    """A task from a file has to be passed in. Any other is found by its name."""
     keys = dotted(given)
-    task, algo = find_task(keys.pop("task.name", None)), keys.get("algo.name", "ippo")
+    named, algo = keys.pop("task.name", None), keys.get("algo.name", "ippo")
+    task = task or find_task(named)
     require_known("algo.name", algo, ALGORITHMS)
     classes = {"task": task, "world": World, "net": NetSettings, "algo": ALGORITHMS[algo], "run": RunSettings}
     for name in (key.removeprefix("algo.") for key in keys if key.startswith("algo.")):
@@ -170,7 +183,8 @@ def parse(given: Keys) -> Settings:
             raise CoveyError(f"algo.{name} is a setting of {', '.join(owners)}, and not of {algo}. Remove it.")
     tables = _tables(keys, classes)
     tables["world"] = asdict(task.standard_world) | tables["world"]
-    return Settings(**{section: build(cls, section, tables[section]) for section, cls in classes.items()})
+    others = {section: build(cls, section, tables[section]) for section, cls in classes.items() if section != "task"}
+    return Settings(task=_task(task, tables["task"]), **others)
 
 
 def adjust(env: Env, given: Keys) -> Env:
@@ -182,10 +196,7 @@ def adjust(env: Env, given: Keys) -> Env:
     tables = _tables(keys, {"task": type(env.task), "world": World})
     if "teams" in tables["task"]:
         tables["task"].setdefault("team", "train")  # or the teams just given would not play
-    return Env(
-        build(type(env.task), "task", asdict(env.task) | tables["task"]),
-        build(World, "world", asdict(env.world) | tables["world"]),
-    )
+    return _environment(type(env.task), asdict(env.task) | tables["task"], asdict(env.world) | tables["world"])
 
 
 @cache

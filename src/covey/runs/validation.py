@@ -3,8 +3,9 @@
 import reprlib
 from collections.abc import Mapping
 from dataclasses import fields
-from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
+from annotated_types import Interval
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from covey.errors import CoveyError, require_known
@@ -30,7 +31,7 @@ def _check(key: str, hint: Any, value: object) -> object:
         require_known(key, value, get_args(hint))
         return value
     try:
-        if hint is bool or not _holds_bool(value):  # pydantic would read `true` as 1
+        if "bool" in str(hint) or not _holds_bool(value):  # pydantic would read `true` as 1
             return TypeAdapter(hint, config=ConfigDict(allow_inf_nan=False)).validate_python(value)
     except ValidationError:
         pass
@@ -44,9 +45,11 @@ def _holds_bool(value: object) -> bool:
 def describe(hint: Any) -> str:
     if said := [x for x in get_args(hint) if isinstance(x, str)]:
         return said[0]
-    kind, *limits = get_args(hint) or (hint,)
-    words = {int: "a whole number", float: "a number", bool: "true or false"}.get(kind, str(hint))
+    kind, *limits = get_args(hint) if get_origin(hint) is Annotated else (hint,)
+    words = {int: "a whole number", float: "a number", bool: "true or false", str: "a text"}.get(kind, str(kind))
     for limit in limits:
+        if not isinstance(limit, Interval) or limit.le is None or (limit.ge, limit.gt) == (None, None):
+            return f"{words} within {limit}"  # in a user's task
         if limit.ge == limit.le:
             return f"{limit.le:,}"
         least = f"from {limit.ge:,} to" if limit.gt is None else f"above {limit.gt:,} and at most"

@@ -1,0 +1,10 @@
+"""Covey's tasks and logs in other libraries' terms. Each module needs the extra of its name."""
+
+from importlib import import_module
+from types import ModuleType
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in ("jaxmarl", "pettingzoo"):
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,75 @@
+"""Any task as a JaxMARL `MultiAgentEnv`."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, PRNGKeyArray, Shaped
+
+from covey.env import Env, EnvState
+from covey.errors import require_extra
+from covey.runs import settings
+from covey.runs.plugins import TaskSource
+
+require_extra("jaxmarl", "jaxmarl")
+
+from jaxmarl.environments.multi_agent_env import MultiAgentEnv
+from jaxmarl.environments.spaces import Box, Discrete
+
+ByAgent = dict[str, Array]
+
+
+def make(task: TaskSource, **options: Any) -> "JaxMARLEnv":
+    """The keywords are those of `covey.make`."""
+    return JaxMARLEnv(settings.make(task, **options))
+
+
+# Its methods take Covey's state, where JaxMARL's annotations name a base class that its own environments replace too.
+# pyright: reportIncompatibleMethodOverride=false, reportIncompatibleVariableOverride=false
+class JaxMARLEnv(MultiAgentEnv):
+    """`step` is JaxMARL's own, which starts the next episode by itself."""
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env.robots)
+        self.env = env
+        moves = Box(-1.0, 1.0, (2,)) if env.world.continuous else Discrete(env.task.actions)
+        self.observation_spaces = {agent: Box(-jnp.inf, jnp.inf, (env.layout.size,)) for agent in self.agents}
+        self.action_spaces = dict.fromkeys(self.agents, moves)
+
+    @partial(jax.jit, static_argnums=0)
+    def reset(self, key: PRNGKeyArray) -> tuple[ByAgent, EnvState]:
+        state, step = self.env.reset(key)
+        return self._by_agent(step.observation), state
+
+    @partial(jax.jit, static_argnums=0)
+    def step_env(
+        self, key: PRNGKeyArray, state: EnvState, actions: ByAgent
+    ) -> tuple[ByAgent, EnvState, ByAgent, ByAgent, ByAgent]:
+        """`key` is not used: an episode's draws all follow from the key that reset it."""
+        # JaxMARL's trainers pass a discrete action as [] or as [1].
+        team = jnp.stack([actions[agent] for agent in self.agents]).reshape(self.env.action_shape.shape)
+        state, step = self.env.step(state, team)
+        dones = {agent: step.terminated | step.truncated for agent in [*self.agents, "__all__"]}
+        figures = step.metrics | step.safety._asdict() | {"terminated": step.terminated, "truncated": step.truncated}
+        # Its trainers reshape every entry to one for each agent.
+        infos = {name: jnp.full(self.num_agents, value) for name, value in figures.items()}
+        return self._by_agent(step.observation), state, self._by_agent(step.reward), dones, infos
+
+    def get_obs(self, state: EnvState) -> ByAgent:
+        return self._by_agent(self.env.report(state, jnp.zeros(()), jnp.asarray(False)).observation)
+
+    def get_avail_actions(self, state: EnvState) -> ByAgent:
+        return dict.fromkeys(self.agents, jnp.ones(2 if self.env.world.continuous else self.env.task.actions, bool))
+
+    @property
+    def name(self) -> str:
+        return f"covey-{self.env.task.name}"
+
+    @property
+    def agent_classes(self) -> dict[str, list[str]]:
+        """One, as they all have the same spaces. How they differ is in their observations."""
+        return {"robots": self.agents}
+
+    def _by_agent(self, rows: Shaped[Array, "robots ..."]) -> ByAgent:
+        return dict(zip(self.agents, rows, strict=True))

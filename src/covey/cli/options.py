@@ -1,0 +1,26 @@
+"""Arguments that several commands take."""
+
+from typing import Annotated
+
+import typer
+
+TaskName = Annotated[str, typer.Argument(metavar="TASK", help="A name from `covey tasks`, or a Python file.")]
+PolicyName = Annotated[str, typer.Argument(metavar="POLICY", help="A run folder, or a task for its shipped policy.")]
+Assignments = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, such as task.horizon=50.")
+]
+EpisodeSeed = Annotated[int, typer.Option(help="Which episodes are played.")]
+AsExpert = Annotated[bool, typer.Option("--expert", help="Play the task's scripted expert instead.")]
+Trust = Annotated[bool, typer.Option("--trust", help="Run the task's code that a run folder holds.")]
+Coordinator = Annotated[
+    str | None, typer.Option(metavar="HOST:PORT", help="Train on several hosts, which meet at this address of host 0.")
+]
+Hosts = Annotated[int | None, typer.Option(metavar="COUNT", help="How many there are.  [default: Slurm's tasks]")]
+Host = Annotated[int | None, typer.Option(metavar="NUMBER", help="Which this is, from 0.  [default: Slurm's]")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+
+
+def as_keys(texts: list[str] | None) -> dict[str, object]:
+    from covey.runs.keys import assignments
+
+    return assignments(texts or [])

@@ -1,0 +1,119 @@
+"""The commands that use trained policies."""
+
+import json
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import covey
+from covey.cli.options import AsExpert, AsJson, Assignments, EpisodeSeed, PolicyName, Trust, as_keys
+
+
+def _allow(policy: str, trust: bool) -> None:
+    """Once a run's task has been loaded, it opens like any other."""
+    from covey.runs import folder
+
+    if trust and folder.is_run(Path(policy)):
+        folder.load_settings(Path(policy), trust)
+
+
+def evaluate(
+    policy: PolicyName,
+    episodes: Annotated[int, typer.Option(help="How many to play.")] = 500,
+    seed: EpisodeSeed = 0,
+    assignments: Assignments = None,
+    expert: AsExpert = False,
+    diversity: Annotated[bool, typer.Option("--diversity", help="Also measure behavioural diversity (SND).")] = False,
+    robustness: Annotated[bool, typer.Option("--robustness", help="Score it over a ladder of disturbances.")] = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The plot of --robustness.  [default: robustness.png]")
+    ] = None,
+    as_json: AsJson = False,
+    trust: Trust = False,
+) -> None:
+    """Score a policy."""
+    from covey.analysis.evaluation import score
+    from covey.cli import messages
+    from covey.jobs.policies import player
+
+    if robustness and diversity:
+        raise covey.CoveyError("--robustness does not measure diversity. Ask for one at a time.")
+    if out is not None and not robustness:
+        raise covey.CoveyError("--out names the plot of --robustness. Add that, or leave --out out.")
+    _allow(policy, trust)
+    keys = as_keys(assignments)
+    prepared = player(policy, keys, expert)
+    if robustness:
+        scored = covey.robustness(policy, out, episodes=episodes, seed=seed, settings=keys, expert=expert)
+        show = partial(messages.show_robustness, scored)
+    else:
+        scored = score(prepared, episodes, seed, diversity)
+        show = partial(messages.show_evaluation, scored)
+    if as_json:
+        print(json.dumps(scored.as_dict()))
+    else:
+        show(prepared.env)
+
+
+def render(
+    policy: PolicyName,
+    seed: EpisodeSeed = 0,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A .gif, .mp4, .png, .pdf or .svg.  [default: episode.gif]")
+    ] = None,
+    assignments: Assignments = None,
+    expert: AsExpert = False,
+    trust: Trust = False,
+) -> None:
+    """Draw an episode."""
+    _allow(policy, trust)
+    print(f"Wrote {covey.render(policy, out, seed=seed, settings=as_keys(assignments), expert=expert)}")
+
+
+def export(
+    policy: PolicyName,
+    seed: EpisodeSeed = 0,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="The script.  [default: experiment.py]")] = None,
+    simulator: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A checkout of the official simulator, to dry-run on.")
+    ] = None,
+    assignments: Assignments = None,
+    trust: Trust = False,
+) -> None:
+    """Write a script for the Robotarium, and dry-run it."""
+    from covey.cli import messages
+    from covey.jobs.policies import prepare
+
+    _allow(policy, trust)
+    prepared = prepare(policy, as_keys(assignments))
+    exported = covey.export(prepared, out, seed=seed, simulator=simulator)
+    messages.show_export(exported, prepared.env, official=simulator is not None)
+
+
+def compare(
+    policy: PolicyName,
+    result: Annotated[Path, typer.Argument(help="The result.npy that the policy's script saved, or its folder.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A .png, .pdf or .svg.  [default: comparison.png]")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="The export's, for a bare trajectory.npy.  [default: 0]")] = None,
+    assignments: Assignments = None,
+    trust: Trust = False,
+) -> None:
+    """Show an episode from the testbed beside the same start in Covey."""
+    from covey.cli import messages
+
+    _allow(policy, trust)
+    messages.show_comparison(covey.compare(policy, result, out, seed=seed, settings=as_keys(assignments)))
+
+
+def report(
+    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Run folders, or folders of them.")],
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="The page.  [default: report.html]")] = None,
+    trust: Trust = False,
+) -> None:
+    """Compare runs on one page, with the table as CSV and LaTeX."""
+    path = covey.report(runs, out, trust=trust)
+    print(f"Wrote {path}, {path.with_suffix('.csv')} and {path.with_suffix('.tex')}")

@@ -1,0 +1,56 @@
+"""The commands that need only a task."""
+
+import json
+import shlex
+from functools import partial
+from typing import Annotated
+
+import typer
+
+import covey
+from covey.cli.options import AsJson, Assignments, TaskName, as_keys
+
+
+def tasks() -> None:
+    """List the tasks."""
+    from covey.cli import messages
+
+    messages.show_tasks()
+
+
+def new(name: Annotated[str, typer.Argument(help="Of the task, which is written to NAME.py.")]) -> None:
+    """Start a task of your own, from a small one that works."""
+    from covey.jobs.new import new
+
+    path = shlex.quote(str(new(name)))
+    print(f"Wrote {path}. Edit it, then:\n  covey check {path}\n  covey train {path}")
+
+
+def check(task: TaskName, assignments: Assignments = None) -> None:
+    """Try a task, and explain what is wrong with it."""
+    covey.check(task, settings=as_keys(assignments), progress=partial(print, "ok ", flush=True))
+    print(f"All is well. Next: covey train {shlex.quote(task)}")
+
+
+def speed(
+    task: TaskName,
+    envs: Annotated[int, typer.Option(help="Environments side by side.")] = 256,
+    robots: Annotated[int | None, typer.Option(help="The size of the team.  [default: the task's]")] = None,
+    kernel: Annotated[str, typer.Option(metavar="NAME", help="jax, native, or auto for the faster one here.")] = "auto",
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure the simulator."""
+    from covey.cli import messages
+    from covey.jobs import speed
+    from covey.learn import shards
+    from covey.runs.settings import adjust
+
+    named = {"world.kernel": kernel} | ({"task.robots": robots} if robots is not None else {})
+    shards.use_cores()
+    env = adjust(covey.make(task), named | as_keys(assignments))
+    measured = speed.speed(env, envs)
+    if as_json:
+        print(json.dumps(measured._asdict()))
+    else:
+        messages.show_speed(measured, env)

@@ -1,0 +1,81 @@
+"""One run on several hosts, through `jax.distributed`. With a single process, all of this does nothing."""
+
+import json
+import os
+import socket
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+from covey.errors import CoveyError, require_whole
+
+MOST_HOSTS = 256
+Value = TypeVar("Value")
+
+
+def join(coordinator: str, hosts: int | None, host: int | None) -> None:
+    """Wait for the other hosts. Under Slurm, `srun` says how many there are, and which this is."""
+    name, _, port = coordinator.rpartition(":")
+    if not (name and port.isdecimal() and 0 < int(port) < 2**16):
+        raise CoveyError(f"The coordinator is host 0's HOST:PORT, such as node1:29500, not {coordinator!r}.")
+    try:
+        hosts = int(os.environ["SLURM_NTASKS"]) if hosts is None else hosts
+        host = int(os.environ["SLURM_PROCID"]) if host is None else host
+    except KeyError:
+        raise CoveyError("Outside Slurm's srun, --coordinator needs --hosts and --host.") from None
+    require_whole("--hosts", hosts, 1, MOST_HOSTS)
+    require_whole("--host", host, 0, hosts - 1)
+    bind = os.environ.get("JAX_COORDINATOR_BIND_ADDRESS", coordinator)  # JAX's own default is every interface
+    if host == 0 and bind == coordinator:
+        _check_port(name.strip("[]"), int(port))
+    jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
+    jax.distributed.initialize(
+        coordinator, hosts, host, cluster_detection_method="deactivate", coordinator_bind_address=bind
+    )
+
+
+def _check_port(name: str, port: int) -> None:
+    """JAX would crash."""
+    try:
+        socket.create_server((name, port), family=socket.AF_INET6 if ":" in name else socket.AF_INET).close()
+    except OSError as error:
+        raise CoveyError(f"Host 0 cannot listen on {name}:{port}: {error.strerror}. Change --coordinator.") from error
+
+
+def leading() -> bool:
+    """Host 0 alone writes and reports."""
+    return jax.process_index() == 0
+
+
+def anywhere(*flags: bool) -> list[bool]:
+    """Whether each flag is set on any host. All hosts must take the same turn, or they wait for each other for ever."""
+    if jax.process_count() == 1:
+        return list(flags)
+    return multihost_utils.process_allgather(np.array(flags)).any(axis=0).tolist()
+
+
+def on_leader(job: Callable[[], Value]) -> Value:
+    """Run `job` on host 0. Every host gets its result, which must suit JSON, or its `CoveyError`."""
+    if jax.process_count() == 1:
+        return job()
+    try:
+        outcome = {"result": job()} if leading() else {}
+    except (CoveyError, OSError) as error:
+        outcome = {"error": str(error)}
+    text = json.dumps(outcome).encode()
+    size = int(multihost_utils.broadcast_one_to_all(np.int32(len(text))))
+    shared = multihost_utils.broadcast_one_to_all(np.resize(np.frombuffer(text, np.uint8), size))
+    outcome = json.loads(np.asarray(shared, np.uint8).tobytes())
+    if "error" in outcome:
+        raise CoveyError(outcome["error"])
+    return outcome["result"]
+
+
+def fetch(tree: Value) -> Value:
+    """Whole arrays in this host's memory."""
+    if all(leaf.is_fully_addressable or leaf.is_fully_replicated for leaf in jax.tree.leaves(tree)):
+        return jax.device_get(tree)
+    return multihost_utils.process_allgather(tree, tiled=True)

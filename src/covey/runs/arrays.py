@@ -1,0 +1,35 @@
+"""Trees of arrays in safetensors, with each array named by its place."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+import safetensors.numpy
+
+Tree = TypeVar("Tree")
+Arrays = Mapping[str, np.ndarray]
+
+
+def named(tree: Any) -> dict[str, Any]:
+    return {jax.tree_util.keystr(path, simple=True, separator="."): x for path, x in jax.tree.leaves_with_path(tree)}
+
+
+def encode(arrays: Arrays) -> bytes:
+    # safetensors writes an array's memory as it lies, so a transposed view would be scrambled.
+    return safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
+
+
+def decode(content: bytes) -> dict[str, np.ndarray]:
+    try:
+        return safetensors.numpy.load(content)
+    except safetensors.SafetensorError as error:
+        raise ValueError(str(error)) from error
+
+
+def fill(blank: Tree, arrays: Arrays) -> Tree | None:
+    """None unless the arrays have the names and shapes of its leaves."""
+    shapes = {name: leaf.shape for name, leaf in named(blank).items()}
+    if shapes != {name: array.shape for name, array in arrays.items()}:
+        return None
+    return jax.tree.unflatten(jax.tree.structure(blank), [arrays[name] for name in shapes])

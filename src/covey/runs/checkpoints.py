@@ -1,0 +1,68 @@
+"""All that a run needs to carry on as if it had never stopped, in one file."""
+
+import json
+import logging
+import zlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from covey.learn.loop import Progress
+from covey.runs import arrays, files
+from covey.runs.arrays import Arrays
+
+FOLDER = "checkpoints"
+POLICY = "agent.policy.network."
+
+
+class Checkpoint(NamedTuple):
+    learner: Arrays  # weights, optimiser, replay, environments and keys
+    log: list[Progress]  # a row for each update so far
+    settings: dict[str, Any]  # by dotted key
+
+    @property
+    def weights(self) -> Arrays:
+        return {name.removeprefix(POLICY): x for name, x in self.learner.items() if name.startswith(POLICY)}
+
+
+def save(run: Path, checkpoint: Checkpoint) -> None:
+    """The one before it is kept, in case this one is damaged later. Nothing is removed until this one is whole."""
+    record = json.dumps({"log": [row._asdict() for row in checkpoint.log], "settings": checkpoint.settings})
+    content = {**checkpoint.learner, "record": np.frombuffer(record.encode(), np.uint8)}
+    path = run / FOLDER / f"{len(checkpoint.log):012}.safetensors"
+    files.write(path, arrays.encode(content | {"checksum": np.asarray(_checksum(content), np.uint32)}))
+    for old in [x for x in listed(run) if x < path][:-1]:
+        old.unlink()
+
+
+def listed(run: Path) -> list[Path]:
+    """Oldest first."""
+    return sorted((run / FOLDER).glob("[0-9]*.safetensors"))
+
+
+def latest(run: Path, set_aside: bool = False) -> Checkpoint | None:
+    """The newest that is whole. A damaged one is named, and `set_aside` so that it is never kept for a good one."""
+    for path in reversed(listed(run)):
+        try:
+            return _read(path)
+        except (OSError, ValueError, KeyError) as error:
+            logging.getLogger("covey").warning(f"{path} is damaged, so it is passed over. ({error})")
+            if set_aside:
+                path.replace(path.with_suffix(".damaged"))
+    return None
+
+
+def _read(path: Path) -> Checkpoint:
+    content = arrays.decode(path.read_bytes())
+    if content.pop("checksum") != _checksum(content):
+        raise ValueError("its checksum does not match")
+    record = json.loads(content.pop("record").tobytes())
+    return Checkpoint(content, [Progress(**row) for row in record["log"]], record["settings"])
+
+
+def _checksum(content: Arrays) -> int:
+    checksum = 0
+    for name in sorted(content):
+        checksum = zlib.crc32(np.asarray(content[name]).tobytes(), checksum)
+    return checksum

@@ -1,0 +1,130 @@
+"""Writing a run folder, which one process holds from before the first update until it is finished."""
+
+import csv
+import io
+import json
+import platform
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jax
+from filelock import FileLock, Timeout
+
+from covey.errors import CoveyError
+from covey.learn import shards
+from covey.learn.loop import Progress
+from covey.nets.policy import Policy
+from covey.runs import arrays, checkpoints, folder, plugins
+from covey.runs.files import DRAFT, draft_folder, free_name, write
+from covey.runs.settings import Settings
+
+LOCK = ".lock"
+PACKAGES = ("covey", "jax", "jaxlib", "equinox", "optax", "numpy")
+
+
+def check_free(out: Path) -> None:
+    if folder.finished(out):
+        raise CoveyError(f"{out} already holds a run, and runs are never overwritten. Choose another --out.")
+    if folder.is_run(out):
+        raise CoveyError(
+            f"{out} already holds a run that is unfinished. Choose another --out, or if no other process is training "
+            f"it, run `{folder.to_resume(out)}`."
+        )
+    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
+        raise CoveyError(f"{out} already exists, and is not an empty folder. Choose another --out.")
+    if out.resolve() == Path.cwd() or out.is_mount():
+        raise CoveyError(f"A run arrives as a whole folder, which cannot replace {out}. Try --out {out / 'run'}.")
+
+
+@contextmanager
+def begin(wanted: Path, settings: Settings, start: Policy | None = None, numbered: bool = False) -> Iterator[Path]:
+    """Make a run and hold it. If `numbered`, a name that is taken gets a number."""
+    if not numbered:
+        check_free(wanted)
+    with draft_folder(wanted.resolve()) as draft:
+        (draft / checkpoints.FOLDER).mkdir()
+        write(draft / folder.SETTINGS, settings.as_toml())
+        if source := plugins.source_of(type(settings.task)):
+            write(draft / folder.TASK, source)
+        if start:
+            write(draft / folder.START, arrays.encode(arrays.named(start.network)))
+        _write_json(draft / folder.STARTED, {"format": folder.FORMAT})
+        out = _place(draft, wanted, numbered)
+    with hold(out):
+        try:
+            yield out
+        except Exception:
+            if not (checkpoints.listed(out) or folder.finished(out)):  # it could not start, so nothing is lost
+                shutil.rmtree(out, ignore_errors=True)
+            raise
+
+
+def _place(draft: Path, wanted: Path, numbered: bool) -> Path:
+    """Of two processes that want one name, the rename lets only one have it."""
+    while True:
+        out = free_name(wanted) if numbered else wanted
+        try:
+            draft.rename(out.resolve())
+            return out
+        except OSError:
+            if not (numbered and out.exists()):
+                check_free(out)
+                raise
+
+
+@contextmanager
+def hold(run: Path) -> Iterator[Path]:
+    """The system lets go of the lock however its process ends."""
+    try:
+        lock = FileLock(run / LOCK).acquire(timeout=0)
+    except Timeout as error:
+        raise CoveyError(f"Another process is training {run}. Wait for it, or stop it.") from error
+    with lock:
+        for leftover in run.rglob(f"{DRAFT}*"):  # of a process that was killed as it wrote
+            if leftover.is_file():
+                leftover.unlink()
+        if not folder.finished(run):
+            (run / checkpoints.FOLDER).mkdir(exist_ok=True)  # a copy may have left out an empty folder
+        yield run
+        if folder.finished(run):
+            shutil.rmtree(run / checkpoints.FOLDER, ignore_errors=True)
+            (run / folder.STARTED).unlink(missing_ok=True)
+    if folder.finished(run):
+        with suppress(OSError):
+            (run / LOCK).unlink()
+
+
+def write_log(run: Path, settings: Settings, log: Sequence[Progress]) -> None:
+    columns = ["steps", "seconds", "episodes", "return", *settings.training_env.metric_names, *log[0].diagnostics]
+    writer = csv.DictWriter(text := io.StringIO(), columns, lineterminator="\n")
+    writer.writeheader()
+    for row in log:
+        figures = {name: f"{x:.5g}" for name, x in (row.scores | row.diagnostics).items()}
+        writer.writerow({"steps": row.steps, "seconds": f"{row.seconds:.2f}", "episodes": row.episodes, **figures})
+    write(run / folder.METRICS, text.getvalue())
+
+
+def finish(run: Path, settings: Settings, policy: Policy, log: Sequence[Progress], evaluation: dict[str, Any]) -> None:
+    """The manifest comes last, so a run that has one is whole."""
+    write(run / folder.WEIGHTS, arrays.encode(arrays.named(policy.network)))
+    write_log(run, settings, log)
+    _write_json(run / folder.EVALUATION, evaluation)
+    manifest = {
+        "format": folder.FORMAT,
+        "steps": log[-1].steps,
+        "seconds": round(log[-1].seconds, 2),
+        "kernel": settings.env.kernel,
+        "device": jax.local_devices()[0].device_kind,
+        "devices": shards.mesh(settings.algo.shards).size,
+        "hosts": jax.process_count(),
+        "versions": {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}},
+    }
+    _write_json(run / folder.MANIFEST, manifest)
+
+
+def _write_json(path: Path, content: dict[str, Any]) -> None:
+    write(path, json.dumps(content, indent=2) + "\n")
