@@ -13,10 +13,11 @@ if jax.__version_info__[:2] == (0, 10):
     os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 
 # These run thousands of small programs once each, and take twice as long if XLA optimises them.
-MOSTLY_COMPILING = {"tasks", "nets", "draw", "deploy", "learn", "analysis", "jobs", "test_disturbance"}
+MOSTLY_COMPILING = {"tasks", "nets", "draw", "deploy", "learn", "analysis", "jobs", "cli", "adapters", "runs"}
+MOSTLY_COMPILING |= {"test_disturbance", "test_manual"}
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture(scope="module", autouse=True)
 def optimise_only_where_it_pays(request):
     quick = {request.path.parent.name, request.path.stem} & MOSTLY_COMPILING
     jax.config.update("jax_disable_most_optimizations", bool(quick))
@@ -34,6 +35,24 @@ def private_cache(tmp_path_factory):
     """Shared by the test workers and the commands that they start, and apart from the user's."""
     base = tmp_path_factory.getbasetemp()
     os.environ["COVEY_CACHE"] = str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache")
+
+
+@pytest.fixture
+def unshown(monkeypatch):
+    """Training leaves out its picture and its script."""
+    monkeypatch.setattr("covey.jobs.train._show", lambda run: None)
+
+
+@pytest.fixture
+def new_process(monkeypatch):
+    """Call it to forget every task file that has been run, and every class that has been registered."""
+
+    def forget():
+        monkeypatch.setattr("covey.runs.plugins._executed", {})
+        monkeypatch.setattr("covey.runs.plugins._registered", {})
+
+    forget()
+    return forget
 
 
 @pytest.fixture

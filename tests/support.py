@@ -1,21 +1,29 @@
 """Reference values, and small tasks whose right answers are known."""
 
+import csv
+import io
 import json
 import os
+import signal
 import subprocess
 import sys
+import time
+from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from covey.cli.app import main
 from covey.env import Env
 from covey.learn.algorithm import Stage
 from covey.learn.returns import Scale
 from covey.nets.networks import NetSettings
 from covey.nets.policy import Policy
+from covey.runs.keys import dotted
 from covey.sim.world import World
 from covey.tasks import Task, fields, shapes, teams
 
@@ -25,9 +33,92 @@ REFERENCE = json.loads((DATA / "testbed-reference.json").read_text())
 FIRST_STAGE = Stage(remaining=1.0, updates=0, scale=Scale(0.0, 1.0, 0.0))
 
 
+# A run that compiles and trains in a few seconds.
+TINY = {
+    "task": {"robots": 2, "horizon": 5},
+    "net": {"name": "mlp", "width": 4, "features": "raw"},
+    "algo": {"envs": 16, "rollout": 3},
+    "run": {"steps": 480, "eval_episodes": 2},
+}
+
+
+def start_command(*arguments, cwd=None, **environment):
+    """It compiles as this process does, so that the two round alike."""
+    alike = {
+        name.upper(): str(jax.config.values[name]) for name in ("jax_disable_most_optimizations", "jax_num_cpu_devices")
+    }
+    command, pipes = (
+        [sys.executable, "-m", "covey", *map(str, arguments)],
+        dict.fromkeys(("stdout", "stderr"), subprocess.PIPE),
+    )
+    return subprocess.Popen(command, text=True, cwd=cwd, env=os.environ | alike | environment, **pipes)
+
+
+def ended(process):
+    try:
+        said = process.communicate(timeout=600)
+    finally:
+        process.kill()
+    return subprocess.CompletedProcess(process.args, process.returncode, *said)
+
+
 def covey_command(*arguments, cwd=None, **environment):
-    command = [sys.executable, "-m", "covey", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=os.environ | environment)
+    return ended(start_command(*arguments, cwd=cwd, **environment))
+
+
+def covey_here(*arguments):
+    """The command line in this process, which saves importing JAX and compiling again."""
+    status, out, errors, handler = 0, io.StringIO(), io.StringIO(), signal.getsignal(signal.SIGTERM)
+    with mock.patch.object(sys, "argv", ["covey", *map(str, arguments)]), redirect_stdout(out), redirect_stderr(errors):
+        try:
+            main()
+        except SystemExit as end:
+            status = end.code
+        finally:
+            signal.signal(signal.SIGTERM, handler)
+    return subprocess.CompletedProcess(arguments, status, out.getvalue(), errors.getvalue())
+
+
+def as_flags(*layers):
+    keys = {key: value for layer in layers for key, value in dotted(layer).items()}
+    return [word for key, value in keys.items() for word in ("--set", f"{key}={json.dumps(value)}")]
+
+
+def wait_for(condition, process):
+    while not condition():
+        assert process.poll() is None, process.communicate()
+        time.sleep(0.005)
+
+
+def weights_and_log(run):
+    """All but the clock."""
+    rows = csv.DictReader(Path(run, "metrics.csv").read_text().splitlines())
+    return Path(run, "weights.safetensors").read_bytes(), [row | {"seconds": None} for row in rows]
+
+
+def tensorboard_scalars(run, tag):
+    """An events file is records of a length, its checksum, a message and its checksum."""
+    from tensorboardX.proto.event_pb2 import Event
+
+    found = []
+    for path in Path(run, "tensorboard").iterdir():
+        stream = io.BytesIO(path.read_bytes())
+        while head := stream.read(12):
+            event = Event.FromString(stream.read(int.from_bytes(head[:8], "little") + 4)[:-4])
+            found += [(event.step, value.simple_value) for value in event.summary.value if value.tag == tag]
+    return found
+
+
+class Interruption(Exception):
+    pass
+
+
+def interrupt_at(steps):
+    def progress(news):
+        if news.steps >= steps:
+            raise Interruption
+
+    return progress
 
 
 def least_gap(path):

@@ -7,7 +7,7 @@ import shutil
 from html.parser import HTMLParser
 
 import pytest
-from support import covey_command
+from support import covey_here
 
 import covey
 from covey.analysis.comparison import Result, gather, overall
@@ -47,7 +47,7 @@ def cells(home):
 
 def test_the_page_and_tables(runs):
     fake_run(runs / ODD_NAME, 2.5, {"task.horizon": 3})
-    done = covey_command("report", runs, runs / "mappo", cwd=runs.parent)
+    done = covey_here("report", runs, runs / "mappo", "--out", runs.parent / "report.html")
     assert done.returncode == 0, done.stderr
     rows = {row["method"]: row for row in csv.DictReader((runs.parent / "report.csv").read_text().splitlines())}
     assert set(rows) == {"ippo, task.horizon=101", "ippo, task.horizon=3", "mappo"}
@@ -96,6 +96,19 @@ def test_less_material_left_is_better(tmp_path):
     assert [cell.matches_published() for cell in cells(tmp_path)] == [True, False]  # against 17.1 and 15.7
     assert overall(cells(tmp_path))["ippo"][1].middle == pytest.approx((90 - 10) / (90 - 4.2))
     assert r"material\_left" in tables.as_latex(cells(tmp_path))
+
+
+def test_a_run_s_name_stays_text_where_it_names_a_method(tmp_path):
+    odd = '=cmd|"<b>$x^$, \\input{a}'
+    for seed, start in enumerate(["", odd]):
+        fake_run(tmp_path / str(seed), 1.0, {"run.start": start})
+    rows = list(csv.DictReader(tables.as_csv(cells(tmp_path)).splitlines()))
+    assert [row["method"] for row in rows] == ["ippo, run.start=", f"ippo, run.start={odd}"]
+    assert r"\textless{}b\textgreater{}\$x\textasciicircum{}\$, \textbackslash{}input\{a\}" in tables.as_latex(
+        cells(tmp_path)
+    )
+    assert "<b>" not in (html := page(cells(tmp_path), {"foraging": (cells(tmp_path)[0].results[0], b"")}))
+    assert "&lt;b&gt;$x^$" in html
 
 
 def test_one_seed_is_not_counted_twice(runs):

@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 from filelock import FileLock
 from jax.flatten_util import ravel_pytree
-from support import covey_command
+from support import covey_command, ended, start_command, wait_for
 
 import covey
-from covey.jobs import sweep as sweeping
+from covey.jobs import pools
+from covey.learn import memory
 from covey.learn.shards import cores
+from covey.runs import checkpoints
+from covey.runs.grid import plan
 
 GRID = """
 task = { name = "navigation", horizon = 4 }
@@ -66,21 +69,45 @@ def test_seeds_side_by_side_learn_what_they_learn_alone(swept, tmp_path):
 
 
 def test_a_run_is_skipped_for_its_settings_and_not_for_its_name(swept, tmp_path, monkeypatch):
-    groups = []
-    monkeypatch.setattr(sweeping, "_train", lambda group, seat: groups.append(group) or "not started")
+    orders = []
+    monkeypatch.setattr(pools, "carry_out", lambda order, *_: orders.append(order) or "not started")
     (file := tmp_path / "edited.toml").write_text(GRID.replace("= 24", "= [24, 48]") + "world.kernel = 'jax'")
     result = covey.sweep(file, swept[0] / "runs" / "grid")
     assert len(result.skipped) == len(result.failed) == 2
-    assert [settings.run.steps for group in groups for settings in group.values()] == [48, 48]
+    assert [tables["run"]["steps"] for order in orders for tables in order["runs"].values()] == [48, 48]
 
 
 def test_a_worker_ends_when_its_sweep_has_gone(tmp_path):
     endless = {"task.name": "navigation", "run.steps": 10**12}
-    order = json.dumps({"cores": cores(), "runs": {str(tmp_path / "run"): endless}})
+    order = json.dumps({"cores": cores(), "source": "", "runs": {str(tmp_path / "run"): endless}})
     done = subprocess.run(
         [sys.executable, "-m", "covey.jobs.worker"], input=order, text=True, capture_output=True, timeout=120
     )
     assert (done.returncode, done.stderr) == (1, "")
+
+
+def test_a_stopped_sweep_saves_its_runs_and_carries_them_on(tmp_path):
+    (file := tmp_path / "grid.toml").write_text(GRID.replace("[0, 1]", "0").replace("24", "40_000"))
+    sweep, run = start_command("sweep", file, "--out", tmp_path), tmp_path / "navigation-pqn-mlp-seed0"
+    wait_for(lambda: checkpoints.listed(run), sweep)
+    sweep.terminate()
+    assert ended(sweep).returncode == 143
+    saved = (run / "metrics.csv").read_text()
+    assert 2 < len(saved.splitlines()) < 5000
+    assert covey.sweep(file, tmp_path).trained == [run]
+    assert (run / "metrics.csv").read_text().startswith(saved)
+
+
+def test_no_more_runs_are_trained_at_once_than_memory_holds(tmp_path, monkeypatch):
+    (file := tmp_path / "grid.toml").write_text(GRID)
+    settings, chosen = plan(file)[0].settings, []
+    one = sum(memory.needs(settings.env, settings.net, settings.algo).values())
+    monkeypatch.setattr(memory, "capacity", lambda: one + 1)
+    monkeypatch.setattr(pools, "locally", lambda orders, workers, cores: chosen.append(workers) or (x for x in ()))
+    covey.sweep(file, tmp_path / "out")
+    assert chosen == [1]
+    with pytest.raises(covey.CoveyError, match="2 such runs at once need"):
+        covey.sweep(file, tmp_path / "out", workers=2)
 
 
 def test_two_sweeps_cannot_share_a_folder(tmp_path):

@@ -5,8 +5,10 @@ import json
 import re
 import shutil
 
+import numpy as np
 import pytest
-from support import covey_command
+from jax.flatten_util import ravel_pytree
+from support import TINY, covey_command, covey_here, tensorboard_scalars, untrained
 
 import covey
 
@@ -36,7 +38,7 @@ def test_it_leaves_a_whole_run_and_says_so(trained):
 def test_the_team_learns_and_the_saved_policy_scores_what_was_last_logged(trained, tmp_path):
     run, done = trained
     moved = shutil.copytree(run, tmp_path / "moved")
-    scored = json.loads(covey_command("eval", moved, "--json").stdout)
+    scored = json.loads(covey_here("eval", moved, "--json").stdout)
     assert scored == json.loads((run / "evaluation.json").read_text())
     assert f"{scored['return']['mean']:.3f}" in done.stdout
     log = list(csv.DictReader((run / "metrics.csv").read_text().splitlines()))
@@ -45,18 +47,45 @@ def test_the_team_learns_and_the_saved_policy_scores_what_was_last_logged(traine
     assert scored["return"]["mean"] == pytest.approx(float(log[-1]["return"]), abs=2)
 
 
-def test_the_same_seed_gives_the_same_weights_in_a_new_process_and_another_does_not(trained, tmp_path):
+def test_the_same_seed_gives_the_same_weights_in_a_new_process_and_another_does_not(trained, tmp_path, unshown):
     run, _ = trained
     for seed, same in [(3, True), (4, False)]:
         out = tmp_path / str(seed)
-        covey_command("train", "navigation", "--config", run / "settings.toml", "--seed", seed, "--out", out)
+        covey_here("train", "navigation", "--config", run / "settings.toml", "--seed", seed, "--out", out)
         assert ((out / "weights.safetensors").read_bytes() == (run / "weights.safetensors").read_bytes()) == same
+
+
+def test_a_run_from_trained_weights_starts_as_good_as_they_are_and_takes_their_settings(trained, tmp_path, unshown):
+    run, _ = trained
+    done = covey_here(
+        "train", "--from", run, "--steps", 13_000, "--seed", 5, "--out", tmp_path / "more", "--tensorboard"
+    )
+    assert done.returncode == 0, done.stderr
+    assert covey.load(tmp_path / "more").env == covey.load(run).env
+    scratch, more = (
+        list(csv.DictReader((x / "metrics.csv").read_text().splitlines())) for x in (run, tmp_path / "more")
+    )
+    assert float(more[0]["return"]) == pytest.approx(float(scratch[-1]["return"]), abs=2)
+    assert tensorboard_scalars(tmp_path / "more", "scores/return") == [
+        (int(row["steps"]), pytest.approx(float(row["return"]), rel=1e-4)) for row in more
+    ]
+
+
+def test_a_graph_policy_trains_on_in_a_larger_team_and_another_network_is_refused(tmp_path, unshown):
+    env, larger = covey.make("warehouse", robots=2, horizon=5), {"task.robots": 4, "algo.learning_rate": 1e-9}
+    graph, mlp = (untrained(env, name=name, width=4, core="mlp", features="raw") for name in ("graph", "mlp"))
+    settings = {"algo": TINY["algo"], "run": TINY["run"]} | larger
+    run = covey.train(start=graph, settings=settings, out=tmp_path / "graph")
+    assert run.policy.env.robots == 4
+    np.testing.assert_allclose(ravel_pytree(run.policy)[0], ravel_pytree(graph)[0], atol=1e-5)
+    with pytest.raises(covey.CoveyError, match="do not fit these settings"):
+        covey.train(start=mlp, settings=settings, out=tmp_path / "mlp")
 
 
 def test_a_run_is_never_overwritten(trained):
     run, _ = trained
     before = {path: path.read_bytes() for path in run.iterdir()}
-    done = covey_command("train", "warehouse", "--out", run)
+    done = covey_here("train", "warehouse", "--out", run)
     assert done.returncode == 2
     assert "already holds a run" in done.stderr
     assert {path: path.read_bytes() for path in run.iterdir()} == before

@@ -1,5 +1,6 @@
 import json
 import shutil
+from unittest.mock import Mock
 
 import jax
 import numpy as np
@@ -10,9 +11,8 @@ from support import DATA
 import covey
 from covey import CoveyError
 from covey.learn.loop import Progress
-from covey.runs import folder
+from covey.runs import folder, writing
 from covey.runs.files import draft_file
-from covey.runs.settings import parse, read
 
 LOG = [Progress(10, 10, 1.0, 0, {}, {"entropy": 1.6})]
 
@@ -22,15 +22,15 @@ def run(tmp_path):
     return shutil.copytree(DATA / "format-1", tmp_path / "a run é")
 
 
-def save(out, run, policy=None, evaluation=None):
-    settings = parse(read(run / "settings.toml"))
-    return folder.save(out, settings, policy or covey.load(run), LOG, evaluation or {"metrics": {}})
+@pytest.fixture
+def settings(run):
+    return folder.load_settings(run)
 
 
 @pytest.mark.parametrize("version", range(1, folder.FORMAT + 1))
 def test_a_run_of_every_format_opens_and_thinks_as_it_did(version):
     stored = DATA / f"format-{version}"
-    policy, expected = covey.load(stored), json.loads((stored / "expected.json").read_text())
+    policy, expected = covey.load(stored, trust=True), json.loads((stored / "expected.json").read_text())
     memory = policy.start()
     for observation, scores, actions in zip(*expected.values(), strict=True):
         np.testing.assert_allclose(policy.think(memory, np.float32(observation)).scores, scores, atol=1e-4)
@@ -38,39 +38,44 @@ def test_a_run_of_every_format_opens_and_thinks_as_it_did(version):
         assert chosen.tolist() == actions
 
 
-def test_weights_survive_whatever_their_order_in_memory(run, tmp_path):
+def test_weights_survive_whatever_their_order_in_memory(run, settings, tmp_path):
     policy = covey.load(run)
-    loaded = covey.load(save(tmp_path / "new", run, jax.tree.map(np.asfortranarray, policy)))
-    jax.tree.map(assert_array_equal, loaded, policy)
+    with writing.begin(tmp_path / "new", settings) as new:
+        writing.finish(new, settings, jax.tree.map(np.asfortranarray, policy), LOG, {})
+    jax.tree.map(assert_array_equal, covey.load(new), policy)
 
 
-def test_a_failed_save_leaves_nothing(run, tmp_path):
-    with pytest.raises(TypeError):
-        save(tmp_path / "new", run, evaluation={"metrics": {}, "unwritable": object()})
+def test_a_run_that_cannot_start_leaves_nothing(run, settings, tmp_path):
+    with pytest.raises(TypeError), writing.begin(tmp_path / "new", settings):
+        raise TypeError
     assert list(tmp_path.iterdir()) == [run]
 
 
-def test_a_place_taken_during_training_costs_neither_run(run, tmp_path):
-    before = (run / "metrics.csv").read_text()
-    assert save(run, run) == tmp_path / "a run é-2"
-    assert (run / "metrics.csv").read_text() == before
+def test_of_two_runs_that_want_one_name_the_second_gets_a_number(run, settings, monkeypatch):
+    with monkeypatch.context() as patch:  # as if the first had come just after the second looked
+        patch.setattr(writing, "free_name", Mock(side_effect=[run, run.with_name("next")]))
+        with writing.begin(run, settings, numbered=True) as second:
+            assert second.name == "next"
+    with writing.begin(run, settings, numbered=True) as third:
+        assert third.name == "a run é-2"
+    assert folder.finished(run)
 
 
-def test_an_empty_folder_will_do_and_anything_else_is_refused(run, tmp_path, monkeypatch):
+def test_an_empty_folder_will_do_and_anything_else_is_refused(run, settings, tmp_path, monkeypatch):
     (empty := tmp_path / "empty").mkdir()
-    folder.check_free(empty)
-    for out, message in [
-        (run, "already holds a run"),
-        (tmp_path, "not an empty folder"),
-        (run / "run.json", "not an empty folder"),
-        (run / "run.json" / "below", "Cannot write"),
-    ]:
-        with pytest.raises(CoveyError, match=message):
-            folder.check_free(out)
-    with monkeypatch.context() as patch, pytest.raises(CoveyError, match="cannot replace"):
+    with monkeypatch.context() as patch:
         patch.chdir(empty)
-        folder.check_free(empty)
-    assert save(empty, run) == empty
+        for out, message in [
+            (run, "already holds a run"),
+            (tmp_path, "not an empty folder"),
+            (run / "run.json", "not an empty folder"),
+            (run / "run.json" / "below", "Cannot write"),
+            (empty, "cannot replace"),
+        ]:
+            with pytest.raises(CoveyError, match=message), writing.begin(out, settings):
+                pass
+    with writing.begin(empty, settings) as out:
+        assert out == empty and folder.is_run(empty)
 
 
 def test_a_failed_write_keeps_the_old_file(tmp_path):

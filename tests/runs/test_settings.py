@@ -138,7 +138,7 @@ def test_the_manual_lists_every_setting_with_its_default():
         defaults = dotted(parse({"task.name": "rware", "algo.name": algo}).tables()) | {"algo.name": "ippo"}
         del defaults["task.name"]
         assert {key: listed.get(key) for key in defaults} == {
-            key: "the task's" if key in THE_TASK_S else str(value).lower().replace("()", "[]")
+            key: "the task's" if key in THE_TASK_S else (str(value).lower().replace("()", "[]") or '""')
             for key, value in defaults.items()
         }
 

@@ -1,5 +1,6 @@
 """Tasks and networks from outside Covey: a file, an installed package, or a class registered from Python."""
 
+import hashlib
 import sys
 from functools import partial
 from importlib.metadata import entry_points
@@ -98,7 +99,7 @@ def execute(source: bytes, path: Path) -> type[Task]:
     if source in _executed:
         return _executed[source]
     # It gets no `__file__`, as a run keeps this text alone, and nothing that lay beside it.
-    module = ModuleType(f"covey_task_{len(_executed)}")
+    module = ModuleType(f"covey_task_{hashlib.sha256(source).hexdigest()[:16]}")
     sys.modules[module.__name__] = module  # where dataclasses look for a class's annotations
     with explained({str(path)}, f"In {path}"):
         exec(compile(source, str(path), "exec"), vars(module))

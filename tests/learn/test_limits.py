@@ -1,0 +1,41 @@
+"""What stops training: too little memory, and numbers that are not finite."""
+
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+import pytest
+from support import Quiz
+
+from covey.env import Env
+from covey.learn import loop, memory
+from covey.learn.ppo import PPO
+from covey.nets.networks import NetSettings
+from covey.runs.settings import resolve
+from covey.sim.world import World
+
+
+@pytest.mark.parametrize(
+    "keys", [{"algo.envs": 256}, {"algo.name": "qmix", "algo.replay": 4096}], ids=["rollout", "replay"]
+)
+def test_the_estimate_of_memory_is_below_xla_s_own_account_and_not_far(keys):
+    settings = resolve("navigation", None, {"algo.shards": 1, "net.name": "mlp"} | keys)
+    training = loop.Training(settings.env, settings.net, settings.algo, {0: None}, 1)
+    usage = (
+        loop._update.lower(settings.algo, training._mesh, training._learners, np.float32(1)).compile().memory_analysis()
+    )
+    estimate = sum(memory.needs(settings.env, settings.net, settings.algo).values())
+    assert 0.1 < estimate / (usage.argument_size_in_bytes + usage.temp_size_in_bytes) < 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lavish(Quiz):
+    def advance(self, now, actions, key):
+        now, reward = super().advance(now, actions, key)
+        return now, 1e30 * reward
+
+
+def test_a_loss_that_overflows_is_named():
+    env, algo = Env(Lavish(), World(barrier="none")), PPO(envs=8, rollout=4, scale_returns=False)
+    with pytest.raises(loop.Diverged, match=r"step 32 of seed 0: (entropy|value_loss) is NaN or infinite"):
+        loop.learn(env, NetSettings(name="mlp", features="raw"), algo, 0, 1000, jax.block_until_ready)
