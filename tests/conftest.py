@@ -5,22 +5,23 @@ import pytest
 
 from covey.sim import native
 
-jax.config.update("jax_num_cpu_devices", 2)  # as training does when it is the first to use JAX
+jax.config.update("jax_num_cpu_devices", 2)  # as training does on two cores, when it is the first to use JAX
 jax.config.update("jax_enable_compilation_cache", False)  # or every program is hashed, though none is kept
 
 # Most of the tests' time is compilation, and this jaxlib's older emitters are up to three times as quick at it.
 if jax.__version_info__[:2] == (0, 10):
     os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 
-# These run thousands of small programs once each, and take twice as long if XLA optimises them.
-MOSTLY_COMPILING = {"tasks", "nets", "draw", "deploy", "learn", "analysis", "jobs", "cli", "adapters", "runs"}
-MOSTLY_COMPILING |= {"test_disturbance", "test_manual"}
+# These drive for long. The rest run many small programs once each, and take twice as long if XLA optimises them.
+WORTH_OPTIMISING = {"test_safety", "test_reference", "test_drive", "test_barriers"}
 
 
 @pytest.fixture(scope="module", autouse=True)
 def optimise_only_where_it_pays(request):
-    quick = {request.path.parent.name, request.path.stem} & MOSTLY_COMPILING
-    jax.config.update("jax_disable_most_optimizations", bool(quick))
+    """In the commands that a test starts as well, so that they round as this process does."""
+    quick = request.path.stem not in WORTH_OPTIMISING
+    jax.config.update("jax_disable_most_optimizations", quick)
+    os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = str(quick)
 
 
 @pytest.fixture(scope="module", autouse=True)

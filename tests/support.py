@@ -11,6 +11,7 @@ import time
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import PIPE
 from unittest import mock
 
 import jax
@@ -43,15 +44,8 @@ TINY = {
 
 
 def start_command(*arguments, cwd=None, **environment):
-    """It compiles as this process does, so that the two round alike."""
-    alike = {
-        name.upper(): str(jax.config.values[name]) for name in ("jax_disable_most_optimizations", "jax_num_cpu_devices")
-    }
-    command, pipes = (
-        [sys.executable, "-m", "covey", *map(str, arguments)],
-        dict.fromkeys(("stdout", "stderr"), subprocess.PIPE),
-    )
-    return subprocess.Popen(command, text=True, cwd=cwd, env=os.environ | alike | environment, **pipes)
+    command, env = [sys.executable, "-m", "covey", *map(str, arguments)], os.environ | {"JAX_NUM_CPU_DEVICES": "2"}
+    return subprocess.Popen(command, text=True, cwd=cwd, env=env | environment, stdout=PIPE, stderr=PIPE)
 
 
 def ended(process):

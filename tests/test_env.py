@@ -31,8 +31,12 @@ PUBLISHED = {
 }
 
 
-@partial(jax.jit, static_argnums=1)
 def play_randomly(env, episodes, seed=0):
+    return jax.device_get(_play(env, episodes, seed))
+
+
+@partial(jax.jit, static_argnums=1)
+def _play(env, episodes, seed):
     def episode(key):
         actions = jax.random.randint(jax.random.fold_in(key, 1), (env.horizon, env.robots), 0, 5)
         return jax.lax.scan(env.step, env.reset(key)[0], actions)[1]
