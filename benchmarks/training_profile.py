@@ -14,7 +14,7 @@ from covey.learn.algorithm import Stage
 from covey.learn.returns import Scale
 from covey.learn.rollout import seat
 from covey.nets.policy import Policy
-from covey.runs.settings import resolve
+from covey.runs.resolution import resolve
 
 
 def seconds(function, *arguments):

@@ -65,7 +65,7 @@ class Env:
     world: World = field(default_factory=World)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.task, ParticleTask):
+        if self.task.on_wheels:
             return
         changed = [x.name for x in fields(World) if getattr(self.world, x.name) != x.default]
         unfit = [f"world.{name}" for name in changed if name not in FOR_PARTICLES]
@@ -78,7 +78,7 @@ class Env:
 
     @property
     def kernel(self) -> str:
-        return "jax" if isinstance(self.task, ParticleTask) else native.kernel(self.world)
+        return native.kernel(self.world) if self.task.on_wheels else "jax"
 
     @property
     def robots(self) -> int:

@@ -3,6 +3,7 @@
 import re
 import shutil
 import sys
+import tomllib
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ import covey
 from covey.jobs.new import new
 from covey.runs import checkpoints, plugins
 from covey.runs.grid import plan
+from covey.runs.resolution import resolve
+from covey.runs.settings import parse
 from covey.tasks import TASKS
 
 pytestmark = pytest.mark.usefixtures("new_process")
@@ -100,6 +103,16 @@ def test_limits_hold_for_a_task_that_states_none(file):
     ]:
         with pytest.raises(covey.CoveyError, match=message):
             covey.make(file, **options)
+
+
+def test_a_task_s_options_survive_its_settings_file(file):
+    edited(
+        file,
+        "radius: float",
+        "zones: tuple = ((0, 1.5), (2, 3))\n    on: tuple[bool, ...] = (True,)\n    radius: float",
+    )
+    settings = resolve(file)
+    assert parse(tomllib.loads(settings.as_toml()), type(settings.task)) == settings
 
 
 def test_new_overwrites_nothing_and_its_task_opens_as_windows_saves_it(file):

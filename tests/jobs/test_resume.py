@@ -148,7 +148,9 @@ def test_an_unfinished_run_gives_its_latest_weights_and_says_so(cut, caplog):
 
 def test_a_finished_run_is_left_as_it_is(tmp_path):
     run = shutil.copytree(DATA / "format-1", tmp_path / "run")
+    (own := run / "checkpoints").mkdir()
     assert covey_here("resume", run).returncode == 0
+    own.rmdir()  # a user's folder of that name is still there
     assert {x.name: x.read_bytes() for x in run.iterdir()} == {
         x.name: x.read_bytes() for x in (DATA / "format-1").iterdir()
     }

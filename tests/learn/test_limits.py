@@ -11,7 +11,7 @@ from covey.env import Env
 from covey.learn import loop, memory
 from covey.learn.ppo import PPO
 from covey.nets.networks import NetSettings
-from covey.runs.settings import resolve
+from covey.runs.resolution import resolve
 from covey.sim.world import World
 
 

@@ -8,7 +8,7 @@ from support import untrained
 import covey
 from covey.nets import layers, neighbours
 from covey.nets.policy import Policy
-from covey.runs.settings import resolve
+from covey.runs.resolution import resolve
 
 
 def first_sight(policy):

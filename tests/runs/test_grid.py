@@ -3,7 +3,7 @@ from support import ROOT
 
 from covey import CoveyError
 from covey.runs.grid import plan
-from covey.runs.settings import resolve
+from covey.runs.resolution import resolve
 
 GRID = """
 [task]

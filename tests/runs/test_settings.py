@@ -10,7 +10,8 @@ from covey import CoveyError
 from covey.learn import ALGORITHMS
 from covey.runs import folder
 from covey.runs.keys import assignments, dotted
-from covey.runs.settings import adjust, parse, resolve
+from covey.runs.resolution import resolve
+from covey.runs.settings import adjust, parse
 
 CLEAN = "[task]\nrobots = 6\n\n[run]\nsteps = 1000000\n\n[algo]\ngamma = 1.0\n"
 

@@ -7,7 +7,7 @@ from scipy import stats
 
 import covey
 from covey.nets.actions import Continuous
-from covey.runs.settings import resolve
+from covey.runs.resolution import resolve
 
 KEY = jax.random.key(0)
 

@@ -7,7 +7,8 @@ from staging import started
 
 import covey
 from covey.runs.grid import plan
-from covey.runs.settings import adjust, resolve
+from covey.runs.resolution import resolve
+from covey.runs.settings import adjust
 
 PAIR = [[0.1, 0.4], [0.3, 0.2]]
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray, UInt8
+from jaxtyping import Array, Float, UInt8, UInt32
 
 from covey.draw.canvas import Canvas
 from covey.draw.formats import TRAIL_TICKS
@@ -145,7 +145,7 @@ class PettingZooEnv(ParallelEnv):
 
 
 @jax.jit
-def _reset(env: Env, key_data: PRNGKeyArray) -> tuple[EnvState, Step]:
+def _reset(env: Env, key_data: UInt32[np.ndarray, " 2"]) -> tuple[EnvState, Step]:
     return env.reset(jax.random.wrap_key_data(key_data))
 
 

@@ -18,7 +18,6 @@ from covey.runs.plugins import find_task, task_names
 from covey.sim import native
 from covey.sim.robot import TICK
 from covey.tasks import Task
-from covey.tasks.particle_task import ParticleTask
 
 if TYPE_CHECKING:  # these import Matplotlib, which training need not wait for
     from covey.jobs.compare import Comparison
@@ -32,7 +31,7 @@ def _table(rows: Sequence[Sequence[object]]) -> None:
 
 
 def _explain_kernel(env: Env) -> None:
-    if env.world.kernel == "auto" and not isinstance(env.task, ParticleTask) and (reason := native.obstacle()):
+    if env.world.kernel == "auto" and env.task.on_wheels and (reason := native.obstacle()):
         print(f"The native kernel was not used: {reason}.")
 
 
@@ -56,7 +55,7 @@ def _published_with(task: Task | type[Task]) -> str:
 
 def show_evaluation(evaluation: Evaluation, env: Env) -> None:
     task, world, comparable = env.task, env.world, published.comparable(env)
-    bests, particles = task.published if comparable else {}, isinstance(task, ParticleTask)
+    bests, particles = task.published if comparable else {}, not task.on_wheels
     setting = "particles" if particles else f"barrier {world.barrier}, control {world.control}, {env.kernel} kernel"
     print(f"{task.name}: {env.robots} robots, {evaluation.episodes:,} episodes, {setting}")
     estimates = {task.headline: evaluation.metrics[task.headline], **evaluation.metrics}
@@ -111,7 +110,7 @@ def show_run(run: Run) -> None:
 def show_export(export: Export, env: Env, official: bool) -> None:
     figures, headline = export.figures, env.task.headline
     print(f"Wrote {export.path}")
-    if env.world.barrier == "none" or env.world.control == "held":
+    if env.world.filtered() != env.world:
         print("Unlike this policy's world, the script runs a barrier at every tick: the testbed rejects collisions.")
     print(f"Dry run on {'the official simulator' if official else 'a stand-in for the testbed'}: {export.verdict}")
     print(

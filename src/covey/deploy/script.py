@@ -22,8 +22,6 @@ from covey.nets.policy import Policy
 from covey.sim.robot import TICK, Pose
 from covey.sim.safety import Safety, judge
 from covey.sim.solver import Duals
-from covey.sim.world import World
-from covey.tasks.particle_task import ParticleTask
 from covey.tasks.sensing import Readings
 from covey.tasks.shapes import Shapes, forms
 from covey.tasks.task import Actions
@@ -49,7 +47,7 @@ class Program:
 
     def __init__(self, policy: Policy, seed: int) -> None:
         # The testbed brings its own disturbances. The filter still leaves room for those that the world has.
-        self.world = safe_world(policy.env.world)
+        self.world = replace(policy.env.world.filtered(), kernel="jax")
         self.env = Env(policy.env.task, self.world.calm())
         self.policy = policy.on(self.env)
         self.first = begin(self.policy, episode_keys(seed, 1)[0])
@@ -93,13 +91,8 @@ class Program:
         return {"return": episode.earned, **dict(sorted(episode.step.metrics.items())), **episode.step.safety._asdict()}
 
 
-def safe_world(world: World) -> World:
-    """The testbed rejects a collision, so a script filters at every tick whatever its policy was trained with."""
-    return replace(world, control="tick", barrier="robust" if world.barrier == "none" else world.barrier, kernel="jax")
-
-
 def check_fits(env: Env) -> None:
-    if isinstance(env.task, ParticleTask):
+    if not env.task.on_wheels:
         raise CoveyError(f"The robots of {env.task.name} are particles, which the testbed cannot run.")
     if env.robots > TESTBED_ROBOTS:
         raise CoveyError(f"The testbed has {TESTBED_ROBOTS} robots, and this team has {env.robots}. Lower task.robots.")

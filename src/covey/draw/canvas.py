@@ -13,7 +13,6 @@ from PIL import Image
 
 from covey.draw.painter import Painter
 from covey.sim.robot import BODY_DIAMETER
-from covey.tasks.particle_task import ParticleTask
 from covey.tasks.shapes import INK, forms
 from covey.tasks.task import Moment, Task
 
@@ -46,7 +45,7 @@ class Canvas:
         self._trails = LineCollection([], linewidths=1.8, capstyle="butt", zorder=1)
         self._parts = [PolyCollection([], linewidths=0, facecolors=colour, zorder=2) for colour in ([INK], "k", "w")]
         for artist in self._parts[::2]:  # a particle has no wheels and no front
-            artist.set_visible(not isinstance(task, ParticleTask))
+            artist.set_visible(task.on_wheels)
         for artist in (self._trails, *self._parts):
             axes.add_collection(artist, autolim=False)
         self._captions = [

@@ -25,7 +25,6 @@ from covey.runs.plugins import TaskSource
 from covey.runs.settings import adjust, make
 from covey.sim.robot import ARENA
 from covey.tasks import Task
-from covey.tasks.particle_task import ParticleTask
 
 EPISODES, MOST_DECISIONS = 64, 500
 LEAST_START_GAP = 0.25  # the testbed's start-up never ends if robots are nearer
@@ -40,7 +39,7 @@ def check(task: TaskSource, *, settings: Keys | None = None, progress: Callable[
 
 
 def _checks(env: Env) -> Iterator[str]:
-    task, on_wheels = env.task, not isinstance(env.task, ParticleTask)
+    task = env.task
     yield f"It traces, and its shapes stay fixed: {env.robots} robots, each observing {env.layout.size} numbers."
     with in_task(type(task)):
         _check_repeatable(env)
@@ -49,7 +48,7 @@ def _checks(env: Env) -> Iterator[str]:
         actions = env.random_actions(np.random.default_rng(0), EPISODES, min(env.horizon, MOST_DECISIONS))
         poses, played = jax.device_get(_play(env, jax.random.split(jax.random.key(0), EPISODES), actions))
     yield "An episode depends on its key alone."
-    if on_wheels:
+    if task.on_wheels:
         _check_starts(poses)
         yield f"In {EPISODES} episodes, robots start inside the arena and at least {LEAST_START_GAP} m apart."
     _check_finite(played)
@@ -60,7 +59,7 @@ def _checks(env: Env) -> Iterator[str]:
     with TemporaryDirectory() as scratch, in_task(type(task)):
         render(policy, Path(scratch, "episode.png"))
         yield "It draws."
-        if on_wheels:
+        if task.on_wheels:
             check_fits(env)
             export(policy, Path(scratch, EXPERIMENT))
             yield "It exports, and the script passes a dry run."

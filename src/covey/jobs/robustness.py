@@ -15,7 +15,6 @@ from covey.jobs.policies import Source, player
 from covey.runs.files import draft_file, free_name
 from covey.runs.keys import Keys
 from covey.runs.settings import RunSettings
-from covey.tasks.particle_task import ParticleTask
 
 PLOT = "robustness.png"
 
@@ -46,7 +45,7 @@ def robustness(
     """Score the same episodes at each step of the ladder, and plot them."""
     path = check_still(free_name(Path(PLOT)) if out is None else Path(out))
     team = player(policy, settings, expert)
-    if isinstance(task := team.env.task, ParticleTask):
+    if not (task := team.env.task).on_wheels:
         raise CoveyError(f"The robots of {task.name} are particles, with no wheels or poses to disturb.")
     placed = Expert if isinstance(team, Expert) else team.on
     with draft_file(path) as draft:

@@ -1,5 +1,6 @@
 """Many runs: which of them are still to do, and what became of each."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -13,7 +14,7 @@ from filelock import FileLock, Timeout
 from covey.errors import CoveyError, require_whole
 from covey.jobs import pools
 from covey.learn import memory
-from covey.learn.shards import cores
+from covey.learn.shards import cores, use_cores
 from covey.runs import folder
 from covey.runs.files import free_name
 from covey.runs.grid import Planned, plan
@@ -61,6 +62,9 @@ def sweep(
         require_whole("The number of workers", workers, 1, MOST_WORKERS)
         if scheduler is not None:
             raise CoveyError("A Dask cluster has its own workers. Leave out --workers or --scheduler.")
+    # Planning may start JAX, which must leave a GPU to the workers, and the cores to a later `train`.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    use_cores()
     planned = plan(Path(file), trust)
     home = Path("runs", Path(file).stem) if out is None else Path(out)
     if home.is_file() or folder.is_run(home):

@@ -17,7 +17,8 @@ from covey.runs import folder, writing
 from covey.runs.grid import run_name
 from covey.runs.keys import Keys
 from covey.runs.plugins import TaskSource, register
-from covey.runs.settings import Settings, merged
+from covey.runs.resolution import merged
+from covey.runs.settings import Settings
 from covey.runs.start import resolve_with_start
 
 

@@ -12,7 +12,8 @@ from covey.errors import CoveyError
 from covey.runs import cases
 from covey.runs.keys import Keys, dotted, read
 from covey.runs.plugins import is_file, open_task, task_name
-from covey.runs.settings import Settings, recipe_keys
+from covey.runs.resolution import recipe_keys
+from covey.runs.settings import Settings
 from covey.runs.start import resolve_with_start
 from covey.tasks import Task
 

@@ -1,12 +1,10 @@
-"""Settings: the task's recipe, then a file, then single keys."""
+"""A run's settings, and building them from keys."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache
-from os import PathLike
-from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
 import tomli_w
 from annotated_types import Interval, MaxLen
@@ -16,20 +14,17 @@ from covey.errors import CoveyError, require_known
 from covey.learn import ALGORITHMS, Algorithm
 from covey.nets.networks import NetSettings
 from covey.nets.policy import check_network, check_transfer
-from covey.runs import cases
 from covey.runs.conformance import conform, in_task
-from covey.runs.keys import Keys, assignments, dotted, read
-from covey.runs.plugins import TaskSource, find_task, open_task, task_name
+from covey.runs.keys import Keys, assignments, dotted
+from covey.runs.plugins import TaskSource, find_task, open_task
 from covey.runs.validation import build, options
 from covey.sim.world import World
 from covey.tasks import TASKS, Task
 from covey.tasks.task import MOST_HORIZON
 
-RECIPES = Path(__file__).with_name("recipes")
 MOST_SEED = 2**31 - 1
 MOST_EPISODES = 100_000
 MOST_ROLLOUT = 10_000_000  # robot decisions in memory at once
-FORMER_ALGORITHMS = {("tuned", "mining"): "dagger"}  # settings written for it name no algorithm
 
 RecipeName = Literal["tuned", "published"]
 Trials = Annotated[tuple[str, ...], MaxLen(20), 'a list of up to 20 texts, such as ["task.team=unseen"]']
@@ -103,71 +98,12 @@ class Settings:
 
 def make(task: TaskSource, *, world: Keys | None = None, **task_options: Any) -> Env:
     """An environment. Keywords are the task's options, and `world` holds any of the `world` settings."""
-    cls = open_task(task)
-    return _environment(cls, task_options, asdict(cls.standard_world) | dict(world or {}))
+    return conform(_environment(open_task(task), task_options, world or {}))
 
 
 def _environment(cls: type[Task], task: Keys, world: Keys) -> Env:
-    return conform(Env(_task(cls, task), build(World, "world", world)))
-
-
-def _task(cls: type[Task], values: Keys) -> Task:
     with nullcontext() if cls in TASKS.values() else in_task(cls):
-        return build(cls, "task", values)
-
-
-def merged(config: str | PathLike | None, *layers: Keys) -> dict[str, Any]:
-    """What the user has chosen. Each layer overrides the file, and the layers before it."""
-    keys = _completed(dotted(read(Path(config)))) if config is not None else {}
-    for layer in layers:
-        keys |= dotted(layer)
-    return keys
-
-
-def resolve(task: TaskSource, config: str | PathLike | None = None, *layers: Keys) -> Settings:
-    """The settings of a new run."""
-    cls, keys = open_task(task), merged(config, *layers)
-    named = keys.get("task.name", cls.name)
-    if task_name(named) != cls.name and Path(str(named)).name != Path(str(task)).name:
-        raise CoveyError(f"These settings are for {named!r}, not {cls.name!r}. Change or remove task.name.")
-    settings = _with_recipe(cls, keys | {"task.name": cls.name})
-    settings.trial_envs()  # a mistake in one must not wait until training is over
-    return settings
-
-
-def _with_recipe(task: type[Task], keys: dict[str, Any]) -> Settings:
-    """Settings that name no algorithm, and fit only the one that used to be the default, still get that one."""
-    whole = recipe_keys(keys) | keys
-    try:
-        return parse(whole, task)
-    except CoveyError:
-        former = FORMER_ALGORITHMS.get((keys.get("run.recipe", RunSettings.recipe), keys["task.name"]))
-        if former and "algo.name" not in keys:
-            with suppress(CoveyError):
-                return _with_recipe(task, keys | {"algo.name": former})
-        raise
-
-
-def _completed(keys: dict[str, Any]) -> dict[str, Any]:
-    """A run's own settings repeat it, so a setting that is newer than the run takes its default, not a recipe's."""
-    saved_by_a_run = {"task.name", "world.kernel", "net.features", "algo.value_weight", "run.eval_episodes"}
-    return dotted(parse(keys).tables()) if saved_by_a_run <= set(keys) and "run.recipe" not in keys else keys
-
-
-def recipe_keys(chosen: Keys) -> dict[str, Any]:
-    """What the recipe says for a run, given what the user has chosen."""
-    name = chosen.get("run.recipe", RunSettings.recipe)
-    require_known("run.recipe", name, get_args(RecipeName))
-    keys, special = _recipe(name)
-    for case in special:
-        if case.applies({**keys, **chosen}):
-            keys = keys | case.settings
-    return keys
-
-
-@cache
-def _recipe(name: str) -> tuple[dict[str, Any], list[cases.Case]]:
-    return cases.split(read(RECIPES / f"{name}.toml"))
+        return Env(build(cls, "task", task), build(World, "world", asdict(cls.standard_world) | dict(world)))
 
 
 def parse(given: Keys, task: type[Task] | None = None) -> Settings:
@@ -182,9 +118,8 @@ def parse(given: Keys, task: type[Task] | None = None) -> Settings:
         if owners and algo not in owners:
             raise CoveyError(f"algo.{name} is a setting of {', '.join(owners)}, and not of {algo}. Remove it.")
     tables = _tables(keys, classes)
-    tables["world"] = asdict(task.standard_world) | tables["world"]
-    others = {section: build(cls, section, tables[section]) for section, cls in classes.items() if section != "task"}
-    return Settings(task=_task(task, tables["task"]), **others)
+    env = _environment(task, tables["task"], tables["world"])
+    return Settings(env.task, env.world, **{x: build(classes[x], x, tables[x]) for x in ("net", "algo", "run")})
 
 
 def adjust(env: Env, given: Keys) -> Env:
@@ -196,7 +131,8 @@ def adjust(env: Env, given: Keys) -> Env:
     tables = _tables(keys, {"task": type(env.task), "world": World})
     if "teams" in tables["task"]:
         tables["task"].setdefault("team", "train")  # or the teams just given would not play
-    return _environment(type(env.task), asdict(env.task) | tables["task"], asdict(env.world) | tables["world"])
+    task, world = asdict(env.task) | tables["task"], asdict(env.world) | tables["world"]
+    return conform(_environment(type(env.task), task, world))
 
 
 @cache

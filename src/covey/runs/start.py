@@ -9,7 +9,8 @@ from covey.nets.policy import Policy, check_transfer
 from covey.runs import arrays, folder
 from covey.runs.keys import Keys, dotted
 from covey.runs.plugins import TaskSource, open_task
-from covey.runs.settings import Settings, resolve
+from covey.runs.resolution import resolve
+from covey.runs.settings import Settings
 from covey.runs.validation import options
 
 

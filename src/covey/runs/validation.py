@@ -32,10 +32,15 @@ def _check(key: str, hint: Any, value: object) -> object:
         return value
     try:
         if "bool" in str(hint) or not _holds_bool(value):  # pydantic would read `true` as 1
-            return TypeAdapter(hint, config=ConfigDict(allow_inf_nan=False)).validate_python(value)
+            return TypeAdapter(hint, config=ConfigDict(allow_inf_nan=False)).validate_python(_frozen(value))
     except ValidationError:
         pass
     raise CoveyError(f"{key} must be {describe(hint)}, not {reprlib.repr(value)}.")
+
+
+def _frozen(value: object) -> object:
+    """Settings are hashed, and a plain `tuple` annotation would leave inner lists as they are."""
+    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
 
 
 def _holds_bool(value: object) -> bool:

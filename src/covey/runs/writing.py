@@ -85,14 +85,14 @@ def hold(run: Path) -> Iterator[Path]:
         raise CoveyError(f"Another process is training {run}. Wait for it, or stop it.") from error
     with lock:
         for leftover in run.rglob(f"{DRAFT}*"):  # of a process that was killed as it wrote
-            if leftover.is_file():
+            if not leftover.is_dir():
                 leftover.unlink()
         if not folder.finished(run):
             (run / checkpoints.FOLDER).mkdir(exist_ok=True)  # a copy may have left out an empty folder
         yield run
-        if folder.finished(run):
+        if folder.finished(run) and (run / folder.STARTED).exists():
             shutil.rmtree(run / checkpoints.FOLDER, ignore_errors=True)
-            (run / folder.STARTED).unlink(missing_ok=True)
+            (run / folder.STARTED).unlink()
     if folder.finished(run):
         with suppress(OSError):
             (run / LOCK).unlink()

@@ -76,6 +76,10 @@ class World:
         """With no disturbance."""
         return replace(self, drawn=(), **{name: getattr(World, name) for name in DISTURBANCES})
 
+    def filtered(self) -> "World":
+        """The testbed rejects a collision, so a script filters at every tick whatever its policy was trained with."""
+        return replace(self, control="tick", barrier="robust" if self.barrier == "none" else self.barrier)
+
     def cold(self, pose: Pose) -> Duals | None:
         """The solver's state at the start of a decision. New goals make the last decision's of little use."""
         barrier = BARRIERS[self.barrier]

@@ -17,6 +17,7 @@ TOP_SPEED = 1.2  # of the fastest robot that is trained
 class ParticleTask(Task[State]):
     """Its state has `velocities`, which `advance` pushes. No `world` setting applies, and there is no export."""
 
+    on_wheels = False
     move_of = particles.PUSHES
     ticks = 1
     tick_seconds = particles.STEP

@@ -56,6 +56,7 @@ class Task(ABC, Generic[State]):
     idle_score: ClassVar[float] = 0.0  # of a team that does nothing
     published: ClassVar[dict[str, float]] = {}  # the best published results
     published_with: ClassVar[dict[str, Any]] = {}  # their options, where those are not the defaults
+    on_wheels: ClassVar[bool] = True  # as on the testbed; otherwise its robots are particles
     standard_world: ClassVar[World] = World()
     ticks: ClassVar[int] = 30  # in a decision
     tick_seconds: ClassVar[float] = TICK
