@@ -20,8 +20,8 @@ KILLS = 3
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
-def start(*arguments, **options):
-    return subprocess.Popen([sys.executable, "-m", "covey", *map(str, arguments)], **QUIET, **options)
+def start(*arguments):
+    return subprocess.Popen([sys.executable, "-m", "covey", *map(str, arguments)], **QUIET)
 
 
 def outcome(run):
@@ -56,14 +56,10 @@ def on_hosts(hosts, seed, scratch):
     run, cores = scratch / f"{hosts}-{seed}", sorted(os.sched_getaffinity(0))[:2]
     with socket.create_server(("127.0.0.1", 0)) as free:
         meeting = ["--coordinator", f"127.0.0.1:{free.getsockname()[1]}", "--hosts", hosts]
-    processes = [
-        start(
-            *("train", "foraging", "--seed", seed, "--out", run),
-            *([*meeting, "--host", host] if hosts > 1 else []),
-            preexec_fn=lambda own=cores[host::hosts]: os.sched_setaffinity(0, own),
-        )
-        for host in range(hosts)
-    ]
+    train = ["train", "foraging", "--seed", seed, "--out", run]
+    processes = [start(*train, *([*meeting, "--host", host] if hosts > 1 else [])) for host in range(hosts)]
+    for host, process in enumerate(processes):
+        os.sched_setaffinity(process.pid, cores[host::hosts])
     assert not any([process.wait() for process in processes])
     scored = json.loads((run / folder.EVALUATION).read_text())
     first, *_, last = csv.DictReader((run / folder.METRICS).read_text().splitlines())
