@@ -145,7 +145,7 @@ class PettingZooEnv(ParallelEnv):
 
 
 @jax.jit
-def _reset(env: Env, key_data: UInt32[np.ndarray, " 2"]) -> tuple[EnvState, Step]:
+def _reset(env: Env, key_data: UInt32[Array, " 2"]) -> tuple[EnvState, Step]:
     return env.reset(jax.random.wrap_key_data(key_data))
 
 
