@@ -1,59 +1,29 @@
-"""A task in a world."""
+"""Starting an episode, and taking it through a decision."""
 
 from dataclasses import dataclass, field, fields
-from enum import IntEnum
 from functools import cached_property
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Shaped
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, Shaped
 from numpy.random import Generator
 
+from covey.env.perception import Perception
+from covey.env.state import EnvState, Step, Stream
 from covey.errors import CoveyError
 from covey.sim import native
 from covey.sim.disturbance import Conditions
 from covey.sim.drive import Drive, drive
-from covey.sim.robot import wrap
 from covey.sim.safety import Safety
 from covey.sim.world import World
-from covey.tasks import continuous, radio, sensing
-from covey.tasks.fields import Field, Layout, flatten
+from covey.tasks import continuous, sensing
+from covey.tasks.fields import Layout, flatten
 from covey.tasks.particle_task import ParticleTask
 from covey.tasks.task import Actions, Moment, Task
 
 FOR_PARTICLES = ("kernel", "actions", "radio_range", "message_loss", "message_delay")
 Poses = Float[Array, "robots 3"]
-
-
-class Stream(IntEnum):
-    """The world's draws at a decision. They are numbered far beyond any key that a task splits from the same one."""
-
-    CONDITIONS, UPSET, POSES, SENSORS, RADIO = range(2**30, 2**30 + 5)
-
-
-class EnvState(NamedTuple):
-    now: Moment
-    time: Int[Array, ""]  # decisions made
-    safety: Safety
-    key: PRNGKeyArray
-    completed: Int[Array, ""]  # the decision at which the job was first done; 0 until then
-    conditions: Conditions | None  # this and the rest are empty unless their settings are on
-    readings: sensing.Readings
-    inbox: radio.Inbox | None
-
-    def draw(self, stream: Stream) -> PRNGKeyArray:
-        return jax.random.fold_in(jax.random.fold_in(self.key, self.time), int(stream))
-
-
-class Step(NamedTuple):
-    observation: Float[Array, "robots size"]  # at an ending too: nothing resets by itself
-    reward: Float[Array, " robots"]
-    terminated: Bool[Array, ""]  # a true ending
-    truncated: Bool[Array, ""]  # the time limit
-    metrics: dict[str, Float[Array, ""]]
-    safety: Safety  # like the metrics, the episode's so far
 
 
 @jax.tree_util.register_static
@@ -92,7 +62,7 @@ class Env:
     def layout(self) -> Layout:
         """The observation's fields."""
         found = []
-        jax.eval_shape(lambda: found.append(Layout.of(self._known(self._start(jax.random.key(0))))))
+        jax.eval_shape(lambda: found.append(Layout.of(self._perception.known(self._start(jax.random.key(0))))))
         return found[0]
 
     @property
@@ -136,7 +106,8 @@ class Env:
 
     def targets(self, state: EnvState, actions: Actions) -> Float[Array, "robots 2"]:
         """What the controller is given for a decision."""
-        return continuous.targets(self.task, self.world, self._measured(state), continuous.bounded(self.world, actions))
+        measured = self._perception.measured(state)
+        return continuous.targets(self.task, self.world, measured, continuous.bounded(self.world, actions))
 
     def drive(self, state: EnvState, actions: Actions, record: bool = False) -> Drive:
         """The first half of a step: the robots move. In an exported script, the testbed does this."""
@@ -150,7 +121,7 @@ class Env:
     def arrive(self, state: EnvState, actions: Actions, driven: Drive) -> tuple[EnvState, Step]:
         """The second half, after a simulated drive."""
         path = jnp.concatenate([state.now.poses[None], driven.poses[None] if driven.path is None else driven.path])
-        readings = self._read(state._replace(time=state.time + 1), path)
+        readings = self._perception.read(state._replace(time=state.time + 1), path)
         state = state._replace(conditions=state.conditions and state.conditions._replace(sent=driven.sent))
         return self.settle(state, actions, driven.poses, driven.safety, readings)
 
@@ -165,7 +136,7 @@ class Env:
         if (complete := self.task.complete(now)) is not None:
             completed = jnp.where(complete & (completed == 0), time, completed)
         state = state._replace(now=now, time=time, safety=state.safety.plus(safety), completed=completed)
-        state = self._exchange(state._replace(readings=readings or state.readings))
+        state = self._perception.exchange(state._replace(readings=readings or state.readings))
         # Wear acts on the next decision, and the observation after that one shows it.
         ended = jnp.asarray(self.task.ended(now), bool)
         return state._replace(now=self.task.worn(now, time, key)), self.report(state, reward, ended)
@@ -173,20 +144,25 @@ class Env:
     def placed(self, state: EnvState, poses: Poses, readings: sensing.Readings | None = None) -> EnvState:
         """An episode's first state, with the robots at rest at `poses`."""
         state = state._replace(now=state.now._replace(poses=poses), inbox=None)
-        return self._exchange(state._replace(readings=readings or self._read(state, jnp.stack([poses, poses]))))
+        readings = readings or self._perception.read(state, jnp.stack([poses, poses]))
+        return self._perception.exchange(state._replace(readings=readings))
 
     def report(self, state: EnvState, reward: Float[Array, "*robots"], ended: Bool[Array, ""]) -> Step:
         metrics = self.task.metrics(state.now)
         if self.task.complete(state.now) is not None:
             metrics |= {"makespan": jnp.where(state.completed > 0, state.completed, state.time)}
         return Step(
-            observation=flatten(self._known(state)),
+            observation=flatten(self._perception.known(state)),
             reward=jnp.broadcast_to(reward, (self.robots,)).astype(float),
             terminated=ended,
             truncated=(state.time >= self.horizon) & ~ended,
             metrics={name: jnp.asarray(value, float) for name, value in metrics.items()},
             safety=state.safety,
         )
+
+    @property
+    def _perception(self) -> Perception:
+        return Perception(self.task, self.world)
 
     def _start(self, key: PRNGKeyArray) -> EnvState:
         team_key, task_key, key = jax.random.split(key, 3)
@@ -197,35 +173,3 @@ class Env:
         if self.world.disturbed:
             state = state._replace(conditions=Conditions.draw(self.world, state.draw(Stream.CONDITIONS), self.robots))
         return self.placed(state, poses)
-
-    def _read(self, state: EnvState, path: Float[Array, "ticks+1 robots 3"]) -> sensing.Readings:
-        if not self.task.sensors:
-            return {}
-        return sensing.read(self.task, self.world, state.now, path, state.draw(Stream.SENSORS))
-
-    def _measured(self, state: EnvState) -> Moment:
-        """What robots go by. The task's rules go by the true poses."""
-        if not (state.conditions and self.world.pose_noise):
-            return state.now
-        poses = state.now.poses + state.conditions.misreadings(state.draw(Stream.POSES)).reshape(-1, 3)
-        return state.now._replace(poses=jnp.column_stack([poses[:, :2], wrap(poses[:, 2])]))
-
-    def _seen(self, state: EnvState) -> dict[str, Field]:
-        """As with a perfect radio."""
-        task, now = self.task, self._measured(state)
-        seen = task.observe(now)
-        seen |= sensing.added(task, now, state.readings, seen)
-        return seen | task.lineup().show(now.capabilities, task.visibility, task.order)
-
-    def _exchange(self, state: EnvState) -> EnvState:
-        if not self.world.radio_limited:
-            return state
-        if not (messages := radio.messages(self._seen(state), self._measured(state).positions)):
-            return state
-        positions, inbox = state.now.positions, state.inbox or radio.Inbox.empty(self.world, messages)
-        gaps = jnp.linalg.norm(positions[self.task.order[:, 1:]] - positions[:, None], axis=-1)
-        return state._replace(inbox=inbox.after(self.world, messages, gaps, state.draw(Stream.RADIO)))
-
-    def _known(self, state: EnvState) -> dict[str, Field]:
-        seen = self._seen(state)
-        return state.inbox.read(seen, self._measured(state).positions) if state.inbox else seen

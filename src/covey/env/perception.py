@@ -1,0 +1,51 @@
+"""What robots know of an episode: measured poses, sensors' readings and their team-mates' messages."""
+
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from covey.env.state import EnvState, Stream
+from covey.sim.robot import wrap
+from covey.sim.world import World
+from covey.tasks import radio, sensing
+from covey.tasks.fields import Field
+from covey.tasks.task import Moment, Task
+
+
+@dataclass(frozen=True)
+class Perception:
+    task: Task
+    world: World
+
+    def read(self, state: EnvState, path: Float[Array, "ticks+1 robots 3"]) -> sensing.Readings:
+        if not self.task.sensors:
+            return {}
+        return sensing.read(self.task, self.world, state.now, path, state.draw(Stream.SENSORS))
+
+    def measured(self, state: EnvState) -> Moment:
+        """What robots go by. The task's rules go by the true poses."""
+        if not (state.conditions and self.world.pose_noise):
+            return state.now
+        poses = state.now.poses + state.conditions.misreadings(state.draw(Stream.POSES)).reshape(-1, 3)
+        return state.now._replace(poses=jnp.column_stack([poses[:, :2], wrap(poses[:, 2])]))
+
+    def _seen(self, state: EnvState) -> dict[str, Field]:
+        """As with a perfect radio."""
+        task, now = self.task, self.measured(state)
+        seen = task.observe(now)
+        seen |= sensing.added(task, now, state.readings, seen)
+        return seen | task.lineup().show(now.capabilities, task.visibility, task.order)
+
+    def exchange(self, state: EnvState) -> EnvState:
+        if not self.world.radio_limited:
+            return state
+        if not (messages := radio.messages(self._seen(state), self.measured(state).positions)):
+            return state
+        positions, inbox = state.now.positions, state.inbox or radio.Inbox.empty(self.world, messages)
+        gaps = jnp.linalg.norm(positions[self.task.order[:, 1:]] - positions[:, None], axis=-1)
+        return state._replace(inbox=inbox.after(self.world, messages, gaps, state.draw(Stream.RADIO)))
+
+    def known(self, state: EnvState) -> dict[str, Field]:
+        seen = self._seen(state)
+        return state.inbox.read(seen, self.measured(state).positions) if state.inbox else seen

@@ -1,0 +1,41 @@
+"""What an episode carries from one decision to the next, and what a decision gives back."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import jax
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from covey.sim.disturbance import Conditions
+from covey.sim.safety import Safety
+from covey.tasks import radio, sensing
+from covey.tasks.task import Moment
+
+
+class Stream(IntEnum):
+    """The world's draws at a decision. They are numbered far beyond any key that a task splits from the same one."""
+
+    CONDITIONS, UPSET, POSES, SENSORS, RADIO = range(2**30, 2**30 + 5)
+
+
+class EnvState(NamedTuple):
+    now: Moment
+    time: Int[Array, ""]  # decisions made
+    safety: Safety
+    key: PRNGKeyArray
+    completed: Int[Array, ""]  # the decision at which the job was first done; 0 until then
+    conditions: Conditions | None  # this and the rest are empty unless their settings are on
+    readings: sensing.Readings
+    inbox: radio.Inbox | None
+
+    def draw(self, stream: Stream) -> PRNGKeyArray:
+        return jax.random.fold_in(jax.random.fold_in(self.key, self.time), int(stream))
+
+
+class Step(NamedTuple):
+    observation: Float[Array, "robots size"]  # at an ending too: nothing resets by itself
+    reward: Float[Array, " robots"]
+    terminated: Bool[Array, ""]  # a true ending
+    truncated: Bool[Array, ""]  # the time limit
+    metrics: dict[str, Float[Array, ""]]
+    safety: Safety  # like the metrics, the episode's so far
