@@ -44,7 +44,7 @@ class Own(Network):
             raise CoveyError(
                 f"The arrays of {cls.__name__} are trained, so they must be floats. Use tuples for others."
             )
-        examples = [jax.ShapeDtypeStruct((size,), float) for size in (self.width, sizes.inputs)]
+        examples = [jax.ShapeDtypeStruct((size,), jnp.float32) for size in (self.width, sizes.inputs)]
         for method, size in (("step", self.width), ("scores", sizes.actions)):
             given = eqx.filter_eval_shape(getattr(module, method), *examples)
             if getattr(given, "shape", None) != (size,):
