@@ -5,6 +5,7 @@ import os
 import sys
 from pathlib import Path
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -18,6 +19,7 @@ from covey.analysis.episodes import episode_keys
 from covey.deploy.dry_run import dry_run
 from covey.deploy.script import write_script
 from covey.deploy.starts import reachable
+from covey.sim.robot import Pose
 from covey.tasks import TASKS, sensing
 from covey.tasks.lattices import FINE
 from covey.tasks.particle_task import ParticleTask
@@ -32,19 +34,41 @@ def rehearse(tmp_path, policy, seed=0, simulator=None, edit=lambda source: sourc
     return dry_run(script, simulator, TESTBED_PYTHON)
 
 
+@eqx.filter_jit
+def tick_from_each(world, path, targets):
+    """Where one tick leads from each measured pose."""
+    goal = Pose.unpack(world.goals(path[0], targets))
+
+    def advance(duals, poses):
+        tick = world.tick(Pose.unpack(poses), goal, duals)
+        return tick.duals, tick.pose.pack()
+
+    return jax.lax.scan(advance, world.cold(Pose.unpack(path[0])), path[:-1])[1]
+
+
+def assert_drives_alike(env, state, actions, path):
+    if (np.abs(path[..., :2]) < np.array([1.55, 0.95]) - 1e-3).all():
+        assert_allclose(env.step(state, actions)[0].now.poses[:, :2], path[-1, :, :2], atol=1e-3)
+    else:
+        # Along the barrier's wall, rounding grows to millimetres in a decision. So each tick gets its share of 1 mm.
+        moved = tick_from_each(env.world, path, env.targets(state, actions))
+        assert_allclose(moved[..., :2], path[1:, :, :2], atol=1e-3 / env.task.ticks)
+
+
 def assert_acts_like_the_policy(trial, policy, seed):
     """Give the policy the poses that the script measured."""
     env, memory, earned = policy.env, policy.start(), 0
     state, _ = env.reset(episode_keys(seed, 1)[0])
-    poses = trial.trajectory[:: env.task.ticks]
-    state = env.placed(state, jnp.array(poses[0]))
+    ticks = env.task.ticks
+    paths = [trial.trajectory[tick : tick + ticks + 1] for tick in range(0, len(trial.trajectory) - 1, ticks)]
+    state = env.placed(state, jnp.array(trial.trajectory[0]))
     step = env.report(state, jnp.zeros(()), jnp.asarray(False))
-    for chosen, reached in zip(trial.actions, poses[1:], strict=True):
+    for chosen, path in zip(trial.actions, paths, strict=True):
         memory, actions = policy.act(memory, step.observation)
         assert_allclose(actions, chosen, atol=1e-4)
         if env.world.barrier != "none":
-            assert_allclose(env.step(state, actions)[0].now.poses[:, :2], reached[:, :2], atol=1e-3)
-        state, step = env.settle(state, actions, jnp.array(reached), state.safety)
+            assert_drives_alike(env, state, actions, path)
+        state, step = env.settle(state, actions, jnp.array(path[-1]), state.safety)
         earned += step.reward.mean()
     assert step.truncated or step.terminated
     for name, value in {"return": earned, **step.metrics}.items():
