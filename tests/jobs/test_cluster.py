@@ -43,7 +43,8 @@ def two_hosts(*arguments):
 
 @pytest.mark.skipif(not named_for_loopback(), reason="this machine's name is not on the loopback interface")
 def test_two_hosts_stop_together_resume_and_learn_what_one_does(tmp_path, unshown):
-    settings, run = TINY | {"run.steps": 30_000, "algo.learning_rate": 0.01}, tmp_path / "two"
+    learner = {"net": {"name": "mlp", "width": 32}, "algo": {"envs": 16, "rollout": 5, "time_limit": "ending"}}
+    settings, run = TINY | learner | {"run.steps": 30_000}, tmp_path / "two"
     hosts = two_hosts("train", "navigation", *as_flags(settings), "--out", run)
     try:
         wait_for(lambda: checkpoints.listed(run), hosts[0])

@@ -112,7 +112,10 @@ def _culprit(tally: Tally, diagnostics: Diagnostics) -> str | None:
     if of_task:
         return f"{of_task[0]} is NaN or infinite. `covey check` looks for the cause in a task."
     if of_learner:
-        return f"{of_learner[0]} is NaN or infinite. Try a lower algo.learning_rate, or smaller rewards."
+        return (
+            f"{of_learner[0]} is NaN or infinite. Try a lower algo.learning_rate, or smaller rewards. "
+            'With IPPO or MAPPO on episodes of under 10 decisions, set algo.time_limit = "ending".'
+        )
     return None
 
 
