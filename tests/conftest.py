@@ -1,3 +1,4 @@
+import gc
 import os
 
 import jax
@@ -7,19 +8,23 @@ from covey.sim import native
 
 jax.config.update("jax_num_cpu_devices", 2)  # as training does on two cores, when it is the first to use JAX
 jax.config.update("jax_enable_compilation_cache", False)  # or every program is hashed, though none is kept
+jax.config.update("jax_traceback_in_locations_limit", 0)  # for profilers; errors keep their tracebacks
+gc.set_threshold(100_000)  # tracing makes many small objects
 
-# Most of the tests' time is compilation, and this jaxlib's older emitters are up to three times as quick at it.
+# Much of the tests' time is compilation. This jaxlib's older emitters are up to three times as quick at it, and
+# splitting a program between threads only costs time when every core has a test worker.
 if jax.__version_info__[:2] == (0, 10):
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1")
 
-# These drive for long. The rest run many small programs once each, and take twice as long if XLA optimises them.
-WORTH_OPTIMISING = {"test_safety", "test_reference", "test_drive", "test_barriers"}
+# Tests run many small programs once each, and take twice as long if XLA optimises them. The comparison with the
+# official simulator is optimised all the same, as users' programs are.
+OPTIMISED = {"test_reference"}
 
 
 @pytest.fixture(scope="module", autouse=True)
-def optimise_only_where_it_pays(request):
+def compile_quickly(request):
     """In the commands that a test starts as well, so that they round as this process does."""
-    quick = request.path.stem not in WORTH_OPTIMISING
+    quick = request.path.stem not in OPTIMISED
     jax.config.update("jax_disable_most_optimizations", quick)
     os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = str(quick)
 

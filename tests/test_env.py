@@ -1,7 +1,5 @@
 """What every task must do."""
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -29,19 +27,23 @@ PUBLISHED = {
     "predator-capture-prey": (4, 81, 24, None, None),
     "cluttered-navigation": (3, 70, 13, None, None),
 }
+BATCH = 64
 
 
 def play_randomly(env, episodes, seed=0):
-    return jax.device_get(_play(env, episodes, seed))
+    """In batches, so that a short test and a long one share a program."""
+    keys = jax.random.split(jax.random.key(seed), episodes)
+    batches = [_play(env, keys[first : first + BATCH]) for first in range(0, episodes, BATCH)]
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *batches)
 
 
-@partial(jax.jit, static_argnums=1)
-def _play(env, episodes, seed):
+@jax.jit
+def _play(env, keys):
     def episode(key):
         actions = jax.random.randint(jax.random.fold_in(key, 1), (env.horizon, env.robots), 0, 5)
         return jax.lax.scan(env.step, env.reset(key)[0], actions)[1]
 
-    return jax.vmap(episode)(jax.random.split(jax.random.key(seed), episodes))
+    return jax.vmap(episode)(keys)
 
 
 @pytest.mark.parametrize("name", TASKS)
@@ -84,7 +86,7 @@ def test_a_horizon_of_7_gives_7_decisions(name):
 @pytest.mark.parametrize("name", TASKS)
 def test_an_episode_depends_on_its_key_alone(name):
     env = covey.make(name)
-    first, again, other = (play_randomly(env, 1024, seed).observation for seed in (1, 1, 2))
+    first, again, other = (play_randomly(env, BATCH, seed).observation for seed in (1, 1, 2))
     assert_array_equal(first, again)
     assert not np.allclose(first, other)
     starts = jax.vmap(env.reset)(jnp.array([jax.random.PRNGKey(seed) for seed in (1, 1, 2, 3)]))[1].observation

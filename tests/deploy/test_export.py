@@ -57,7 +57,7 @@ def assert_drives_alike(env, state, actions, path):
 
 def assert_acts_like_the_policy(trial, policy, seed):
     """Give the policy the poses that the script measured."""
-    env, memory, earned = policy.env, policy.start(), 0
+    env, settle, memory, earned = policy.env, jax.jit(policy.env.settle), policy.start(), 0
     state, _ = env.reset(episode_keys(seed, 1)[0])
     ticks = env.task.ticks
     paths = [trial.trajectory[tick : tick + ticks + 1] for tick in range(0, len(trial.trajectory) - 1, ticks)]
@@ -68,7 +68,7 @@ def assert_acts_like_the_policy(trial, policy, seed):
         assert_allclose(actions, chosen, atol=1e-4)
         if env.world.barrier != "none":
             assert_drives_alike(env, state, actions, path)
-        state, step = env.settle(state, actions, jnp.array(path[-1]), state.safety)
+        state, step = settle(state, actions, path[-1], state.safety)
         earned += step.reward.mean()
     assert step.truncated or step.terminated
     for name, value in {"return": earned, **step.metrics}.items():

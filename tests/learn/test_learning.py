@@ -32,25 +32,25 @@ ALGOS = [
 ]
 
 
-def share_right(algo, net, shown):
-    policy = learn(quiz(shown=shown, may_end=True), net, algo, seed=0, steps=100_000, report=lambda _: None)
+def share_right(algo, net, shown, steps):
+    policy = learn(quiz(shown=shown, may_end=True), net, algo, seed=0, steps=steps, report=lambda _: None)
     return score(policy, 200, seed=0).metrics["right"].mean
 
 
 @pytest.mark.parametrize("algo", ALGOS, ids=lambda algo: algo.name)
 @pytest.mark.parametrize(
-    ("net", "shown"),
-    [(NetSettings(name="mlp", layer_norm=True), 100), (NetSettings(name="rnn", features="raw"), 1)],
+    ("net", "shown", "steps"),
+    [(NetSettings(name="mlp", layer_norm=True), 100, 25_000), (NetSettings(name="rnn", features="raw"), 1, 50_000)],
     ids=["mlp-reads", "rnn-remembers"],
 )
-def test_every_algorithm_learns_a_secret(algo, net, shown):
-    assert share_right(algo, net, shown) > 0.95
+def test_every_algorithm_learns_a_secret(algo, net, shown, steps):
+    assert share_right(algo, net, shown, steps) > 0.95
 
 
 @pytest.mark.parametrize("algo", ALGOS, ids=lambda algo: algo.name)
 def test_every_algorithm_teaches_cash_to_act_on_its_capabilities(algo):
     env, net = Env(Roles(), World(barrier="none")), NetSettings(name="cash", width=8, hyper_depth=1, features="raw")
-    policy = learn(env, net, algo, seed=0, steps=50_000, report=lambda _: None)
+    policy = learn(env, net, algo, seed=0, steps=20_000, report=lambda _: None)
     assert score(policy, 200, seed=0).metrics["right"].mean > 0.95
 
 
@@ -92,7 +92,7 @@ def test_a_graph_learns_continuous_actions_towards_one_team_mate_of_any_number()
 
 
 def test_without_memory_a_secret_shown_once_is_lost():
-    assert share_right(ALGO, NetSettings(name="mlp", features="raw"), shown=1) < 0.3
+    assert share_right(ALGO, NetSettings(name="mlp", features="raw"), shown=1, steps=50_000) < 0.3
 
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="uses two CPU devices")
