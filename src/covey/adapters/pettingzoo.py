@@ -38,8 +38,10 @@ class PettingZooEnv(ParallelEnv):
             require_known("render_mode", render_mode, RENDER_MODES)
         self.env, self.render_mode = env, render_mode
         self.possible_agents, self.agents = [f"agent_{robot}" for robot in range(env.robots)], []
-        moves = partial(spaces.Box, -1, 1, (2,)) if env.world.continuous else partial(spaces.Discrete, env.task.actions)
-        self.action_spaces = {agent: moves() for agent in self.possible_agents}
+        self.action_spaces = {
+            agent: spaces.Box(-1, 1, (2,)) if env.world.continuous else spaces.Discrete(env.task.actions)
+            for agent in self.possible_agents
+        }
         self.observation_spaces = {x: spaces.Box(-np.inf, np.inf, (env.layout.size,)) for x in self.possible_agents}
         self.state_space = spaces.Box(-np.inf, np.inf, (env.robots * env.layout.size,))
         self._rng, self._trail = np.random.default_rng(), deque(maxlen=TRAIL_TICKS + 1)
