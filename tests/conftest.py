@@ -8,7 +8,7 @@ from covey.sim import native
 
 jax.config.update("jax_num_cpu_devices", 2)  # as training does on two cores, when it is the first to use JAX
 jax.config.update("jax_enable_compilation_cache", False)  # or every program is hashed, though none is kept
-jax.config.update("jax_traceback_in_locations_limit", 0)  # for profilers; errors keep their tracebacks
+jax.config.update("jax_traceback_in_locations_limit", 0)  # source lines in compiled programs, for profilers
 gc.set_threshold(100_000)  # tracing makes many small objects
 
 # Much of the tests' time is compilation. This jaxlib's older emitters are up to three times as quick at it, and

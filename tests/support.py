@@ -81,7 +81,7 @@ def as_flags(*layers):
 def wait_for(condition, process):
     while not condition():
         assert process.poll() is None, process.communicate()
-        time.sleep(0.005)
+        time.sleep(0.02)
 
 
 def weights_and_log(run):

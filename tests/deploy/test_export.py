@@ -186,8 +186,9 @@ def test_the_script_is_python_3_10_and_imports_only_what_the_testbed_has():
     ids=["jax", "covey", "reckless", "crowded"],
 )
 def test_the_dry_run_catches_a_bad_script(tmp_path, edit, message):
+    policy = covey.load("navigation").on(covey.make("navigation", horizon=35))
     with pytest.raises(CoveyError, match=message):
-        rehearse(tmp_path, covey.load("navigation"), edit=edit)
+        rehearse(tmp_path, policy, edit=edit)
 
 
 @pytest.mark.parametrize(

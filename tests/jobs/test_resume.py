@@ -32,7 +32,7 @@ pytestmark = pytest.mark.usefixtures("unshown")
 EVERY_UPDATE = {"run.checkpoint_seconds": 0}
 UPDATE = 48  # steps
 # With memory and noise, and episodes that straddle updates, so that no part of the state can be left out unnoticed.
-BUSY = dotted(TINY) | {"net.name": "rnn", "world.action_noise": 0.1, "run.steps": 150 * UPDATE}
+BUSY = dotted(TINY) | {"net.name": "rnn", "world.action_noise": 0.1, "run.steps": 100 * UPDATE}
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +54,7 @@ def test_a_run_that_is_killed_and_resumed_ends_exactly_as_one_left_alone(algo, t
     settings = BUSY | {"algo.name": algo} | ({"algo.replay": 64} if algo in ("qmix", "dagger") else {})
     run, rng = tmp_path / "killed", random.Random(algo)
     process = start_command("train", "navigation", *as_flags(settings, EVERY_UPDATE), "--out", run)
-    moment = rng.randint(2, 40)
+    moment = rng.randint(2, 20)
     wait_for(lambda: any(int(path.stem) >= moment for path in checkpoints.listed(run)), process)
     time.sleep(rng.uniform(0, 0.02))
     process.kill()

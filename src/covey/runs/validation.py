@@ -3,6 +3,7 @@
 import reprlib
 from collections.abc import Mapping
 from dataclasses import fields
+from functools import cache
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from annotated_types import Interval
@@ -13,7 +14,8 @@ from covey.errors import CoveyError, require_known
 Section = TypeVar("Section")
 
 
-def options(cls: type) -> dict[str, Any]:
+@cache  # planning a sweep asks about 70 times a run
+def options(cls: type) -> Mapping[str, Any]:
     """The annotation of each field, by name."""
     hints = get_type_hints(cls, include_extras=True)
     return {field.name: hints[field.name] for field in fields(cls)}
