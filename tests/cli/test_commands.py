@@ -6,6 +6,8 @@ import sys
 import pytest
 from support import ROOT, covey_here
 
+import covey
+
 
 @pytest.fixture(autouse=True)
 def elsewhere(tmp_path, monkeypatch):
@@ -44,7 +46,7 @@ def test_eval_as_json():
 
 def test_speed_as_json():
     report = json.loads(covey_here("speed", "warehouse", "--envs", 3, "--robots", 2, "--json").stdout)
-    assert (report["envs"], report["robots"]) == (3, 2)
+    assert (report["envs"], report["robots"], report["kernel"]) == (3, 2, covey.make("warehouse").kernel)
     assert report["decisions_per_s"] > 0 < report["compile_s"]
 
 

@@ -1,8 +1,6 @@
-import json
-import os
 import shutil
-import subprocess
-import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import pytest
@@ -13,19 +11,31 @@ from covey.sim import native
 from covey.sim.native import build
 from covey.sim.world import World
 
-SPEED = ["speed", "navigation", "--envs", "2", "--json"]
+SPEED = ["speed", "navigation", "--envs", "2"]
 
 
-def test_processes_that_start_together_replace_a_damaged_library_with_one_whole_one(needs_native, tmp_path):
+def test_builds_that_overlap_replace_a_damaged_library_with_one_whole_one(needs_native, tmp_path, monkeypatch):
+    (tmp_path / "kernel.cc").write_text('extern "C" [[gnu::visibility("default")]] int answer() { return 42; }')
+    monkeypatch.setattr(build, "SOURCES", tmp_path)
+    monkeypatch.setenv("COVEY_CACHE", str(tmp_path))
     library = tmp_path / "kernels" / f"{build.fingerprint([*build.compiler(), *build.FLAGS])}.so"
     library.parent.mkdir()
     library.write_text("damaged")
-    command, env = [sys.executable, "-m", "covey", *SPEED], os.environ | {"COVEY_CACHE": str(tmp_path)}
-    processes = [subprocess.Popen(command, env=env, stdout=subprocess.PIPE) for _ in range(2)]
-    assert [json.loads(process.communicate()[0])["kernel"] for process in processes] == ["native"] * 2
+    run, both = build._run, threading.Barrier(2, timeout=60)
+
+    def in_step(command):
+        said = run(command)
+        assert library.read_bytes() == b"damaged"  # nobody can load half a library
+        both.wait()
+        return said
+
+    monkeypatch.setattr(build, "_run", in_step)
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(lambda _: build.load().answer(), range(2))) == [42, 42]
     assert list(library.parent.iterdir()) == [library]
+    monkeypatch.setattr(build, "_run", run)
     built = library.stat().st_mtime_ns
-    subprocess.run(command, env=env, check=True, capture_output=True)
+    assert build.load().answer() == 42
     assert library.stat().st_mtime_ns == built
 
 
@@ -45,7 +55,7 @@ def test_another_jaxlib_source_or_processor_gets_another_library(needs_native, t
 
 def test_without_a_compiler_the_jax_path_runs_and_says_so(tmp_path):
     bare = {"PATH": str(tmp_path), "CXX": "", "JAX_PLATFORMS": "cpu"}
-    done = covey_command(*SPEED[:-1], **bare)
+    done = covey_command(*SPEED, **bare)
     assert "(jax kernel" in done.stdout
     assert "no C++ compiler was found" in done.stdout
     refused = covey_command(*SPEED, "--kernel", "native", **bare)
