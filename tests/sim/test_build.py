@@ -1,6 +1,9 @@
 import shutil
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import jax
 import pytest
@@ -33,9 +36,13 @@ def test_builds_that_overlap_replace_a_damaged_library_with_one_whole_one(needs_
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(lambda _: build.load().answer(), range(2))) == [42, 42]
     assert list(library.parent.iterdir()) == [library]
-    monkeypatch.setattr(build, "_run", run)
+
+
+def test_a_new_process_loads_the_library_that_is_already_built(needs_native):
+    library = Path(build.load()._name)
     built = library.stat().st_mtime_ns
-    assert build.load().answer() == 42
+    load = "from covey.sim.native import build; print(build.load()._name)"
+    assert subprocess.check_output([sys.executable, "-c", load], text=True).strip() == str(library)
     assert library.stat().st_mtime_ns == built
 
 
