@@ -33,6 +33,7 @@ class Env:
 
     task: Task
     world: World = field(default_factory=World)
+    time_limit: int | None = None  # truncates episodes early, while the task's rules still read its own horizon
 
     def __post_init__(self) -> None:
         if self.task.on_wheels:
@@ -56,7 +57,7 @@ class Env:
 
     @property
     def horizon(self) -> int:
-        return self.task.horizon
+        return self.time_limit or self.task.horizon
 
     @cached_property
     def layout(self) -> Layout:

@@ -80,9 +80,9 @@ class Settings:
     @property
     def training_env(self) -> Env:
         """It may differ from `env`, in which the policy is scored."""
-        horizon = min(self.run.training_horizon or self.task.horizon, self.task.horizon)
+        time_limit = self.run.training_horizon if 0 < self.run.training_horizon < self.task.horizon else None
         control = "held" if self.run.training_control == "held" else self.world.control
-        return Env(replace(self.task, horizon=horizon), replace(self.world, control=control))
+        return Env(self.task, replace(self.world, control=control), time_limit)
 
     def trial_envs(self) -> dict[str, Env]:
         """Where else the trained policy is scored."""
