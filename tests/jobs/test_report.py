@@ -20,12 +20,12 @@ from covey.runs.settings import parse
 ODD_NAME = "<script>alert(1) & é"
 
 
-def fake_run(path, score, settings, task="foraging"):
+def fake_run(path, score, settings, task="foraging", sem=0.0):
     shutil.copytree(folder.SHIPPED / task, path)
     chosen = parse(dotted(folder.load_settings(path).tables()) | {"algo.name": "ippo"} | settings)
     (path / folder.SETTINGS).write_text(chosen.as_toml())
     final = json.loads((path / folder.EVALUATION).read_text())
-    final["metrics"][chosen.task.headline]["mean"], final["violations"]["outside"] = score, 1
+    final["metrics"][chosen.task.headline], final["violations"]["outside"] = {"mean": score, "sem": sem}, 1
     (path / folder.EVALUATION).write_text(json.dumps(final))
     (path / folder.METRICS).write_text(
         f"\ufeffsteps,seconds,{chosen.task.headline}\r\n1,1,\r\n2,2,0\r\n3,3,{score}\r\n"
@@ -67,6 +67,21 @@ def test_the_page_and_tables(runs):
     assert "published one: 1 of 2" in " ".join(words)
     links = [value for _, attributes in tags for name, value in attributes if name in ("src", "href")]
     assert sorted(re.match("data:([a-z/+]*)", link)[1] for link in links) == ["", "image/gif", *["image/svg+xml"] * 2]
+
+
+def test_seeds_that_agree_still_have_the_error_of_the_episodes_that_they_share(tmp_path):
+    for seed in range(3):
+        fake_run(tmp_path / str(seed), 10, {"run.seed": seed}, "material-transport", sem=2)
+    stored = json.loads((tmp_path / "0" / folder.EVALUATION).read_text())
+    stored["metrics"]["makespan"], stored["diversity"] = {"mean": 40, "sem": 0.5}, {"mean": 0.3, "sem": 0.01}
+    for seed in range(3):
+        (tmp_path / str(seed) / folder.EVALUATION).write_text(json.dumps(stored))
+    row = tables.figures(*cells(tmp_path))
+    errors = [row[key] for key in ("sem", "return_sem", "makespan_sem", "diversity_sem")]
+    assert errors == pytest.approx([2, stored["return"]["sem"], 0.5, 0.01])
+    assert (row["iqm_low"], row["iqm_high"]) == pytest.approx((10 - 1.96 * 2, 10 + 1.96 * 2), abs=0.2)
+    _, low, high = overall(cells(tmp_path))["ippo"][1]
+    assert high - low == pytest.approx(2 * 1.96 * 2 / (90 - 4.2), rel=0.05)
 
 
 def test_trials_are_scored_in_training_and_reported_with_makespan_and_diversity(tmp_path):

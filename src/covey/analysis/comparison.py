@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Float
 
 from covey.analysis import published
-from covey.analysis.statistics import Interval, bootstrap
+from covey.analysis.statistics import Interval, Runs, bootstrap
 from covey.errors import CoveyError
 from covey.learn import ALGORITHMS
 from covey.runs import folder
@@ -42,6 +42,7 @@ class Result:
     episode_return: float
     makespan: float | None
     diversity: float | None
+    errors: dict[str, float]  # the standard error over episodes of each of those four that was measured
     parameters: int
     episodes: int
     violations: int  # episodes with robots too close, plus those with a robot outside
@@ -73,13 +74,18 @@ class Result:
         return cls(path, settings, *figures, *training, others)
 
 
-def _figures(stored: dict[str, Any], headline: str) -> tuple[float, float, float | None, float | None, int, int, int]:
+def _figures(
+    stored: dict[str, Any], headline: str
+) -> tuple[float, float, float | None, float | None, dict[str, float], int, int, int]:
+    score, earned = stored["metrics"][headline], stored["return"]
     makespan, diversity = stored["metrics"].get("makespan"), stored.get("diversity")
+    measured = {"score": score, "episode_return": earned, "makespan": makespan, "diversity": diversity}
     return (
-        float(stored["metrics"][headline]["mean"]),
-        float(stored["return"]["mean"]),
+        float(score["mean"]),
+        float(earned["mean"]),
         makespan and float(makespan["mean"]),
         diversity and float(diversity["mean"]),
+        {figure: float(estimate["sem"]) for figure, estimate in measured.items() if estimate},
         int(stored["parameters"]),
         int(stored["episodes"]),
         sum(int(stored["violations"][kind]) for kind in ("too_close", "outside")),
@@ -110,6 +116,9 @@ class Cell:
 
     def each(self, figure: str) -> Float[np.ndarray, " seeds"]:
         return np.array([getattr(result, figure) for result in self.results], float)
+
+    def with_errors(self, figure: str) -> Runs:
+        return np.column_stack([self.each(figure), [result.errors[figure] for result in self.results]])
 
     def relative(self, score: Any) -> Any:
         """0 for doing nothing and 1 for the best published score, whichever way the metric runs."""
@@ -151,7 +160,9 @@ def overall(cells: Sequence[Cell]) -> dict[str, tuple[int, Interval]]:
     methods = defaultdict(list)
     for cell in cells:
         if published.comparable(cell.settings.env):
-            methods[cell.method].append(cell.relative(cell.each("score")))
+            scores, errors = cell.with_errors("score").T
+            scale = abs(cell.relative(1) - cell.relative(0))
+            methods[cell.method].append(np.column_stack([cell.relative(scores), scale * errors]))
     return {method: (len(tasks), bootstrap(tasks)) for method, tasks in methods.items()}
 
 

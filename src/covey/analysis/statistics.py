@@ -10,6 +10,8 @@ from jaxtyping import Float
 RESAMPLES = 5000
 CONFIDENCE = 0.95
 
+Runs = Float[np.ndarray, "seeds 2"]  # each run's mean, and its standard error over episodes
+
 
 class Estimate(NamedTuple):
     mean: float
@@ -20,6 +22,16 @@ class Estimate(NamedTuple):
         samples = samples.astype(np.float64)
         sem = samples.std(ddof=1) / math.sqrt(len(samples)) if len(samples) > 1 else 0.0
         return cls(float(samples.mean()), float(sem))
+
+    @classmethod
+    def over_seeds(cls, runs: Runs) -> "Estimate":
+        """Seeds share their episodes, so their spread leaves out the luck of that draw, which is added here.
+
+        This errs high: a run's own error also holds the luck that seeds do not share, which their spread has too.
+        """
+        means, sems = runs.T
+        mean, sem = cls.of(means)
+        return cls(mean, math.sqrt(sem**2 + np.mean(sems**2)))
 
 
 class Interval(NamedTuple):
@@ -34,9 +46,13 @@ def interquartile_mean(scores: Float[np.ndarray, "*batch runs"]) -> Float[np.nda
     return np.sort(scores)[..., cut : scores.shape[-1] - cut].mean(axis=-1)
 
 
-def bootstrap(tasks: Sequence[Float[np.ndarray, " seeds"]]) -> Interval:
-    """The interquartile mean of all the runs. Seeds are resampled within each task, so every task keeps its weight."""
+def bootstrap(tasks: Sequence[Runs]) -> Interval:
+    """The interquartile mean of all the runs. Seeds are resampled within each task, so every task keeps its weight.
+
+    A task's runs share their episodes, so in each resample one normal draw moves them all, each by its own error.
+    """
     rng = np.random.default_rng(0)
-    resampled = np.hstack([rng.choice(scores, (RESAMPLES, len(scores))) for scores in tasks])
+    drawn = [rng.choice(runs, (RESAMPLES, len(runs))) for runs in tasks]
+    resampled = np.hstack([runs[..., 0] + runs[..., 1] * rng.normal(size=(RESAMPLES, 1)) for runs in drawn])
     low, high = np.quantile(interquartile_mean(resampled), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
-    return Interval(float(interquartile_mean(np.concatenate(tasks))), float(low), float(high))
+    return Interval(float(interquartile_mean(np.concatenate(tasks)[:, 0])), float(low), float(high))

@@ -13,15 +13,16 @@ from covey.draw import plots, tables
 
 STYLE = Path(__file__).with_name("report.css")
 SETTING = (
-    "A score is of greedy play after training. It is given as the mean over seeds and its standard error across them. "
+    "A score is of greedy play after training. It is given as the mean over seeds, with a standard error that covers "
+    "both the seeds and the draw of the episodes that they share. "
     "Published figures are JaxRobotarium's for the same algorithm, and are left out where the task or world was "
     "changed. They come from a simulator with no walls and a narrower wheel base, and from larger networks that read "
     "the raw observation and were trained with control held for a whole decision."
 )
 OVERALL = (
     "The interquartile mean (IQM) of each method's runs on the published tasks, with a 95% bootstrap interval that "
-    "resamples seeds within each task. Compare methods only if they ran on the same tasks. With few seeds, intervals "
-    "are too narrow."
+    "resamples seeds within each task, and adds the error of that task's episodes. Compare methods only if they ran on "
+    "the same tasks. With few seeds, intervals are too narrow."
 )
 CURVES = (
     "Curves show training episodes, in which robots explore, so they differ from the final scores. A line is the mean "

@@ -18,10 +18,10 @@ LATEX_ESCAPES = str.maketrans(
 
 
 def figures(cell: Cell) -> dict[str, Any]:
-    """Errors and intervals are across seeds, so one seed has none."""
+    """Errors and intervals cover the seeds and the episodes. One seed has none, as it shows no spread."""
     several = len(cell.results) > 1
-    score, earned = Estimate.of(cell.each("score")), Estimate.of(cell.each("episode_return"))
-    middle, (published, published_return) = bootstrap([cell.each("score")]), cell.published or (None, None)
+    score, earned = (Estimate.over_seeds(cell.with_errors(figure)) for figure in ("score", "episode_return"))
+    middle, (published, published_return) = bootstrap([cell.with_errors("score")]), cell.published or (None, None)
     return {
         "task": cell.task.name,
         "method": cell.method,
@@ -51,7 +51,7 @@ def figures(cell: Cell) -> dict[str, Any]:
 def _optional(cell: Cell, figure: str) -> dict[str, float | None]:
     if any(getattr(result, figure) is None for result in cell.results):
         return {figure: None, f"{figure}_sem": None}
-    mean, sem = Estimate.of(cell.each(figure))
+    mean, sem = Estimate.over_seeds(cell.with_errors(figure))
     return {figure: mean, f"{figure}_sem": sem if len(cell.results) > 1 else None}
 
 
