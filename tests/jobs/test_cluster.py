@@ -2,6 +2,7 @@
 
 import ipaddress
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -33,11 +34,11 @@ def named_for_loopback():
 
 
 def two_hosts(*arguments):
-    """One is told which it is by Slurm's variables, and the other by flags."""
+    """One is told which it is by Slurm's variables, and the other by flags. They have different numbers of cores."""
     command = (*arguments, "--coordinator", free_address())
     return [
         start_command(*command, JAX_NUM_CPU_DEVICES="1", SLURM_NTASKS="2", SLURM_PROCID="0"),
-        start_command(*command, "--hosts", 2, "--host", 1, JAX_NUM_CPU_DEVICES="1"),
+        start_command(*command, "--hosts", 2, "--host", 1, JAX_NUM_CPU_DEVICES="2"),
     ]
 
 
@@ -68,6 +69,52 @@ def test_two_hosts_stop_together_resume_and_learn_what_one_does(tmp_path, unshow
     returns = [news.scores["return"] for news in log if news.episodes]
     assert np.mean(returns[-50:]) > np.mean(returns[:50]) + 0.3
     np.testing.assert_allclose(ravel_pytree(covey.load(run))[0], ravel_pytree(one.policy)[0], atol=1e-3)
+
+
+HOST = """
+import json, sys
+import psutil
+from covey.learn import hosts, loop, memory
+from covey.runs.resolution import resolve
+
+def connections():
+    return sorted(x.raddr.port for x in psutil.Process().net_connections() if x.raddr)
+
+unchanged = []
+hosts.join(sys.argv[1], 2, int(sys.argv[2]))
+joined, room = connections(), memory.capacity()
+unchanged.append(connections() == joined)
+net, algo = {"net.name": "mlp", "net.width": 4, "net.features": "raw"}, {"algo.envs": 8, "algo.rollout": 2}
+settings = resolve("navigation", None, net | algo | {"algo.shards": 4, "algo.minibatches": 1, "world.barrier": "none"})
+training = loop.Training(settings.env, settings.net, settings.algo, {0: None}, 1)
+ready = connections()
+training.advance(), training.states()
+unchanged.append(connections() == ready)
+print(json.dumps([room, unchanged, len(ready) > len(joined), hosts.on_leader(lambda: sys.argv[2])]))
+"""
+
+
+@pytest.mark.skipif(not named_for_loopback(), reason="this machine's name is not on the loopback interface")
+def test_unlike_hosts_agree_on_memory_and_connect_before_they_compile():
+    """Gloo's limit of 30 s is on making connections, so none may be left for the first update to make."""
+    address = free_address()
+    hosts = [
+        subprocess.Popen(
+            [sys.executable, "-c", HOST, address, str(host)],
+            env=os.environ | {"JAX_NUM_CPU_DEVICES": cores, "SLURM_MEM_PER_NODE": megabytes},
+            text=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+        )
+        for host, (cores, megabytes) in enumerate([("3", "900"), ("2", "700")])
+    ]
+    try:
+        for done in map(ended, hosts):
+            assert done.returncode == 0, done.stderr
+            assert json.loads(done.stdout.splitlines()[-1]) == [2 * 700 * 2**20, [True, True], True, "0"]
+    finally:
+        for host in hosts:
+            host.kill()
 
 
 GRID = """

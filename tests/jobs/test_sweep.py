@@ -1,7 +1,11 @@
 import json
+import os
 import subprocess
 import sys
+import time
+from concurrent.futures import wait
 
+import jax
 import numpy as np
 import pytest
 from filelock import FileLock
@@ -9,10 +13,11 @@ from jax.flatten_util import ravel_pytree
 from support import covey_command, ended, start_command, wait_for
 
 import covey
+from covey import devices
+from covey.devices import cores
 from covey.jobs import pools
 from covey.learn import memory
-from covey.learn.shards import cores
-from covey.runs import checkpoints
+from covey.runs import checkpoints, folder
 from covey.runs.grid import plan
 
 GRID = """
@@ -108,6 +113,76 @@ def test_no_more_runs_are_trained_at_once_than_memory_holds(tmp_path, monkeypatc
     assert chosen == [1]
     with pytest.raises(covey.CoveyError, match="2 such runs at once need"):
         covey.sweep(file, tmp_path / "out", workers=2)
+
+
+@pytest.mark.parametrize(
+    ("limit", "workers"), [({}, 2), ({"SLURM_CPUS_PER_TASK": "1"}, 1), ({"SLURM_MEM_PER_NODE": "800"}, 1)]
+)
+def test_a_sweep_keeps_within_its_job_s_limits(tmp_path, monkeypatch, limit, workers):
+    (file := tmp_path / "grid.toml").write_text(GRID)
+    chosen = []
+    monkeypatch.setattr(devices, "MEMBERSHIP", tmp_path / "none")
+    monkeypatch.setattr(devices, "cores", lambda: [0, 1, 2, 3])
+    monkeypatch.setattr(pools, "locally", lambda orders, workers, cores: chosen.append(workers) or (x for x in ()))
+    for name, value in limit.items():
+        monkeypatch.setenv(name, value)
+    covey.sweep(file, tmp_path / "out")
+    assert chosen == [workers]
+
+
+def test_workers_share_the_gpu_and_the_quota_and_the_caller_s_variables_stay_as_they_were(tmp_path, monkeypatch):
+    (file := tmp_path / "grid.toml").write_text(GRID)
+    given, at_start, start = [], [], jax.devices
+
+    def popen(command, **options):
+        given.append(options["env"])
+        return subprocess.Popen([sys.executable, "-c", "raise SystemExit('not started')"], **options)
+
+    monkeypatch.setattr(pools, "Popen", popen)
+    monkeypatch.setattr(jax, "devices", lambda *x: at_start.append(os.environ.get(devices.PREALLOCATE)) or start(*x))
+    monkeypatch.setattr(devices, "MEMBERSHIP", tmp_path / "none")
+    monkeypatch.setattr(devices, "cores", lambda: list(range(64)))
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "6")
+    for name in (devices.PREALLOCATE, "JAX_NUM_CPU_DEVICES"):
+        monkeypatch.delenv(name, raising=False)
+    before = dict(os.environ)
+    assert list(covey.sweep(file, tmp_path / "out").failed.values()) == ["not started"] * 2
+    assert given == [before | {devices.PREALLOCATE: "false", "JAX_NUM_CPU_DEVICES": "3"}] * 2
+    assert at_start[0] == "false" and dict(os.environ) == before
+
+
+def test_workers_save_and_stop_without_a_signal_from_outside(tmp_path, monkeypatch):
+    """As on Windows, where `terminate` kills."""
+    monkeypatch.setattr(subprocess.Popen, "terminate", subprocess.Popen.kill)
+    (file := tmp_path / "grid.toml").write_text(GRID.replace("24", "1e9"))
+    run, tables = tmp_path / "run", plan(file)[0].settings.tables()
+    order = pools.Order(runs={str(run): tables}, source="", trust=False, cwd=str(tmp_path), home=str(tmp_path))
+
+    def interrupted(futures):
+        while not (run / folder.METRICS).exists():
+            assert not wait(futures, timeout=0.05).done
+        time.sleep(0.5)  # for some updates after the first, which is always saved
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(pools, "as_completed", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        next(pools.locally([order], 1, cores()))
+    assert len(checkpoints.latest(run).log) > 1
+
+
+def test_a_worker_loads_numpy_before_it_starts_a_thread_and_reads_no_standard_input_that_others_see():
+    """Either would hang it on Windows."""
+    program = """if True:
+        import os, stat, sys, threading
+        from covey.jobs import worker
+        def start(thread):
+            print("numpy" in sys.modules, stat.S_ISFIFO(os.fstat(0).st_mode), flush=True)
+            os._exit(0)
+        threading.Thread.start = start
+        worker.main()
+    """
+    done = subprocess.run([sys.executable, "-c", program], input='{"cores": []}', text=True, capture_output=True)
+    assert done.stdout == "True False\n", done.stderr
 
 
 def test_two_sweeps_cannot_share_a_folder(tmp_path):

@@ -8,6 +8,7 @@ import pytest
 from support import Quiz
 
 from covey.env import Env
+from covey.errors import CoveyError
 from covey.learn import loop, memory
 from covey.learn.ppo import PPO
 from covey.nets.networks import NetSettings
@@ -39,3 +40,10 @@ def test_a_loss_that_overflows_is_named():
     env, algo = Env(Lavish(), World(barrier="none")), PPO(envs=8, rollout=4, scale_returns=False)
     with pytest.raises(loop.Diverged, match=r"step 32 of seed 0: (entropy|value_loss) is NaN or infinite"):
         loop.learn(env, NetSettings(name="mlp", features="raw"), algo, 0, 1000, jax.block_until_ready)
+
+
+def test_a_run_is_refused_for_its_job_s_limit_on_memory(monkeypatch):
+    memory.require({"net.width": 10**9})
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "500")
+    with pytest.raises(CoveyError, match=r"at least 1\.0 GB of memory, and there is 0\.5 GB"):
+        memory.require({"net.width": 10**9})

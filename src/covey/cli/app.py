@@ -9,6 +9,7 @@ import typer
 import covey
 from covey.cache import keep_compiled_programs
 from covey.cli import policies, tasks, training
+from covey.cli.activity import announced
 
 app = typer.Typer(
     help="Train a team of robots, score it, watch it, and export it to the Robotarium.",
@@ -19,22 +20,23 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
+# With what each says that it is doing, if it takes a while.
 COMMANDS = {
-    "tasks": tasks.tasks,
-    "train": training.train,
-    "resume": training.resume,
-    "eval": policies.evaluate,
-    "render": policies.render,
-    "export": policies.export,
-    "compare": policies.compare,
-    "sweep": training.sweep,
-    "report": policies.report,
-    "speed": tasks.speed,
-    "new": tasks.new,
-    "check": tasks.check,
+    "tasks": (tasks.tasks, "Loading the tasks"),
+    "train": (training.train, "Loading JAX"),
+    "resume": (training.resume, "Loading JAX"),
+    "eval": (policies.evaluate, "Compiling, and playing the episodes"),
+    "render": (policies.render, "Playing the episode, and drawing it"),
+    "export": (policies.export, "Writing the script, and dry-running it"),
+    "compare": (policies.compare, "Playing the same start in Covey, and drawing both"),
+    "sweep": (training.sweep, "Planning the sweep, and checking each run's settings"),
+    "report": (policies.report, "Reading the runs, and drawing the report"),
+    "speed": (tasks.speed, "Compiling the simulator, and timing it"),
+    "new": (tasks.new, "Writing the task"),
+    "check": (tasks.check, "Trying the task"),
 }
-for name, command in COMMANDS.items():
-    app.command(name)(command)
+for name, (command, stage) in COMMANDS.items():
+    app.command(name)(announced(stage)(command))
 
 
 def _print_version(asked: bool) -> None:

@@ -9,6 +9,7 @@ import typer
 
 import covey
 from covey.cli.options import AsExpert, AsJson, Assignments, EpisodeSeed, PolicyName, Trust, as_keys
+from covey.jobs import stages
 
 
 def _allow(policy: str, trust: bool) -> None:
@@ -46,6 +47,7 @@ def evaluate(
     keys = as_keys(assignments)
     prepared = player(policy, keys, expert)
     if robustness:
+        stages.begin("Compiling, and playing the episodes at each step of the ladder")
         scored = covey.robustness(policy, out, episodes=episodes, seed=seed, settings=keys, expert=expert)
         show = partial(messages.show_robustness, scored)
     else:

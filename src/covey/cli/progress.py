@@ -6,6 +6,7 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
+from covey.jobs import stages
 from covey.learn import loop
 
 LINES_IN_A_LOG = 10
@@ -15,12 +16,13 @@ RECENT_UPDATES = 20
 class TrainingBar:
     """A live bar on a terminal, and a few plain lines anywhere else."""
 
-    def __init__(self) -> None:
+    def __init__(self, stage: str) -> None:
         self._console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
         columns = SpinnerColumn(), BarColumn(bar_width=16), TextColumn("{task.description}", markup=False)
         live = self._console.is_interactive
         self._bar = Progress(*columns, console=self._console, transient=True, refresh_per_second=4, disable=not live)
-        self._row = self._bar.add_task("compiling", total=None)
+        self._row = self._bar.add_task(stage, total=None)
+        self._begin(stage)
         self._recent: deque[loop.Progress] = deque(maxlen=RECENT_UPDATES)
         self._score = ""
         self._lines = 0
@@ -33,7 +35,13 @@ class TrainingBar:
         if not self._bar.disable:
             self._bar.stop()
 
+    def _begin(self, stage: str) -> None:
+        """A live bar shows its stage itself."""
+        stages.begin(stage.capitalize() if self._bar.disable else "")
+
     def show(self, news: loop.Progress) -> None:
+        if not self._recent:
+            self._begin("")
         self._recent.append(news)
         if episodes := sum(update.episodes for update in self._recent):
             headline = next(name for update in self._recent for name in update.scores)
@@ -47,7 +55,8 @@ class TrainingBar:
 
         if news.steps == news.total:
             self._console.print(f"Trained for {news.total:,} steps in {news.seconds:.0f} s.")
-            self._bar.reset(self._row, description="scoring, drawing and exporting")
+            self._begin(stage := "scoring, drawing and exporting")
+            self._bar.reset(self._row, description=stage)
             self._bar.update(self._row, total=news.total + 1, completed=news.total)
         elif not self._bar.disable:
             self._bar.update(self._row, description=text, total=news.total, completed=news.steps)

@@ -42,12 +42,12 @@ def speed(
 ) -> None:
     """Measure the simulator."""
     from covey.cli import messages
+    from covey.devices import use_cores
     from covey.jobs import speed
-    from covey.learn import shards
     from covey.runs.settings import adjust
 
     named = {"world.kernel": kernel} | ({"task.robots": robots} if robots is not None else {})
-    shards.use_cores()
+    use_cores()
     env = adjust(covey.make(task), named | as_keys(assignments))
     measured = speed.speed(env, envs)
     if as_json:

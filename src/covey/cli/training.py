@@ -9,6 +9,7 @@ import typer
 
 import covey
 from covey.cli.options import Assignments, Coordinator, Host, Hosts, Trust, as_keys
+from covey.jobs import stages
 
 if TYPE_CHECKING:
     from covey.jobs.train import Run
@@ -60,10 +61,12 @@ def _watch(job: Callable[..., "Run"], coordinator: str | None, count: int | None
     from covey.learn import hosts
 
     if coordinator is not None:
+        stages.begin(f"Waiting for the other hosts at {coordinator}")
         hosts.join(coordinator, count, host)
     elif (count, host) != (None, None):
         raise covey.CoveyError("--hosts and --host need --coordinator, the address at which the hosts meet.")
-    with TrainingBar() as bar:
+    following = coordinator is not None and not hosts.leading()
+    with TrainingBar("training with host 0, which shows the progress" if following else "compiling") as bar:
         run = job(progress=bar.show)
     if hosts.leading():
         messages.show_run(run)

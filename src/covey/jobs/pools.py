@@ -5,15 +5,20 @@ this module, and so it does not import JAX.
 """
 
 import json
+import math
+import os
 import sys
 from collections.abc import Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor, as_completed, wait
+from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
 from subprocess import PIPE, STDOUT, Popen
 from typing import Any, TypedDict
 
+from covey import devices
 from covey.errors import CoveyError, require_extra
+from covey.jobs import stages
 
 CONNECT_SECONDS = 10
 
@@ -33,17 +38,30 @@ def carry_out(order: Order, cores: Sequence[int] = (), running: set[Popen] | Non
     if unseen := [path for path in (order["cwd"], order["home"]) if not Path(path).is_dir()]:
         return f"Its worker cannot see {unseen[0]}. Start the sweep on a file system that the workers share."
     command, running = [sys.executable, "-P", "-m", "covey.jobs.worker"], set() if running is None else running
-    with Popen(
-        command, stdin=PIPE, stdout=PIPE, stderr=STDOUT, cwd=order["cwd"], text=True, errors="replace"
-    ) as worker:
-        assert worker.stdin and worker.stdout
+    pipes: dict[str, Any] = {"stdin": PIPE, "stdout": PIPE, "stderr": STDOUT, "bufsize": 0}
+    with Popen(command, cwd=order["cwd"], env=_environment(cores), text=True, errors="replace", **pipes) as worker:
+        assert worker.stdout
+        _tell(worker, json.dumps({**order, "cores": list(cores)}))
         running.add(worker)
-        print(json.dumps({**order, "cores": list(cores)}), file=worker.stdin, flush=True)
         said, status = worker.stdout.read(), worker.wait()
-        running.remove(worker)
+        running.discard(worker)
     if status < 0:
         return f"Its process was stopped by signal {-status}, which may mean that memory ran out."
     return said.strip().rpartition("\n")[2] if status else None
+
+
+def _environment(cores: Sequence[int]) -> dict[str, str]:
+    """The user's own variables come first."""
+    defaults = {devices.PREALLOCATE: "false"}  # several workers may share one GPU
+    if cores:  # a quota on CPU time is shared out as the cores are
+        defaults["JAX_NUM_CPU_DEVICES"] = str(math.ceil(devices.core_count() * len(cores) / len(devices.cores())))
+    return defaults | dict(os.environ)
+
+
+def _tell(worker: Popen, line: str) -> None:
+    assert worker.stdin
+    with suppress(OSError, ValueError):  # it has ended, and its status says how
+        worker.stdin.write(f"{line}\n")
 
 
 def locally(orders: Sequence[Order], workers: int, cores: list[int]) -> Outcomes:
@@ -58,14 +76,21 @@ def locally(orders: Sequence[Order], workers: int, cores: list[int]) -> Outcomes
         finally:
             seats.put(seat)
 
+    stages.begin(f"Training the runs, {workers} at a time")
     with ThreadPoolExecutor(workers) as pool:
+        futures = {}
         try:
-            futures = {pool.submit(work, order): order for order in orders}
+            for order in orders:
+                futures[pool.submit(work, order)] = order
             yield from ((futures[ended], ended.result()) for ended in as_completed(futures))
         finally:  # if the sweep is stopped, start nothing more, and have the rest save
             pool.shutdown(wait=False, cancel_futures=True)
-            for worker in running.copy():
-                worker.terminate()
+            stages.begin("Waiting for the runs to be saved")
+            while busy := [future for future in futures if not future.done()]:  # a worker may be only just starting
+                for worker in running.copy():
+                    running.discard(worker)
+                    _tell(worker, "stop")  # on Windows, `terminate` would kill it before it could save
+                wait(busy, timeout=0.1)
 
 
 def on_dask(orders: Sequence[Order], scheduler: str) -> Outcomes:
@@ -73,6 +98,7 @@ def on_dask(orders: Sequence[Order], scheduler: str) -> Outcomes:
     require_extra("distributed", "dask")
     import distributed
 
+    stages.begin(f"Waiting for the Dask scheduler at {scheduler}")
     try:
         client = distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -80,6 +106,7 @@ def on_dask(orders: Sequence[Order], scheduler: str) -> Outcomes:
             f"No Dask scheduler answers at {scheduler}. It looks like tcp://node1:8786. ({error})"
         ) from error
     with client:
+        stages.begin("Waiting for Dask's workers to train the runs")
         futures = {client.submit(carry_out, x, pure=False, priority=-place): x for place, x in enumerate(orders)}
         for ended in distributed.as_completed(futures, loop=client.loop):
             try:

@@ -1,6 +1,5 @@
 """Many runs: which of them are still to do, and what became of each."""
 
-import os
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -11,10 +10,10 @@ from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
+from covey import devices
 from covey.errors import CoveyError, require_whole
 from covey.jobs import pools
 from covey.learn import memory
-from covey.learn.shards import cores, use_cores
 from covey.runs import folder
 from covey.runs.files import free_name
 from covey.runs.grid import Planned, plan
@@ -22,6 +21,7 @@ from covey.runs.plugins import source_of
 from covey.runs.settings import Settings
 
 MOST_WORKERS = 1024
+WORKER_BYTES = 500_000_000  # Python, JAX and its compiler, apart from the arrays of any run
 Group = dict[Path, Settings]  # what one process trains
 
 
@@ -62,9 +62,7 @@ def sweep(
         require_whole("The number of workers", workers, 1, MOST_WORKERS)
         if scheduler is not None:
             raise CoveyError("A Dask cluster has its own workers. Leave out --workers or --scheduler.")
-    # Planning may start JAX, which must leave a GPU to the workers, and the cores to a later `train`.
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    use_cores()
+    devices.start_sharing()  # planning uses JAX, which must leave a GPU to the workers
     planned = plan(Path(file), trust)
     home = Path("runs", Path(file).stem) if out is None else Path(out)
     if home.is_file() or folder.is_run(home):
@@ -80,7 +78,8 @@ def sweep(
         groups = _groups(home, [run for run in planned if run.settings not in finished], side_by_side)
         orders = [_order(group, home, trust) for group in groups]
         if scheduler is None:
-            outcomes = pools.locally(orders, _workers(groups, workers or (1 if side_by_side else None)), cores())
+            count = _workers(groups, workers or (1 if side_by_side else None))
+            outcomes = pools.locally(orders, count, devices.cores())
         else:
             outcomes = pools.on_dask(orders, scheduler)
         with closing(outcomes):
@@ -126,10 +125,11 @@ def _order(group: Group, home: Path, trust: bool) -> pools.Order:
 
 def _workers(groups: list[Group], asked: int | None) -> int:
     """Unless the user has chosen, one a core, or as many as there is memory for."""
-    workers = max(min(asked or len(cores()), len(groups)), 1)
+    workers, room = max(min(asked or devices.core_count(), len(groups)), 1), memory.capacity()
     for group in groups:
         settings = next(iter(group.values()))
         parts = memory.needs(settings.training_env, settings.net, settings.algo)
         memory.require(parts, len(group) * (workers if asked else 1))
-        workers = min(workers, memory.capacity() // (len(group) * sum(parts.values())))
+        if not asked:
+            workers = min(workers, max(room // (WORKER_BYTES + len(group) * sum(parts.values())), 1))
     return workers

@@ -1,30 +1,45 @@
-"""One process of a sweep. It reads its order from standard input: see `pools.Order`."""
+"""One process of a sweep. It reads its order from standard input, and then listens there: see `pools`."""
 
 import json
 import os
+import signal
 import sys
 import threading
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from covey.cache import keep_compiled_programs
+from covey.devices import use_cores
 from covey.errors import CoveyError
 
 
-def _end_with_the_sweep() -> None:
-    """The sweep holds standard input open. An orphan would hold a run that a restarted sweep wants."""
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(1)
+def _take_input() -> BinaryIO:
+    """Standard input, for this module alone.
+
+    On Windows, a library that looks at standard input as it loads, as NumPy does, hangs while a thread reads from it.
+    """
+    taken = os.fdopen(os.dup(0), "rb")
+    with Path(os.devnull).open("rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    return taken
 
 
-def _work(order: dict[str, Any]) -> None:
+def _listen(sweep: BinaryIO) -> None:
+    """A line asks the worker to save and stop. The input ends if the sweep dies."""
+    for _ in sweep:
+        signal.raise_signal(signal.SIGTERM)  # on Windows, only one that a process raises itself can be handled
+    os._exit(1)  # an orphan would hold a run that a restarted sweep wants
+
+
+def _work(order: dict[str, Any], sweep: BinaryIO) -> None:
     from covey.jobs.fit import fit
-    from covey.learn import memory, shards
+    from covey.learn import memory
     from covey.runs import folder, plugins, writing
     from covey.runs.settings import parse
 
-    shards.use_cores()
+    threading.Thread(target=_listen, args=(sweep,), daemon=True).start()  # only now that NumPy and JAX are loaded
+    use_cores()
     task = plugins.execute(bytes.fromhex(order["source"]), Path(folder.TASK)) if order["source"] else None
     runs = {Path(path): parse(tables, task) for path, tables in order["runs"].items()}
     with ExitStack() as stack:
@@ -39,15 +54,13 @@ def _work(order: dict[str, Any]) -> None:
 
 
 def main() -> None:
-    order = json.loads(sys.stdin.readline())
-    threading.Thread(target=_end_with_the_sweep, daemon=True).start()
-    # Both are read once, as JAX starts.
-    if order["cores"] and hasattr(os, "sched_setaffinity"):
+    sweep = _take_input()
+    order = json.loads(sweep.readline())
+    if order["cores"] and hasattr(os, "sched_setaffinity"):  # before JAX starts its threads
         os.sched_setaffinity(0, order["cores"])
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # several workers may share one GPU
     keep_compiled_programs()
     try:
-        _work(order)
+        _work(order, sweep)
     except Exception as error:
         # The sweep quotes the last line, which in a traceback is often a note from JAX.
         reason = str(error) if isinstance(error, CoveyError) else f"{type(error).__name__}: {error}"

@@ -9,7 +9,10 @@ from typing import TypeVar
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Shaped
 
+from covey.devices import use_cores
 from covey.errors import CoveyError, require_whole
 
 MOST_HOSTS = 256
@@ -35,6 +38,8 @@ def join(coordinator: str, hosts: int | None, host: int | None) -> None:
     jax.distributed.initialize(
         coordinator, hosts, host, cluster_detection_method="deactivate", coordinator_bind_address=bind
     )
+    use_cores()
+    anywhere(False)  # the first exchange, while the hosts are still level: see `connect`
 
 
 def _check_port(name: str, port: int) -> None:
@@ -43,6 +48,17 @@ def _check_port(name: str, port: int) -> None:
         socket.create_server((name, port), family=socket.AF_INET6 if ":" in name else socket.AF_INET).close()
     except OSError as error:
         raise CoveyError(f"Host 0 cannot listen on {name}:{port}: {error.strerror}. Change --coordinator.") from error
+
+
+def connect(mesh: Mesh) -> None:
+    """Have these devices make their first exchange now, with the hosts level.
+
+    Gloo allows a group of devices only 30 s to connect, and one host may take far longer than another to compile.
+    Later exchanges wait for half an hour.
+    """
+    if jax.process_count() > 1:
+        anywhere(False)
+        _gather(np.zeros(1, np.uint8), mesh)
 
 
 def leading() -> bool:
@@ -54,7 +70,25 @@ def anywhere(*flags: bool) -> list[bool]:
     """Whether each flag is set on any host. All hosts must take the same turn, or they wait for each other for ever."""
     if jax.process_count() == 1:
         return list(flags)
-    return multihost_utils.process_allgather(np.array(flags)).any(axis=0).tolist()
+    return _gather(np.array(flags)).any(axis=0).tolist()
+
+
+def exchange(value: Value) -> list[Value]:
+    """Every host's value, which must suit JSON."""
+    if jax.process_count() == 1:
+        return [value]
+    text = json.dumps(value).encode()
+    longest = int(_gather(np.array([len(text)], np.int32)).max())
+    return [json.loads(row.tobytes()) for row in _gather(np.frombuffer(text.ljust(longest), np.uint8))]
+
+
+def _gather(row: Shaped[np.ndarray, " size"], mesh: Mesh | None = None) -> Shaped[np.ndarray, "devices size"]:
+    """By default through one device of each host. JAX's own helpers need all hosts to have equally many."""
+    if mesh is None:
+        mesh = Mesh([jax.local_devices(host)[0] for host in range(jax.process_count())], "hosts")
+    sharding = NamedSharding(mesh, PartitionSpec(mesh.axis_names))
+    rows = jax.make_array_from_callback((mesh.size, len(row)), sharding, lambda _: row[None])
+    return multihost_utils.process_allgather(rows, tiled=True)
 
 
 def on_leader(job: Callable[[], Value]) -> Value:
@@ -65,10 +99,7 @@ def on_leader(job: Callable[[], Value]) -> Value:
         outcome = {"result": job()} if leading() else {}
     except (CoveyError, OSError) as error:
         outcome = {"error": str(error)}
-    text = json.dumps(outcome).encode()
-    size = int(multihost_utils.broadcast_one_to_all(np.int32(len(text))))
-    shared = multihost_utils.broadcast_one_to_all(np.resize(np.frombuffer(text, np.uint8), size))
-    outcome = json.loads(np.asarray(shared, np.uint8).tobytes())
+    outcome = exchange(outcome)[0]
     if "error" in outcome:
         raise CoveyError(outcome["error"])
     return outcome["result"]

@@ -49,6 +49,7 @@ class Training:
     ) -> None:
         """`starts` has each seed's first weights, or None to draw them."""
         self._began, self._algo, self._mesh = time.perf_counter(), algo, shards.mesh(algo.shards)
+        hosts.connect(self._mesh)
         self._headline, self._seeds = env.task.headline, list(starts)
         self.done, self.updates = 0, math.ceil(steps / algo.decisions_per_update)
         agents = []
@@ -108,14 +109,11 @@ def _culprit(tally: Tally, diagnostics: Diagnostics) -> str | None:
     of_task = [f"the {name}" for name in ("observation", "reward") if tally.faults[name]]
     of_task += [f"the metric {name}" for name, total in tally.sums.items() if not np.isfinite(total)]
     of_learner = [name for name, value in diagnostics.items() if not np.isfinite(value)]
-    of_learner += ["a weight"] * bool(tally.faults["weights"])
+    of_learner += ["a weight"] * bool(tally.faults["weights"]) + ["an action"] * bool(tally.faults.get("action"))
     if of_task:
         return f"{of_task[0]} is NaN or infinite. `covey check` looks for the cause in a task."
     if of_learner:
-        return (
-            f"{of_learner[0]} is NaN or infinite. Try a lower algo.learning_rate, or smaller rewards. "
-            'With IPPO or MAPPO on episodes of under 10 decisions, set algo.time_limit = "ending".'
-        )
+        return f"{of_learner[0]} is NaN or infinite. Try a lower algo.learning_rate, or smaller rewards."
     return None
 
 

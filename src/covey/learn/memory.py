@@ -3,10 +3,11 @@
 from functools import cache
 
 import jax
-import psutil
 
+from covey import devices
 from covey.env import Env
 from covey.errors import CoveyError
+from covey.learn import hosts
 from covey.learn.algorithm import Algorithm
 from covey.nets.layers import SHAPES_ONLY
 from covey.nets.networks import NetSettings
@@ -32,9 +33,9 @@ def needs(env: Env, net: NetSettings, algo: Algorithm) -> dict[str, int]:
 
 
 def capacity() -> int:
-    """Bytes on the devices that would share a run."""
+    """Bytes on the devices that would share a run. Hosts take equal shares, so the smallest decides for all."""
     limits = [(device.memory_stats() or {}).get("bytes_limit", 0) for device in jax.local_devices()]
-    return (sum(limits) or psutil.virtual_memory().total) * jax.process_count()
+    return min(hosts.exchange(sum(limits) or devices.memory_bytes())) * jax.process_count()
 
 
 def require(parts: dict[str, int], runs: int = 1) -> None:

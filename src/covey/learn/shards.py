@@ -4,33 +4,20 @@ XLA cannot usefully spread operations this small over cores, but it runs separat
 number of shards is a setting, and devices only decide how many are worked on at once, which changes only rounding.
 """
 
-import os
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, TypeVar
 
 import jax
 from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh, PartitionSpec
 
+from covey.devices import use_cores
 from covey.errors import CoveyError
 
 AXIS = "shards"
 SPLIT, SHARED = PartitionSpec(AXIS), PartitionSpec()
 
 Tree = TypeVar("Tree")
-
-
-def cores() -> list[int]:
-    """Those that this process may use."""
-    return sorted(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
-
-
-def use_cores() -> None:
-    """Ask for a CPU device a core. JAX fixes its devices when it makes its first array, which a task's file may do."""
-    if jax.config.values["jax_num_cpu_devices"] < 0:
-        with suppress(RuntimeError):
-            jax.config.update("jax_num_cpu_devices", len(cores()))
 
 
 def mesh(shards: int) -> Mesh:
