@@ -4,6 +4,8 @@ import csv
 import json
 import re
 import shutil
+import threading
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -89,6 +91,30 @@ def test_a_run_is_never_overwritten(trained):
     assert done.returncode == 2
     assert "already holds a run" in done.stderr
     assert {path: path.read_bytes() for path in run.iterdir()} == before
+
+
+@pytest.mark.parametrize("error", [covey.CoveyError("It broke."), ZeroDivisionError("It broke.")], ids=repr)
+@pytest.mark.parametrize(("broken", "kept"), [("render", "experiment.py"), ("export", "episode.gif")])
+def test_a_failure_to_draw_or_to_export_is_told_and_does_not_cost_the_other(
+    trained, tmp_path, monkeypatch, caplog, broken, kept, error
+):
+    run = shutil.copytree(trained[0], tmp_path / "run", ignore=shutil.ignore_patterns("*.gif", "*.py"))
+    for job in ("render", "export"):
+        monkeypatch.setattr(f"covey.jobs.train.{job}", lambda policy, path: path.touch())
+    monkeypatch.setattr(f"covey.jobs.train.{broken}", Mock(side_effect=error))
+    done = covey_here("resume", run)
+    assert done.returncode == 0
+    assert (run / kept).exists()
+    assert "It broke." in done.stdout + caplog.text
+
+
+def test_drawing_and_exporting_share_a_thread_as_both_import_matplotlib(trained, tmp_path, monkeypatch):
+    run = shutil.copytree(trained[0], tmp_path / "run", ignore=shutil.ignore_patterns("*.gif", "*.py"))
+    threads = []
+    for job in ("render", "export"):
+        monkeypatch.setattr(f"covey.jobs.train.{job}", lambda *_: threads.append(threading.current_thread()))
+    covey.resume(run)
+    assert threads == [threading.current_thread()] * 2
 
 
 def test_from_python_a_team_too_large_for_the_testbed_still_gets_its_run(tmp_path):

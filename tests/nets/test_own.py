@@ -70,3 +70,13 @@ def test_a_wrong_shape_is_named():
     covey.register(Narrow)
     with pytest.raises(covey.CoveyError, match=r"Narrow\.step must return one array of 32"):
         Policy.blank(quiz(), NetSettings(name="gated"))
+
+
+def test_a_network_without_weights_is_refused():
+    class Empty(Gated):
+        def __init__(self, key, inputs, width, outputs):
+            self.cell, self.head = (lambda inputs, hidden: hidden), (lambda hidden: hidden[:outputs])
+
+    covey.register(Empty)
+    with pytest.raises(covey.CoveyError, match="Empty has no weights"):
+        Policy.blank(quiz(), NetSettings(name="gated"))

@@ -2,7 +2,7 @@ import pytest
 from support import ROOT
 
 from covey import CoveyError
-from covey.runs.grid import plan
+from covey.runs.grid import plan, run_name
 from covey.runs.resolution import resolve
 
 GRID = """
@@ -41,6 +41,13 @@ def test_a_list_of_sensors_is_one_value_and_names_its_run(tmp_path):
     assert len(planned(tmp_path, 'task = { name = "foraging", sensors = ["ranges", "gyro"] }')) == 1
     runs = planned(tmp_path, 'task = { name = "foraging", sensors = [[], ["ranges", "gyro"]] }')
     assert [run.name.split("-")[3] for run in runs] == ["sensors=none", "sensors=ranges+gyro"]
+
+
+@pytest.mark.parametrize("letter", "é長𠮷")
+def test_a_long_label_in_any_script_makes_a_name_that_a_folder_can_have(letter):
+    settings = resolve("foraging", None, {"run.start": letter * 150})
+    name = run_name(settings, ["run.start"])
+    assert len(name.encode()) < 240 and name.startswith("foraging") and name.endswith("-seed0")
 
 
 def test_a_file_as_people_save_it(tmp_path):

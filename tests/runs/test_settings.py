@@ -1,6 +1,7 @@
 import re
 import tomllib
 
+import jax
 import numpy as np
 import pytest
 from support import DATA, ROOT
@@ -12,6 +13,7 @@ from covey.runs import folder
 from covey.runs.keys import assignments, dotted
 from covey.runs.resolution import resolve
 from covey.runs.settings import adjust, parse
+from covey.tasks import lattices
 
 CLEAN = "[task]\nrobots = 6\n\n[run]\nsteps = 1000000\n\n[algo]\ngamma = 1.0\n"
 
@@ -106,6 +108,28 @@ def test_a_bad_setting_names_the_cause(typed, message):
 def test_a_bad_file_names_the_cause(tmp_path, content, message):
     with pytest.raises(CoveyError, match=message):
         from_file(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [
+        *[("[" * depth + "]" * depth, "more than 20 deep") for depth in (300, 3000)],
+        ("{a=" * 3000 + "1" + "}" * 3000, "more than 20 deep"),
+        ("{" + "a." * 3000 + "a=1}", "more than 20 deep"),
+        *[(number, "more than 300 digits") for number in ("9" * 5000, "-" + "9" * 400, "[0x" + "f" * 5000 + "]")],
+    ],
+    ids=range(7),
+)
+def test_a_value_too_deep_or_too_long_for_python_is_refused(tmp_path, value, message):
+    with pytest.raises(CoveyError, match=f"mes réglages.toml .*{message}"):
+        from_file(tmp_path, f"algo.gamma = {value}")
+    with pytest.raises(CoveyError, match=f"algo.gamma .*{message}"):
+        resolve("warehouse", None, assignments([f"algo.gamma={value}"]))
+
+
+def test_more_robots_than_start_sites_are_counted():
+    with pytest.raises(CoveyError, match="16 robots or objects over 15 start sites"):
+        lattices.scatter(jax.random.key(0), lattices.COARSE, 16)
 
 
 def test_make_checks_its_arguments_in_the_same_way():

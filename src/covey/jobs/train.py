@@ -1,11 +1,15 @@
 """The main job: train a team, score it, save it, draw it and export it."""
 
-import json
-from concurrent.futures import ThreadPoolExecutor
+import logging
+from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
 
 from covey.analysis.evaluation import Evaluation
 from covey.errors import CoveyError
@@ -13,7 +17,7 @@ from covey.jobs.fit import Callback, fit
 from covey.jobs.policies import EPISODE, EXPERIMENT, Source, export, render
 from covey.learn import hosts, memory, shards
 from covey.nets.policy import Policy
-from covey.runs import folder, writing
+from covey.runs import damage, folder, writing
 from covey.runs.grid import run_name
 from covey.runs.keys import Keys
 from covey.runs.plugins import TaskSource, register
@@ -31,6 +35,7 @@ class Run(PathLike):
     evaluation: Evaluation
     trials: dict[str, Evaluation]
     not_exported: str | None = None  # why the folder has no script, such as a team too large for the testbed
+    not_drawn: str | None = None  # why it has no picture
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -82,23 +87,36 @@ def _complete(holding: AbstractContextManager[Path], settings: Settings, progres
     with ExitStack() as stack:
         path = Path(hosts.on_leader(lambda: str(stack.enter_context(holding))))
         fit([path], progress)
-    stored = json.loads((path / folder.EVALUATION).read_text(encoding="utf-8-sig"))
-    trials = {name: Evaluation.from_dict(trial) for name, trial in stored.get("trials", {}).items()}
-    policy = folder.with_weights(path, settings, folder.read_weights(path / folder.WEIGHTS))
-    run = Run(path, policy, Evaluation.from_dict(stored), trials)
-    return replace(run, not_exported=hosts.on_leader(lambda: _show(run)))
+    stored = folder.read_json(path / folder.EVALUATION)
+    with damage.reading(path / folder.EVALUATION):
+        evaluation = _evaluation(stored, settings)
+        trials = {name: _evaluation(trial, settings) for name, trial in stored.get("trials", {}).items()}
+    policy = folder.final_policy(path, settings)
+
+    def add(job: Callable[[Policy, Path], object], name: str) -> str | None:
+        return None if (path / name).exists() else _show(partial(job, policy, path / name))
+
+    # In turn, as two threads that import Matplotlib at once can deadlock.
+    not_exported, not_drawn = hosts.on_leader(lambda: [add(export, EXPERIMENT), add(render, EPISODE)])
+    if not_drawn and hosts.leading():
+        logging.getLogger("covey").warning(f"{path} is saved, but its episode could not be drawn. {not_drawn}")
+    return Run(path, policy, evaluation, trials, not_exported, not_drawn)
 
 
-def _show(run: Run) -> str | None:
-    """Draw it and export it. Returns the reason if there is no script."""
-    script, episode = run.path / EXPERIMENT, run.path / EPISODE
-    with ThreadPoolExecutor(1) as pool:  # the dry run is another process, so it can use another core
-        exported = None if script.exists() else pool.submit(export, run.policy, script)
-        if not episode.exists():
-            render(run.policy, episode)
+def _evaluation(stored: dict[str, Any], settings: Settings) -> Evaluation:
+    evaluation = Evaluation.from_dict(stored)
+    TypeAdapter(Evaluation).validate_python(vars(evaluation))
+    if settings.task.headline not in evaluation.metrics:
+        raise KeyError(settings.task.headline)
+    return evaluation
+
+
+def _show(job: Callable[[], object]) -> str | None:
+    """Draw a run, or export it. Returns the reason for any failure, which must cost neither the run nor the other."""
     try:
-        if exported:
-            exported.result()
+        job()
     except CoveyError as error:
         return str(error)
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
     return None

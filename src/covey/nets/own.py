@@ -40,6 +40,11 @@ class Own(Network):
         module = cls(jax.random.key(rng.integers(2**31)), sizes.inputs, settings.width, sizes.actions)
         self.weights, self.rest = eqx.partition(module, eqx.is_array)
         self.width = settings.width
+        if not any(array.size for array in jax.tree.leaves(self.weights)):
+            raise CoveyError(
+                f"{cls.__name__} has no weights, so there is nothing to train. Keep its layers or arrays in fields, "
+                "such as self.head = eqx.nn.Linear(width, outputs, key=key)."
+            )
         if not all(map(eqx.is_inexact_array, jax.tree.leaves(self.weights))):
             raise CoveyError(
                 f"The arrays of {cls.__name__} are trained, so they must be floats. Use tuples for others."

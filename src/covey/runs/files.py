@@ -4,7 +4,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Container, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain, count
 from pathlib import Path
 
@@ -14,13 +14,20 @@ DRAFT = ".covey-"
 
 
 @contextmanager
+def writing_in(folder: Path, remedy: str = "Choose another --out.") -> Iterator[None]:
+    """Says what the system has against it, such as that the folder is read-only or a name too long."""
+    try:
+        yield
+    except OSError as error:
+        raise CoveyError(f"Cannot write in {folder}: {error.strerror}. {remedy}") from error
+
+
+@contextmanager
 def draft_folder(target: Path) -> Iterator[Path]:
     """A hidden folder beside `target`, so that a rename can put its contents in place. It is removed afterwards."""
     draft = target.with_name(f"{DRAFT}{uuid.uuid4().hex[:12]}")
-    try:
+    with writing_in(target.parent):
         draft.mkdir(parents=True)
-    except OSError as error:
-        raise CoveyError(f"Cannot write in {target.parent}: {error.strerror}. Choose another --out.") from error
     try:
         yield draft
     finally:
@@ -49,7 +56,8 @@ def write(target: Path, content: bytes | str) -> None:
     except OSError as error:
         raise CoveyError(f"Cannot write {target}: {error.strerror}.") from error
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):  # a read-only disk refuses even where there is no such file
+            draft.unlink()
 
 
 def free_name(wanted: Path, taken: Container[Path] = ()) -> Path:

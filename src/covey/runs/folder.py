@@ -6,13 +6,15 @@ import shlex
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import jax
+import numpy as np
 
 from covey.errors import CoveyError, unknown
 from covey.nets.networks import NETWORKS
 from covey.nets.policy import Policy
-from covey.runs import arrays, checkpoints, plugins
+from covey.runs import arrays, checkpoints, damage, plugins
 from covey.runs.arrays import Arrays
 from covey.runs.keys import dotted, read
 from covey.runs.settings import Settings, parse
@@ -43,7 +45,7 @@ def load(source: str | PathLike, *, trust: bool = False) -> Policy:
     settings = load_settings(folder, trust)
     settings = replace(settings, world=replace(settings.world, kernel="auto"))  # the machine's business
     if finished(folder):
-        return with_weights(folder, settings, read_weights(folder / WEIGHTS))
+        return final_policy(folder, settings)
     if not (checkpoint := checkpoints.latest(folder)):
         raise CoveyError(f"{folder} has no weights yet. `{to_resume(folder)}` trains it.")
     news = checkpoint.log[-1]
@@ -51,11 +53,48 @@ def load(source: str | PathLike, *, trust: bool = False) -> Policy:
     return with_weights(folder, settings, checkpoint.weights)
 
 
+def read_json(path: Path) -> Any:
+    with damage.reading(path):
+        return json.loads(path.read_text(encoding="utf-8-sig"))
+
+
 def read_weights(path: Path) -> Arrays:
-    try:
-        return arrays.decode(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise CoveyError(f"{path} is missing or damaged. Copy the run again. ({error})") from error
+    expected = _checksum(path)
+    with damage.reading(path):
+        weights = arrays.decode(content := path.read_bytes())
+        if expected is None:
+            damage.check_numbers(weights)
+        elif damage.checksum(content) != expected:
+            raise ValueError(f"its checksum is not the one in {_record(path.parent).name}")
+    return weights
+
+
+def _checksum(path: Path) -> str | None:
+    """Older runs have none."""
+    if not is_run(path.parent):
+        return None
+    stored = read_json(record := _record(path.parent))
+    with damage.reading(record):
+        return stored.get("checksums", {}).get(path.name)
+
+
+def _record(folder: Path) -> Path:
+    return folder / (MANIFEST if finished(folder) else STARTED)
+
+
+def final_policy(folder: Path, settings: Settings) -> Policy:
+    """Of a finished run."""
+    policy = with_weights(folder, settings, weights := read_weights(path := folder / WEIGHTS))
+    if _checksum(path) is None and (zeroed := damage.zeroed(weights)):
+        # Training leaves a block of zeros only in an array that began with zeros, such as a bias.
+        first = arrays.named(Policy.create(np.random.default_rng(0), settings.env, settings.net).network)
+        zeroed -= {name for name, array in first.items() if not np.all(array)}
+        if settings.run.start:
+            zeroed -= damage.zeroed(read_weights(folder / START) if (folder / START).exists() else weights)
+        with damage.reading(path):
+            if zeroed:
+                raise ValueError(f"{min(zeroed)} holds a block of zeros")
+    return policy
 
 
 def with_weights(folder: Path, settings: Settings, weights: Arrays) -> Policy:
@@ -66,7 +105,7 @@ def with_weights(folder: Path, settings: Settings, weights: Arrays) -> Policy:
 
 
 def load_settings(folder: Path, trust: bool = False) -> Settings:
-    _check_format(folder / (MANIFEST if finished(folder) else STARTED))
+    _check_format(_record(folder))
     stored = dotted(read(folder / SETTINGS))
     task = _own_task(folder / TASK, trust) if (folder / TASK).exists() else None
     try:
@@ -120,9 +159,12 @@ def names_a_task(source: object) -> bool:
 
 
 def _check_format(path: Path) -> None:
-    try:
-        found = int(json.loads(path.read_text(encoding="utf-8-sig"))["format"])
-    except (ValueError, KeyError, TypeError) as error:
-        raise CoveyError(f"{path.parent} is not a run, or its {path.name} is damaged: it names no format.") from error
-    if not 1 <= found <= FORMAT:
+    stored = read_json(path)
+    found = stored.get("format") if isinstance(stored, dict) else None
+    if type(found) is not int or found < 1:
+        raise CoveyError(
+            f"{path.parent} is not a run, or its {path.name} is damaged: it names no format, which is a whole number "
+            "from 1. Copy the run again."
+        )
+    if found > FORMAT:
         raise CoveyError(f"{path.parent} has run format {found}, and this Covey reads up to {FORMAT}. Upgrade Covey.")

@@ -18,7 +18,7 @@ from covey.runs.start import resolve_with_start
 from covey.tasks import Task
 
 MOST_RUNS = 10_000
-MOST_NAME = 200
+MOST_NAME = 200  # bytes, of the 255 that file systems allow
 NAMED_ANYWAY = ("task.name", "algo.name", "net.name", "run.seed")
 
 
@@ -79,7 +79,8 @@ def run_name(settings: Settings, varied: list[str]) -> str:
     keys = dotted(settings.tables())
     words = [keys[key] for key in NAMED_ANYWAY[:-1]]
     words += [f"{key.split('.')[1]}={brief(key, keys[key])}" for key in varied]
-    stem = re.sub(r"[^\w.+=-]", "_", "-".join(words))[:MOST_NAME]  # a value may be any text
+    stem = re.sub(r"[^\w.+=-]", "_", "-".join(words))  # a value may be any text
+    stem = stem.encode()[:MOST_NAME].decode(errors="ignore")  # the cut may fall within a character
     return f"{stem}-seed{settings.run.seed}"
 
 

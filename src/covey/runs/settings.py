@@ -15,6 +15,7 @@ from covey.learn import ALGORITHMS, Algorithm
 from covey.nets.networks import NetSettings
 from covey.nets.policy import check_network, check_transfer
 from covey.runs.conformance import conform, in_task
+from covey.runs.jaxrobotarium import require_setting
 from covey.runs.keys import Keys, assignments, dotted
 from covey.runs.plugins import TaskSource, find_task, open_task
 from covey.runs.validation import build, options
@@ -149,7 +150,7 @@ def _tables(keys: Keys, classes: Mapping[str, type]) -> dict[str, dict[str, Any]
     known = [f"{section}.{name}" for section, cls in classes.items() for name in options(cls)]
     tables = {section: {} for section in classes}
     for key, value in keys.items():
-        require_known("setting", key, known)
+        require_setting(key, known)
         section, name = key.split(".")
         tables[section][name] = value
     return tables

@@ -10,6 +10,7 @@ from annotated_types import Interval
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from covey.errors import CoveyError, require_known
+from covey.runs.jaxrobotarium import require_setting
 
 Section = TypeVar("Section")
 
@@ -24,7 +25,7 @@ def options(cls: type) -> Mapping[str, Any]:
 def build(cls: type[Section], section: str, values: Mapping[str, object]) -> Section:
     hints = options(cls)
     for name in values:
-        require_known("setting", f"{section}.{name}", (f"{section}.{known}" for known in hints))
+        require_setting(f"{section}.{name}", [f"{section}.{known}" for known in hints])
     return cls(**{name: _check(f"{section}.{name}", hints[name], value) for name, value in values.items()})
 
 

@@ -3,10 +3,11 @@
 import csv
 import io
 import json
+import os
 import platform
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -18,8 +19,8 @@ from covey.errors import CoveyError
 from covey.learn import shards
 from covey.learn.loop import Progress
 from covey.nets.policy import Policy
-from covey.runs import arrays, checkpoints, folder, plugins
-from covey.runs.files import DRAFT, draft_folder, free_name, write
+from covey.runs import arrays, checkpoints, damage, folder, plugins
+from covey.runs.files import DRAFT, draft_folder, free_name, write, writing_in
 from covey.runs.settings import Settings
 
 LOCK = ".lock"
@@ -36,7 +37,7 @@ def check_free(out: Path) -> None:
         )
     if out.exists() and not (out.is_dir() and not any(out.iterdir())):
         raise CoveyError(f"{out} already exists, and is not an empty folder. Choose another --out.")
-    if out.resolve() == Path.cwd() or out.is_mount():
+    if out.resolve() == Path.cwd() or os.path.ismount(out.resolve()):
         raise CoveyError(f"A run arrives as a whole folder, which cannot replace {out}. Try --out {out / 'run'}.")
 
 
@@ -44,16 +45,17 @@ def check_free(out: Path) -> None:
 def begin(wanted: Path, settings: Settings, start: Policy | None = None, numbered: bool = False) -> Iterator[Path]:
     """Make a run and hold it. If `numbered`, a name that is taken gets a number."""
     if not numbered:
-        check_free(wanted)
+        with writing_in(wanted):
+            check_free(wanted)
     with draft_folder(wanted.resolve()) as draft:
         (draft / checkpoints.FOLDER).mkdir()
         write(draft / folder.SETTINGS, settings.as_toml())
         if source := plugins.source_of(type(settings.task)):
             write(draft / folder.TASK, source)
-        if start:
-            write(draft / folder.START, arrays.encode(arrays.named(start.network)))
-        _write_json(draft / folder.STARTED, {"format": folder.FORMAT})
-        out = _place(draft, wanted, numbered)
+        checksums = _write_weights(draft / folder.START, start) if start else {}
+        _write_json(draft / folder.STARTED, {"format": folder.FORMAT, "checksums": checksums})
+        with writing_in(wanted):
+            out = _place(draft, wanted, numbered)
     with hold(out):
         try:
             yield out
@@ -68,6 +70,8 @@ def _place(draft: Path, wanted: Path, numbered: bool) -> Path:
     while True:
         out = free_name(wanted) if numbered else wanted
         try:
+            with suppress(FileNotFoundError):
+                out.resolve().rmdir()  # only an empty folder goes, and Windows will not rename onto one
             draft.rename(out.resolve())
             return out
         except OSError:
@@ -79,16 +83,17 @@ def _place(draft: Path, wanted: Path, numbered: bool) -> Path:
 @contextmanager
 def hold(run: Path) -> Iterator[Path]:
     """The system lets go of the lock however its process ends."""
-    try:
-        lock = FileLock(run / LOCK).acquire(timeout=0)
-    except Timeout as error:
-        raise CoveyError(f"Another process is training {run}. Wait for it, or stop it.") from error
-    with lock:
-        for leftover in run.rglob(f"{DRAFT}*"):  # of a process that was killed as it wrote
-            if not leftover.is_dir():
-                leftover.unlink()
-        if not folder.finished(run):
-            (run / checkpoints.FOLDER).mkdir(exist_ok=True)  # a copy may have left out an empty folder
+    with ExitStack() as stack:
+        with writing_in(run, "Make the run writable, or copy it and resume the copy."):
+            try:
+                stack.enter_context(FileLock(run / LOCK).acquire(timeout=0))
+            except Timeout as error:
+                raise CoveyError(f"Another process is training {run}. Wait for it, or stop it.") from error
+            for leftover in run.rglob(f"{DRAFT}*"):  # of a process that was killed as it wrote
+                if not leftover.is_dir():
+                    leftover.unlink()
+            if not folder.finished(run):
+                (run / checkpoints.FOLDER).mkdir(exist_ok=True)  # a copy may have left out an empty folder
         yield run
         if folder.finished(run) and (run / folder.STARTED).exists():
             shutil.rmtree(run / checkpoints.FOLDER, ignore_errors=True)
@@ -110,7 +115,7 @@ def write_log(run: Path, settings: Settings, log: Sequence[Progress]) -> None:
 
 def finish(run: Path, settings: Settings, policy: Policy, log: Sequence[Progress], evaluation: dict[str, Any]) -> None:
     """The manifest comes last, so a run that has one is whole."""
-    write(run / folder.WEIGHTS, arrays.encode(arrays.named(policy.network)))
+    checksums = _write_weights(run / folder.WEIGHTS, policy)
     write_log(run, settings, log)
     _write_json(run / folder.EVALUATION, evaluation)
     manifest = {
@@ -122,8 +127,15 @@ def finish(run: Path, settings: Settings, policy: Policy, log: Sequence[Progress
         "devices": shards.mesh(settings.algo.shards).size,
         "hosts": jax.process_count(),
         "versions": {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}},
+        "checksums": checksums,
     }
     _write_json(run / folder.MANIFEST, manifest)
+
+
+def _write_weights(path: Path, policy: Policy) -> dict[str, str]:
+    """Returns the file's checksum, by its name."""
+    write(path, content := arrays.encode(arrays.named(policy.network)))
+    return {path.name: damage.checksum(content)}
 
 
 def _write_json(path: Path, content: dict[str, Any]) -> None:

@@ -5,6 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from covey.errors import CoveyError
+
 Lattice = Float[np.ndarray, "sites 2"]
 
 
@@ -18,6 +20,11 @@ FINE = lattice((-1.25, -0.75), 0.3, columns=9, rows=5)
 
 def scatter(key: PRNGKeyArray, sites: Lattice, count: int) -> Float[Array, "count 3"]:
     """Poses on distinct sites, facing anywhere."""
+    if count > len(sites):
+        raise CoveyError(
+            f"The task scatters {count} robots or objects over {len(sites)} start sites, and each needs its own. "
+            "Lower task.robots, or give `scatter` more sites."
+        )
     site_key, heading_key = jax.random.split(key)
     _, chosen = jax.lax.top_k(jax.random.uniform(site_key, (len(sites),)), count)
     headings = jax.random.uniform(heading_key, (count,), minval=-jnp.pi, maxval=jnp.pi)
