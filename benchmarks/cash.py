@@ -51,7 +51,10 @@ def figures(run):
 
 
 def lead(ours, theirs):
-    """The mean over settings of a difference of means over seeds, with Welch and Satterthwaite's 95% interval."""
+    """The mean over settings of a difference of means over seeds, with Welch and Satterthwaite's 95% interval.
+
+    Both sides play the same episodes, and the interval is for those episodes: it covers the seeds alone.
+    """
     mean = np.mean(ours) - np.mean(theirs)
     groups = np.concatenate([ours, theirs]) / len(ours)
     seeds = groups.shape[1]

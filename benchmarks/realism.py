@@ -8,12 +8,12 @@ import numpy as np
 from common import RESULTS, report, save, simulator_folder
 from deployment import trial
 from matplotlib.figure import Figure
-from scipy import stats
 from scores import record
 
 import covey
 from covey.analysis.evaluation import score
 from covey.analysis.robustness import LADDER, at_step
+from covey.analysis.statistics import Estimate
 from covey.runs import folder
 from covey.tasks.shapes import BLUE, ORANGE
 
@@ -26,16 +26,18 @@ def climb(cell):
         policy = covey.load(run.path)
         for step in LADDER:
             scored = score(policy.on(at_step(policy.env, step)), 500, seed=0)
-            tags, randomised = scored.metrics["tags"].mean, policy.env.world.disturbed
-            yield report(randomised=randomised, seed=run.settings.run.seed, step=step, tags=tags, **scored.violations)
+            (tags, sem), randomised, seed = scored.metrics["tags"], policy.env.world.disturbed, run.settings.run.seed
+            yield report(randomised=randomised, seed=seed, step=step, tags=tags, tags_sem=sem, **scored.violations)
 
 
 def draw(rows):
     figure = Figure(figsize=(5.5, 3.2), layout="constrained")
     axes = figure.subplots()
     for randomised, label, colour in [(False, "trained undisturbed", ORANGE), (True, "trained randomised", BLUE)]:
-        tags = np.reshape([row["tags"] for row in rows if row["randomised"] == randomised], (-1, len(LADDER)))
-        axes.errorbar(list(LADDER), tags.mean(axis=0), stats.sem(tags), fmt="o-", color=colour, label=label, capsize=3)
+        tags = [(row["tags"], row["tags_sem"]) for row in rows if row["randomised"] == randomised]
+        steps = np.reshape(tags, (-1, len(LADDER), 2)).swapaxes(0, 1)
+        means, sems = np.transpose([Estimate.over_seeds(runs) for runs in steps])
+        axes.errorbar(list(LADDER), means, sems, fmt="o-", color=colour, label=label, capsize=3)
     axes.set(xlabel="disturbance", ylabel="tags in Predator-Prey", ylim=(0, None))
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)
@@ -47,7 +49,8 @@ def arrivals(cell):
     for run in cell.results:
         stored = json.loads((run.path / folder.EVALUATION).read_text(encoding="utf-8"))
         for team, scored in {"task.robots=4": stored, **stored["trials"]}.items():
-            yield report(run=run.path.name, team=team, arrived=scored["metrics"]["arrived"]["mean"])
+            arrived = scored["metrics"]["arrived"]
+            yield report(run=run.path.name, team=team, arrived=arrived["mean"], arrived_sem=arrived["sem"])
 
 
 def exports(cells):
