@@ -4,7 +4,7 @@ import json
 import os
 import socket
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -70,7 +70,7 @@ def anywhere(*flags: bool) -> list[bool]:
     """Whether each flag is set on any host. All hosts must take the same turn, or they wait for each other for ever."""
     if jax.process_count() == 1:
         return list(flags)
-    return _gather(np.array(flags)).any(axis=0).tolist()
+    return [bool(column.any()) for column in _gather(np.array(flags)).T]
 
 
 def exchange(value: Value) -> list[Value]:
@@ -96,7 +96,7 @@ def on_leader(job: Callable[[], Value]) -> Value:
     if jax.process_count() == 1:
         return job()
     try:
-        outcome = {"result": job()} if leading() else {}
+        outcome: dict[str, Any] = {"result": job()} if leading() else {}
     except (CoveyError, OSError) as error:
         outcome = {"error": str(error)}
     outcome = exchange(outcome)[0]
