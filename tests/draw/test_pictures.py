@@ -51,6 +51,15 @@ def test_numerals_are_centred_and_have_no_leading_zeros():
     assert [len(path) for path in artist.get_paths()[:3]] == [len(outlines[digit]) for digit in (7, 0, 1)]
 
 
+@pytest.mark.parametrize("blank", ["", " ", "\t\n", "\u3000", "\u200b"])
+def test_a_blank_label_draws_nothing(blank):
+    labels, figure = shapes.labels(np.full((2, 2), 0.5), [blank, "A"]), Figure()
+    painter = Painter(figure.add_subplot(), shapes.forms([labels]))
+    painter.paint(jax.device_get(jax.tree.leaves(labels)))
+    figure.draw_without_rendering()
+    assert [len(path) > 0 for path in painter.groups[0][0].get_paths()] == [False, True]
+
+
 def test_animations_show_the_whole_episode(tmp_path):
     with Image.open(covey.render("navigation", tmp_path / "a.gif", settings=SHORT)) as gif:
         assert gif.n_frames == 3 * 30 // 5 + 1

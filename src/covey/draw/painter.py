@@ -1,5 +1,6 @@
 """A task's scene on Matplotlib axes. Exported scripts carry a copy, so this imports nothing of Covey or JAX."""
 
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +13,9 @@ from matplotlib.transforms import Affine2D
 
 def outline_of_text(text: str) -> Outline:
     """Centred, and one unit high, so that a label is sized in metres on any figure."""
+    # Matplotlib fails on a text with no outline at all, and spaces and format characters have none.
+    if all(letter.isspace() or unicodedata.category(letter) == "Cf" for letter in text):
+        return Outline(np.zeros((0, 2)))
     letters = TextPath((0, 0), text.replace("$", r"\$"), size=1)
     return letters.transformed(Affine2D().translate(-sum(letters.get_extents().intervalx) / 2, -0.3))
 
