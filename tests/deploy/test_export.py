@@ -16,8 +16,9 @@ from support import inside, least_gap, quiz, untrained
 import covey
 from covey import CoveyError
 from covey.analysis.episodes import episode_keys
+from covey.deploy.agreement import check_agreement
 from covey.deploy.dry_run import dry_run
-from covey.deploy.script import write_script
+from covey.deploy.script import Program, script_of, write_script
 from covey.deploy.starts import reachable
 from covey.sim.robot import Pose
 from covey.tasks import TASKS, sensing
@@ -30,8 +31,11 @@ ON_WHEELS = [name for name, task in TASKS.items() if not issubclass(task, Partic
 
 
 def rehearse(tmp_path, policy, seed=0, simulator=None, edit=lambda source: source):
-    (script := tmp_path / "experiment.py").write_text(edit(write_script(policy, seed)), encoding="utf-8")
-    return dry_run(script, simulator, TESTBED_PYTHON)
+    program = Program(policy, seed)
+    (script := tmp_path / "experiment.py").write_text(edit(script_of(program)), encoding="utf-8")
+    trial = dry_run(script, simulator, TESTBED_PYTHON)
+    check_agreement(program, trial.calls)
+    return trial
 
 
 @eqx.filter_jit
@@ -166,6 +170,8 @@ def test_a_policy_trained_without_the_filter_gets_it_in_the_script(tmp_path):
     export = covey.export("warehouse", tmp_path / "experiment.py", settings=unsafe)
     assert export.figures["too_close"] == export.figures["outside"] == 0
     assert export.path.read_text() == write_script(covey.load("warehouse"), 0)
+    assert export.duration == 230  # 150 s of start-up, and a tenth more than 70 decisions of 0.99 s
+    assert "Ask for a duration of 230 s" in ast.get_docstring(ast.parse(export.path.read_text()))
 
 
 def test_the_script_is_python_3_10_and_imports_only_what_the_testbed_has():

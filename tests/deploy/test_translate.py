@@ -96,7 +96,7 @@ def translated(function, *examples):
     translator, names = Translator(), vars(ops) | vars(draws)
     translator.add(traced, *examples)
     exec(translator.source(), names)
-    return names["traced"]
+    return np.errstate(all="ignore")(names["traced"])  # as in a script
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -2,6 +2,7 @@ import runpy
 
 import numpy as np
 import pytest
+from numpy.lib.recfunctions import repack_fields
 from support import untrained
 
 import covey
@@ -17,12 +18,17 @@ class Sluggish(StandIn):
 
 
 @pytest.fixture(scope="module")
-def results(tmp_path_factory):
-    """The folder and the figures of a run on a testbed that is like Covey, and on one that is not."""
+def names(tmp_path_factory):
     script = tmp_path_factory.mktemp("script") / "experiment.py"
     source = write_script(covey.load("navigation").on(covey.make("navigation", horizon=12, robots=2)), seed=3)
     script.write_text(source.replace("from rps.robotarium import Robotarium", "").replace("gc.freeze()", "pass"))
-    names, found = runpy.run_path(str(script)), {}
+    return runpy.run_path(str(script))
+
+
+@pytest.fixture(scope="module")
+def results(names, tmp_path_factory):
+    """The folder and the figures of a run on a testbed that is like Covey, and on one that is not."""
+    found = {}
     for testbed in (StandIn, Sluggish):
         with pytest.MonkeyPatch.context() as patch:
             patch.chdir(folder := tmp_path_factory.mktemp("résultats du jour"))
@@ -35,6 +41,7 @@ def test_a_faithful_testbed_agrees_with_covey_and_a_sluggish_one_does_not(result
     assert same.greatest_gap < 1e-3 < 0.1 < slow.mean_gap
     assert same.covey == pytest.approx(same.testbed, abs=1e-3)
     assert slow.covey == same.covey
+    assert same.cut_short_at is None
     assert slow.testbed == pytest.approx({name: results[Sluggish][1][name] for name in slow.testbed}, abs=1e-4)
     assert slow.testbed["return"] < slow.covey["return"] - 1
     assert slow.path.read_bytes().startswith(b"\x89PNG")
@@ -43,6 +50,38 @@ def test_a_faithful_testbed_agrees_with_covey_and_a_sluggish_one_does_not(result
 def test_a_bare_trajectory_does_with_the_export_s_seed_and_settings(results, tmp_path):
     folder, figures = results[Sluggish]
     found = covey.compare("navigation", folder / "trajectory.npy", tmp_path / "both.svg", seed=3, settings=SETTINGS)
+    assert found.testbed["return"] == pytest.approx(figures["return"], abs=1e-4)
+
+
+def interrupt(names, tick):
+    ticks = iter(range(1000))
+
+    class Ended(StandIn):
+        def step(self):
+            if next(ticks) == tick:
+                raise KeyboardInterrupt
+            super().step()
+
+    with pytest.raises(KeyboardInterrupt):
+        names["run"](names["EXPERIMENT"], Ended, show=False)
+
+
+def test_an_interrupted_episode_is_compared_over_its_whole_decisions(names, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    interrupt(names, 100)
+    found = covey.compare("navigation", tmp_path)
+    assert found.cut_short_at == 3 and found.greatest_gap < 1e-3
+    assert found.covey == pytest.approx(found.testbed, abs=1e-3)
+    assert float(capsys.readouterr().out.split()[1]) == pytest.approx(found.testbed["return"], abs=1e-4)
+    interrupt(names, 10)
+    with pytest.raises(covey.CoveyError, match=r"ended in its first decision.*duration of 170 s"):
+        covey.compare("navigation", tmp_path)
+
+
+def test_a_result_from_before_times_were_saved_is_read(results, tmp_path):
+    folder, figures = results[Sluggish]
+    np.save(tmp_path / "result.npy", repack_fields(np.load(folder / "result.npy")[["trajectory", "actions", "label"]]))
+    found = covey.compare("navigation", tmp_path, tmp_path / "both.svg")
     assert found.testbed["return"] == pytest.approx(figures["return"], abs=1e-4)
 
 

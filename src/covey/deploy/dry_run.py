@@ -16,12 +16,16 @@ from covey.errors import CoveyError
 
 REHEARSAL = Path(__file__).with_name("runtime") / "rehearsal.py"
 
+# For `begin`, `decide` and `settle`: each array that the function took, then each that it gave, stacked over its calls.
+Calls = dict[str, list[np.ndarray]]
+
 
 class DryRun(NamedTuple):
     verdict: str  # the testbed's own words
     figures: dict[str, float]  # what the script printed
     trajectory: Float[np.ndarray, "ticks+1 robots 3"]
     actions: Shaped[np.ndarray, "decisions robots ..."]
+    calls: Calls
 
 
 def check_simulator(folder: Path) -> None:
@@ -50,4 +54,8 @@ def dry_run(script: Path, simulator: Path | None = None, python: str = sys.execu
         folder = Path(name)
         figures = json.loads((folder / "report.json").read_text(encoding="utf-8"))
         verdict = " ".join(accepted[0].split())
-        return DryRun(verdict, figures, np.load(folder / "trajectory.npy"), np.load(folder / "actions.npy"))
+        calls: Calls = {}
+        with np.load(folder / "calls.npz") as columns:
+            for key, column in columns.items():
+                calls.setdefault(key.split()[0], []).append(column)
+        return DryRun(verdict, figures, np.load(folder / "trajectory.npy"), np.load(folder / "actions.npy"), calls)

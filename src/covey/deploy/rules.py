@@ -1,4 +1,4 @@
-"""Each of JAX's primitives as a NumPy expression, in terms of `runtime/ops.py` and `runtime/draws.py`."""
+"""Each of JAX's primitives as a NumPy expression, in terms of the functions in `runtime/`."""
 
 from collections.abc import Callable
 from string import ascii_letters
@@ -14,16 +14,15 @@ Rule = Callable[..., str | None]  # takes the equation, and the source of each o
 
 ARITHMETIC = {"add": "+", "add_any": "+", "sub": "-", "mul": "*", "and": "&", "or": "|", "xor": "^"}
 COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
-SAME_NAME = (
-    "abs sign sqrt cbrt square exp exp2 expm1 log log1p floor ceil sin cos tan sinh cosh tanh asin acos atan atan2"
-)
+ELEMENTARY = "sqrt cbrt square exp exp2 expm1 log log1p sin cos tan sinh cosh tanh asin acos atan atan2"
+SAME_NAME = f"abs sign floor ceil {ELEMENTARY}"
 
 # In these, {0}, {1}, ... are the operands, {all} is all of them, {shape} and {dtype} are the result's, and any other
 # name is a parameter of the primitive.
 TEMPLATES = {
     **{name: f"{{0}} {sign} {{1}}" for name, sign in (ARITHMETIC | COMPARISONS).items()},
     **{name: f"np.{name}({{all}})" for name in SAME_NAME.split()},
-    **{f"reduce_{name}": f"np.{name}({{0}}, {{axes}})" for name in ("max", "min")},
+    **{f"{name}_to": f"rank({{0}}) {COMPARISONS[name]} rank({{1}})" for name in ("eq", "lt", "le")},
     **{f"reduce_{name}": f"np.{name}({{0}}, {{axes}}, {{dtype}})" for name in ("sum", "prod")},
     **{name: f"np.{name}({{0}}, *{{axes}}).astype({{dtype}})" for name in ("argmax", "argmin")},
     "reduce_and": "np.all({0}, {axes})",
@@ -34,13 +33,11 @@ TEMPLATES = {
     "min": "np.minimum({all})",
     "clamp": "np.minimum(np.maximum({0}, {1}), {2})",
     "fmuladd": "{0} * {1} + {2}",
-    "rem": "np.fmod({all})",
     "pow": "np.power({all}).astype({dtype})",
     "integer_pow": "{0} ** {y}",
     "rsqrt": "1 / np.sqrt({0})",
-    "logistic": "(1 + np.tanh({0} / 2)) / 2",
+    "logistic": "1 / (1 + np.exp(-{0}))",
     "is_finite": "np.isfinite({0})",
-    "convert_element_type": "{0}.astype({dtype})",
     "squeeze": "{0}.reshape({shape})",
     "transpose": "{0}.transpose({permutation})",
     "rev": "np.flip({0}, {dimensions})",
@@ -53,6 +50,8 @@ TEMPLATES = {
     "dynamic_update_slice": "update_slice({all})",
     "sort": "sort_by({dimension}, {num_keys}, {all})",
     "top_k": "top_k({0}, {k}, {axis})",
+    "lu": "lu({0})",
+    "triangular_solve": "triangular_solve({all}, {left_side}, {lower}, {transpose_a}, {unit_diagonal})",
     "shift_left": "{0} << {1}",
     "shift_right_logical": "shift_right({all})",
     "bitcast_convert_type": "np.asarray({0}).view({dtype}).reshape({shape})",
@@ -65,7 +64,14 @@ TEMPLATES = {
     "random_bits": "random_bits({0}, {shape}).astype({dtype})",
 }
 # The rules that give a sequence of arrays. A primitive's `multiple_results` differs between JAX's releases.
-SEQUENCES = {"unstack", "split", "sort", "top_k"}
+SEQUENCES = {"unstack", "split", "sort", "top_k", "lu"}
+# The rules whose last digits may differ from XLA's, which fuses and reorders arithmetic and has its own approximations.
+ROUNDED = {
+    *ELEMENTARY.split(),
+    *("add", "add_any", "sub", "mul", "div", "fmuladd", "polynomial", "pow", "integer_pow", "rsqrt", "logistic"),
+    *("erf_inv", "reduce_sum", "reduce_prod", "cumsum", "cumprod", "dot_general", "triangular_solve", "lu"),
+    *("scatter-add", "scatter-mul"),
+}
 UNCHANGED = {"copy", "stop_gradient", "optimization_barrier", "device_put"}
 
 
@@ -101,20 +107,51 @@ def expression(equation: JaxprEqn, operands: list[str]) -> str | None:
     return TEMPLATES[name].format(*operands, **words)
 
 
+def _is_whole(variable: Any) -> bool:
+    return np.issubdtype(aval(variable).dtype, np.integer)
+
+
 def _divide(equation: JaxprEqn, a: str, b: str) -> str:
-    whole = np.issubdtype(aval(equation.outvars[0]).dtype, np.integer)
-    return f"({a} - np.fmod({a}, {b})) // {b}" if whole else f"{a} / {b}"  # XLA rounds towards zero
+    return f"quotient({a}, {b})" if _is_whole(equation.outvars[0]) else f"{a} / {b}"
+
+
+def _remainder(equation: JaxprEqn, a: str, b: str) -> str:
+    return f"np.where({b} == 0, {a}, np.fmod({a}, {b}))" if _is_whole(equation.outvars[0]) else f"np.fmod({a}, {b})"
+
+
+def _convert(equation: JaxprEqn, x: str) -> str:
+    dtype = dtype_source(aval(equation.outvars[0]).dtype)
+    saturates = aval(equation.invars[0]).dtype.kind == "f" and _is_whole(equation.outvars[0])
+    return f"saturate({x}, {dtype})" if saturates else f"{x}.astype({dtype})"
+
+
+def _extreme(name: str) -> Rule:
+    def rule(equation: JaxprEqn, x: str) -> str:
+        dtype = aval(equation.outvars[0]).dtype
+        least, most = (False, True) if dtype.kind == "b" else (-np.inf, np.inf)
+        if _is_whole(equation.outvars[0]):
+            least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+        initial = number_source(least if name == "max" else most)  # what an empty axis gives
+        return f"np.{name}({x}, {plain(equation.params['axes'])}, initial={initial})"
+
+    return rule
+
+
+def _platform(equation: JaxprEqn) -> str:
+    """The branch that JAX would take on a CPU."""
+    branches = equation.params["platforms"]
+    return f"i32({next(index for index, names in enumerate(branches) if names is None or 'cpu' in names)})"
 
 
 def _round(equation: JaxprEqn, x: str) -> str:
     to_even = equation.params["rounding_method"].name == "TO_NEAREST_EVEN"
-    return f"np.rint({x})" if to_even else f"np.trunc({x} + np.copysign(f32(0.5), {x}))"
+    return f"np.rint({x})" if to_even else f"round_away({x})"
 
 
 def _select(equation: JaxprEqn, which: str, *cases: str) -> str:
     if aval(equation.invars[0]).dtype == bool:
         return f"np.where({which}, {cases[1]}, {cases[0]})"
-    return f"np.choose({which}, [{', '.join(cases)}])"
+    return f"np.choose({which}, [{', '.join(cases)}], mode='clip')"
 
 
 def _reshape(equation: JaxprEqn, x: str) -> str:
@@ -160,7 +197,7 @@ def _dot(equation: JaxprEqn, a: str, b: str) -> str:
         b_axes[b_axis] = a_axes[a_axis]
     kept = [a_axes[axis] for axis in a_batch] + [x for x in a_axes + b_axes if (x in a_axes) != (x in b_axes)]
     dtype = dtype_source(aval(equation.outvars[0]).dtype)
-    return f"np.einsum('{''.join(a_axes)},{''.join(b_axes)}->{''.join(kept)}', {a}, {b}).astype({dtype})"
+    return f"np.einsum('{''.join(a_axes)},{''.join(b_axes)}->{''.join(kept)}', {a}, {b}, dtype={dtype})"
 
 
 def _gather(equation: JaxprEqn, x: str, indices: str) -> str:
@@ -201,6 +238,11 @@ def number_source(value: Any) -> str:
 _COMBINERS = {"add": "np.add", "mul": "np.multiply", "min": "np.minimum", "max": "np.maximum"}
 RULES: dict[str, Rule] = {
     "div": _divide,
+    "rem": _remainder,
+    "convert_element_type": _convert,
+    "reduce_max": _extreme("max"),
+    "reduce_min": _extreme("min"),
+    "platform_index": _platform,
     "round": _round,
     "select_n": _select,
     "reshape": _reshape,

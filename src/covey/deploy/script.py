@@ -2,13 +2,16 @@
 
 import ast
 import inspect
+import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from covey.analysis.episodes import Standing, begin, begin_at, episode_keys
 from covey.deploy.result import label
@@ -24,15 +27,19 @@ from covey.sim.safety import Safety, judge
 from covey.sim.solver import Duals
 from covey.tasks.sensing import Readings
 from covey.tasks.shapes import Shapes, forms
-from covey.tasks.task import Actions
+from covey.tasks.task import Actions, Moment, Task
 
 TESTBED_ROBOTS = 20
 TESTBED_SECONDS = 900
+START_UP_SECONDS = 150  # the testbed's has taken from 34 to 131
+LATENESS = 1.1  # an allowance for ticks that overrun
 
 HEADER = '''"""A team trained with Covey, for the Robotarium. Upload this file as it is.
 
-It also runs on the official simulator (add --fast to skip the drawing and the waiting). It prints the episode's
-figures, and saves trajectory.npy, actions.npy, and result.npy for `covey compare`.
+Ask for a duration of {duration} s. The episode lasts up to {seconds:.0f} s, and the start-up has taken 34 to 131 s.
+
+It also runs on the official simulator (add --fast to skip the drawing and the waiting). Whatever ends it, it stops the
+robots, prints the figures so far, and saves trajectory.npy, actions.npy, times.npy, and result.npy for `covey compare`.
 
 The code below the loop was generated from the traced policy, task and safety filter. To change it, export again.
 """
@@ -42,16 +49,47 @@ Poses = Float[Array, "robots 3"]
 Solver = tuple[Duals | None, Safety]  # what is carried from tick to tick within a decision
 
 
+class Measured:
+    """A task whose rules leave the robots where the testbed measured them."""
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._task, name)
+
+    def advance(self, now: Moment, actions: Actions, key: PRNGKeyArray) -> tuple[Moment, Float[Array, "*robots"]]:
+        after, reward = self._task.advance(now, actions, key)
+        return after._replace(poses=now.poses), reward
+
+
 class Program:
     """One episode, cut at the points where the testbed measures the robots."""
 
     def __init__(self, policy: Policy, seed: int) -> None:
+        check_fits(policy.env)
         # The testbed brings its own disturbances. The filter still leaves room for those that the world has.
         self.world = replace(policy.env.world.filtered(), kernel="jax")
         self.env = Env(policy.env.task, self.world.calm())
-        self.policy = policy.on(self.env)
+        self.policy, self.seed = policy.on(self.env), seed
         self.first = begin(self.policy, episode_keys(seed, 1)[0])
         self.start = reachable(np.asarray(self.first.state.now.poses))
+
+    @cached_property
+    def examples(self) -> dict[Callable[..., tuple], tuple]:
+        """The script's functions, each with arguments to trace it on."""
+        poses, readings = self.first.state.now.poses, self.first.state.readings
+        begin, decide = self.begin, self.decide  # JAX keeps a trace for as long as the bound method lives
+        (episode,) = jax.eval_shape(begin, poses, readings)
+        _, actions, goals, solver = jax.eval_shape(decide, episode)
+        return {
+            begin: (poses, readings),
+            decide: (episode,),
+            self.control: (poses, goals, solver),
+            self.settle: (episode, actions, poses, solver, readings),
+            self.score: (episode,),
+            self.scene: (episode, poses),
+        }
 
     def begin(self, poses: Poses, readings: Readings | None = None) -> tuple[Standing]:
         """The episode's first state, with the robots where the testbed has put them."""
@@ -75,7 +113,8 @@ class Program:
         self, episode: Standing, actions: Actions, poses: Poses, solver: Solver, readings: Readings
     ) -> tuple[Standing, Bool[Array, ""]]:
         """The task's rules at the end of a decision, and whether the episode is over."""
-        episode = episode.after(*self.env.settle(episode.state, actions, poses, solver[1], readings))
+        env = replace(self.env, task=cast(Task, Measured(self.env.task)))
+        episode = episode.after(*env.settle(episode.state, actions, poses, solver[1], readings))
         return episode, episode.over
 
     def score(self, episode: Standing) -> tuple[Array, ...]:
@@ -103,21 +142,23 @@ def check_fits(env: Env) -> None:
         )
 
 
+def episode_seconds(env: Env) -> float:
+    return env.horizon * env.task.ticks * TICK
+
+
+def duration(env: Env) -> int:
+    """The seconds to ask the testbed for, up to the most that it allows."""
+    return min(10 * math.ceil((START_UP_SECONDS + LATENESS * episode_seconds(env)) / 10), TESTBED_SECONDS)
+
+
 def write_script(policy: Policy, seed: int) -> str:
-    check_fits(policy.env)
-    program = Program(policy, seed)
+    return script_of(Program(policy, seed))
+
+
+def script_of(program: Program) -> str:
     now, readings = program.first.state.now, program.first.state.readings
-    poses = now.poses
-    (episode,) = jax.eval_shape(program.begin, poses, readings)
-    _, actions, goals, solver = jax.eval_shape(program.decide, episode)
-    calls: dict[Any, tuple] = {
-        program.begin: (poses, readings),
-        program.decide: (episode,),
-        program.control: (poses, goals, solver),
-        program.settle: (episode, actions, poses, solver, readings),
-        program.score: (episode,),
-        program.scene: (episode, poses),
-    }
+    calls, seed = program.examples, program.seed
+    episode, poses = calls[program.scene]
     translator = Translator()
     for function, examples in calls.items():
         translator.add(function, *examples)
@@ -136,7 +177,7 @@ def write_script(policy: Policy, seed: int) -> str:
     imports, bodies = zip(*map(_dismantle, (experiment, painter, ops, draws)), strict=True)
     return "\n".join(
         [
-            HEADER,
+            HEADER.format(duration=duration(program.env), seconds=episode_seconds(program.env)),
             *sorted({line for lines in imports for line in lines}, key=lambda line: (line.startswith("from"), line)),
             "from rps.robotarium import Robotarium\n",
             f"# {program.env.task!r}\n# {program.world!r}\n# Episode seed {seed}\n",

@@ -65,8 +65,8 @@ class Translator:
         for equation in _needed(jaxpr.eqns, jaxpr.outvars):
             caller = self._origin
             self._origin = source_info_util.summarize(equation.source_info) or caller
-            if any(is_key(atom) and aval(atom).dtype.name != "key<fry>" for atom in equation.outvars + equation.invars):
-                raise self._refusal(f"{equation.primitive.name} (with a key that is not JAX's default, threefry)")
+            for atom in equation.outvars + equation.invars:
+                self._check_type(atom, equation.primitive.name)
             outputs = self._equation(equation, [read(atom) for atom in equation.invars])
             names.update(zip(equation.outvars, outputs, strict=True))
             self._origin = caller
@@ -78,12 +78,16 @@ class Translator:
             return operands
         if name in CALLS:
             return self._inline(equation.params[CALLS[name]], operands)
-        if control := {"scan": self._scan, "while": self._while, "cond": self._cond}.get(name):
-            return control(equation, operands)
+        nested = {"scan": self._scan, "while": self._while, "cond": self._cond, "custom_linear_solve": self._solve}
+        if name in nested:
+            return nested[name](equation, operands)
         source = expression(equation, operands)
         if source is None:
             raise self._refusal(name)
-        if name in SEQUENCES:
+        return self._results(equation, source)
+
+    def _results(self, equation: JaxprEqn, source: str) -> list[str]:
+        if equation.primitive.name in SEQUENCES:
             return self._unpack(source, len(equation.outvars))
         return [self._assign(source)]
 
@@ -126,7 +130,26 @@ class Translator:
                 self._store(outputs, self._inline(branch, operands[1:]))
         return outputs
 
+    def _solve(self, equation: JaxprEqn, operands: list[str]) -> list[str]:
+        """It carries four functions, and their constants. All but `solve` are for derivatives."""
+        lengths = equation.params["const_lengths"]
+        first = lengths.matvec + lengths.vecmat
+        inputs = [*operands[first : first + lengths.solve], *operands[sum(lengths) :]]
+        return self._inline(equation.params["jaxprs"].solve, inputs)
+
+    def _check_type(self, atom: Any, operation: str) -> None:
+        name = aval(atom).dtype.name
+        if is_key(atom):
+            if name != "key<fry>":
+                raise self._refusal(f"{operation} (with a key that is not JAX's default, threefry)")
+        elif not hasattr(np, name):
+            raise CoveyError(
+                f"Cannot export the type {name}, used at {self._origin or 'the start of the episode'}. "
+                "The testbed has only NumPy's types, so use float32 or int32."
+            )
+
     def _constant(self, value: Any, atom: Any) -> str:
+        self._check_type(atom, "constant")
         array = (
             draws.join(np.asarray(jax.random.key_data(value))) if is_key(atom) else np.asarray(value, aval(atom).dtype)
         )

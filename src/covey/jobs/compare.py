@@ -11,7 +11,7 @@ import numpy as np
 from covey.analysis.episodes import Recording, record_from
 from covey.analysis.replay import replay
 from covey.deploy.result import RESULT, Saved, checksum, read
-from covey.deploy.script import Program, check_fits
+from covey.deploy.script import Program, duration
 from covey.draw import plots
 from covey.draw.formats import check_still
 from covey.errors import CoveyError
@@ -31,6 +31,7 @@ class Comparison(PathLike):
     covey: dict[str, float]
     mean_gap: float  # between a robot's two positions, while both episodes last
     greatest_gap: float
+    cut_short_at: int | None = None  # if the script was ended early, the decisions that both sets of figures cover
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -51,21 +52,28 @@ def compare(
         _check_origin(saved, policy, given=seed is not None or bool(settings))
         seed, settings = saved.seed, saved.settings
     policy = prepare(policy, settings)
-    check_fits(policy.env)
     program = Program(policy, seed or 0)
     _check_shape(saved, program)
 
     (first,) = program.begin(jnp.asarray(saved.trajectory[0], float), None)
-    ticks = saved.trajectory[1:].reshape(-1, policy.env.task.ticks, policy.env.robots, 3)
-    both = {
-        "testbed": jax.device_get(replay(program.policy, first, jnp.asarray(ticks, float), saved.actions)),
-        "Covey": jax.device_get(record_from(program.policy, first)),
-    }
+    decisions = (len(saved.trajectory) - 1) // policy.env.task.ticks  # without one that was left unfinished
+    ticks = saved.trajectory[1 : 1 + decisions * policy.env.task.ticks].reshape(decisions, -1, policy.env.robots, 3)
+    actions = None if saved.actions is None else saved.actions[:decisions]
+    with jax.default_matmul_precision("highest"):  # as in the script, where a GPU would use TF32
+        measured = jax.device_get(replay(program.policy, first, jnp.asarray(ticks, float), actions))
+        simulated = jax.device_get(record_from(program.policy, first))
+    cut_short_at = None if measured.standings.over[-1] else decisions
+    if cut_short_at:
+        beyond = max(len(simulated.path) - decisions, 0)
+        simulated = jax.tree.map(lambda x: x[: len(x) - beyond], simulated)
+    both = {"testbed": measured, "Covey": simulated}
     shared = min(len(recording.path) for recording in both.values())
     gaps = np.linalg.norm(np.subtract(*(x.path[:shared, ..., :2] for x in both.values())), axis=-1)
     with draft_file(path) as draft:
         plots.side_by_side(program.env.task, both, gaps.reshape(-1, policy.env.robots)).savefig(draft, dpi=150)
-    return Comparison(path, _figures(both["testbed"]), _figures(both["Covey"]), float(gaps.mean()), float(gaps.max()))
+    return Comparison(
+        path, _figures(measured), _figures(simulated), float(gaps.mean()), float(gaps.max()), cut_short_at
+    )
 
 
 def _check_origin(saved: Saved, policy: Policy, given: bool) -> None:
@@ -80,12 +88,21 @@ def _check_origin(saved: Saved, policy: Policy, given: bool) -> None:
 def _check_shape(saved: Saved, program: Program) -> None:
     env, (poses, robots, _) = program.env, saved.trajectory.shape
     remedy = "Give the --seed and --set of the export."
-    decisions, spare = divmod(poses - 1, env.task.ticks)
-    if robots != env.robots or spare or not 1 <= decisions <= env.horizon:
+    if poses <= env.task.ticks:
+        when = "in its first decision" if poses else "during the testbed's start-up"
+        raise CoveyError(
+            f"The script was ended {when}, so there is nothing to compare. "
+            f"If its time ran out, ask for a duration of {duration(env)} s."
+        )
+    if robots != env.robots or poses - 1 > env.horizon * env.task.ticks:
         raise CoveyError(
             f"This result has {poses - 1} ticks of {robots} robots, and the task has up to {env.horizon} decisions of "
             f"{env.task.ticks} ticks, with {env.robots} robots. {remedy}"
         )
+    if saved.actions is not None and (
+        saved.actions.shape[1:] != env.action_shape.shape or len(saved.actions) < (poses - 1) // env.task.ticks
+    ):
+        raise CoveyError(f"This result's actions do not match its poses. Name the {RESULT} that the script saved.")
     if np.linalg.norm((saved.trajectory[0] - program.start)[:, :2], axis=1).max() > START_TOLERANCE:
         raise CoveyError(f"These robots did not start where this seed puts them. {remedy}")
 

@@ -24,6 +24,7 @@ class Export(PathLike):
     path: Path
     verdict: str  # of the dry run
     figures: dict[str, float]  # what the script printed in it
+    duration: int  # the seconds to ask the testbed for, with its start-up
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -84,16 +85,18 @@ def export(
     settings: Keys | None = None,
 ) -> Export:
     """Write the script for the Robotarium, if it passes a dry run: on the official `simulator`, or on a stand-in."""
+    from covey.deploy.agreement import check_agreement
     from covey.deploy.dry_run import check_simulator, dry_run
-    from covey.deploy.script import write_script
+    from covey.deploy.script import Program, duration, script_of
 
     path = free_name(Path(EXPERIMENT)) if out is None else Path(out)
     if path.suffix != ".py":
         raise CoveyError(f"The script's name must end in .py, and {str(path)!r} does not.")
     if simulator is not None:
         check_simulator(simulator := Path(simulator))
-    policy = prepare(policy, settings)
+    program = Program(prepare(policy, settings), seed)
     with draft_file(path) as draft:
-        draft.write_text(write_script(policy, seed), encoding="utf-8")
+        draft.write_text(script_of(program), encoding="utf-8")
         trial = dry_run(draft, simulator)
-    return Export(path, trial.verdict, trial.figures)
+        check_agreement(program, trial.calls)
+    return Export(path, trial.verdict, trial.figures, duration(program.env))

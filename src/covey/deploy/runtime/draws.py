@@ -49,5 +49,8 @@ def shift_right(values: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 
 def erf_inv(values: np.ndarray) -> np.ndarray:
-    quantiles = np.vectorize(NormalDist().inv_cdf)((values.astype(float) + 1) / 2)
-    return (quantiles / math.sqrt(2)).astype(values.dtype)
+    x = values.astype(float)
+    inside = np.abs(x) < 1
+    roots = np.vectorize(NormalDist().inv_cdf, [float])(np.where(inside, x + 1, 1) / 2) / math.sqrt(2)
+    roots = np.where(np.abs(x) < 1e-6, x * math.sqrt(math.pi) / 2, roots)  # adding 1 would lose these
+    return np.where(inside, roots, np.where(np.abs(x) == 1, x * np.inf, np.nan)).astype(values.dtype)

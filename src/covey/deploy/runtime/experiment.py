@@ -2,8 +2,11 @@
 
 import argparse
 import gc
+import signal
+import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,23 +35,55 @@ class Experiment(NamedTuple):
     scene: Callable[..., Any]
 
 
-def run(experiment: Experiment, robotarium: type, show: bool = True, real_time: bool = True) -> dict[str, float]:
-    """Play one episode, save it, and return its figures."""
-    robots = len(experiment.start)
-    testbed = robotarium(
-        number_of_robots=robots,
-        initial_conditions=np.array(experiment.start).T,
-        show_figure=show,
-        sim_in_real_time=real_time,
-        use_distance_sensors="ranges" in experiment.sensors,
-        obstacles=np.array(experiment.obstacles) if experiment.obstacles else None,
-    )
-    painter = Painter(testbed._axes_handle, experiment.forms) if show else None
-    trajectory, choices, busy, counts = [], [], [], []
+class Log:
+    """What has happened so far. Each entry is added whole, so an interruption leaves none half made."""
 
-    def measure() -> np.ndarray:
-        trajectory.append(testbed.get_poses().T.astype(np.float32))
-        return trajectory[-1]
+    def __init__(self) -> None:
+        self.ticks: list[tuple[float, np.ndarray]] = []  # when the poses were measured, and what they were
+        self.choices: list[np.ndarray] = []
+        self.busy: list[float] = []  # the seconds that each tick's work took
+        self.lost = 0  # measurements in which a pose was not finite
+        self.episode: Any = None  # as of the last whole decision
+
+
+def run(experiment: Experiment, robotarium: Any, show: bool = True, real_time: bool = True) -> dict[str, float]:
+    """Play one episode, and return its figures. Whatever ends it, the robots are stopped and the log is saved."""
+    robots, log = len(experiment.start), Log()
+    # The start-up runs in the constructor, and the robots must be within reach if it is cut short.
+    testbed = robotarium.__new__(robotarium)
+    with np.errstate(all="ignore"), Signals() as signals:  # inf and NaN are ordinary values, as they are in JAX
+        try:
+            testbed.__init__(
+                number_of_robots=robots,
+                initial_conditions=np.array(experiment.start).T,
+                show_figure=show,
+                sim_in_real_time=real_time,
+                use_distance_sensors="ranges" in experiment.sensors,
+                obstacles=np.array(experiment.obstacles) if experiment.obstacles else None,
+            )
+            play(experiment, testbed, show, log)
+        finally:
+            signals.ending = True
+            try:
+                save(experiment, log)  # first, as it takes milliseconds, and a failed testbed may never answer
+            finally:
+                stop(testbed, robots)
+            figures = report(experiment, log)
+    testbed.debug()
+    return figures
+
+
+def play(experiment: Experiment, testbed: Any, show: bool, log: Log) -> None:
+    robots, counts = len(experiment.start), []
+    painter = Painter(testbed._axes_handle, experiment.forms) if show else None
+
+    def measure(last: np.ndarray) -> tuple[np.ndarray, bool]:
+        """The poses, and whether every robot was found. One that was not keeps its last pose."""
+        poses = testbed.get_poses().T.astype(np.float32)
+        found = np.isfinite(poses).all(axis=1, keepdims=True)
+        log.ticks.append((time.perf_counter(), np.where(found, poses, last)))
+        log.lost += not found.all()
+        return log.ticks[-1][1], bool(found.all())
 
     def sense() -> list[np.ndarray]:
         return [np.array(sensors[name]().T, np.float32) for name in experiment.sensors]
@@ -65,36 +100,79 @@ def run(experiment: Experiment, robotarium: type, show: bool = True, real_time: 
         testbed.step()
 
     gc.freeze()  # a full collection, over everything that has been imported, could take most of a tick
-    poses = measure()
-    (episode,), over, woke = experiment.begin(poses, sense()), False, time.perf_counter()
+    poses, found = measure(np.array(experiment.start, np.float32))
+    (log.episode,), over = experiment.begin(poses, sense()), False
     while not over:
-        episode, actions, goals, solver = experiment.decide(episode)
-        choices.append(actions)
+        episode, actions, goals, solver = experiment.decide(log.episode)
+        log.choices.append(actions)
         for _ in range(experiment.ticks):
             commands, solver = experiment.control(poses, goals, solver)
             if painter:
                 painter.paint(*experiment.scene(episode, poses))
-            busy.append(time.perf_counter() - woke)
-            send(commands)
-            poses, woke = measure(), time.perf_counter()
-        episode, over = experiment.settle(episode, actions, poses, solver, sense())
-    send(np.zeros((robots, 2)))
+            log.busy.append(time.perf_counter() - log.ticks[-1][0])
+            # The filter vouches for nobody unless it knows every pose and every command.
+            send(commands if found and np.isfinite(commands).all() else np.zeros_like(commands))
+            poses, found = measure(poses)
+        log.episode, over = experiment.settle(episode, actions, poses, solver, sense())
 
-    save(np.array(trajectory), np.array(choices), np.array(experiment.label))
-    figures = dict(zip(experiment.figures, map(float, experiment.score(episode)), strict=True))
-    figures |= {"tick_ms_mean": 1000 * float(np.mean(busy)), "tick_ms_max": 1000 * max(busy)}
+
+class Signals:
+    """Makes a signal to stop an exception, and ignores any that comes once the script is ending."""
+
+    def __enter__(self) -> "Signals":
+        self.ending, self.before = False, {}
+        for name in {"SIGINT", "SIGTERM", "SIGHUP"} & set(dir(signal)):
+            number = getattr(signal, name)
+            if signal.getsignal(number) in (signal.SIG_DFL, signal.default_int_handler):  # so nohup keeps its effect
+                with suppress(ValueError):  # only the main thread gets signals
+                    self.before[number] = signal.signal(number, self.handle)
+        return self
+
+    def handle(self, number: int, _: object) -> None:
+        if not self.ending:
+            self.ending = True
+            raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self.before.items():
+            signal.signal(number, handler)
+
+
+def stop(testbed: Any, robots: int) -> None:
+    try:
+        testbed.set_velocities(np.arange(robots), np.zeros((2, robots)))
+        try:
+            testbed.step()
+        except AssertionError:  # it insists on one measurement between two steps
+            testbed.get_poses()
+            testbed.step()
+    except Exception as error:
+        print(f"Could not stop the robots: {error!r}", file=sys.stderr)
+
+
+def save(experiment: Experiment, log: Log) -> None:
+    parts = {
+        "trajectory": np.array([poses for _, poses in log.ticks], np.float32).reshape(-1, len(experiment.start), 3),
+        "actions": np.array(log.choices),
+        "times": np.array([when - log.ticks[0][0] for when, _ in log.ticks]),
+    }
+    # The testbed returns .npy files and no archives, so this is one record with four fields.
+    record = parts | {"label": np.array(experiment.label)}
+    np.save("result.npy", np.array(tuple(record.values()), [(name, x.dtype, x.shape) for name, x in record.items()]))
+    for name, part in parts.items():
+        np.save(f"{name}.npy", part)
+
+
+def report(experiment: Experiment, log: Log) -> dict[str, float]:
+    if not log.busy:
+        return {}
+    figures = dict(zip(experiment.figures, map(float, experiment.score(log.episode)), strict=True))
+    figures |= {"tick_ms_mean": 1000 * float(np.mean(log.busy)), "tick_ms_max": 1000 * max(log.busy)}
     for name, value in figures.items():
         print(f"{name}: {value:.6g}")
-    testbed.debug()
+    if log.lost:
+        print(f"A pose was not finite at {log.lost} ticks. The team stood still for those, and the last pose was kept.")
     return figures
-
-
-def save(trajectory: np.ndarray, actions: np.ndarray, label: np.ndarray) -> None:
-    np.save("trajectory.npy", trajectory)
-    np.save("actions.npy", actions)
-    # The testbed returns .npy files and no archives, so this is one record with three fields.
-    parts = {"trajectory": trajectory, "actions": actions, "label": label}
-    np.save("result.npy", np.array(tuple(parts.values()), [(name, x.dtype, x.shape) for name, x in parts.items()]))
 
 
 def main(experiment: Experiment, robotarium: type) -> None:

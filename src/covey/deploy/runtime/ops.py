@@ -7,6 +7,31 @@ import numpy as np
 f32, i32 = np.float32, np.int32
 
 
+def saturate(values: np.ndarray, dtype: type) -> np.ndarray:
+    """Floats as integers: NaN is 0, and what is out of range is the nearest limit."""
+    limits, wide = np.iinfo(dtype), values.astype(float)
+    whole = np.where(np.isnan(wide), 0, np.maximum(wide, limits.min)).astype(dtype)
+    return np.where(wide >= limits.max, dtype(limits.max), whole)
+
+
+def quotient(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Of integers, rounded towards zero. Dividing by zero sets every bit."""
+    return np.where(b == 0, ~np.zeros_like(a), (a - np.fmod(a, b)) // b)
+
+
+def round_away(values: np.ndarray) -> np.ndarray:
+    whole = np.trunc(values)
+    return np.where(np.abs(values - whole) >= 0.5, whole + np.sign(values), whole)
+
+
+def rank(values: np.ndarray) -> np.ndarray:
+    """Integers in the total order of IEEE 754: -NaN, -inf, ..., -0, 0, ..., inf, NaN."""
+    if values.dtype.kind != "f":
+        return values
+    bits = np.asarray(values).view(f"i{values.itemsize}")
+    return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
+
+
 def window(shape: Sequence[int], starts: Sequence[int], sizes: Sequence[int]) -> tuple[slice, ...]:
     """Slices that are shifted, where need be, to lie inside the array."""
     starts = [min(max(int(start), 0), full - size) for start, full, size in zip(starts, shape, sizes, strict=True)]
@@ -74,5 +99,34 @@ def sort_by(axis: int, keys: int, *arrays: np.ndarray) -> list[np.ndarray]:
 
 
 def top_k(array: np.ndarray, k: int, axis: int) -> tuple[np.ndarray, np.ndarray]:
-    order = np.argsort(-array.astype(float), axis, stable=True).take(range(k), axis)
+    order = np.argsort(~rank(array), axis, stable=True).take(np.arange(k), axis)
     return np.take_along_axis(array, order, axis), order.astype(i32)
+
+
+def lu(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """With partial pivoting: both factors in one matrix, the row that each step swapped in, and the rows' order."""
+    *batch, rows, columns = matrices.shape
+    factors, pivots = np.array(matrices), np.zeros((*batch, min(rows, columns)), i32)
+    orders = np.zeros((*batch, rows), i32) + np.arange(rows, dtype=i32)
+    for index in np.ndindex(*batch):
+        matrix, order = factors[index], orders[index]
+        for k in range(min(rows, columns)):
+            pivots[index][k] = pivot = k + np.argmax(np.abs(matrix[k:, k]))
+            matrix[[k, pivot]], order[[k, pivot]] = matrix[[pivot, k]], order[[pivot, k]]
+            if matrix[k, k] != 0:
+                matrix[k + 1 :, k] /= matrix[k, k]
+            matrix[k + 1 :, k + 1 :] -= np.outer(matrix[k + 1 :, k], matrix[k, k + 1 :])
+    return factors, pivots, orders
+
+
+def triangular_solve(a: np.ndarray, b: np.ndarray, left: bool, lower: bool, transpose: bool, unit: bool) -> np.ndarray:
+    """By substitution, so that a singular matrix gives inf or NaN, where NumPy's solver would raise."""
+    if not left:
+        return triangular_solve(a, b.mT, True, lower, not transpose, unit).mT
+    a, lower, x = a.mT if transpose else a, lower != transpose, np.array(b)
+    for k in range(a.shape[-1])[:: 1 if lower else -1]:
+        if not unit:
+            x[..., k, :] /= a[..., k, k, None]
+        rest = slice(k + 1, None) if lower else slice(k)
+        x[..., rest, :] -= a[..., rest, k, None] * x[..., k, None, :]
+    return x

@@ -1,13 +1,14 @@
 """Runs an exported script to its end where neither JAX nor Covey can be imported.
 
-Usage: rehearsal.py SCRIPT [SIMULATOR]. It leaves report.json in the working folder. Without the official simulator's
-folder, a stand-in plays the testbed. That is written in NumPy from the testbed's rules, apart from Covey's simulator,
-so that it checks the script instead of agreeing with it.
+Usage: rehearsal.py SCRIPT [SIMULATOR]. It leaves report.json and calls.npz in the working folder. Without the official
+simulator's folder, a stand-in plays the testbed. That is written in NumPy from the testbed's rules, apart from Covey's
+simulator, so that it checks the script instead of agreeing with it.
 """
 
 import json
 import runpy
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -19,6 +20,7 @@ from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
 MOST_START_UP_TICKS = int(900 / 0.033)
+WATCHED = ("begin", "decide", "settle")
 RAY_ORIGINS = np.array([-4 + 4j, 6j, 4 + 5j, 5, 4 - 5j, -6j, -4 - 4j]) / 100
 RAY_TURNS = np.exp(1j * np.pi * np.array([1, 0.5, 0.25, 0, -0.25, -0.5, -1]))
 
@@ -92,6 +94,17 @@ def bound_start_up(testbed: Any) -> None:
     testbed.step = counted_step
 
 
+def watched(function: Callable[..., tuple], calls: list[list[np.ndarray]]) -> Callable[..., tuple]:
+    """`calls` gets the arrays of each call: its arguments, then its results."""
+
+    def call(*arguments: Any) -> tuple:
+        results = function(*arguments)
+        calls.append([x for part in (*arguments, *results) for x in (part if isinstance(part, list) else [part])])
+        return results
+
+    return call
+
+
 def rehearse(script: str, simulator: str | None = None) -> None:
     modules: dict[str, Any] = sys.modules
     modules.update(jax=None, jaxlib=None, covey=None)
@@ -106,14 +119,22 @@ def rehearse(script: str, simulator: str | None = None) -> None:
         modules.update({name: ModuleType(name) for name in ("rps", "rps.robotarium")})
         modules["rps.robotarium"].Robotarium = StandIn
 
-    built = []
+    built: list[Any] = []
+    base: Any = testbed
 
-    def build(**options: Any) -> Any:
-        built.append(testbed(**options))
-        return built[0]
+    class Kept(base):
+        def __init__(self, **options: Any) -> None:
+            built.append(self)
+            super().__init__(**options)
 
-    names = runpy.run_path(script)
-    figures = names["run"](names["EXPERIMENT"], build, real_time=False)
+    names, calls = runpy.run_path(script), {name: [] for name in WATCHED}
+    experiment = names["EXPERIMENT"]
+    experiment = experiment._replace(**{name: watched(getattr(experiment, name), calls[name]) for name in WATCHED})
+    figures = names["run"](experiment, Kept, real_time=False)
+    columns: dict[str, Any] = {
+        f"{name} {index}": column for name in WATCHED for index, column in enumerate(zip(*calls[name], strict=True))
+    }
+    np.savez("calls.npz", **columns)
     built[0]._axes_handle.figure.savefig("projector.png")
     Path("report.json").write_text(json.dumps(figures), encoding="utf-8")
 

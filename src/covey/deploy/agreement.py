@@ -1,0 +1,141 @@
+"""The script's dry run against Covey, call by call.
+
+Each call is repeated in JAX from the arguments that the script gave it, so that rounding cannot build up. Rounding can
+still decide a tie or a threshold. So a call that differs is repeated many times with every inexact operation disturbed
+in its last digits (Monte Carlo arithmetic), and agrees if both answers lie within the spread of those.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import JaxprEqn
+
+from covey.deploy.dry_run import Calls
+from covey.deploy.rules import ROUNDED, aval
+from covey.deploy.runtime import draws, ops
+from covey.deploy.script import Program
+from covey.deploy.translate import Translator
+from covey.errors import CoveyError
+
+RELATIVE, ABSOLUTE = 1e-4, 1e-5
+NUDGE = 8  # units in the last place
+TRIALS = 100
+# Each function runs once a decision, so optimising it would take longer than running it.
+QUICKLY = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
+RESULTS = {"begin": ["episode"], "decide": ["episode", "actions", "goals", "solver"], "settle": ["episode", "over"]}
+FAMILIAR = ("for actions", ".step.reward", ".step.metrics")  # named before any state that differs with them
+
+Leaves = Sequence[np.ndarray]
+
+
+def check_agreement(program: Program, calls: Calls) -> None:
+    """Raises at the first action, reward, metric, observation or state in which the script differs."""
+    # A GPU would otherwise multiply in TF32, which has 10 bits where the script has 23.
+    with jax.default_matmul_precision("highest"), np.errstate(all="ignore"):
+        originals = {f.__name__: Original(f, examples) for f, examples in program.examples.items()}
+        rows = [(index, name, row) for name in calls for index, row in enumerate(zip(*calls[name], strict=True))]
+        for index, name, row in sorted(rows, key=lambda entry: entry[0]):
+            if difference := originals[name].difference(row):
+                when = "At the start" if name == "begin" else f"At decision {index + 1}"
+                raise CoveyError(
+                    f"The script does not do what Covey does. {when}, {difference}, from the same poses and state. "
+                    "Write that part of the task or network with other operations, and report the difference as a bug."
+                )
+
+
+class Original:
+    """The JAX function from which one of the script's was translated."""
+
+    def __init__(self, function: Callable[..., tuple], examples: tuple) -> None:
+        self._function, self._examples = function, examples
+        self._inputs, self._structure = jax.tree.flatten(examples)
+        self._compiled = jax.jit(function, compiler_options=QUICKLY)
+
+    def difference(self, row: Leaves) -> str | None:
+        """`row` has the script's arguments, then its results."""
+        given, results = row[: len(self._inputs)], row[len(self._inputs) :]
+        leaves = [_from_script(x, like) for x, like in zip(given, self._inputs, strict=True)]
+        found = jax.tree.leaves_with_path(self._compiled(*self._structure.unflatten(leaves)))
+        pairs = [(np.asarray(ours), _as_in_script(theirs)) for ours, (_, theirs) in zip(results, found, strict=True)]
+        wrong = [~_close(*pair) for pair in pairs]
+        for trials in self._disturbed(given) if any(x.any() for x in wrong) else ():
+            wrong = [x & ~_spanned(pair, y) if x.any() else x for x, pair, y in zip(wrong, pairs, trials, strict=True)]
+            if not any(x.any() for x in wrong):
+                break
+        differences = [
+            f"it has {ours[where][0]!s} for {self._name(path)} and Covey has {theirs[where][0]!s}"
+            for (path, _), (ours, theirs), where in zip(found, pairs, wrong, strict=True)
+            if where.any()
+        ]
+        return max(differences, key=lambda text: any(name in text for name in FAMILIAR), default=None)
+
+    def _name(self, path: tuple) -> str:
+        return RESULTS[self._function.__name__][path[0].idx] + jax.tree_util.keystr(path[1:])
+
+    def _disturbed(self, given: Leaves) -> Iterator[list[np.ndarray]]:
+        """Each result, stacked over a few trials and then over all of them. The few are usually enough."""
+        rest = iter(given)
+        arguments = [next(rest) if hasattr(x, "shape") else [*islice(rest, _size(x))] for x in self._examples]
+        trials = []
+        for count in (TRIALS // 10, TRIALS):
+            trials += [jax.tree.leaves(self._nudged(*arguments)) for _ in range(count - len(trials))]
+            yield [np.stack(column) for column in zip(*trials, strict=True)]
+
+    @cached_property
+    def _nudged(self) -> Callable[..., tuple]:
+        rng = np.random.default_rng(0)
+
+        def nudge(x: np.ndarray) -> np.ndarray:
+            # Half the time all entries go the same way, as those that are worked out alike would.
+            noise = rng.uniform(-NUDGE, NUDGE, x.shape if rng.random() < 0.5 else ())
+            return (x * (1 + noise * np.finfo(x.dtype).eps)).astype(x.dtype)
+
+        names: dict[str, Any] = vars(ops) | vars(draws) | {"nudge": nudge}
+        translator = Nudging()
+        translator.add(self._function, *self._examples)
+        exec(translator.source(), names)
+        return names[self._function.__name__]
+
+
+class Nudging(Translator):
+    """Passes each rounded result through `nudge`."""
+
+    def _results(self, equation: JaxprEqn, source: str) -> list[str]:
+        names = super()._results(equation, source)
+        if equation.primitive.name in ROUNDED and aval(equation.outvars[0]).dtype.kind == "f":
+            names[0] = self._assign(f"nudge({names[0]})")
+        return names
+
+
+def _size(tree: Any) -> int:
+    return len(jax.tree.leaves(tree))
+
+
+def _is_key(array: Any) -> bool:
+    return jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
+
+
+def _from_script(array: np.ndarray, like: Any) -> Any:
+    return jax.random.wrap_key_data(jnp.asarray(draws.halves(array))) if _is_key(like) else array
+
+
+def _as_in_script(array: Any) -> np.ndarray:
+    return np.asarray(draws.join(np.asarray(jax.random.key_data(array))) if _is_key(array) else array)
+
+
+def _close(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    same = np.asarray((a == b) | (a != a) & (b != b))
+    return same | np.isclose(a, b, RELATIVE, ABSOLUTE) if a.dtype.kind in "fc" and not same.all() else same
+
+
+def _spanned(pair: tuple[np.ndarray, np.ndarray], trials: np.ndarray) -> np.ndarray:
+    """Where rounding could give both values: each was met, or is no further from the trials than they are apart."""
+    finite = np.where(np.isfinite(trials), trials.astype(float), np.nan)
+    low, high = np.fmin.reduce(finite), np.fmax.reduce(finite)
+    first, second = (_close(trials, x).any(axis=0) | ((x >= 2 * low - high) & (x <= 2 * high - low)) for x in pair)
+    return first & second
