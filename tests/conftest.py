@@ -43,6 +43,12 @@ def private_cache(tmp_path_factory):
     os.environ["COVEY_CACHE"] = str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache")
 
 
+@pytest.fixture(autouse=True)
+def patient(monkeypatch):
+    """A busy machine must not change what a command prints."""
+    monkeypatch.setattr("covey.cli.activity.QUIET_SECONDS", 3600)
+
+
 @pytest.fixture
 def unshown(monkeypatch):
     """Training leaves out its picture and its script."""

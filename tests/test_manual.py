@@ -28,7 +28,9 @@ def blocks(page, language):
 
 def commands(page):
     lines = [part for block in blocks(page, "sh") for part in re.split("\n|&&", block.replace("\\\n", ""))]
-    return [shlex.split(found[1], comments=True) for x in lines if (found := re.match(r" *(?:srun )?covey (.*)", x))]
+    return [
+        shlex.split(found[1], comments=True) for x in lines if (found := re.match(r" *(?:srun \S+ )?covey (.*)", x))
+    ]
 
 
 @pytest.fixture(autouse=True)

@@ -39,3 +39,10 @@ def test_its_spaces_fit_and_it_can_reset_to_a_given_state(task, world):
     for agent in env.agents:
         assert seen[agent].shape == env.observation_space(agent).shape
         assert_allclose(seen[agent], first[agent], atol=1e-6)
+
+
+def test_get_obs_is_the_step_s_observation_under_wear_and_the_space_samples_finite_numbers():
+    env, key = covey.adapters.jaxmarl.make("mining", wear="drain"), jax.random.key(0)
+    seen, state, *_ = env.step_env(key, env.reset(key)[1], dict.fromkeys(env.agents, 0))
+    assert_array_equal(env.get_obs(state)["agent_0"], seen["agent_0"])
+    assert np.isfinite(env.observation_space("agent_0").sample(key)).all()

@@ -12,7 +12,6 @@ import covey
 @pytest.fixture(autouse=True)
 def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("covey.cli.activity.QUIET_SECONDS", 3600)  # a busy machine must not change what is printed
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["train", "--help"], ["--version"]])

@@ -1,11 +1,11 @@
 """Any task as a JaxMARL `MultiAgentEnv`."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, PRNGKeyArray, Shaped
+from jaxtyping import Array, Float, Int, PRNGKeyArray, Shaped
 
 from covey.env import Env, EnvState
 from covey.errors import require_extra
@@ -18,6 +18,26 @@ from jaxmarl.environments.multi_agent_env import MultiAgentEnv
 from jaxmarl.environments.spaces import Box, Discrete
 
 ByAgent = dict[str, Array]
+
+
+class State(NamedTuple):
+    """It keeps the observation, because the episode's state already holds the wear that acts on the next decision."""
+
+    episode: EnvState
+    observation: Float[Array, "robots size"]
+
+    @property
+    def time(self) -> Int[Array, ""]:
+        return self.episode.time
+
+
+class Unbounded(Box):
+    def __init__(self, size: int) -> None:
+        super().__init__(-jnp.inf, jnp.inf, (size,))
+
+    def sample(self, rng: PRNGKeyArray) -> Float[Array, " size"]:
+        """Normal, as in Gymnasium. A uniform draw between infinities is NaN."""
+        return jax.random.normal(rng, self.shape)
 
 
 def make(task: TaskSource, **options: Any) -> "JaxMARLEnv":
@@ -34,32 +54,33 @@ class JaxMARLEnv(MultiAgentEnv):
         super().__init__(env.robots)
         self.env = env
         moves = Box(-1.0, 1.0, (2,)) if env.world.continuous else Discrete(env.task.actions)
-        self.observation_spaces = {agent: Box(-jnp.inf, jnp.inf, (env.layout.size,)) for agent in self.agents}
+        self.observation_spaces = {agent: Unbounded(env.layout.size) for agent in self.agents}
         self.action_spaces = dict.fromkeys(self.agents, moves)
 
     @partial(jax.jit, static_argnums=0)
-    def reset(self, key: PRNGKeyArray) -> tuple[ByAgent, EnvState]:
-        state, step = self.env.reset(key)
-        return self._by_agent(step.observation), state
+    def reset(self, key: PRNGKeyArray) -> tuple[ByAgent, State]:
+        episode, step = self.env.reset(key)
+        return self._by_agent(step.observation), State(episode, step.observation)
 
     @partial(jax.jit, static_argnums=0)
     def step_env(
-        self, key: PRNGKeyArray, state: EnvState, actions: ByAgent
-    ) -> tuple[ByAgent, EnvState, ByAgent, ByAgent, ByAgent]:
+        self, key: PRNGKeyArray, state: State, actions: ByAgent
+    ) -> tuple[ByAgent, State, ByAgent, ByAgent, ByAgent]:
         """`key` is not used: an episode's draws all follow from the key that reset it."""
         # JaxMARL's trainers pass a discrete action as [] or as [1].
         team = jnp.stack([actions[agent] for agent in self.agents]).reshape(self.env.action_shape.shape)
-        state, step = self.env.step(state, team)
+        episode, step = self.env.step(state.episode, team)
+        state = State(episode, step.observation)
         dones = {agent: step.terminated | step.truncated for agent in [*self.agents, "__all__"]}
-        figures = step.metrics | step.safety._asdict() | {"terminated": step.terminated, "truncated": step.truncated}
+        figures = step.safety._asdict() | step.metrics | {"terminated": step.terminated, "truncated": step.truncated}
         # Its trainers reshape every entry to one for each agent.
         infos = {name: jnp.full(self.num_agents, value) for name, value in figures.items()}
         return self._by_agent(step.observation), state, self._by_agent(step.reward), dones, infos
 
-    def get_obs(self, state: EnvState) -> ByAgent:
-        return self._by_agent(self.env.report(state, jnp.zeros(()), jnp.asarray(False)).observation)
+    def get_obs(self, state: State) -> ByAgent:
+        return self._by_agent(state.observation)
 
-    def get_avail_actions(self, state: EnvState) -> ByAgent:
+    def get_avail_actions(self, state: State) -> ByAgent:
         return dict.fromkeys(self.agents, jnp.ones(2 if self.env.world.continuous else self.env.task.actions, bool))
 
     @property

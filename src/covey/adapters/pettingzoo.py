@@ -142,7 +142,7 @@ class PettingZooEnv(ParallelEnv):
         return dict(zip(self.possible_agents, rows, strict=True))
 
     def _infos(self, step: Step) -> ByAgent:
-        figures = {name: value.item() for name, value in (step.metrics | step.safety._asdict()).items()}
+        figures = {name: value.item() for name, value in (step.safety._asdict() | step.metrics).items()}
         return {agent: dict(figures) for agent in self.possible_agents}
 
 

@@ -1,7 +1,6 @@
 """Run folders, gathered into cells: the seeds of one method on one task."""
 
 import csv
-import json
 import zlib
 from collections import defaultdict
 from collections.abc import Sequence
@@ -16,7 +15,7 @@ from covey.analysis import published
 from covey.analysis.statistics import Interval, Runs, bootstrap
 from covey.errors import CoveyError
 from covey.learn import ALGORITHMS
-from covey.runs import folder
+from covey.runs import damage, folder
 from covey.runs.grid import brief
 from covey.runs.keys import dotted
 from covey.runs.plugins import source_of
@@ -56,19 +55,17 @@ class Result:
         if not folder.finished(path):
             raise CoveyError(f"{path} is unfinished, so it has no score. Run `{folder.to_resume(path)}`.")
         settings = folder.load_settings(path, trust)
-        headline, name = settings.task.headline, folder.MANIFEST
-        try:
-            manifest = json.loads((path / name).read_text(encoding="utf-8-sig"))
+        headline, curve = settings.task.headline, []
+        manifest, final = (folder.read_json(path / name) for name in (folder.MANIFEST, folder.EVALUATION))
+        with damage.reading(path / folder.MANIFEST):
             cost = int(manifest["steps"]), float(manifest["seconds"])
-            final = json.loads((path / (name := folder.EVALUATION)).read_text(encoding="utf-8-sig"))
+        with damage.reading(path / folder.EVALUATION):
             figures = _figures(final, headline)
             trials = {trial: _figures(final["trials"][trial], headline) for trial in settings.run.trials}
-            curve = []
-            if (path / (name := folder.METRICS)).exists():  # shipped policies have none
-                rows = csv.DictReader((path / name).read_text(encoding="utf-8-sig").splitlines())
+        if (log := path / folder.METRICS).exists():  # shipped policies have none
+            with damage.reading(log):
+                rows = csv.DictReader(log.read_text(encoding="utf-8-sig").splitlines())
                 curve = [[float(row[x]) for x in ("steps", "seconds", headline)] for row in rows if row[headline]]
-        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-            raise CoveyError(f"{path / name} is missing or damaged. Copy the run again. ({error!r})") from error
         training = *cost, np.reshape(curve, (-1, 3))
         others = {trial: Result(path, settings, *found, *training) for trial, found in trials.items()}
         return cls(path, settings, *figures, *training, others)

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jaxtyping import PRNGKeyArray
 
 from covey.analysis.diversity import in_episodes
 from covey.analysis.episodes import episode_keys, play
@@ -13,6 +14,7 @@ from covey.analysis.players import Expert, Player
 from covey.analysis.statistics import Estimate
 from covey.errors import CoveyError, require_whole
 from covey.runs.settings import MOST_EPISODES
+from covey.sim.safety import Safety
 
 BATCH = 250  # episodes played at once: always this many, so that an episode does not depend on how many are asked for
 
@@ -60,9 +62,9 @@ def score(player: Player, episodes: int, seed: int, diversity: bool = False) -> 
     require_whole("The number of episodes", episodes, 1, MOST_EPISODES)
     env = player.env
     keys = episode_keys(seed, math.ceil(episodes / BATCH) * BATCH).reshape(-1, BATCH)
-    ends = [play(player, batch) for batch in keys]
-    kept = [(end.earned, end.step.metrics, end.step.safety, end.state.time) for end in ends]
+    kept = [_outcomes(player, batch) for batch in keys]
     earned, metrics, safety, decisions = jax.tree.map(lambda *parts: np.concatenate(parts)[:episodes], *kept)
+    _check_sound(player, earned, metrics, safety)
     return Evaluation(
         task=env.task.name,
         episodes=int(episodes),
@@ -74,3 +76,27 @@ def score(player: Player, episodes: int, seed: int, diversity: bool = False) -> 
         guard_rate=float(safety.guarded.sum() / (decisions.sum() * env.task.ticks * env.robots)),
         diversity=Estimate.of(np.concatenate([in_episodes(player, x) for x in keys])[:episodes]) if diversity else None,
     )
+
+
+def _outcomes(player: Player, keys: PRNGKeyArray) -> tuple:
+    """The rest of a batch's end state is let go before the next batch is played."""
+    end = play(player, keys)
+    return jax.device_get((end.earned, end.step.metrics, end.step.safety, end.state.time))
+
+
+def _check_sound(player: Player, earned: np.ndarray, metrics: dict[str, np.ndarray], safety: Safety) -> None:
+    """Name the first quantity that spoils the score, in the order in which one spoils the next."""
+    actor, in_task = (
+        "expert" if isinstance(player, Expert) else "policy",
+        "`covey check` looks for the cause in a task.",
+    )
+    moves = "" if player.env.world.continuous else f", or not one of the moves 0 to {player.env.task.actions - 1}"
+    cause = "Correct the task's expert." if actor == "expert" else f"Its observation may not be finite. {in_task}"
+    faults = {
+        f"an action of the {actor} is NaN or infinite{moves}. {cause}": safety.invalid_actions > 0,
+        f"the reward is NaN or infinite. {in_task}": ~np.isfinite(earned),
+        **{f"the metric {name} is NaN or infinite. {in_task}": ~np.isfinite(x) for name, x in metrics.items()},
+    }
+    for fault, spoilt in faults.items():
+        if spoilt.any():
+            raise CoveyError(f"Scoring stopped: in {spoilt.sum():,} of {len(spoilt):,} episodes, {fault}")

@@ -91,6 +91,8 @@ def show_robustness(robustness: "Robustness", env: Env) -> None:
 
 
 def show_comparison(comparison: "Comparison") -> None:
+    if comparison.cut_short_at:
+        print(f"The script was ended early. Both columns cover its first {comparison.cut_short_at} decisions.")
     rows = [(name, f"{value:.4g}", f"{comparison.covey[name]:.4g}") for name, value in comparison.testbed.items()]
     _table([("", "testbed", "Covey"), *rows])
     mean, greatest = 1000 * comparison.mean_gap, 1000 * comparison.greatest_gap
@@ -104,7 +106,7 @@ def show_run(run: Run) -> None:
     for name, trial in run.trials.items():
         print(f"With {name}: {headline} {trial.metrics[headline].mean:.3f}, return {trial.episode_return.mean:.3f}")
     script = f"none. {run.not_exported}" if run.not_exported else run.path / EXPERIMENT
-    _table([("Run:", run.path), ("Episode:", run.path / EPISODE), ("Script:", script)])
+    _table([("Run:", run.path), ("Episode:", "none" if run.not_drawn else run.path / EPISODE), ("Script:", script)])
 
 
 def show_export(export: Export, env: Env, official: bool) -> None:
@@ -117,6 +119,7 @@ def show_export(export: Export, env: Env, official: bool) -> None:
         f"{headline} {figures[headline]:g}, return {figures['return']:.1f}; "
         f"{figures['tick_ms_mean']:.1f} ms a tick (slowest {figures['tick_ms_max']:.1f}; the limit is {1000 * TICK:g})"
     )
+    print(f"Ask the testbed for a duration of {export.duration} s, which allows for its start-up.")
 
 
 def show_news(news: News) -> None:

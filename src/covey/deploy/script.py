@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from types import ModuleType
-from typing import Any, cast
 
 import jax
 import numpy as np
@@ -19,7 +18,7 @@ from covey.deploy.runtime import draws, experiment, ops
 from covey.deploy.starts import reachable
 from covey.deploy.translate import Translator
 from covey.draw import painter
-from covey.env import Env
+from covey.env import MOVES_ROBOTS, Env, moves_robots
 from covey.errors import CoveyError
 from covey.nets.policy import Policy
 from covey.sim.robot import TICK, Pose
@@ -27,7 +26,7 @@ from covey.sim.safety import Safety, judge
 from covey.sim.solver import Duals
 from covey.tasks.sensing import Readings
 from covey.tasks.shapes import Shapes, forms
-from covey.tasks.task import Actions, Moment, Task
+from covey.tasks.task import Actions, Moment
 
 TESTBED_ROBOTS = 20
 TESTBED_SECONDS = 900
@@ -49,17 +48,11 @@ Poses = Float[Array, "robots 3"]
 Solver = tuple[Duals | None, Safety]  # what is carried from tick to tick within a decision
 
 
-class Measured:
-    """A task whose rules leave the robots where the testbed measured them."""
+class MeasuredEnv(Env):
+    """Its robots stay where the testbed measured them, even if a task moves them too rarely to have been refused."""
 
-    def __init__(self, task: Task) -> None:
-        self._task = task
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._task, name)
-
-    def advance(self, now: Moment, actions: Actions, key: PRNGKeyArray) -> tuple[Moment, Float[Array, "*robots"]]:
-        after, reward = self._task.advance(now, actions, key)
+    def _advance(self, now: Moment, actions: Actions, key: PRNGKeyArray) -> tuple[Moment, Float[Array, "*robots"]]:
+        after, reward = super()._advance(now, actions, key)
         return after._replace(poses=now.poses), reward
 
 
@@ -113,7 +106,7 @@ class Program:
         self, episode: Standing, actions: Actions, poses: Poses, solver: Solver, readings: Readings
     ) -> tuple[Standing, Bool[Array, ""]]:
         """The task's rules at the end of a decision, and whether the episode is over."""
-        env = replace(self.env, task=cast(Task, Measured(self.env.task)))
+        env = MeasuredEnv(self.env.task, self.env.world)
         episode = episode.after(*env.settle(episode.state, actions, poses, solver[1], readings))
         return episode, episode.over
 
@@ -127,7 +120,8 @@ class Program:
 
     @staticmethod
     def figures(episode: Standing) -> dict[str, Array]:
-        return {"return": episode.earned, **dict(sorted(episode.step.metrics.items())), **episode.step.safety._asdict()}
+        metrics = dict(sorted(episode.step.metrics.items()))
+        return {"return": episode.earned, **metrics, **episode.step.safety._asdict()} | metrics
 
 
 def check_fits(env: Env) -> None:
@@ -135,6 +129,8 @@ def check_fits(env: Env) -> None:
         raise CoveyError(f"The robots of {env.task.name} are particles, which the testbed cannot run.")
     if env.robots > TESTBED_ROBOTS:
         raise CoveyError(f"The testbed has {TESTBED_ROBOTS} robots, and this team has {env.robots}. Lower task.robots.")
+    if moves_robots(env):
+        raise CoveyError(MOVES_ROBOTS)
     most = int(TESTBED_SECONDS / TICK / env.task.ticks)
     if env.horizon > most:
         raise CoveyError(

@@ -2,5 +2,6 @@
 
 from covey.env.state import EnvState, Step
 from covey.env.stepping import Env
+from covey.env.teleports import MOVES_ROBOTS, moves_robots
 
-__all__ = ["Env", "EnvState", "Step"]
+__all__ = ["MOVES_ROBOTS", "Env", "EnvState", "Step", "moves_robots"]

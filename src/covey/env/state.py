@@ -15,7 +15,7 @@ from covey.tasks.task import Moment
 class Stream(IntEnum):
     """The world's draws at a decision. They are numbered far beyond any key that a task splits from the same one."""
 
-    CONDITIONS, UPSET, POSES, SENSORS, RADIO = range(2**30, 2**30 + 5)
+    CONDITIONS, UPSET, POSES, SENSORS, RADIO, WEAR = range(2**30, 2**30 + 6)
 
 
 class EnvState(NamedTuple):

@@ -10,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, Shaped
 from numpy.random import Generator
 
 from covey.env.perception import Perception
+from covey.env.precision import full_precision
 from covey.env.state import EnvState, Step, Stream
 from covey.errors import CoveyError
 from covey.sim import native
@@ -102,13 +103,19 @@ class Env:
             )
         return self.arrive(state, actions, self.drive(state, actions))
 
+    @full_precision
     def advice(self, now: Moment) -> Actions:
         return continuous.advice(self.task, self.world, now)
 
+    def valid(self, actions: Actions) -> Bool[Array, "*batch robots"]:
+        return continuous.valid(self.task, self.world, actions)
+
+    @full_precision
     def targets(self, state: EnvState, actions: Actions) -> Float[Array, "robots 2"]:
-        """What the controller is given for a decision."""
-        measured = self._perception.measured(state)
-        return continuous.targets(self.task, self.world, measured, continuous.bounded(self.world, actions))
+        """What the controller is given for a decision. It is NaN for an invalid action, which stops that robot."""
+        measured, bounded = self._perception.measured(state), continuous.bounded(self.task, self.world, actions)
+        targets = continuous.targets(self.task, self.world, measured, bounded)
+        return jnp.where(self.valid(actions)[:, None], targets, jnp.nan)
 
     def drive(self, state: EnvState, actions: Actions, record: bool = False) -> Drive:
         """The first half of a step: the robots move. In an exported script, the testbed does this."""
@@ -119,6 +126,7 @@ class Env:
         upset = state.conditions and state.conditions.in_decision(self.world, state.draw(Stream.UPSET), ticks)
         return drive(self.world, state.now.poses, self.targets(state, actions), ticks, record, upset)
 
+    @full_precision
     def arrive(self, state: EnvState, actions: Actions, driven: Drive) -> tuple[EnvState, Step]:
         """The second half, after a simulated drive."""
         path = jnp.concatenate([state.now.poses[None], driven.poses[None] if driven.path is None else driven.path])
@@ -126,48 +134,58 @@ class Env:
         state = state._replace(conditions=state.conditions and state.conditions._replace(sent=driven.sent))
         return self.settle(state, actions, driven.poses, driven.safety, readings)
 
+    @full_precision
     def settle(
         self, state: EnvState, actions: Actions, poses: Poses, safety: Safety, readings: sensing.Readings | None = None
     ) -> tuple[EnvState, Step]:
         """The task judges where the robots ended up, and they hear from each other."""
+        stopped = ~jnp.isfinite(self.targets(state, actions)).all(axis=1)
+        safety = safety._replace(invalid_actions=stopped.sum(dtype=jnp.int32))
         # The key is derived, not split, so a task that draws nothing pays for nothing.
-        key, actions = jax.random.fold_in(state.key, state.time), continuous.bounded(self.world, actions)
-        now, reward = self.task.advance(self.task.react(state.now)._replace(poses=poses), actions, key)
+        key, actions = jax.random.fold_in(state.key, state.time), continuous.bounded(self.task, self.world, actions)
+        now, reward = self._advance(self.task.react(state.now)._replace(poses=poses), actions, key)
         time, completed = state.time + 1, state.completed
         if (complete := self.task.complete(now)) is not None:
-            completed = jnp.where(complete & (completed == 0), time, completed)
+            completed = jnp.where(jnp.asarray(complete, bool) & (completed == 0), time, completed)
         state = state._replace(now=now, time=time, safety=state.safety.plus(safety), completed=completed)
         state = self._perception.exchange(state._replace(readings=readings or state.readings))
         # Wear acts on the next decision, and the observation after that one shows it.
         ended = jnp.asarray(self.task.ended(now), bool)
-        return state._replace(now=self.task.worn(now, time, key)), self.report(state, reward, ended)
+        return state._replace(now=self.task.worn(now, time, state.draw(Stream.WEAR))), self.report(state, reward, ended)
 
+    @full_precision
     def placed(self, state: EnvState, poses: Poses, readings: sensing.Readings | None = None) -> EnvState:
         """An episode's first state, with the robots at rest at `poses`."""
         state = state._replace(now=state.now._replace(poses=poses), inbox=None)
         readings = readings or self._perception.read(state, jnp.stack([poses, poses]))
         return self._perception.exchange(state._replace(readings=readings))
 
+    @full_precision
     def report(self, state: EnvState, reward: Float[Array, "*robots"], ended: Bool[Array, ""]) -> Step:
         metrics = self.task.metrics(state.now)
         if self.task.complete(state.now) is not None:
             metrics |= {"makespan": jnp.where(state.completed > 0, state.completed, state.time)}
         return Step(
             observation=flatten(self._perception.known(state)),
-            reward=jnp.broadcast_to(reward, (self.robots,)).astype(float),
+            reward=jnp.broadcast_to(jnp.asarray(reward, float), (self.robots,)),
             terminated=ended,
             truncated=(state.time >= self.horizon) & ~ended,
             metrics={name: jnp.asarray(value, float) for name, value in metrics.items()},
             safety=state.safety,
         )
 
+    def _advance(self, now: Moment, actions: Actions, key: PRNGKeyArray) -> tuple[Moment, Float[Array, "*robots"]]:
+        return self.task.advance(now, actions, key)
+
     @property
     def _perception(self) -> Perception:
         return Perception(self.task, self.world)
 
+    @full_precision
     def _start(self, key: PRNGKeyArray) -> EnvState:
         team_key, task_key, key = jax.random.split(key, 3)
-        poses, own = jax.tree.map(jnp.asarray, self.task.start(task_key))
+        poses, own = self.task.start(task_key)
+        poses, own = jnp.asarray(poses, float), jax.tree.map(jnp.asarray, own)
         vigour = jnp.ones(self.robots) if self.task.wear != "none" and not self.task.wears else None
         now = Moment(poses, self.task.playing().draw(team_key, self.robots), own, vigour)
         state = EnvState(now, jnp.int32(0), Safety.clean(), key, jnp.int32(0), None, {}, None)

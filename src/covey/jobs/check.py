@@ -11,6 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from covey.analysis.evaluation import score
+from covey.analysis.players import Expert
 from covey.deploy.script import check_fits
 from covey.env import Env, EnvState, Step
 from covey.errors import CoveyError
@@ -43,8 +45,6 @@ def _checks(env: Env) -> Iterator[str]:
     yield f"It traces, and its shapes stay fixed: {env.robots} robots, each observing {env.layout.size} numbers."
     with in_task(type(task)):
         _check_repeatable(env)
-        if type(task).expert is not Task.expert:
-            _check_expert(env)
         actions = env.random_actions(np.random.default_rng(0), EPISODES, min(env.horizon, MOST_DECISIONS))
         poses, played = jax.device_get(_play(env, jax.random.split(jax.random.key(0), EPISODES), actions))
     yield "An episode depends on its key alone."
@@ -53,6 +53,10 @@ def _checks(env: Env) -> Iterator[str]:
         yield f"In {EPISODES} episodes, robots start inside the arena and at least {LEAST_START_GAP} m apart."
     _check_finite(played)
     yield "Under random actions, every number stays finite."
+    if type(task).expert is not Task.expert:
+        with in_task(type(task)):
+            score(Expert(replace(env, time_limit=min(env.horizon, MOST_DECISIONS))), EPISODES, seed=0)
+        yield "Its expert's actions are valid."
 
     brief = replace(env, task=replace(task, horizon=min(env.horizon, 2)))
     policy = Policy.create(np.random.default_rng(0), brief, NetSettings(name="mlp"))
@@ -83,12 +87,6 @@ def _check_repeatable(env: Env) -> None:
         )
 
 
-def _check_expert(env: Env) -> None:
-    advice = jax.eval_shape(lambda: env.task.expert(env.reset(jax.random.key(0))[0].now))
-    if getattr(advice, "shape", None) != (env.robots,) or not np.issubdtype(advice.dtype, np.integer):
-        raise CoveyError(f"expert must return one whole number for each of the {env.robots} robots, not {advice}.")
-
-
 @partial(jax.jit, static_argnums=0)
 def _play(env: Env, keys: PRNGKeyArray, actions: Array) -> tuple[Float[Array, "episodes robots 3"], list[dict]]:
     """The starts, and whether each quantity is finite [episodes, decisions + 1], with causes before their effects."""
@@ -99,6 +97,7 @@ def _play(env: Env, keys: PRNGKeyArray, actions: Array) -> tuple[Float[Array, "e
             "The field {!r}": env.layout.split(step.observation),
             "The {}": {"reward": step.reward},
             "The metric {!r}": step.metrics,
+            "The {} of stride": {"result": jnp.asarray(env.task.stride(state.now))},
         }
         return [
             {label.format(name): jnp.isfinite(x).all() for name, x in group.items() if not is_key(x)}

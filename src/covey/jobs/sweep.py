@@ -15,7 +15,7 @@ from covey.errors import CoveyError, require_whole
 from covey.jobs import pools
 from covey.learn import memory
 from covey.runs import folder
-from covey.runs.files import free_name
+from covey.runs.files import free_name, writing_in
 from covey.runs.grid import Planned, plan
 from covey.runs.plugins import source_of
 from covey.runs.settings import Settings
@@ -67,11 +67,12 @@ def sweep(
     home = Path("runs", Path(file).stem) if out is None else Path(out)
     if home.is_file() or folder.is_run(home):
         raise CoveyError(f"{home} is a file or a run, and a sweep needs a folder to put runs in. Choose another --out.")
-    home.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(home / ".lock").acquire(timeout=0)
-    except Timeout as error:
-        raise CoveyError(f"Another sweep is running in {home}. Wait for it, or choose another --out.") from error
+    with writing_in(home):
+        home.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(home / ".lock").acquire(timeout=0)
+        except Timeout as error:
+            raise CoveyError(f"Another sweep is running in {home}. Wait for it, or choose another --out.") from error
     with lock:
         finished = _found(home, folder.MANIFEST, folder.WEIGHTS, folder.METRICS, folder.EVALUATION)
         result = Sweep(home, [], [finished[run.settings] for run in planned if run.settings in finished], {})

@@ -12,7 +12,7 @@ from numpy.random import Generator
 
 from covey.learn.algorithm import Agent, Diagnostics, Scalar, Stage, fading
 from covey.learn.replay import Replaying
-from covey.learn.rollout import Players, Tally, collect
+from covey.learn.rollout import Players, Tally, collect, expert_labels
 from covey.nets.policy import Policy
 
 # The expert's share of decisions in each tenth of the handover, and after it: 1, 1, 0.9, 0.72, 0.5, ..., 0.004, 0.
@@ -47,7 +47,7 @@ class DAgger(Replaying[Batch]):
         moved, seen, tally = collect(
             policy, lambda _, shape: jnp.zeros(shape), lambda x: x.scores[..., 0], players, key, self.rollout, guided
         )
-        advice = jax.vmap(jax.vmap(policy.env.task.expert))(seen.before)
+        advice, tally = expert_labels(policy.env, seen, tally)
         return moved, Batch(players.memory.hidden[None], seen.inputs, seen.first, advice), tally
 
     def returns(self, batch: Batch) -> Scalar:

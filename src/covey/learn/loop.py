@@ -109,11 +109,17 @@ def _culprit(tally: Tally, diagnostics: Diagnostics) -> str | None:
     of_task = [f"the {name}" for name in ("observation", "reward") if tally.faults[name]]
     of_task += [f"the metric {name}" for name, total in tally.sums.items() if not np.isfinite(total)]
     of_learner = [name for name, value in diagnostics.items() if not np.isfinite(value)]
-    of_learner += ["a weight"] * bool(tally.faults["weights"]) + ["an action"] * bool(tally.faults.get("action"))
+    of_learner += ["a weight"] * bool(tally.faults["weights"])
     if of_task:
         return f"{of_task[0]} is NaN or infinite. `covey check` looks for the cause in a task."
     if of_learner:
         return f"{of_learner[0]} is NaN or infinite. Try a lower algo.learning_rate, or smaller rewards."
+    if tally.faults.get("expert"):
+        return "an action of the expert is NaN, infinite or not one of the moves. Correct the task's expert."
+    if tally.faults["action"]:
+        return (
+            "an action, or the waypoint that it sets, is NaN or infinite. `covey check` looks for the cause in a task."
+        )
     return None
 
 

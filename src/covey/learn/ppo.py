@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped
@@ -21,8 +20,8 @@ from covey.learn.algorithm import (
     fading,
     falling,
 )
-from covey.learn.returns import advantages
-from covey.learn.rollout import EachDecision, Players, Tally, collect
+from covey.learn.returns import advantages, bounded_next_values
+from covey.learn.rollout import EachDecision, Players, Tally, collect, expert_labels
 from covey.nets.critics import CentralCritic, LocalCritic
 from covey.nets.policy import Policy, Thought
 
@@ -68,7 +67,10 @@ class PPO(Algorithm[Batch]):
         moved, seen, tally = collect(agent.policy, agent.policy.space.noise, appraise, players, key, self.rollout)
         ended = seen.terminated | (seen.truncated & (self.time_limit == "ending"))
         seen = seen._replace(reward=self.shaped_reward(seen, stage), terminated=ended)
-        advantage = advantages(seen, self.gamma, self.gae_lambda)
+        advantage = advantages(
+            seen._replace(next_value=bounded_next_values(seen, self.gamma)), self.gamma, self.gae_lambda
+        )
+        advice, tally = expert_labels(agent.policy.env, seen, tally) if self.imitation_weight else (None, tally)
         batch = Batch(
             hidden=players.memory.hidden[None],
             inputs=seen.inputs,
@@ -78,7 +80,7 @@ class PPO(Algorithm[Batch]):
             advantage=(advantage - advantage.mean()) / (advantage.std() + 1e-8),
             value=seen.value,
             target=advantage + seen.value,
-            advice=jax.vmap(jax.vmap(agent.policy.env.advice))(seen.before) if self.imitation_weight else None,
+            advice=advice,
         )
         return moved, batch, tally
 

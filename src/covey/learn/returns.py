@@ -7,8 +7,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from covey.learn.rollout import EachDecision, Experience
+from covey.tasks.task import MOST_HORIZON
 
 SCALE_MEMORY = 0.95
+BOUND_MARGIN = 0.1  # so that the ordinary errors of a value near its bound are not clipped on one side only
 
 
 def advantages(experience: Experience, gamma: float, lam: float) -> EachDecision:
@@ -16,6 +18,19 @@ def advantages(experience: Experience, gamma: float, lam: float) -> EachDecision
     terminated, truncated = experience.terminated[..., None], experience.truncated[..., None]
     surprise = experience.reward + gamma * jnp.where(terminated, 0, experience.next_value) - experience.value
     return _summed_backwards(surprise, jnp.where(terminated | truncated, 0, gamma * lam))
+
+
+def bounded_next_values(experience: Experience, gamma: float) -> EachDecision:
+    """The next values, with those at a time limit clipped to what the rollout's rewards could add up to.
+
+    A critic is never trained on the states after a time limit. In short episodes its errors there are most of the
+    return, so they widen the scale of returns, which widens the errors, until they overflow.
+    """
+    reward, steps = experience.reward, 1 / max(1 - gamma, 1 / MOST_HORIZON)
+    low, high = steps * reward.min(initial=0), steps * reward.max(initial=0)
+    margin = BOUND_MARGIN * (high - low)
+    bounded = jnp.clip(experience.next_value, low - margin, high + margin)
+    return jnp.where(experience.truncated[..., None], bounded, experience.next_value)
 
 
 def q_returns(

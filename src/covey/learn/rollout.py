@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, Shaped
 
-from covey.env import EnvState
+from covey.env import Env, EnvState
 from covey.nets.policy import Memory, Policy, Thought
 from covey.tasks.task import Moment
 
@@ -79,7 +79,7 @@ def collect(
         thought = policy.think(players.memory, players.observation)
         actions = space.pick(thought.scores, noise)
         if guided is not None:
-            actions = jnp.where(guided[:, None], jax.vmap(env.task.expert)(players.state.now), actions)
+            actions = jnp.where(guided[:, None], jax.vmap(env.advice)(players.state.now), actions)
         state, step = jax.vmap(env.step)(players.state, actions)
         moved = Players(
             state, step.observation, thought.memory.after(space, actions), players.earned + step.reward.mean(axis=-1)
@@ -110,6 +110,7 @@ def collect(
         )
         sums = {name: jnp.where(over, x, 0) for name, x in {"return": moved.earned, **step.metrics}.items()}
         faults = {"observation": fault(players.observation) + fault(step.observation), "reward": fault(step.reward)}
+        faults["action"] = step.safety.invalid_actions.any().astype(float)
         return seated, (experience, Tally(over.astype(float), sums, faults))
 
     noise_key, reset_key = jax.random.split(key)
@@ -119,6 +120,12 @@ def collect(
     final = (seen.terminated | seen.truncated | last[:, None])[..., None]
     seen = seen._replace(next_value=jnp.where(final, seen.next_value, jnp.roll(seen.value, -1, axis=0)))
     return players, seen, jax.tree.map(jnp.sum, tally)
+
+
+def expert_labels(env: Env, seen: Experience, tally: Tally) -> tuple[Shaped[Array, "time envs robots ..."], Tally]:
+    """What the task's expert would have done at each decision. An invalid action is a fault."""
+    advice = jax.vmap(jax.vmap(env.advice))(seen.before)
+    return advice, tally._replace(faults=tally.faults | {"expert": 1.0 - env.valid(advice).all()})
 
 
 def fault(numbers: Float[Array, "..."]) -> Float[Array, ""]:

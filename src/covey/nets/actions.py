@@ -30,7 +30,10 @@ class Discrete:
         return jax.random.gumbel(key, shape)
 
     def pick(self, scores: Scores, noise: Float[Array, "*batch size"] | None = None) -> Choice:
-        return (scores if noise is None else scores + noise).argmax(axis=-1)
+        if noise is not None:
+            return (scores + noise).argmax(axis=-1)
+        # The best of scores that hold a NaN is no move at all, so that the robot stands still and is counted.
+        return jnp.where(jnp.isnan(scores).any(axis=-1), -1, scores.argmax(axis=-1))
 
     def log_chance(self, scores: Scores, actions: Choice) -> Each:
         return (jax.nn.log_softmax(scores) * jax.nn.one_hot(actions, self.scores)).sum(axis=-1)

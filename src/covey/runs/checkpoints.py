@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey.learn.loop import Progress
-from covey.runs import arrays, files
+from covey.runs import arrays, files, migrations
 from covey.runs.arrays import Arrays
 
 FOLDER = "checkpoints"
@@ -28,7 +28,8 @@ class Checkpoint(NamedTuple):
 
 def save(run: Path, checkpoint: Checkpoint) -> None:
     """The one before it is kept, in case this one is damaged later. Nothing is removed until this one is whole."""
-    record = json.dumps({"log": [row._asdict() for row in checkpoint.log], "settings": checkpoint.settings})
+    log = [row._asdict() for row in checkpoint.log]
+    record = json.dumps({"format": migrations.FORMAT, "log": log, "settings": checkpoint.settings})
     content = {**checkpoint.learner, "record": np.frombuffer(record.encode(), np.uint8)}
     path = run / FOLDER / f"{len(checkpoint.log):012}.safetensors"
     files.write(path, arrays.encode(content | {"checksum": np.asarray(_checksum(content), np.uint32)}))
@@ -58,7 +59,8 @@ def _read(path: Path) -> Checkpoint:
     if content.pop("checksum") != _checksum(content):
         raise ValueError("its checksum does not match")
     record = json.loads(content.pop("record").tobytes())
-    return Checkpoint(content, [Progress(**row) for row in record["log"]], record["settings"])
+    state = migrations.upgraded(content, record.get("format", 2))  # format 2 did not say
+    return Checkpoint(state, [Progress(**row) for row in record["log"]], record["settings"])
 
 
 def _checksum(content: Arrays) -> int:

@@ -1,5 +1,6 @@
 """What a user's task must be, as far as tracing can tell. It is quick, so every use of such a task begins with it."""
 
+import logging
 import re
 from collections.abc import Container
 from contextlib import AbstractContextManager
@@ -13,11 +14,10 @@ import jax.numpy as jnp
 import tomli_w
 from jaxtyping import Array
 
-from covey.env import Env
+from covey.env import MOVES_ROBOTS, Env, moves_robots
 from covey.errors import CoveyError, require_whole
 from covey.runs.mistakes import explained
 from covey.sim.robot import MOST_ROBOTS
-from covey.sim.safety import Safety
 from covey.tasks import TASKS, Moment, Task
 from covey.tasks.fields import Field, Kind
 from covey.tasks.shapes import Shapes
@@ -26,7 +26,8 @@ from covey.tasks.task import MOST_HORIZON
 NAME = re.compile(r"[a-z][a-z0-9-]{0,59}")  # it goes into the names of folders
 # The log and an exported script's report have these beside a task's metrics.
 RESERVED = {
-    *("return", "steps", "seconds", "episodes", "makespan", "tick_ms_mean", "tick_ms_max", *Safety._fields),
+    *("return", "steps", "seconds", "episodes", "makespan", "tick_ms_mean", "tick_ms_max"),
+    *("too_close", "outside", "guarded"),
     *("value_loss", "entropy", "kl", "epsilon", "value", "loss", "agreement", "expert_share"),
 }
 LAST_AXES = {Kind.OWN_POSE: 3, Kind.MATE_POSES: 3, Kind.SIGHTINGS: 3, Kind.POINTS: 2, Kind.OFFSETS: 2, Kind.SPOTS: 2}
@@ -72,6 +73,8 @@ def _conform(env: Env) -> None:
     require_whole("task.horizon", task.horizon, 1, MOST_HORIZON)
     with in_task(type(task)):
         jax.eval_shape(lambda: _trace(env, jax.random.key(0)))
+        if moves_robots(env):
+            logging.getLogger("covey").warning(f"{MOVES_ROBOTS} Until then, {task.name} cannot be exported.")
 
 
 def conform(env: Env) -> Env:
@@ -91,7 +94,7 @@ def _trace(env: Env, key: Array) -> None:
     task, robots = env.task, env.robots
     poses, state = _pair("start", task.start(key), "poses, state")
     _require_shape("The poses from start", poses, [(robots, 3)])
-    now = Moment(jnp.asarray(poses), task.playing().draw(key, robots), jax.tree.map(jnp.asarray, state))
+    now = Moment(jnp.asarray(poses, float), task.playing().draw(key, robots), jax.tree.map(jnp.asarray, state))
     _check_observation(task.observe(now), robots)
     _check_metrics(task, task.metrics(now))
     _require_shape("The result of stride", task.stride(now), [(), (robots,)])
@@ -115,7 +118,8 @@ def _pair(method: str, result: Any, parts: str) -> tuple[Any, Any]:
 
 
 def _require_shape(what: str, value: Any, shapes: list[tuple[int, ...]]) -> None:
-    found = jnp.shape(value) if isinstance(value, int | float) or hasattr(value, "shape") else None
+    numeric = isinstance(value, int | float | list | tuple) or hasattr(value, "shape")
+    found = jnp.asarray(value).shape if numeric else None
     if found not in shapes:
         given = f"a {type(value).__name__}" if found is None else str(list(found))
         raise CoveyError(f"{what} must have the shape {' or '.join(str(list(x)) for x in shapes)}, not {given}.")

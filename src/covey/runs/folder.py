@@ -17,10 +17,10 @@ from covey.nets.policy import Policy
 from covey.runs import arrays, checkpoints, damage, plugins
 from covey.runs.arrays import Arrays
 from covey.runs.keys import dotted, read
+from covey.runs.migrations import FORMAT
 from covey.runs.settings import Settings, parse
 from covey.tasks import TASKS, Task
 
-FORMAT = 2
 MANIFEST, SETTINGS, WEIGHTS = "run.json", "settings.toml", "weights.safetensors"
 METRICS, EVALUATION = "metrics.csv", "evaluation.json"
 STARTED, TASK, START = "started.json", "task.py", "start.safetensors"

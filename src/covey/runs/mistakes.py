@@ -1,5 +1,6 @@
 """An exception in a user's task, as its line and what to write there instead."""
 
+import re
 import traceback
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
@@ -50,6 +51,7 @@ def explained(files: Container[str], context: str) -> Iterator[None]:
 def _advice(error: Exception) -> str:
     if known := [advice for kind, advice in ADVICE.items() if isinstance(error, kind)]:
         return known[0]
-    said = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+    # The first sentence, with the lines that it introduces. JAX follows it with pages of advice.
+    said = f"{type(error).__name__}: " + re.sub(r":\s*\n\s*", ": ", str(error).strip()).partition("\n")[0]
     beside = isinstance(error, ModuleNotFoundError) or (isinstance(error, NameError) and error.name == "__file__")
     return f"{said}. {ALONE}" if beside else said

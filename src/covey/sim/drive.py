@@ -36,7 +36,7 @@ def drive(
     goals = world.goals(poses, waypoints)
     if native.kernel(world) == "native":
         poses, counts, path, sent = native.run_ticks(world, ticks, record, poses, goals, upset)
-        return Drive(poses, Safety(*counts), path if record else None, sent)
+        return Drive(poses, Safety(*counts, invalid_actions=jnp.int32(0)), path if record else None, sent)
 
     # Left to itself, vmap would put environments first in every array of the loop; this hands the loop a whole batch.
     run = custom_vmap(partial(_run_ticks, world, ticks, record))

@@ -14,15 +14,16 @@ GUARD_MARGIN = 0.005
 
 
 class Safety(NamedTuple):
-    """Counts, summed over ticks."""
+    """Counts. The first three are summed over ticks, and the last over decisions."""
 
     too_close: Int[Array, "*batch"]  # pairs of robots that broke the rule
     outside: Int[Array, "*batch"]  # robots whose centre was outside the arena
     guarded: Int[Array, "*batch"]  # robots that the guard held still
+    invalid_actions: Int[Array, "*batch"]  # robots that stood still because their action could not be carried out
 
     @classmethod
     def clean(cls, batch: tuple[int, ...] = ()) -> "Safety":
-        return cls(*jnp.zeros((3, *batch), jnp.int32))
+        return cls(*jnp.zeros((4, *batch), jnp.int32))
 
     def plus(self, other: "Safety") -> "Safety":
         return Safety(*(a + b for a, b in zip(self, other, strict=True)))
@@ -45,6 +46,7 @@ def judge(pose: Pose, guarded: Bool[Array, "robots *batch"]) -> Safety:
         too_close.sum(axis=(0, 1), dtype=jnp.int32) // 2,
         outside.sum(axis=0, dtype=jnp.int32),
         guarded.sum(axis=0, dtype=jnp.int32),
+        jnp.zeros(guarded.shape[1:], jnp.int32),
     )
 
 

@@ -9,7 +9,7 @@ from annotated_types import Interval
 from jaxtyping import Array, Bool, Float
 
 from covey.sim.barriers import BARRIERS
-from covey.sim.controllers import LAWS
+from covey.sim.controllers import LAWS, POINT_REACH
 from covey.sim.robot import TICK, TOP_SPEED, Command, Pose, Vector, limit_wheels, move
 from covey.sim.safety import guard
 from covey.sim.solver import Duals
@@ -103,10 +103,27 @@ class World:
     def goals(
         self, poses: Float[Array, "robots 3"], waypoints: Float[Array, "robots size"]
     ) -> Float[Array, "robots 3"]:
-        """Waypoints as poses. For the `pose` controller, one without a heading gets the direction in which it lies."""
+        """Waypoints as poses. A robot whose waypoint is NaN or infinite gets the goal that keeps it still.
+
+        The kernels would otherwise disagree: C++ clips NaN to a limit, and JAX spreads it to every robot.
+        """
+        finite = jnp.isfinite(waypoints).all(axis=1, keepdims=True)
+        return jnp.where(finite, self._with_headings(poses, waypoints), self._at_rest(poses))
+
+    def _with_headings(
+        self, poses: Float[Array, "robots 3"], waypoints: Float[Array, "robots size"]
+    ) -> Float[Array, "robots 3"]:
+        """For the `pose` controller, a waypoint without a heading gets the direction in which it lies."""
         if waypoints.shape[-1] == 3:
             return waypoints
         if self.controller != "pose":
             return jnp.pad(waypoints, [(0, 0), (0, 1)])
         way = Vector(*(waypoints - poses[:, :2]).T)
         return jnp.column_stack([waypoints, jnp.where(way.dot(way) > 0, jnp.arctan2(way.y, way.x), poses[:, 2])])
+
+    def _at_rest(self, poses: Float[Array, "robots 3"]) -> Float[Array, "robots 3"]:
+        """The goals for which the controller asks for no motion."""
+        if self.law == "projected":
+            pose = Pose.unpack(poses)
+            return pose._replace(centre=pose.ahead(POINT_REACH)).pack()
+        return jnp.zeros_like(poses) if self.law == "direct" else poses

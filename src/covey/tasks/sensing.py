@@ -21,7 +21,8 @@ def read(task: Task, world: World, now: Moment, path: sensors.Path, key: PRNGKey
     """At the end of a path. In an exported script, the testbed's own readings take their place."""
     keys, readings = jax.random.split(key, 3), {}
     if "ranges" in task.sensors:
-        readings["ranges"] = sensors.noisy(sensors.ranges(path[-1], task.obstacles(now)), world.ray_dropout, keys[0])
+        exact = sensors.ranges(path[-1], jnp.asarray(task.obstacles(now), float))
+        readings["ranges"] = sensors.noisy(exact, world.ray_dropout, keys[0])
     if "encoders" in task.sensors:
         readings["encoders"] = sensors.encoders(path, keys[1])
     if "gyro" in task.sensors:

@@ -29,7 +29,7 @@ def towards(
     positions: Positions, targets: Positions, within: float = 0.07, swerve: float = SWERVE
 ) -> Int[Array, " robots"]:
     """The move that points most nearly at each target, passing other robots on the right. `STAY` once `within` it."""
-    way, others = targets - positions, positions - positions[:, None]
+    way, others = jnp.asarray(targets) - positions, positions - positions[:, None]
     distance, apart = jnp.linalg.norm(way, axis=1), gaps(positions, positions)
     ahead = (others * way[:, None]).sum(axis=-1) / (apart * distance[:, None] + 1e-6)
     in_the_way = (apart < jnp.minimum(ELBOW_ROOM, distance[:, None] + 0.1)) & (ahead > 0.5)

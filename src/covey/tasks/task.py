@@ -103,7 +103,7 @@ class Task(ABC, Generic[State]):
             return now
         left = jnp.full(self.robots, self.drain)
         if self.wear == "failure":
-            unlucky = jnp.arange(self.robots) == jax.random.randint(jax.random.fold_in(key, 1), (), 0, self.robots)
+            unlucky = jnp.arange(self.robots) == jax.random.randint(key, (), 0, self.robots)
             left = jnp.where(unlucky & (decisions == self.horizon // 2), FAILURE, 1)
         if now.vigour is not None:
             return now._replace(vigour=now.vigour * left)
