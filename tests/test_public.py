@@ -1,0 +1,183 @@
+"""The released surface. Programs depend on every line here, so lines are added and never changed or removed."""
+
+import inspect
+from dataclasses import fields, is_dataclass
+from operator import attrgetter
+from typing import get_type_hints
+
+import jax
+import pytest
+import typer
+from support import ROOT
+
+import covey
+from covey.cli.app import app
+
+# Later releases may add parameters with defaults after these.
+SIGNATURES = {
+    "make": "task, *, world=None, **task_options",
+    "load": "source, *, trust=False",
+    "register": "cls",
+    "train": "task=None, *, algo=None, net=None, seed=None, steps=None, config=None, settings=None, out=None, "
+    "progress=None, start=None, trust=False",
+    "resume": "run, *, progress=None, trust=False",
+    "evaluate": "policy, *, episodes=500, seed=0, settings=None, expert=False, diversity=False",
+    "robustness": "policy, out=None, *, episodes=500, seed=0, settings=None, expert=False",
+    "render": "policy, out=None, *, seed=0, settings=None, expert=False",
+    "export": "policy, out=None, *, seed=0, simulator=None, settings=None",
+    "compare": "policy, result, out=None, *, seed=None, settings=None",
+    "sweep": "file, out=None, *, workers=None, side_by_side=False, progress=None, scheduler=None, trust=False",
+    "report": "runs, out=None, *, trust=False",
+    "check": "task, *, settings=None, progress=None",
+    "sim.follow": "poses, waypoints, barrier='robust', ticks=30, *, controller='approach', sweeps=4, kernel='auto'",
+    "adapters.pettingzoo.parallel_env": "task, *, render_mode=None, **options",
+    "adapters.jaxmarl.make": "task, **options",
+    "nets.RobotNetwork.__init__": "self, key, inputs, width, outputs",
+    "nets.RobotNetwork.step": "self, hidden, inputs",
+    "nets.RobotNetwork.scores": "self, hidden, inputs",
+    "tasks.Task.start": "self, key",
+    "tasks.Task.advance": "self, now, actions, key",
+    **{f"tasks.Task.{name}": "self" for name in ("lineup", "unseen")},
+    **{f"tasks.Task.{name}": "self, actions" for name in ("moves", "staying")},
+    **{f"tasks.Task.{name}": "self, now" for name in ("observe", "metrics", "scene", "stride", "react", "ended")},
+    **{f"tasks.Task.{name}": "self, now" for name in ("complete", "obstacles", "colours", "expert")},
+    "tasks.Task.to_all": "self, values",
+    "tasks.fields.own_pose": "poses",
+    "tasks.fields.team_poses": "poses",
+    "tasks.fields.points": "positions",
+    "tasks.fields.offsets": "vectors",
+    "tasks.fields.sightings": "rows, low, high",
+    "tasks.fields.numbers": "values, low, high",
+    "tasks.fields.amounts": "values, typical",
+    "tasks.fields.categories": "codes, low, high",
+    "tasks.fields.members": "codes, low, high",
+    "tasks.teams.ids": "robots",
+    "tasks.teams.classes": "count, sampled=False",
+    "tasks.teams.CapabilitySet": "rows, sampled=False",
+    "tasks.teams.Distribution": "low, high",
+    "tasks.teams.Roster": "teams, shuffled=False",
+    "tasks.shapes.boxes": "centre, size, colour, opacity=1.0",
+    "tasks.shapes.discs": "centre, radius, colour, opacity=1.0",
+    "tasks.shapes.rings": "centre, radius, colour, opacity=1.0",
+    "tasks.shapes.labels": "centre, texts, colour=covey.tasks.shapes.INK, height=0.07",
+    "tasks.shapes.numerals": "centre, values, digits=1, colour=covey.tasks.shapes.INK, height=0.07",
+    "tasks.lattices.scatter": "key, sites, count",
+    "tasks.steering.gaps": "positions, places",
+    "tasks.steering.nearest": "positions, places, wanted",
+    "tasks.steering.towards": "positions, targets, within=0.07",
+}
+NAMES = """
+    CoveyError __version__ tasks.Task.ticks tasks.Task.wears tasks.fields.Field tasks.teams.Team tasks.teams.Visibility
+    tasks.Moment.poses tasks.Moment.positions tasks.Moment.capabilities tasks.Moment.state tasks.shapes.Shapes
+    tasks.shapes.GREEN tasks.shapes.RED tasks.shapes.BLUE tasks.shapes.ORANGE tasks.shapes.PURPLE tasks.shapes.SKY
+    tasks.lattices.COARSE tasks.lattices.FINE
+"""
+RESULTS = {
+    "train": "path policy evaluation trials not_exported __fspath__",
+    "resume": "path policy evaluation trials not_exported __fspath__",
+    "evaluate": "task episodes seed parameters episode_return metrics violations guard_rate diversity as_dict",
+    "robustness": "path steps as_dict __fspath__",
+    "export": "path verdict figures __fspath__",
+    "compare": "path testbed covey mean_gap greatest_gap __fspath__",
+    "sweep": "path trained skipped failed __fspath__",
+}
+PROGRESS = {"train": "steps total seconds episodes scores diagnostics", "sweep": "done total path error"}
+FLAGS = {
+    "tasks": "",
+    "train": "algo net recipe seed steps config set out from tensorboard trust coordinator hosts host",
+    "resume": "trust coordinator hosts host",
+    "eval": "episodes seed set expert diversity robustness out json trust",
+    "render": "seed out set expert trust",
+    "export": "seed out simulator set trust",
+    "compare": "out seed set trust",
+    "sweep": "out workers side-by-side scheduler trust",
+    "report": "out trust",
+    "speed": "envs robots kernel set json",
+    "new": "",
+    "check": "set",
+}
+SETTINGS = {
+    "task": "robots horizon visibility team teams wear drain sensors pickup",
+    "world": "barrier controller control sweeps kernel actions action_noise pose_noise latency_ticks wheel_error drawn "
+    "ray_dropout radio_range message_loss message_delay",
+    "net": "name core width depth head_depth layer_norm features mates capabilities individual hyper_width "
+    "hyper_depth hyper_layer_norm",
+    "algo": "name envs shards rollout optimiser learning_rate final_rate max_grad_norm gamma scale_returns "
+    "roaming_bonus epochs minibatches gae_lambda time_limit clip clip_value entropy_weight final_entropy value_weight "
+    "imitation_weight imitation_decay final_imitation q_lambda duelling final_epsilon epsilon_decay epsilon_hold "
+    "replay batch gradient_steps warm_up target_every mixer_width hyper_width handover error",
+    "run": "recipe seed steps eval_episodes training_control training_horizon trials diversity start "
+    "checkpoint_seconds tensorboard",
+}
+METRICS = {
+    "arctic-transport": "success makespan",
+    "discovery": "tagged sensed makespan",
+    "material-transport": "material_left makespan",
+    "warehouse": "deliveries",
+    "navigation": "success arrived makespan",
+    "foraging": "foraged makespan",
+    "predator-prey": "tags",
+    "rware": "deliveries",
+    "firefighting": "success covered makespan",
+    "mining": "success makespan",
+    "material-transport-cash": "completion makespan",
+    "predator-capture-prey": "completion sensed makespan",
+    "cluttered-navigation": "success crashed makespan",
+}
+
+
+@pytest.mark.parametrize("name", SIGNATURES)
+def test_a_function_takes_its_released_arguments(name):
+    released = inspect.signature(eval(f"lambda {SIGNATURES[name]}: None")).parameters
+    now = inspect.signature(attrgetter(name)(covey)).parameters
+    for place, (parameter, old) in enumerate(released.items()):
+        assert now[parameter].kind == old.kind and repr(now[parameter].default) == repr(old.default)
+        assert old.kind != old.POSITIONAL_OR_KEYWORD or list(now)[place] == parameter
+    assert all(new.default is not new.empty for parameter, new in now.items() if parameter not in released)
+
+
+def test_names_and_moves():
+    assert all(attrgetter(name)(covey) is not None for name in NAMES.split())
+    assert attrgetter("STAY", "UP", "DOWN", "RIGHT", "LEFT")(covey.tasks.steering) == (0, 1, 2, 3, 4)
+    assert issubclass(covey.CoveyError, ValueError)
+
+
+@pytest.mark.parametrize("job", RESULTS)
+def test_a_job_s_result_and_progress_have_their_attributes(job):
+    hints = get_type_hints(getattr(covey, job))
+    assert is_dataclass(result := hints["return"])
+    assert set(RESULTS[job].split()) <= {field.name for field in fields(result)} | set(dir(result))
+    if released := PROGRESS.get(job, "").split():
+        record = hints["progress"].__args__[0].__args__[0]
+        assert list(record._fields[: len(released)]) == released
+
+
+def test_every_command_has_its_flags():
+    commands = typer.main.get_command(app).commands
+    for name, flags in FLAGS.items():
+        assert {f"--{flag}" for flag in flags.split()} <= {x for option in commands[name].params for x in option.opts}
+
+
+def test_every_setting_is_in_the_reference():
+    """tests/config holds that page to the settings that exist, and to their defaults."""
+    page = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
+    assert [x for part, names in SETTINGS.items() for x in names.split() if f"| `{part}.{x}` |" not in page] == []
+
+
+@pytest.mark.parametrize("task", METRICS)
+def test_a_task_s_shipped_policy_and_steps(task):
+    policy = covey.load(task)
+    env = policy.on(covey.make(task)).env
+    state, step = jax.eval_shape(env.reset, jax.random.key(0))
+    _, actions = jax.eval_shape(policy.act, jax.eval_shape(policy.start), step.observation)
+    assert actions.shape == step.reward.shape == (env.robots,) and env.horizon > 0 < policy.parameters
+    step = jax.eval_shape(env.step, state, actions)[1]
+    assert step._fields == ("observation", "reward", "terminated", "truncated", "metrics", "safety")
+    assert step.safety._fields[:3] == ("too_close", "outside", "guarded")
+    assert set(step.metrics) == set(METRICS[task].split())
+
+
+def test_the_keys_of_eval_s_json():
+    scored = covey.evaluate("mining", episodes=2, expert=True).as_dict()
+    assert {"task", "episodes", "seed", "parameters", "return", "metrics", "violations", "guard_rate"} <= set(scored)
+    assert {"mean", "sem"} <= set(scored["return"]) and {"too_close", "outside"} <= set(scored["violations"])
