@@ -18,6 +18,8 @@ from covey.deploy.dry_run import REHEARSAL
 from covey.jobs import train
 from covey.runs.keys import assignments
 
+pytestmark = pytest.mark.slow
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BRIEF = {"run.steps": 1, "run.eval_episodes": 2, "task.horizon": 3, "algo.rollout": 3}
 

@@ -20,6 +20,8 @@ from covey.jobs import pools
 from covey.jobs.new import new
 from covey.runs import checkpoints, folder
 
+pytestmark = pytest.mark.slow
+
 
 def free_address():
     with socket.create_server(("127.0.0.1", 0)) as server:

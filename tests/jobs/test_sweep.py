@@ -20,6 +20,8 @@ from covey.learn import memory
 from covey.runs import checkpoints, folder
 from covey.runs.grid import plan
 
+pytestmark = pytest.mark.slow
+
 GRID = """
 task = { name = "navigation", horizon = 4 }
 net = { name = "mlp", width = 4, depth = 1, features = "raw" }

@@ -14,6 +14,8 @@ from support import TINY, covey_command, covey_here, tensorboard_scalars, untrai
 
 import covey
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = ["--net", "mlp", "--seed", 3, "--steps", "3e5", "--set", "task.horizon=40", "--set", "task.robots=2"]
 
 

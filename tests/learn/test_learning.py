@@ -20,6 +20,8 @@ from covey.nets.networks import NetSettings
 from covey.sim.world import World
 from covey.tasks import fields
 
+pytestmark = pytest.mark.slow
+
 # At this rate, less entropy sometimes loses one of the five actions before its secret is learnt.
 ALGO = PPO(envs=32, rollout=16, learning_rate=0.01, gamma=0.5, entropy_weight=0.2)
 Q_SETTINGS = {"envs": 32, "rollout": 16, "learning_rate": 0.01, "gamma": 0.5}

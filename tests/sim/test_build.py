@@ -14,6 +14,8 @@ from covey.sim import native
 from covey.sim.native import build
 from covey.sim.world import World
 
+pytestmark = pytest.mark.slow
+
 SPEED = ["speed", "navigation", "--envs", "2"]
 
 

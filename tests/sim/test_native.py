@@ -144,6 +144,8 @@ def test_narrower_vectors(narrower):
         "-m",
         "pytest",
         "-n0",
+        "-m",
+        "",
         __file__,
         "-k",
         "neighbours or reach_the_guard",
