@@ -11,7 +11,8 @@ import numpy as np
 from common import report, save, use_cores
 
 import covey
-from covey.sim.native import build
+from covey.native import build
+from covey.sim.robotarium.kernel import SOURCES
 
 ENVS = 256
 ARITHMETIC = re.compile(r"v(fn?m(add|sub)|mul|add|sub|min|max|div|sqrt|cmp|p?(and|or|xor|ternlog|blend))")
@@ -34,7 +35,8 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         program, source = Path(folder, "arithmetic"), Path(__file__).with_suffix(".cc")
         subprocess.run(
-            [*build.compiler(), *build.FLAGS, "-no-pie", "-I", build.SOURCES, source, "-o", program], check=True
+            [*build.compiler(), *build.FLAGS, "-no-pie", "-I", build.HEADERS, "-I", SOURCES, source, "-o", program],
+            check=True,
         )
         listing = subprocess.check_output(["objdump", "-d", "--no-show-raw-insn", program], text=True)
         timing, *visits = subprocess.check_output([program, str(ENVS)], input=typical_decision()).decode().splitlines()

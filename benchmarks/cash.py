@@ -7,7 +7,7 @@ from matplotlib.ticker import EngFormatter
 from scipy import stats
 from scores import record
 
-from covey.draw import plots
+from covey.reporting import plots
 from covey.tasks.shapes import BLUE, GREEN, INK, ORANGE, PURPLE, RED, SKY
 
 COLOURS = {

@@ -58,7 +58,7 @@ def worker(cores):
 
 def kernels():
     """Those that run here: on a GPU, only the JAX path."""
-    from covey.sim import native
+    from covey.sim.robotarium import kernel as native
 
     return ["jax"] if native.obstacle() else ["native", "jax"]
 

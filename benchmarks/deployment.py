@@ -15,10 +15,10 @@ import jax.numpy as jnp
 from common import report, save, simulator_folder
 
 import covey
-from covey.analysis import published
-from covey.analysis.episodes import finish
 from covey.deploy.dry_run import dry_run
 from covey.deploy.script import Program, write_script
+from covey.evaluation import published
+from covey.evaluation.episodes import finish
 
 PYTHON = os.environ.get("TESTBED_PYTHON", sys.executable)
 VERSIONS = "import platform, numpy; print(f'Python {platform.python_version()}, numpy {numpy.__version__}', end='')"

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from common import report, save
 
-from covey.learn import ALGORITHMS
+from covey.algorithms import ALGORITHMS
 from covey.runs import checkpoints, folder
 
 KILLS = 3

@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from scores import record
 
 import covey
-from covey.analysis.evaluation import score
-from covey.analysis.robustness import LADDER, at_step
-from covey.analysis.statistics import Estimate
+from covey.evaluation.robustness import LADDER, at_step
+from covey.evaluation.scoring import score
+from covey.evaluation.statistics import Estimate
 from covey.runs import folder
 from covey.tasks.shapes import BLUE, ORANGE
 

@@ -5,8 +5,8 @@ from unittest import mock
 
 from common import kernels, report, save, worker
 
+from covey.api.speed import Stopwatch
 from covey.env import Env
-from covey.jobs.speed import Stopwatch
 from covey.sim.world import World
 from covey.tasks import Warehouse, lattices
 

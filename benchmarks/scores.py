@@ -11,8 +11,8 @@ import numpy as np
 from common import RESULTS, report, save
 
 import covey
-from covey.analysis.comparison import Result, gather, overall
-from covey.draw import tables
+from covey.reporting import tables
+from covey.reporting.comparison import Result, gather, overall
 from covey.runs import folder
 from covey.tasks import TASKS
 

@@ -8,13 +8,13 @@ import jax
 import numpy as np
 from common import kernels, report, save, use_cores
 
-from covey.jobs.speed import Stopwatch
-from covey.learn import loop, shards
-from covey.learn.algorithm import Stage
-from covey.learn.returns import Scale
-from covey.learn.rollout import seat
+from covey.algorithms.algorithm import Stage
+from covey.algorithms.returns import Scale
+from covey.algorithms.rollout import seat
+from covey.api.speed import Stopwatch
+from covey.config.resolution import resolve
 from covey.nets.policy import Policy
-from covey.runs.resolution import resolve
+from covey.training import loop, shards
 
 
 def seconds(function, *arguments):

@@ -21,7 +21,7 @@ from common import report, save, use_cores
 from scipy.optimize import nnls
 
 import covey
-from covey.analysis.statistics import Estimate
+from covey.evaluation.statistics import Estimate
 
 EPISODES = 80
 SCENARIOS = {  # a task's file of settings there, and the name of its metric
@@ -143,7 +143,10 @@ def repeated(name, seen):
 
 def without_walls(policy):
     """Covey's own score when its barrier and guard take the arena to be vast. The task still has the real one."""
-    with mock.patch("covey.sim.barriers.ARENA", (99, 99)), mock.patch("covey.sim.safety.ARENA", (99, 99)):
+    with (
+        mock.patch("covey.sim.robotarium.barriers.ARENA", (99, 99)),
+        mock.patch("covey.sim.robotarium.safety.ARENA", (99, 99)),
+    ):
         played = covey.evaluate(policy, episodes=EPISODES, settings={"world.kernel": "jax"})
     mean, sem = played.metrics[policy.env.task.headline]
     return {"covey_score_without_walls": mean, "covey_score_without_walls_sem": sem}

@@ -4,7 +4,7 @@ import os
 import jax
 import pytest
 
-from covey.sim import native
+from covey.sim.robotarium import kernel as native
 
 jax.config.update("jax_num_cpu_devices", 2)  # as training does on two cores, when it is the first to use JAX
 jax.config.update("jax_enable_compilation_cache", False)  # or every program is hashed, though none is kept
@@ -52,7 +52,7 @@ def patient(monkeypatch):
 @pytest.fixture
 def unshown(monkeypatch):
     """Training leaves out its picture and its script."""
-    monkeypatch.setattr("covey.jobs.train._show", lambda run: None)
+    monkeypatch.setattr("covey.api.train._show", lambda run: None)
 
 
 @pytest.fixture
@@ -60,8 +60,8 @@ def new_process(monkeypatch):
     """Call it to forget every task file that has been run, and every class that has been registered."""
 
     def forget():
-        monkeypatch.setattr("covey.runs.plugins._executed", {})
-        monkeypatch.setattr("covey.runs.plugins._registered", {})
+        monkeypatch.setattr("covey.config.registry._executed", {})
+        monkeypatch.setattr("covey.config.registry._registered", {})
 
     forget()
     return forget

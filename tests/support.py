@@ -18,13 +18,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from covey.algorithms.algorithm import Stage
+from covey.algorithms.returns import Scale
 from covey.cli.app import main
+from covey.config.keys import dotted
 from covey.env import Env
-from covey.learn.algorithm import Stage
-from covey.learn.returns import Scale
 from covey.nets.networks import NetSettings
 from covey.nets.policy import Policy
-from covey.runs.keys import dotted
 from covey.sim.world import World
 from covey.tasks import Task, fields, shapes, teams
 

@@ -12,17 +12,17 @@ from support import Quiz, covey_here, untrained
 
 import covey
 from covey import CoveyError
-from covey.analysis import evaluation
-from covey.analysis.players import Expert
+from covey.algorithms.dagger import DAgger
+from covey.algorithms.ppo import PPO
+from covey.api.new import new
+from covey.config.resolution import resolve
 from covey.env import Env, moves_robots
-from covey.jobs.new import new
-from covey.learn import loop
-from covey.learn.dagger import DAgger
-from covey.learn.ppo import PPO
+from covey.env.actor import Expert
+from covey.evaluation import scoring
 from covey.nets.networks import NetSettings
-from covey.runs.resolution import resolve
 from covey.sim.world import World
 from covey.tasks import fields
+from covey.training import loop
 
 KEY = jax.random.key(0)
 APART = jnp.array([(-1, 0, 0.5), (0, 0.5, 0), (1, -0.5, 0)])
@@ -89,7 +89,7 @@ def spoilt(part="", **world):
 )
 def test_scoring_stops_and_names_the_cause(player, message):
     with pytest.raises(CoveyError, match=message):
-        evaluation.score(player(), 3, seed=0)
+        scoring.score(player(), 3, seed=0)
 
 
 @pytest.mark.parametrize(
@@ -175,15 +175,15 @@ def test_start_poses_may_be_integers(tmp_path, new_process, poses):
 
 
 def test_scoring_lets_go_of_each_batch_s_end_state(monkeypatch):
-    play, earlier = evaluation.play, []
+    play, earlier = scoring.play, []
 
     def watched(player, keys):
         assert not any(observation() is not None for observation in earlier)
         earlier.append(weakref.ref((end := play(player, keys)).step.observation))
         return end
 
-    monkeypatch.setattr(evaluation, "play", watched)
-    evaluation.score(Expert(Env(Quiz(), World(barrier="none"))), 3 * evaluation.BATCH, seed=0)
+    monkeypatch.setattr(scoring, "play", watched)
+    scoring.score(Expert(Env(Quiz(), World(barrier="none"))), 3 * scoring.BATCH, seed=0)
     assert len(earlier) == 3
 
 

@@ -13,10 +13,10 @@ import typer
 from support import ROOT, covey_here
 
 import covey
+from covey.api import train
 from covey.cli.app import app
+from covey.config.keys import assignments
 from covey.deploy.dry_run import REHEARSAL
-from covey.jobs import train
-from covey.runs.keys import assignments
 
 pytestmark = pytest.mark.slow
 

@@ -7,16 +7,16 @@ from covey.errors import CoveyError
 
 if TYPE_CHECKING:
     from covey import adapters, nets, sim, tasks
-    from covey.jobs.check import check
-    from covey.jobs.compare import compare
-    from covey.jobs.policies import evaluate, export, render
-    from covey.jobs.report import report
-    from covey.jobs.robustness import robustness
-    from covey.jobs.sweep import sweep
-    from covey.jobs.train import resume, train
+    from covey.api.check import check
+    from covey.api.compare import compare
+    from covey.api.policies import evaluate, export, render
+    from covey.api.report import report
+    from covey.api.robustness import robustness
+    from covey.api.train import resume, train
+    from covey.config.registry import register
+    from covey.config.settings import make
     from covey.runs.folder import load
-    from covey.runs.plugins import register
-    from covey.runs.settings import make
+    from covey.sweeps.sweep import sweep
 
 __version__ = "0.1.0"
 __all__ = [
@@ -42,19 +42,19 @@ __all__ = [
 
 # Imported on first use, so that `covey --help` does not wait for JAX.
 _HOMES = {
-    "check": "covey.jobs.check",
-    "compare": "covey.jobs.compare",
-    "evaluate": "covey.jobs.policies",
-    "export": "covey.jobs.policies",
-    "render": "covey.jobs.policies",
-    "report": "covey.jobs.report",
-    "robustness": "covey.jobs.robustness",
-    "sweep": "covey.jobs.sweep",
-    "train": "covey.jobs.train",
-    "resume": "covey.jobs.train",
-    "register": "covey.runs.plugins",
+    "check": "covey.api.check",
+    "compare": "covey.api.compare",
+    "evaluate": "covey.api.policies",
+    "export": "covey.api.policies",
+    "render": "covey.api.policies",
+    "report": "covey.api.report",
+    "robustness": "covey.api.robustness",
+    "sweep": "covey.sweeps.sweep",
+    "train": "covey.api.train",
+    "resume": "covey.api.train",
+    "register": "covey.config.registry",
     "load": "covey.runs.folder",
-    "make": "covey.runs.settings",
+    "make": "covey.config.settings",
 }
 
 

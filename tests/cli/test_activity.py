@@ -7,10 +7,11 @@ import pytest
 from support import covey_here
 
 import covey
+from covey import stages
 from covey.cli import activity
 from covey.cli.progress import TrainingBar
-from covey.jobs import pools, stages
-from covey.learn.loop import Progress
+from covey.sweeps import pools
+from covey.training.loop import Progress
 
 
 @pytest.fixture(autouse=True)
@@ -30,19 +31,19 @@ def until_said(stage, read=lambda: sys.stderr.getvalue()):
 @pytest.mark.parametrize(
     ("arguments", "job", "stage"),
     [
-        ("eval navigation", "covey.analysis.evaluation.score", "Compiling, and playing the episodes"),
+        ("eval navigation", "covey.evaluation.scoring.score", "Compiling, and playing the episodes"),
         ("eval navigation --robustness", "covey.robustness", "Compiling, .* ladder"),
         ("render navigation", "covey.render", "Playing the episode"),
         ("export navigation", "covey.export", "Writing the script"),
         ("compare navigation result.npy", "covey.compare", "Playing the same start"),
         ("report runs", "covey.report", "Reading the runs"),
-        ("speed navigation", "covey.jobs.speed.speed", "Compiling the simulator"),
+        ("speed navigation", "covey.api.speed.speed", "Compiling the simulator"),
         ("check navigation", "covey.check", "Trying the task"),
-        ("sweep grid.toml", "covey.jobs.sweep.plan", "Planning the sweep"),
-        ("sweep grid.toml", "covey.jobs.pools.carry_out", "Training the runs, 1 at a time"),
+        ("sweep grid.toml", "covey.sweeps.sweep.plan", "Planning the sweep"),
+        ("sweep grid.toml", "covey.sweeps.pools.carry_out", "Training the runs, 1 at a time"),
         ("sweep grid.toml --scheduler tcp://127.0.0.1:1", "distributed.Client", "Waiting for the Dask scheduler"),
         ("train navigation", "covey.train", "Compiling"),
-        ("resume run --coordinator 127.0.0.1:1", "covey.learn.hosts.join", "Waiting for the other hosts"),
+        ("resume run --coordinator 127.0.0.1:1", "covey.training.hosts.join", "Waiting for the other hosts"),
     ],
 )
 def test_slow_work_is_named_while_it_lasts(tmp_path, monkeypatch, arguments, job, stage):

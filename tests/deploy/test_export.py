@@ -15,15 +15,16 @@ from support import inside, least_gap, quiz, untrained
 
 import covey
 from covey import CoveyError
-from covey.analysis.episodes import episode_keys
 from covey.deploy.agreement import check_agreement
 from covey.deploy.dry_run import dry_run
 from covey.deploy.script import Program, script_of, write_script
 from covey.deploy.starts import reachable
-from covey.sim.robot import Pose
-from covey.tasks import TASKS, sensing
+from covey.env import sensing
+from covey.evaluation.episodes import episode_keys
+from covey.sim.robotarium.robot import Pose
+from covey.tasks import TASKS
+from covey.tasks.builtin.particle_task import ParticleTask
 from covey.tasks.lattices import FINE
-from covey.tasks.particle_task import ParticleTask
 
 SIMULATOR = os.environ.get("ROBOTARIUM_SIMULATOR")
 TESTBED_PYTHON = os.environ.get("TESTBED_PYTHON", sys.executable)

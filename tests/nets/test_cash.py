@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import untrained
 
 import covey
+from covey.config.resolution import resolve
 from covey.nets import layers, neighbours
 from covey.nets.policy import Policy
-from covey.runs.resolution import resolve
 
 
 def first_sight(policy):

@@ -2,7 +2,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.testing import assert_allclose
 
-from covey.nets.actions import Discrete
+from covey.nets.distributions import Discrete
 from covey.nets.features import Trail, derive
 from covey.tasks import fields
 

@@ -12,12 +12,12 @@ from support import DATA
 
 import covey
 from covey import CoveyError
-from covey.learn.loop import Progress
+from covey.config.resolution import resolve
 from covey.nets.policy import Policy
 from covey.runs import folder, writing
 from covey.runs.files import draft_file
-from covey.runs.resolution import resolve
 from covey.tasks import TASKS
+from covey.training.loop import Progress
 
 LOG = [Progress(10, 10, 1.0, 0, {}, {"entropy": 1.6})]
 

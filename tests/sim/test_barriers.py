@@ -8,9 +8,9 @@ import pytest
 from scipy.optimize import nnls
 
 from covey.sim import follow
-from covey.sim.barriers import BARRIERS
-from covey.sim.robot import Command, Pose
-from covey.sim.solver import partners
+from covey.sim.robotarium.barriers import BARRIERS
+from covey.sim.robotarium.robot import Command, Pose
+from covey.sim.robotarium.solver import partners
 
 
 def constraints(name, poses):

@@ -10,8 +10,8 @@ import pytest
 from support import DATA, covey_command
 
 import covey
-from covey.sim import native
-from covey.sim.native import build
+from covey.native import build
+from covey.sim.robotarium import kernel as native
 from covey.sim.world import World
 
 pytestmark = pytest.mark.slow
@@ -21,9 +21,8 @@ SPEED = ["speed", "navigation", "--envs", "2"]
 
 def test_builds_that_overlap_replace_a_damaged_library_with_one_whole_one(needs_native, tmp_path, monkeypatch):
     (tmp_path / "kernel.cc").write_text('extern "C" [[gnu::visibility("default")]] int answer() { return 42; }')
-    monkeypatch.setattr(build, "SOURCES", tmp_path)
     monkeypatch.setenv("COVEY_CACHE", str(tmp_path))
-    library = tmp_path / "kernels" / f"{build.fingerprint([*build.compiler(), *build.FLAGS])}.so"
+    library = tmp_path / "kernels" / f"{build.fingerprint([*build.compiler(), *build.FLAGS], tmp_path)}.so"
     library.parent.mkdir()
     library.write_text("damaged")
     run, both = build._run, threading.Barrier(2, timeout=60)
@@ -36,30 +35,31 @@ def test_builds_that_overlap_replace_a_damaged_library_with_one_whole_one(needs_
 
     monkeypatch.setattr(build, "_run", in_step)
     with ThreadPoolExecutor(2) as pool:
-        assert list(pool.map(lambda _: build.load().answer(), range(2))) == [42, 42]
+        assert list(pool.map(lambda _: build.load(tmp_path).answer(), range(2))) == [42, 42]
     assert list(library.parent.iterdir()) == [library]
 
 
 def test_a_new_process_loads_the_library_that_is_already_built(needs_native):
-    library = Path(build.load()._name)
+    library = Path(build.load(native.SOURCES)._name)
     built = library.stat().st_mtime_ns
-    load = "from covey.sim.native import build; print(build.load()._name)"
+    load = "from covey.sim.robotarium.kernel import SOURCES, build; print(build.load(SOURCES)._name)"
     assert subprocess.check_output([sys.executable, "-c", load], text=True).strip() == str(library)
     assert library.stat().st_mtime_ns == built
 
 
 def test_another_jaxlib_source_or_processor_gets_another_library(needs_native, tmp_path, monkeypatch):
     command = [*build.compiler(), *build.FLAGS]
-    seen = [build.fingerprint(command)]
-    monkeypatch.setattr(build, "SOURCES", shutil.copytree(build.SOURCES, tmp_path / "moved"))
-    assert build.fingerprint(command) == seen[0]
-    (tmp_path / "moved" / "lanes.h").write_text("// edited")
-    seen.append(build.fingerprint(command))
+    seen, moved = [build.fingerprint(command, native.SOURCES)], shutil.copytree(native.SOURCES, tmp_path / "moved")
+    monkeypatch.setattr(build, "HEADERS", shutil.copytree(build.HEADERS, tmp_path / "shared"))
+    assert build.fingerprint(command, moved) == seen[0]
+    for header in (moved / "robot.h", build.HEADERS / "lanes.h"):
+        header.write_text("// edited")
+        seen.append(build.fingerprint(command, moved))
     monkeypatch.setattr(build, "version", lambda _: "99.0")
-    seen.append(build.fingerprint(command))
+    seen.append(build.fingerprint(command, moved))
     monkeypatch.setattr(build, "_run", lambda _: "#define __ANOTHER_PROCESSOR__ 1")
-    seen.append(build.fingerprint(command))
-    assert len(set(seen)) == 4
+    seen.append(build.fingerprint(command, moved))
+    assert len(set(seen)) == 5
 
 
 def test_without_a_compiler_the_jax_path_runs_and_says_so(tmp_path):
@@ -74,12 +74,11 @@ def test_without_a_compiler_the_jax_path_runs_and_says_so(tmp_path):
 
 def test_a_failed_build_gives_the_compiler_s_reason(needs_native, tmp_path, monkeypatch):
     (tmp_path / "kernel.cc").write_text("#error no vectors here")
-    monkeypatch.setattr(build, "SOURCES", tmp_path)
     with pytest.raises(build.BuildError, match="no vectors here"):
-        build.load()
+        build.load(tmp_path)
     monkeypatch.setenv("CXX", "no-such-compiler")
     with pytest.raises(build.BuildError, match="no-such-compiler"):
-        build.load()
+        build.load(tmp_path)
 
 
 def test_a_gpu_takes_the_jax_path(monkeypatch):

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import covey
-from covey.sim.disturbance import Conditions
-from covey.sim.drive import drive
+from covey.sim.robotarium.disturbance import Conditions
+from covey.sim.robotarium.drive import drive
 from covey.sim.world import DISTURBANCES, World
 
 KEYS = jax.random.split(jax.random.key(0), 2000)

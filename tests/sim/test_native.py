@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from covey.sim.disturbance import Conditions
-from covey.sim.drive import drive
+from covey.sim.robotarium.disturbance import Conditions
+from covey.sim.robotarium.drive import drive
 from covey.sim.world import DISTURBANCES, World
 from covey.tasks.lattices import FINE
 

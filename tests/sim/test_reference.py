@@ -7,11 +7,12 @@ import pytest
 from numpy.testing import assert_allclose
 from support import REFERENCE
 
-from covey.sim import controllers, follow
-from covey.sim.barriers import BARRIERS
-from covey.sim.drive import drive
-from covey.sim.robot import Command, Pose, Vector, limit_wheels, move, point_velocity
-from covey.sim.safety import judge
+from covey.sim import follow
+from covey.sim.robotarium import controllers
+from covey.sim.robotarium.barriers import BARRIERS
+from covey.sim.robotarium.drive import drive
+from covey.sim.robotarium.robot import Command, Pose, Vector, limit_wheels, move, point_velocity
+from covey.sim.robotarium.safety import judge
 from covey.sim.world import World
 
 jitted_drive = jax.jit(drive, static_argnums=(0, 3))

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from support import inside, least_gap
 
-from covey.analysis.robustness import LADDER
+from covey.evaluation.robustness import LADDER
 from covey.sim import follow
-from covey.sim.disturbance import Conditions
-from covey.sim.drive import drive
-from covey.sim.robot import Pose
-from covey.sim.safety import guard
+from covey.sim.robotarium.disturbance import Conditions
+from covey.sim.robotarium.drive import drive
+from covey.sim.robotarium.robot import Pose
+from covey.sim.robotarium.safety import guard
 from covey.sim.world import World
 from covey.tasks.lattices import FINE
 

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 from support import REFERENCE
 
-from covey.sim import sensors
+from covey.sim.robotarium import sensors
 
 KEY = jax.random.key(0)
 

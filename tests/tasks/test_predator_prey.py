@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from staging import COARSE, assert_uniform_on_distinct_sites, at, put, started, starts
 
 import covey
-from covey.analysis.episodes import record
+from covey.evaluation.episodes import record
 
 
 def flee(prey, predators):

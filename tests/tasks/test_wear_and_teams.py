@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose
 from staging import started
 
 import covey
-from covey.runs.grid import plan
-from covey.runs.resolution import resolve
-from covey.runs.settings import adjust
+from covey.config.resolution import resolve
+from covey.config.settings import adjust
+from covey.sweeps.grid import plan
 
 PAIR = [[0.1, 0.4], [0.3, 0.2]]
 

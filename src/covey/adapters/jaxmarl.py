@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray, Shaped
 
+from covey.config import settings
+from covey.config.registry import TaskSource
 from covey.env import Env, EnvState
 from covey.errors import require_extra
-from covey.runs import settings
-from covey.runs.plugins import TaskSource
 
 require_extra("jaxmarl", "jaxmarl")
 

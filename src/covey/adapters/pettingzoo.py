@@ -8,12 +8,12 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, UInt8, UInt32
 
-from covey.draw.canvas import Canvas
-from covey.draw.formats import TRAIL_TICKS
+from covey.config import settings
+from covey.config.registry import TaskSource
 from covey.env import Env, EnvState, Step
 from covey.errors import CoveyError, require_extra, require_known
-from covey.runs import settings
-from covey.runs.plugins import TaskSource
+from covey.reporting.canvas import Canvas
+from covey.reporting.formats import TRAIL_TICKS
 
 require_extra("pettingzoo", "pettingzoo")
 

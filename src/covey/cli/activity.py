@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from covey.jobs import stages
+from covey import stages
 
 QUIET_SECONDS = 5.0  # so that a quick command, or a mistake, prints nothing more
 

@@ -5,23 +5,23 @@ import shlex
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from covey.analysis import published
-from covey.analysis.evaluation import Evaluation
-from covey.analysis.robustness import LADDER
+from covey.api.policies import EPISODE, EXPERIMENT, Export
+from covey.api.speed import Speed
+from covey.api.train import Run
+from covey.config.registry import find_task, task_names
 from covey.env import Env
 from covey.errors import CoveyError
-from covey.jobs.policies import EPISODE, EXPERIMENT, Export
-from covey.jobs.speed import Speed
-from covey.jobs.sweep import News, Sweep
-from covey.jobs.train import Run
-from covey.runs.plugins import find_task, task_names
-from covey.sim import native
-from covey.sim.robot import TICK
+from covey.evaluation import published
+from covey.evaluation.robustness import LADDER
+from covey.evaluation.scoring import Evaluation
+from covey.sim.robotarium import kernel as native
+from covey.sim.robotarium.robot import TICK
+from covey.sweeps.sweep import News, Sweep
 from covey.tasks import Task
 
 if TYPE_CHECKING:  # these import Matplotlib, which training need not wait for
-    from covey.jobs.compare import Comparison
-    from covey.jobs.robustness import Robustness
+    from covey.api.compare import Comparison
+    from covey.api.robustness import Robustness
 
 
 def _table(rows: Sequence[Sequence[object]]) -> None:

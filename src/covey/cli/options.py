@@ -21,6 +21,6 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and 
 
 
 def as_keys(texts: list[str] | None) -> dict[str, object]:
-    from covey.runs.keys import assignments
+    from covey.config.keys import assignments
 
     return assignments(texts or [])

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 import covey
+from covey import stages
 from covey.cli.options import AsExpert, AsJson, Assignments, EpisodeSeed, PolicyName, Trust, as_keys
-from covey.jobs import stages
 
 
 def _allow(policy: str, trust: bool) -> None:
@@ -35,9 +35,9 @@ def evaluate(
     trust: Trust = False,
 ) -> None:
     """Score a policy."""
-    from covey.analysis.evaluation import score
+    from covey.api.policies import player
     from covey.cli import messages
-    from covey.jobs.policies import player
+    from covey.evaluation.scoring import score
 
     if robustness and diversity:
         raise covey.CoveyError("--robustness does not measure diversity. Ask for one at a time.")
@@ -85,8 +85,8 @@ def export(
     trust: Trust = False,
 ) -> None:
     """Write a script for the Robotarium, and dry-run it."""
+    from covey.api.policies import prepare
     from covey.cli import messages
-    from covey.jobs.policies import prepare
 
     _allow(policy, trust)
     prepared = prepare(policy, as_keys(assignments))

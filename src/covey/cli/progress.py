@@ -6,8 +6,8 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
-from covey.jobs import stages
-from covey.learn import loop
+from covey import stages
+from covey.training import loop
 
 LINES_IN_A_LOG = 10
 RECENT_UPDATES = 20

@@ -20,7 +20,7 @@ def tasks() -> None:
 
 def new(name: Annotated[str, typer.Argument(help="Of the task, which is written to NAME.py.")]) -> None:
     """Start a task of your own, from a small one that works."""
-    from covey.jobs.new import new
+    from covey.api.new import new
 
     path = shlex.quote(str(new(name)))
     print(f"Wrote {path}. Edit it, then:\n  covey check {path}\n  covey train {path}")
@@ -41,10 +41,10 @@ def speed(
     as_json: AsJson = False,
 ) -> None:
     """Measure the simulator."""
+    from covey.api import speed
     from covey.cli import messages
+    from covey.config.settings import adjust
     from covey.devices import use_cores
-    from covey.jobs import speed
-    from covey.runs.settings import adjust
 
     named = {"world.kernel": kernel} | ({"task.robots": robots} if robots is not None else {})
     use_cores()

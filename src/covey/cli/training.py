@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import covey
+from covey import stages
 from covey.cli.options import Assignments, Coordinator, Host, Hosts, Trust, as_keys
-from covey.jobs import stages
 
 if TYPE_CHECKING:
-    from covey.jobs.train import Run
+    from covey.api.train import Run
 
 
 def train(
@@ -58,7 +58,7 @@ def resume(
 def _watch(job: Callable[..., "Run"], coordinator: str | None, count: int | None, host: int | None) -> None:
     from covey.cli import messages
     from covey.cli.progress import TrainingBar
-    from covey.learn import hosts
+    from covey.training import hosts
 
     if coordinator is not None:
         stages.begin(f"Waiting for the other hosts at {coordinator}")

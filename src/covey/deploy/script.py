@@ -12,19 +12,19 @@ import jax
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from covey.analysis.episodes import Standing, begin, begin_at, episode_keys
 from covey.deploy.result import label
 from covey.deploy.runtime import draws, experiment, ops
 from covey.deploy.starts import reachable
 from covey.deploy.translate import Translator
-from covey.draw import painter
 from covey.env import MOVES_ROBOTS, Env, moves_robots
+from covey.env.sensing import Readings
 from covey.errors import CoveyError
+from covey.evaluation.episodes import Standing, begin, begin_at, episode_keys
 from covey.nets.policy import Policy
-from covey.sim.robot import TICK, Pose
-from covey.sim.safety import Safety, judge
-from covey.sim.solver import Duals
-from covey.tasks.sensing import Readings
+from covey.reporting import painter
+from covey.sim.robotarium.robot import TICK, Pose
+from covey.sim.robotarium.safety import Safety, judge
+from covey.sim.robotarium.solver import Duals
 from covey.tasks.shapes import Shapes, forms
 from covey.tasks.task import Actions, Moment
 

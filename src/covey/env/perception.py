@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from covey.env import radio, sensing
 from covey.env.state import EnvState, Stream
-from covey.sim.robot import wrap
+from covey.sim.robotarium.robot import wrap
 from covey.sim.world import World
-from covey.tasks import radio, sensing
 from covey.tasks.fields import Field
 from covey.tasks.task import Moment, Task
 

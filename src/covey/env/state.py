@@ -6,9 +6,9 @@ from typing import NamedTuple
 import jax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from covey.sim.disturbance import Conditions
-from covey.sim.safety import Safety
-from covey.tasks import radio, sensing
+from covey.env import radio, sensing
+from covey.sim.robotarium.disturbance import Conditions
+from covey.sim.robotarium.safety import Safety
 from covey.tasks.task import Moment
 
 

@@ -9,18 +9,18 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, Shaped
 from numpy.random import Generator
 
+from covey.env import continuous, sensing
 from covey.env.perception import Perception
 from covey.env.precision import full_precision
 from covey.env.state import EnvState, Step, Stream
 from covey.errors import CoveyError
-from covey.sim import native
-from covey.sim.disturbance import Conditions
-from covey.sim.drive import Drive, drive
-from covey.sim.safety import Safety
+from covey.sim.robotarium import kernel as native
+from covey.sim.robotarium.disturbance import Conditions
+from covey.sim.robotarium.drive import Drive, drive
+from covey.sim.robotarium.safety import Safety
 from covey.sim.world import World
-from covey.tasks import continuous, sensing
+from covey.tasks.builtin.particle_task import ParticleTask
 from covey.tasks.fields import Layout, flatten
-from covey.tasks.particle_task import ParticleTask
 from covey.tasks.task import Actions, Moment, Task
 
 FOR_PARTICLES = ("kernel", "actions", "radio_range", "message_loss", "message_delay")

@@ -1,5 +1,5 @@
 """Policies: features, networks, and the two together."""
 
-from covey.nets.own import RobotNetwork
+from covey.nets.user import RobotNetwork
 
 __all__ = ["RobotNetwork"]

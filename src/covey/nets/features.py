@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from covey.nets.actions import Space
-from covey.sim.robot import ARENA, Pose, Vector, direction, wrap
-from covey.sim.sensors import NO_HIT, RAY_ANGLES
+from covey.nets.distributions import Space
+from covey.sim.robotarium.robot import ARENA, Pose, Vector, direction, wrap
+from covey.sim.robotarium.sensors import NO_HIT, RAY_ANGLES
 from covey.tasks.fields import MATE_KINDS, MISSING, NOWHERE, Kind, Layout, Slot
 
 NEAR = 0.2  # the distance at which a place stops looking close: about one move

@@ -13,7 +13,7 @@ from numpy.random import Generator
 from covey.env import Env
 from covey.errors import CoveyError
 from covey.nets import neighbours
-from covey.nets.actions import Space, space_of
+from covey.nets.distributions import Space, space_of
 from covey.nets.features import HISTORY, Trail, derive, mate_rows
 from covey.nets.layers import SHAPES_ONLY, Hidden
 from covey.nets.networks import Embedding, Inputs, NetSettings, Network, Sizes, build

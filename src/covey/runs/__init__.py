@@ -1,1 +1,1 @@
-"""Settings, tuned recipes, and the run folder."""
+"""The run folder: reading it, writing it, and training it to its end."""

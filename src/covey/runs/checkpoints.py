@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.learn.loop import Progress
 from covey.runs import arrays, files, migrations
 from covey.runs.arrays import Arrays
+from covey.training.loop import Progress
 
 FOLDER = "checkpoints"
 POLICY = "agent.policy.network."

@@ -11,14 +11,15 @@ from typing import Any
 import jax
 import numpy as np
 
+from covey.config import registry
+from covey.config.keys import dotted, read
+from covey.config.settings import Settings, parse
 from covey.errors import CoveyError, unknown
 from covey.nets.networks import NETWORKS
 from covey.nets.policy import Policy
-from covey.runs import arrays, checkpoints, damage, plugins
+from covey.runs import arrays, checkpoints, damage
 from covey.runs.arrays import Arrays
-from covey.runs.keys import dotted, read
 from covey.runs.migrations import FORMAT
-from covey.runs.settings import Settings, parse
 from covey.tasks import TASKS, Task
 
 MANIFEST, SETTINGS, WEIGHTS = "run.json", "settings.toml", "weights.safetensors"
@@ -111,7 +112,7 @@ def load_settings(folder: Path, trust: bool = False) -> Settings:
     try:
         return parse(stored, task)
     except CoveyError as error:
-        tasks = [task.name] if task else plugins.task_names()
+        tasks = [task.name] if task else registry.task_names()
         foreign = stored.get("task.name") not in tasks or any(
             stored.get(key, "rnn") not in list(NETWORKS) for key in ("net.name", "net.core")
         )
@@ -120,13 +121,13 @@ def load_settings(folder: Path, trust: bool = False) -> Settings:
 
 
 def _own_task(path: Path, trust: bool) -> type[Task]:
-    source = plugins.read_source(path)
-    if not (trust or plugins.was_executed(source)):
+    source = registry.read_source(path)
+    if not (trust or registry.was_executed(source)):
         raise CoveyError(
             f"This run's task is Python code, in {path}. Read it, and if you trust it add --trust "
             "(in Python, trust=True to covey.load, resume, report, train or sweep)."
         )
-    return plugins.execute(source, path)
+    return registry.execute(source, path)
 
 
 def runs_in(home: Path, marked: str = MANIFEST) -> list[Path]:
@@ -135,7 +136,7 @@ def runs_in(home: Path, marked: str = MANIFEST) -> list[Path]:
 
 
 def locate(source: str | PathLike) -> Path:
-    folder, name = Path(source), plugins.task_name(source) if isinstance(source, str) else None
+    folder, name = Path(source), registry.task_name(source) if isinstance(source, str) else None
     if is_run(folder):
         return folder
     if name in TASKS:
@@ -153,9 +154,9 @@ def locate(source: str | PathLike) -> Path:
 
 def names_a_task(source: object) -> bool:
     """One that has no shipped policy."""
-    if not isinstance(source, str | PathLike) or is_run(Path(source)) or plugins.task_name(source) in TASKS:
+    if not isinstance(source, str | PathLike) or is_run(Path(source)) or registry.task_name(source) in TASKS:
         return False
-    return plugins.is_file(source) or plugins.task_name(source) in plugins.task_names()
+    return registry.is_file(source) or registry.task_name(source) in registry.task_names()
 
 
 def _check_format(path: Path) -> None:

@@ -4,14 +4,14 @@ import os
 from dataclasses import asdict
 from os import PathLike
 
+from covey.config.keys import Keys, dotted
+from covey.config.registry import TaskSource, open_task
+from covey.config.resolution import resolve
+from covey.config.settings import Settings
+from covey.config.validation import options
 from covey.errors import CoveyError
 from covey.nets.policy import Policy, check_transfer
 from covey.runs import arrays, folder
-from covey.runs.keys import Keys, dotted
-from covey.runs.plugins import TaskSource, open_task
-from covey.runs.resolution import resolve
-from covey.runs.settings import Settings
-from covey.runs.validation import options
 
 
 def resolve_with_start(

@@ -15,13 +15,14 @@ from typing import Any
 import jax
 from filelock import FileLock, Timeout
 
+from covey.config import registry
+from covey.config.settings import Settings
 from covey.errors import CoveyError
-from covey.learn import shards
-from covey.learn.loop import Progress
 from covey.nets.policy import Policy
-from covey.runs import arrays, checkpoints, damage, folder, plugins
+from covey.runs import arrays, checkpoints, damage, folder
 from covey.runs.files import DRAFT, draft_folder, free_name, write, writing_in
-from covey.runs.settings import Settings
+from covey.training import shards
+from covey.training.loop import Progress
 
 LOCK = ".lock"
 PACKAGES = ("covey", "jax", "jaxlib", "equinox", "optax", "numpy")
@@ -50,7 +51,7 @@ def begin(wanted: Path, settings: Settings, start: Policy | None = None, numbere
     with draft_folder(wanted.resolve()) as draft:
         (draft / checkpoints.FOLDER).mkdir()
         write(draft / folder.SETTINGS, settings.as_toml())
-        if source := plugins.source_of(type(settings.task)):
+        if source := registry.source_of(type(settings.task)):
             write(draft / folder.TASK, source)
         checksums = _write_weights(draft / folder.START, start) if start else {}
         _write_json(draft / folder.STARTED, {"format": folder.FORMAT, "checksums": checksums})

@@ -1,5 +1,5 @@
 """The Robotarium, simulated: robot, controllers, safety filter and rejection rule."""
 
-from covey.sim.waypoints import follow
+from covey.sim.robotarium.waypoints import follow
 
 __all__ = ["follow"]

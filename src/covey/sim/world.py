@@ -8,11 +8,11 @@ import jax.numpy as jnp
 from annotated_types import Interval
 from jaxtyping import Array, Bool, Float
 
-from covey.sim.barriers import BARRIERS
-from covey.sim.controllers import LAWS, POINT_REACH
-from covey.sim.robot import TICK, TOP_SPEED, Command, Pose, Vector, limit_wheels, move
-from covey.sim.safety import guard
-from covey.sim.solver import Duals
+from covey.sim.robotarium.barriers import BARRIERS
+from covey.sim.robotarium.controllers import LAWS, POINT_REACH
+from covey.sim.robotarium.robot import TICK, TOP_SPEED, Command, Pose, Vector, limit_wheels, move
+from covey.sim.robotarium.safety import guard
+from covey.sim.robotarium.solver import Duals
 
 MOST_SWEEPS = 10_000
 MOST_ALLOWANCE = 0.03  # more would keep robots further apart than the barriers do, and jam them

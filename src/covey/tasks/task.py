@@ -11,7 +11,7 @@ from annotated_types import Interval, MaxLen
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Shaped
 
 from covey.errors import CoveyError
-from covey.sim.robot import ARENA, MOST_ROBOTS, TICK, WAYPOINT_BOX
+from covey.sim.robotarium.robot import ARENA, MOST_ROBOTS, TICK, WAYPOINT_BOX
 from covey.sim.world import World
 from covey.tasks.fields import Field, Order, cyclic_order
 from covey.tasks.shapes import PALETTE, Shapes

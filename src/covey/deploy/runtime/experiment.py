@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.draw.painter import Painter
+from covey.reporting.painter import Painter
 
 # Rounding must not carry a wheel that is at its limit past it, which the testbed would warn of.
 HEADROOM = 1 - 1e-6

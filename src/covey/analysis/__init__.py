@@ -1,1 +1,0 @@
-"""Playing a trained policy, and scoring it."""

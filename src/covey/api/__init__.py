@@ -1,0 +1,1 @@
+"""The functions that `covey` exports, which the commands call."""

@@ -1,0 +1,144 @@
+"""Trying a user's task before any training is spent on it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from covey.api.policies import EXPERIMENT, export, render
+from covey.config.conformance import in_task
+from covey.config.keys import Keys
+from covey.config.registry import TaskSource
+from covey.config.settings import adjust, make
+from covey.deploy.script import check_fits
+from covey.env import Env, EnvState, Step
+from covey.env.actor import Expert
+from covey.errors import CoveyError
+from covey.evaluation.scoring import score
+from covey.nets.networks import NetSettings
+from covey.nets.policy import Policy
+from covey.runs import arrays
+from covey.sim.robotarium.robot import ARENA
+from covey.tasks import Task
+from covey.training.loop import is_key
+
+EPISODES, MOST_DECISIONS = 64, 500
+LEAST_START_GAP = 0.25  # the testbed's start-up never ends if robots are nearer
+
+
+def check(task: TaskSource, *, settings: Keys | None = None, progress: Callable[[str], object] | None = None) -> None:
+    """Raises at the first thing that is wrong. `progress` is told of each that is right."""
+    env = adjust(make(task), settings or {})
+    for passed in _checks(env):
+        if progress:
+            progress(passed)
+
+
+def _checks(env: Env) -> Iterator[str]:
+    task = env.task
+    yield f"It traces, and its shapes stay fixed: {env.robots} robots, each observing {env.layout.size} numbers."
+    with in_task(type(task)):
+        _check_repeatable(env)
+        actions = env.random_actions(np.random.default_rng(0), EPISODES, min(env.horizon, MOST_DECISIONS))
+        poses, played = jax.device_get(_play(env, jax.random.split(jax.random.key(0), EPISODES), actions))
+    yield "An episode depends on its key alone."
+    if task.on_wheels:
+        _check_starts(poses)
+        yield f"In {EPISODES} episodes, robots start inside the arena and at least {LEAST_START_GAP} m apart."
+    _check_finite(played)
+    yield "Under random actions, every number stays finite."
+    if type(task).expert is not Task.expert:
+        with in_task(type(task)):
+            score(Expert(replace(env, time_limit=min(env.horizon, MOST_DECISIONS))), EPISODES, seed=0)
+        yield "Its expert's actions are valid."
+
+    brief = replace(env, task=replace(task, horizon=min(env.horizon, 2)))
+    policy = Policy.create(np.random.default_rng(0), brief, NetSettings(name="mlp"))
+    with TemporaryDirectory() as scratch, in_task(type(task)):
+        render(policy, Path(scratch, "episode.png"))
+        yield "It draws."
+        if task.on_wheels:
+            check_fits(env)
+            export(policy, Path(scratch, EXPERIMENT))
+            yield "It exports, and the script passes a dry run."
+
+
+def _check_repeatable(env: Env) -> None:
+    """What Python computes is fixed in a trace, so two traces differ if it is not the same each time."""
+
+    def trace() -> tuple[str, list]:
+        def decision(key: PRNGKeyArray, actions: Array) -> object:
+            state = Env.reset.__wrapped__(env, key)[0]  # pyright: ignore[reportAttributeAccessIssue]
+            return env.settle(state, actions, state.now.poses, state.safety)
+
+        traced = jax.make_jaxpr(decision)(jax.random.key(0), env.action_shape)
+        return str(traced), [np.asarray(x).tobytes() for x in traced.consts if not is_key(x)]
+
+    if trace() != trace():
+        raise CoveyError(
+            "The task does something else each time that it is traced, as np.random and the random module do. Once "
+            "compiled, every episode would get the same draw. Use jax.random with the `key` of start or advance."
+        )
+
+
+@partial(jax.jit, static_argnums=0)
+def _play(env: Env, keys: PRNGKeyArray, actions: Array) -> tuple[Float[Array, "episodes robots 3"], list[dict]]:
+    """The starts, and whether each quantity is finite [episodes, decisions + 1], with causes before their effects."""
+
+    def finite(state: EnvState, step: Step) -> list[dict[str, Array]]:
+        groups = {
+            "now.{}": arrays.named(state.now),
+            "The field {!r}": env.layout.split(step.observation),
+            "The {}": {"reward": step.reward},
+            "The metric {!r}": step.metrics,
+            "The {} of stride": {"result": jnp.asarray(env.task.stride(state.now))},
+        }
+        return [
+            {label.format(name): jnp.isfinite(x).all() for name, x in group.items() if not is_key(x)}
+            for label, group in groups.items()
+        ]
+
+    def episode(key: PRNGKeyArray, actions: Array) -> tuple[Array, list[dict[str, Array]]]:
+        def decide(carry: tuple[EnvState, Array], actions: Array) -> tuple[tuple[EnvState, Array], list]:
+            (state, step), over = env.step(carry[0], actions), carry[1]
+            return (state, over | step.terminated), jax.tree.map(lambda x: x | over, finite(state, step))
+
+        state, step = env.reset(key)
+        later = jax.lax.scan(decide, (state, step.terminated), actions)[1]
+        return state.now.poses, jax.tree.map(jnp.append, finite(state, step), later)
+
+    return jax.vmap(episode)(keys, actions)
+
+
+def _check_starts(poses: Float[np.ndarray, "episodes robots 3"]) -> None:
+    places, (first, second) = poses[..., :2], np.triu_indices(poses.shape[1], 1)
+    if (outside := np.abs(places) > ARENA).any():
+        episode, robot, _ = np.argwhere(outside)[0]
+        x, y = places[episode, robot]
+        raise CoveyError(
+            f"start puts robot {robot} at ({x:.2f}, {y:.2f}), outside the arena, which reaches {ARENA[0]} m to each "
+            f"side and {ARENA[1]} m up and down."
+        )
+    gaps = np.linalg.norm(places[:, first] - places[:, second], axis=-1)
+    if (gaps < LEAST_START_GAP - 1e-6).any():
+        pair = np.nanargmin(gaps) % len(first)
+        raise CoveyError(
+            f"start puts robots {first[pair]} and {second[pair]} only {np.nanmin(gaps):.2f} m apart, which is too "
+            f"close for the testbed: it needs {LEAST_START_GAP} m. lattices.scatter draws starts far enough apart."
+        )
+
+
+def _check_finite(played: list[dict[str, np.ndarray]]) -> None:
+    broken = [(int(x.all(axis=0).argmin()), name) for group in played for name, x in group.items() if not x.all()]
+    if broken:
+        decision, name = min(broken, key=lambda found: found[0])
+        raise CoveyError(
+            f"{name} is NaN or infinite {f'after decision {decision}' if decision else 'at the start'} of an episode. "
+            "Look for a division by zero, or the log or root of a number that can be zero or less."
+        )

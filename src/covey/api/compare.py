@@ -1,0 +1,112 @@
+"""An episode from the testbed, beside the same start played in Covey."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from covey.api.policies import Source, prepare
+from covey.config.keys import Keys
+from covey.deploy.result import RESULT, Saved, checksum, read
+from covey.deploy.script import Program, duration
+from covey.errors import CoveyError
+from covey.evaluation.episodes import Recording, record_from
+from covey.evaluation.replay import replay
+from covey.nets.policy import Policy
+from covey.reporting import plots
+from covey.reporting.formats import check_still
+from covey.runs.files import draft_file, free_name
+
+COMPARISON = "comparison.png"
+START_TOLERANCE = 0.1  # twice what the testbed's start-up allows
+
+
+@dataclass(frozen=True)
+class Comparison(PathLike):
+    path: Path
+    testbed: dict[str, float]  # the return, the metrics and the violations
+    covey: dict[str, float]
+    mean_gap: float  # between a robot's two positions, while both episodes last
+    greatest_gap: float
+    cut_short_at: int | None = None  # if the script was ended early, the decisions that both sets of figures cover
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def compare(
+    policy: Source,
+    result: str | PathLike,
+    out: str | PathLike | None = None,
+    *,
+    seed: int | None = None,
+    settings: Keys | None = None,
+) -> Comparison:
+    """`seed` and `settings` are those of the export. They are needed only for a bare trajectory.npy."""
+    path = check_still(free_name(Path(COMPARISON)) if out is None else Path(out))
+    saved, policy = read(Path(result)), prepare(policy, None)
+    if saved.settings is not None:
+        _check_origin(saved, policy, given=seed is not None or bool(settings))
+        seed, settings = saved.seed, saved.settings
+    policy = prepare(policy, settings)
+    program = Program(policy, seed or 0)
+    _check_shape(saved, program)
+
+    (first,) = program.begin(jnp.asarray(saved.trajectory[0], float), None)
+    decisions = (len(saved.trajectory) - 1) // policy.env.task.ticks  # without one that was left unfinished
+    ticks = saved.trajectory[1 : 1 + decisions * policy.env.task.ticks].reshape(decisions, -1, policy.env.robots, 3)
+    actions = None if saved.actions is None else saved.actions[:decisions]
+    with jax.default_matmul_precision("highest"):  # as in the script, where a GPU would use TF32
+        measured = jax.device_get(replay(program.policy, first, jnp.asarray(ticks, float), actions))
+        simulated = jax.device_get(record_from(program.policy, first))
+    cut_short_at = None if measured.standings.over[-1] else decisions
+    if cut_short_at:
+        beyond = max(len(simulated.path) - decisions, 0)
+        simulated = jax.tree.map(lambda x: x[: len(x) - beyond], simulated)
+    both = {"testbed": measured, "Covey": simulated}
+    shared = min(len(recording.path) for recording in both.values())
+    gaps = np.linalg.norm(np.subtract(*(x.path[:shared, ..., :2] for x in both.values())), axis=-1)
+    with draft_file(path) as draft:
+        plots.side_by_side(program.env.task, both, gaps.reshape(-1, policy.env.robots)).savefig(draft, dpi=150)
+    return Comparison(
+        path, _figures(measured), _figures(simulated), float(gaps.mean()), float(gaps.max()), cut_short_at
+    )
+
+
+def _check_origin(saved: Saved, policy: Policy, given: bool) -> None:
+    if saved.task != policy.env.task.name:
+        raise CoveyError(f"This result is of {saved.task!r}, and the policy is for {policy.env.task.name!r}.")
+    if saved.weights != checksum(policy):
+        raise CoveyError("This result came from other weights. Name the run that the script was exported from.")
+    if given:
+        raise CoveyError(f"{RESULT} says which seed and settings it had. Leave out --seed and --set.")
+
+
+def _check_shape(saved: Saved, program: Program) -> None:
+    env, (poses, robots, _) = program.env, saved.trajectory.shape
+    remedy = "Give the --seed and --set of the export."
+    if poses <= env.task.ticks:
+        when = "in its first decision" if poses else "during the testbed's start-up"
+        raise CoveyError(
+            f"The script was ended {when}, so there is nothing to compare. "
+            f"If its time ran out, ask for a duration of {duration(env)} s."
+        )
+    if robots != env.robots or poses - 1 > env.horizon * env.task.ticks:
+        raise CoveyError(
+            f"This result has {poses - 1} ticks of {robots} robots, and the task has up to {env.horizon} decisions of "
+            f"{env.task.ticks} ticks, with {env.robots} robots. {remedy}"
+        )
+    if saved.actions is not None and (
+        saved.actions.shape[1:] != env.action_shape.shape or len(saved.actions) < (poses - 1) // env.task.ticks
+    ):
+        raise CoveyError(f"This result's actions do not match its poses. Name the {RESULT} that the script saved.")
+    if np.linalg.norm((saved.trajectory[0] - program.start)[:, :2], axis=1).max() > START_TOLERANCE:
+        raise CoveyError(f"These robots did not start where this seed puts them. {remedy}")
+
+
+def _figures(recording: Recording) -> dict[str, float]:
+    figures = Program.figures(jax.tree.map(lambda x: x[-1], recording.standings._replace(state=None)))
+    return {name: float(value) for name, value in figures.items() if name != "guarded"}  # poses do not show the guard

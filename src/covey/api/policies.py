@@ -1,0 +1,102 @@
+"""What can be done with a trained policy: score it, draw it, export it."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+from covey.config.keys import Keys
+from covey.config.settings import RunSettings, adjust, make
+from covey.env.actor import Expert, Player
+from covey.errors import CoveyError
+from covey.evaluation.episodes import record
+from covey.evaluation.scoring import Evaluation, score
+from covey.nets.policy import Policy
+from covey.runs.files import draft_file, free_name
+from covey.runs.folder import load, names_a_task
+
+EPISODE, EXPERIMENT = "episode.gif", "experiment.py"
+
+Source = Policy | str | PathLike  # a policy, a run folder, or the name of a task for its shipped policy
+
+
+@dataclass(frozen=True)
+class Export(PathLike):
+    path: Path
+    verdict: str  # of the dry run
+    figures: dict[str, float]  # what the script printed in it
+    duration: int  # the seconds to ask the testbed for, with its start-up
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def prepare(source: Source, settings: Keys | None) -> Policy:
+    policy = source if isinstance(source, Policy) else load(source)
+    return policy.on(adjust(policy.env, settings)) if settings else policy
+
+
+def player(source: Source, settings: Keys | None, expert: bool) -> Player:
+    """An expert reads no observation, so it takes settings that the policy could not."""
+    if not expert:
+        return prepare(source, settings)
+    env = make(source) if not isinstance(source, Policy) and names_a_task(source) else prepare(source, None).env
+    return Expert(adjust(env, settings or {}))
+
+
+def evaluate(
+    policy: Source,
+    *,
+    episodes: int = RunSettings.eval_episodes,
+    seed: int = 0,
+    settings: Keys | None = None,
+    expert: bool = False,
+    diversity: bool = False,
+) -> Evaluation:
+    """Score greedy play. `settings` may change the task and the world, as in `{"task.horizon": 50}`."""
+    return score(player(policy, settings, expert), episodes, seed, diversity)
+
+
+def render(
+    policy: Source,
+    out: str | PathLike | None = None,
+    *,
+    seed: int = 0,
+    settings: Keys | None = None,
+    expert: bool = False,
+) -> Path:
+    """Draw an episode: animated as .gif or .mp4, or whole as .png, .pdf or .svg."""
+    # Matplotlib takes half a second to import, which the start of training need not wait for.
+    from covey.reporting.formats import writer
+    from covey.reporting.picture import Picture
+
+    path = free_name(Path(EPISODE)) if out is None else Path(out)
+    write, team = writer(path), player(policy, settings, expert)
+    with draft_file(path) as draft:
+        write(Picture(team.env.task, record(team, seed)), draft)
+    return path
+
+
+def export(
+    policy: Source,
+    out: str | PathLike | None = None,
+    *,
+    seed: int = 0,
+    simulator: str | PathLike | None = None,
+    settings: Keys | None = None,
+) -> Export:
+    """Write the script for the Robotarium, if it passes a dry run: on the official `simulator`, or on a stand-in."""
+    from covey.deploy.agreement import check_agreement
+    from covey.deploy.dry_run import check_simulator, dry_run
+    from covey.deploy.script import Program, duration, script_of
+
+    path = free_name(Path(EXPERIMENT)) if out is None else Path(out)
+    if path.suffix != ".py":
+        raise CoveyError(f"The script's name must end in .py, and {str(path)!r} does not.")
+    if simulator is not None:
+        check_simulator(simulator := Path(simulator))
+    program = Program(prepare(policy, settings), seed)
+    with draft_file(path) as draft:
+        draft.write_text(script_of(program), encoding="utf-8")
+        trial = dry_run(draft, simulator)
+        check_agreement(program, trial.calls)
+    return Export(path, trial.verdict, trial.figures, duration(program.env))

@@ -1,0 +1,61 @@
+"""A page and tables about run folders."""
+
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from covey.api.policies import EPISODE, render
+from covey.errors import CoveyError
+from covey.reporting import tables
+from covey.reporting.comparison import Cell, Result, gather
+from covey.reporting.page import page
+from covey.runs import folder
+from covey.runs.files import draft_file, free_name
+
+REPORT = "report.html"
+TABLES = {".csv": b"task,method,", ".tex": rb"\begin{tabular}{lll"}  # and how each begins
+
+
+def report(
+    runs: str | PathLike | Iterable[str | PathLike], out: str | PathLike | None = None, *, trust: bool = False
+) -> Path:
+    """`runs` are run folders, or folders of them. The table goes beside the page, as .csv and .tex."""
+    path = _free_name() if out is None else Path(out)
+    if path.suffix.lower() != ".html":
+        raise CoveyError(f"The report's name must end in .html, and {str(path)!r} does not.")
+    for suffix, opening in TABLES.items():
+        if (table := path.with_suffix(suffix)).is_file() and not table.read_bytes().startswith(opening):
+            raise CoveyError(
+                f"The table would replace {table}, which is not an earlier report's. Choose another --out."
+            )
+    found = {}
+    for source in [runs] if isinstance(runs, str | PathLike) else runs:
+        for run in folder.runs_in(Path(source)) or [folder.locate(source)]:
+            found[run.resolve()] = run
+    if not found:
+        raise CoveyError("A report needs at least one run. Name a run folder, or a sweep's folder.")
+    cells = gather([Result.read(run, trust) for run in found.values()])
+    with (
+        draft_file(path) as html,
+        draft_file(path.with_suffix(".csv")) as csv,
+        draft_file(path.with_suffix(".tex")) as latex,
+    ):
+        episodes = {task: _episode(cells, task) for task in dict.fromkeys(cell.task.name for cell in cells)}
+        html.write_text(page(cells, episodes), encoding="utf-8", errors="replace")
+        csv.write_text(tables.as_csv(cells), encoding="utf-8")
+        latex.write_text(tables.as_latex(cells), encoding="utf-8")
+    return path
+
+
+def _free_name() -> Path:
+    taken = {path.with_suffix(".html") for path in Path().glob("report*") if path.suffix in (".html", *TABLES)}
+    return free_name(Path(REPORT), taken)
+
+
+def _episode(cells: list[Cell], task: str) -> tuple[Result, bytes]:
+    own = [cell for cell in cells if cell.task.name == task]
+    results = [result for cell in own for result in cell.results]
+    best = max(results, key=lambda result: (own[0].relative(result.score), result.episode_return))
+    with TemporaryDirectory() as scratch:
+        return best, render(best.path, Path(scratch, EPISODE)).read_bytes()

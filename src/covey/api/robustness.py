@@ -1,0 +1,54 @@
+"""How much of its score a policy keeps as the robots get worse."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from covey.api.policies import Source, player
+from covey.config.keys import Keys
+from covey.config.settings import RunSettings
+from covey.env.actor import Expert
+from covey.errors import CoveyError
+from covey.evaluation.robustness import LADDER, at_step
+from covey.evaluation.scoring import Evaluation, score
+from covey.reporting import plots
+from covey.reporting.formats import check_still
+from covey.runs.files import draft_file, free_name
+
+PLOT = "robustness.png"
+
+
+@dataclass(frozen=True)
+class Robustness(PathLike):
+    path: Path
+    steps: dict[str, Evaluation]
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def as_dict(self) -> dict[str, Any]:
+        """What `covey eval --robustness --json` prints."""
+        steps = {name: {"world": LADDER[name], **evaluation.as_dict()} for name, evaluation in self.steps.items()}
+        return self.steps["none"].as_dict() | {"robustness": steps, "plot": str(self.path)}
+
+
+def robustness(
+    policy: Source,
+    out: str | PathLike | None = None,
+    *,
+    episodes: int = RunSettings.eval_episodes,
+    seed: int = 0,
+    settings: Keys | None = None,
+    expert: bool = False,
+) -> Robustness:
+    """Score the same episodes at each step of the ladder, and plot them."""
+    path = check_still(free_name(Path(PLOT)) if out is None else Path(out))
+    team = player(policy, settings, expert)
+    if not (task := team.env.task).on_wheels:
+        raise CoveyError(f"The robots of {task.name} are particles, with no wheels or poses to disturb.")
+    placed = Expert if isinstance(team, Expert) else team.on
+    with draft_file(path) as draft:
+        steps = {name: score(placed(at_step(team.env, name)), episodes, seed) for name in LADDER}
+        plots.ladder(task, steps).savefig(draft, dpi=150)
+    return Robustness(path, steps)

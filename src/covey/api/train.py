@@ -1,0 +1,122 @@
+"""The main job: train a team, score it, save it, draw it and export it."""
+
+import logging
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from covey.api.policies import EPISODE, EXPERIMENT, Source, export, render
+from covey.config.keys import Keys
+from covey.config.registry import TaskSource, register
+from covey.config.resolution import merged
+from covey.config.settings import Settings
+from covey.errors import CoveyError
+from covey.evaluation.scoring import Evaluation
+from covey.nets.policy import Policy
+from covey.runs import damage, folder, writing
+from covey.runs.fit import Callback, fit
+from covey.runs.names import run_name
+from covey.runs.start import resolve_with_start
+from covey.training import hosts, memory, shards
+
+
+@dataclass(frozen=True)
+class Run(PathLike):
+    """Stands for its folder wherever a path is wanted."""
+
+    path: Path
+    policy: Policy
+    evaluation: Evaluation
+    trials: dict[str, Evaluation]
+    not_exported: str | None = None  # why the folder has no script, such as a team too large for the testbed
+    not_drawn: str | None = None  # why it has no picture
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def train(
+    task: TaskSource | None = None,
+    *,
+    algo: str | None = None,
+    net: str | type | None = None,
+    seed: int | None = None,
+    steps: float | None = None,
+    config: str | PathLike | None = None,
+    settings: Keys | None = None,
+    out: str | PathLike | None = None,
+    progress: Callback | None = None,
+    start: Source | None = None,
+    trust: bool = False,
+) -> Run:
+    """The recipe is overridden in turn by the settings of `start`, `config`, the named arguments and `settings`."""
+    shards.use_cores()
+    net = register(net).name if isinstance(net, type) else net
+    named = {"algo.name": algo, "net.name": net, "run.seed": seed, "run.steps": steps}
+    keys = merged(config, {key: value for key, value in named.items() if value is not None}, settings or {})
+    chosen, first = resolve_with_start(task, keys, trust, start)
+    _check_machine(chosen)
+    path = Path("runs", run_name(chosen, [])) if out is None else Path(out)
+    return _complete(writing.begin(path, chosen, first, numbered=out is None), chosen, progress)
+
+
+def resume(run: str | PathLike, *, progress: Callback | None = None, trust: bool = False) -> Run:
+    """Carry on from the latest checkpoint. A run that is finished gets only what it lacks."""
+    shards.use_cores()
+    path = Path(run)
+    if not folder.is_run(path):
+        raise CoveyError(f"{path} is not a run. Name the folder that `covey train` was writing, which is in runs/.")
+    settings = folder.load_settings(path, trust)
+    if not folder.finished(path):
+        _check_machine(settings)
+    return _complete(writing.hold(path), settings, progress)
+
+
+def _check_machine(settings: Settings) -> None:
+    shards.mesh(settings.algo.shards)
+    memory.require(memory.needs(settings.training_env, settings.net, settings.algo))
+
+
+def _complete(holding: AbstractContextManager[Path], settings: Settings, progress: Callback | None) -> Run:
+    with ExitStack() as stack:
+        path = Path(hosts.on_leader(lambda: str(stack.enter_context(holding))))
+        fit([path], progress)
+    stored = folder.read_json(path / folder.EVALUATION)
+    with damage.reading(path / folder.EVALUATION):
+        evaluation = _evaluation(stored, settings)
+        trials = {name: _evaluation(trial, settings) for name, trial in stored.get("trials", {}).items()}
+    policy = folder.final_policy(path, settings)
+
+    def add(job: Callable[[Policy, Path], object], name: str) -> str | None:
+        return None if (path / name).exists() else _show(partial(job, policy, path / name))
+
+    # In turn, as two threads that import Matplotlib at once can deadlock.
+    not_exported, not_drawn = hosts.on_leader(lambda: [add(export, EXPERIMENT), add(render, EPISODE)])
+    if not_drawn and hosts.leading():
+        logging.getLogger("covey").warning(f"{path} is saved, but its episode could not be drawn. {not_drawn}")
+    return Run(path, policy, evaluation, trials, not_exported, not_drawn)
+
+
+def _evaluation(stored: dict[str, Any], settings: Settings) -> Evaluation:
+    evaluation = Evaluation.from_dict(stored)
+    TypeAdapter(Evaluation).validate_python(vars(evaluation))
+    if settings.task.headline not in evaluation.metrics:
+        raise KeyError(settings.task.headline)
+    return evaluation
+
+
+def _show(job: Callable[[], object]) -> str | None:
+    """Draw a run, or export it. Returns the reason for any failure, which must cost neither the run nor the other."""
+    try:
+        job()
+    except CoveyError as error:
+        return str(error)
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
+    return None

@@ -1,0 +1,1 @@
+"""Turning what a user typed into tasks, networks, algorithms and settings."""

@@ -1,0 +1,163 @@
+"""What a user's task must be, as far as tracing can tell. It is quick, so every use of such a task begins with it."""
+
+import logging
+import re
+from collections.abc import Container
+from contextlib import AbstractContextManager
+from dataclasses import MISSING, asdict, fields
+from functools import cache
+from inspect import get_annotations, isfunction
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import tomli_w
+from jaxtyping import Array
+
+from covey.config.user_errors import explained
+from covey.env import MOVES_ROBOTS, Env, moves_robots
+from covey.errors import CoveyError, require_whole
+from covey.sim.robotarium.robot import MOST_ROBOTS
+from covey.tasks import TASKS, Moment, Task
+from covey.tasks.fields import Field, Kind
+from covey.tasks.shapes import Shapes
+from covey.tasks.task import MOST_HORIZON
+
+NAME = re.compile(r"[a-z][a-z0-9-]{0,59}")  # it goes into the names of folders
+# The log and an exported script's report have these beside a task's metrics.
+RESERVED = {
+    *("return", "steps", "seconds", "episodes", "makespan", "tick_ms_mean", "tick_ms_max"),
+    *("too_close", "outside", "guarded"),
+    *("value_loss", "entropy", "kl", "epsilon", "value", "loss", "agreement", "expert_share"),
+}
+LAST_AXES = {Kind.OWN_POSE: 3, Kind.MATE_POSES: 3, Kind.SIGHTINGS: 3, Kind.POINTS: 2, Kind.OFFSETS: 2, Kind.SPOTS: 2}
+
+
+def in_task(cls: type) -> AbstractContextManager[None]:
+    """Explains what goes wrong in the code of this task."""
+    own = [base for base in cls.__mro__ if base.__module__.partition(".")[0] != "covey"]
+    files = {x.__code__.co_filename for base in own for x in vars(base).values() if isfunction(x)}
+    return explained({file for file in files if not file.startswith("<")}, f"In the task {cls.__name__}")
+
+
+def check_name(cls: type, taken: Container[str]) -> None:
+    name = getattr(cls, "name", None)
+    if not (isinstance(name, str) and NAME.fullmatch(name)):
+        raise CoveyError(f'{cls.__name__} needs a line such as name = "my-name": small letters, digits and hyphens.')
+    if name in taken:
+        raise CoveyError(f"The name {name!r} is one of Covey's own. Give {cls.__name__} another.")
+
+
+def check_class(cls: type[Task]) -> None:
+    check_name(cls, TASKS)
+    title, options = cls.__name__, {x.name: x for x in fields(cls)}
+    if "__dataclass_fields__" not in vars(cls) and get_annotations(cls):
+        raise CoveyError(f"Put @dataclass(frozen=True, kw_only=True) on the line above class {title}.")
+    if cls.__abstractmethods__:
+        raise CoveyError(f"{title} lacks {', '.join(sorted(cls.__abstractmethods__))}, which every task must have.")
+    if not isinstance(getattr(cls, "headline", None), str):
+        raise CoveyError(f'{title} needs a line such as headline = "success", to name the metric that is its score.')
+    for name, option in options.items():
+        if name in ("name", "headline"):
+            raise CoveyError(f"In {title}, an annotation makes {name} an option. Write {name} = ... without one.")
+        if (option.default, option.default_factory) == (MISSING, MISSING) or (
+            name in vars(cls) and name not in get_annotations(cls)
+        ):
+            raise CoveyError(f"In {title}, the option {name} needs a type and a default, as in `robots: int = 4`.")
+
+
+@cache
+def _conform(env: Env) -> None:
+    task = env.task
+    require_whole("task.robots", task.robots, 1, MOST_ROBOTS)
+    require_whole("task.horizon", task.horizon, 1, MOST_HORIZON)
+    with in_task(type(task)):
+        jax.eval_shape(lambda: _trace(env, jax.random.key(0)))
+        if moves_robots(env):
+            logging.getLogger("covey").warning(f"{MOVES_ROBOTS} Until then, {task.name} cannot be exported.")
+
+
+def conform(env: Env) -> Env:
+    """Built-in tasks have their tests instead."""
+    if type(env.task) not in TASKS.values():
+        for name, value in asdict(env.task).items():
+            try:
+                hash(value)  # as a key of compiled programs
+                tomli_w.dumps({name: value})
+            except TypeError:
+                raise CoveyError(f"The option {name} must be a number, a text, a bool or a tuple of them.") from None
+        _conform(env)
+    return env
+
+
+def _trace(env: Env, key: Array) -> None:
+    task, robots = env.task, env.robots
+    poses, state = _pair("start", task.start(key), "poses, state")
+    _require_shape("The poses from start", poses, [(robots, 3)])
+    now = Moment(jnp.asarray(poses, float), task.playing().draw(key, robots), jax.tree.map(jnp.asarray, state))
+    _check_observation(task.observe(now), robots)
+    _check_metrics(task, task.metrics(now))
+    _require_shape("The result of stride", task.stride(now), [(), (robots,)])
+    _require_shape("The result of ended", task.ended(now), [()])
+    if (complete := task.complete(now)) is not None:
+        _require_shape("The result of complete", complete, [()])
+    actions = jnp.zeros(env.action_shape.shape, env.action_shape.dtype)
+    after, reward = _pair("advance", task.advance(task.react(now), actions, key), "now, reward")
+    _require_shape("The reward from advance", reward, [(), (robots,)])
+    _check_unchanged(now, after)
+    scene = task.scene(now)
+    if not (isinstance(scene, list | tuple) and all(isinstance(x, Shapes) for x in scene)):
+        raise CoveyError("scene must return a list of shapes, such as [shapes.discs(...)]. It may be empty.")
+    _require_shape("The result of colours", task.colours(now), [(robots, 3)])
+
+
+def _pair(method: str, result: Any, parts: str) -> tuple[Any, Any]:
+    if type(result) is not tuple or len(result) != 2:
+        raise CoveyError(f"{method} must end with `return {parts}`, and it returns one {type(result).__name__}.")
+    return result
+
+
+def _require_shape(what: str, value: Any, shapes: list[tuple[int, ...]]) -> None:
+    numeric = isinstance(value, int | float | list | tuple) or hasattr(value, "shape")
+    found = jnp.asarray(value).shape if numeric else None
+    if found not in shapes:
+        given = f"a {type(value).__name__}" if found is None else str(list(found))
+        raise CoveyError(f"{what} must have the shape {' or '.join(str(list(x)) for x in shapes)}, not {given}.")
+
+
+def _check_observation(seen: Any, robots: int) -> None:
+    if not (isinstance(seen, dict) and seen and all(isinstance(x, Field) for x in seen.values())):
+        raise CoveyError('observe must return named fields, such as {"pose": fields.own_pose(now.poses)}.')
+    for name, field in seen.items():
+        shape, last = getattr(field.values, "shape", ()), LAST_AXES.get(field.kind)
+        if name in ("capabilities", "links"):
+            raise CoveyError(f"Covey adds the field {name!r} to an observation itself. Give yours another name.")
+        if shape[:1] != (robots,) or (last and (len(shape) < 2 or shape[-1] != last)):
+            raise CoveyError(
+                f"The field {name!r} must have the shape [{robots}, ...{f', {last}' if last else ''}], with a row for "
+                f"each robot, not {list(shape)}. self.to_all(values) gives every robot the same."
+            )
+
+
+def _check_metrics(task: Task, metrics: Any) -> None:
+    if not isinstance(metrics, dict) or task.headline not in metrics:
+        raise CoveyError(f"metrics must return a dict that has the headline, {task.headline!r}.")
+    for name, value in metrics.items():
+        if name in RESERVED or not (isinstance(name, str) and name.isidentifier()):
+            why = "Covey logs its own by that name" if name in RESERVED else "use letters, digits and underscores"
+            raise CoveyError(f"Rename the metric {name!r}: {why}.")
+        _require_shape(f"The metric {name!r}", value, [()])
+
+
+def _check_unchanged(now: Moment, after: Any) -> None:
+    if not isinstance(after, Moment):
+        raise CoveyError("advance must return the whole moment, as in `return now._replace(state=state), reward`.")
+    if jax.tree.structure(after) != jax.tree.structure(now):
+        raise CoveyError("The state from advance must have the same type and entries as the one from start.")
+    for (path, old), new in zip(jax.tree.leaves_with_path(now), jax.tree.leaves(after), strict=True):
+        first, then = (f"{x.dtype.name}{list(x.shape)}" for x in (old, jnp.asarray(new)))
+        if first != then:
+            raise CoveyError(
+                f"now{jax.tree_util.keystr(path)} starts as {first}, and advance makes it {then}. Its shape and type "
+                "must never change: start with room for all, and mark what is in use with a mask."
+            )

@@ -1,1 +1,0 @@
-"""Episodes as pictures and video. Nothing here needs a display."""

@@ -1,0 +1,1 @@
+"""Playing actors, and scoring them."""

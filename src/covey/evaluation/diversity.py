@@ -1,0 +1,37 @@
+"""Behavioural diversity (SND): how differently a robot would act if it were another robot in the same place."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from covey.evaluation.episodes import Standing, begin, decide
+from covey.nets.policy import Memory, Policy
+from covey.tasks.fields import cyclic_order
+
+
+def at_decision(policy: Policy, memory: Memory, observation: Float[Array, "robots size"]) -> Float[Array, ""]:
+    """The total variation between softmaxes, as a mean over ordered pairs of robots."""
+    inputs = policy.think(memory, observation).inputs
+
+    def chances(lenders: Int[Array, " robots"]) -> Float[Array, "robots actions"]:
+        """Each robot keeps its observation and memory, and takes its lender's capabilities and weights."""
+        network, borrowed = policy.network.lent(lenders), policy.with_capabilities(inputs, inputs[lenders])
+        return jax.nn.softmax(network.scores(network.step(memory.hidden, borrowed)[1], borrowed))
+
+    each = jax.lax.map(chances, jnp.asarray(cyclic_order(len(inputs))))  # in the first, a robot is itself
+    return jnp.abs(each - each[0]).sum() / 2 / max(len(inputs) * (len(inputs) - 1), 1)
+
+
+@jax.jit
+def in_episodes(policy: Policy, keys: PRNGKeyArray) -> Float[Array, " episodes"]:
+    """Its mean over the decisions of each greedy episode."""
+
+    def step(now: Standing, _: None) -> tuple[Standing, Float[Array, ""]]:
+        assert now.memory is not None
+        return decide(policy, now, False)[0], ~now.over * at_decision(policy, now.memory, now.step.observation)
+
+    def episode(key: PRNGKeyArray) -> Float[Array, ""]:
+        end, distances = jax.lax.scan(step, begin(policy, key), length=policy.env.horizon)
+        return distances.sum() / end.state.time
+
+    return jax.vmap(episode)(keys)

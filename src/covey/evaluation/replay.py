@@ -1,0 +1,32 @@
+"""An episode that was measured elsewhere, judged by Covey's rules."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Shaped
+
+from covey.evaluation.episodes import Recording, Standing, whole
+from covey.nets.policy import Policy
+from covey.sim.robotarium.drive import Drive
+from covey.sim.robotarium.robot import Pose
+from covey.sim.robotarium.safety import judge
+
+
+@jax.jit
+def replay(
+    policy: Policy,
+    first: Standing,
+    path: Float[Array, "decisions ticks robots 3"],
+    actions: Shaped[Array, "decisions robots ..."] | None,
+) -> Recording:
+    """Without the `actions` that were taken, the policy chooses them again from the same poses."""
+
+    def decide(before: Standing, row: tuple) -> tuple[Standing, Recording]:
+        (path, taken), pose = row, Pose.unpack(row[0])
+        memory, chosen = policy.act(before.memory, before.step.observation)
+        actions = chosen if taken is None else taken
+        safety = jax.tree.map(jnp.sum, judge(pose, jnp.zeros(pose.heading.shape, bool)))
+        arrived = policy.env.arrive(before.state, actions, Drive(path[-1], safety, path))
+        after = before._replace(memory=memory).after(*arrived)
+        return after, Recording(after, actions, path)
+
+    return whole(first, jax.lax.scan(decide, first, (path, actions))[1])

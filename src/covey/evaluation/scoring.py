@@ -1,0 +1,101 @@
+"""A policy's score."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from covey.env.actor import Expert, Player
+from covey.errors import CoveyError, require_whole
+from covey.evaluation.diversity import in_episodes
+from covey.evaluation.episodes import MOST_EPISODES, episode_keys, play
+from covey.evaluation.statistics import Estimate
+from covey.sim.robotarium.safety import Safety
+
+BATCH = 250  # episodes played at once: always this many, so that an episode does not depend on how many are asked for
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    task: str
+    episodes: int
+    seed: int
+    parameters: int
+    episode_return: Estimate  # undiscounted, and averaged over robots
+    metrics: dict[str, Estimate]  # at the last decision
+    violations: dict[str, int]  # episodes with one at any tick
+    guard_rate: float  # the share of robot-ticks in which the guard held a robot still
+    diversity: Estimate | None = None  # if it was asked for
+
+    def as_dict(self) -> dict[str, Any]:
+        """What `covey eval --json` prints."""
+        return {
+            "task": self.task,
+            "episodes": self.episodes,
+            "seed": self.seed,
+            "parameters": self.parameters,
+            "return": self.episode_return._asdict(),
+            "metrics": {name: estimate._asdict() for name, estimate in self.metrics.items()},
+            "violations": self.violations,
+            "guard_rate": self.guard_rate,
+        } | ({"diversity": self.diversity._asdict()} if self.diversity else {})
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Evaluation":
+        return cls(
+            **{key: stored[key] for key in ("task", "episodes", "seed", "parameters", "violations", "guard_rate")},
+            episode_return=Estimate(**stored["return"]),
+            metrics={name: Estimate(**estimate) for name, estimate in stored["metrics"].items()},
+            diversity=Estimate(**stored["diversity"]) if "diversity" in stored else None,
+        )
+
+
+def score(player: Player, episodes: int, seed: int, diversity: bool = False) -> Evaluation:
+    if diversity and isinstance(player, Expert):
+        raise CoveyError("Diversity is measured on a network's outputs, and an expert has none. Leave one of them out.")
+    if diversity and player.env.world.continuous:
+        raise CoveyError("Diversity compares chances of the five moves, and this policy has none. Leave it out.")
+    require_whole("The number of episodes", episodes, 1, MOST_EPISODES)
+    env = player.env
+    keys = episode_keys(seed, math.ceil(episodes / BATCH) * BATCH).reshape(-1, BATCH)
+    kept = [_outcomes(player, batch) for batch in keys]
+    earned, metrics, safety, decisions = jax.tree.map(lambda *parts: np.concatenate(parts)[:episodes], *kept)
+    _check_sound(player, earned, metrics, safety)
+    return Evaluation(
+        task=env.task.name,
+        episodes=int(episodes),
+        seed=int(seed),
+        parameters=player.parameters,
+        episode_return=Estimate.of(earned),
+        metrics={name: Estimate.of(values) for name, values in metrics.items()},
+        violations={"too_close": int((safety.too_close > 0).sum()), "outside": int((safety.outside > 0).sum())},
+        guard_rate=float(safety.guarded.sum() / (decisions.sum() * env.task.ticks * env.robots)),
+        diversity=Estimate.of(np.concatenate([in_episodes(player, x) for x in keys])[:episodes]) if diversity else None,
+    )
+
+
+def _outcomes(player: Player, keys: PRNGKeyArray) -> tuple:
+    """The rest of a batch's end state is let go before the next batch is played."""
+    end = play(player, keys)
+    return jax.device_get((end.earned, end.step.metrics, end.step.safety, end.state.time))
+
+
+def _check_sound(player: Player, earned: np.ndarray, metrics: dict[str, np.ndarray], safety: Safety) -> None:
+    """Name the first quantity that spoils the score, in the order in which one spoils the next."""
+    actor, in_task = (
+        "expert" if isinstance(player, Expert) else "policy",
+        "`covey check` looks for the cause in a task.",
+    )
+    moves = "" if player.env.world.continuous else f", or not one of the moves 0 to {player.env.task.actions - 1}"
+    cause = "Correct the task's expert." if actor == "expert" else f"Its observation may not be finite. {in_task}"
+    faults = {
+        f"an action of the {actor} is NaN or infinite{moves}. {cause}": safety.invalid_actions > 0,
+        f"the reward is NaN or infinite. {in_task}": ~np.isfinite(earned),
+        **{f"the metric {name} is NaN or infinite. {in_task}": ~np.isfinite(x) for name, x in metrics.items()},
+    }
+    for fault, spoilt in faults.items():
+        if spoilt.any():
+            raise CoveyError(f"Scoring stopped: in {spoilt.sum():,} of {len(spoilt):,} episodes, {fault}")

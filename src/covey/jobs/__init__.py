@@ -1,1 +1,0 @@
-"""The steps that a command strings together."""

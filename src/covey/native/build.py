@@ -1,0 +1,90 @@
+"""Compiling a kernel, once for each source, jaxlib, compiler and processor."""
+
+import ctypes
+import hashlib
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
+from pathlib import Path
+
+import jax
+
+from covey import cache
+
+HEADERS = Path(__file__).parent  # those that every kernel shares
+FLAGS = [
+    "-std=c++17",
+    "-O2",
+    "-mcpu=native" if platform.machine() in ("arm64", "aarch64") else "-march=native",
+    "-ftree-vectorize",
+    "-fno-math-errno",
+    "-ffp-contract=fast",
+    "-fvisibility=hidden",
+    "-fPIC",
+    "-pthread",
+    "-DNDEBUG",
+]
+
+
+class BuildError(Exception):
+    """Why there is no native kernel."""
+
+
+def load(sources: Path) -> ctypes.CDLL:
+    """The library of the C++ files in that folder."""
+    try:
+        command = [*compiler(), *FLAGS]
+        library = cache.folder() / "kernels" / f"{fingerprint(command, sources)}.so"
+        try:
+            return ctypes.CDLL(str(library))
+        except OSError:  # not built yet, or damaged
+            _build(command, sources, library)
+            return ctypes.CDLL(str(library))
+    except OSError as error:
+        raise BuildError(str(error)) from error
+
+
+def fingerprint(command: list[str], sources: Path) -> str:
+    """A library built for a newer jaxlib takes down an older one's CPU backend, so a stale one must never be found."""
+    # The predefined macros name the compiler's version and every instruction set that it will use here.
+    macros = sorted(_run([*command, "-dM", "-E", "-x", "c++", os.devnull]).splitlines())
+    texts = [
+        x.read_bytes() for folder in (HEADERS, sources) for x in sorted(folder.iterdir()) if x.suffix in (".h", ".cc")
+    ]
+    return hashlib.sha256(repr((version("jaxlib"), command, macros, texts)).encode()).hexdigest()[:24]
+
+
+def compiler() -> list[str]:
+    if named := shlex.split(os.environ.get("CXX", "")):
+        return named
+    for name in ("c++", "g++", "clang++"):
+        if shutil.which(name):
+            return [name]
+    raise BuildError("no C++ compiler was found; install g++ or clang++, or name one in CXX")
+
+
+def _build(command: list[str], sources: Path, library: Path) -> None:
+    """Processes that start together each build their own copy, and a rename puts a whole one in place."""
+    library.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=library.parent) as folder:
+        draft = Path(folder, library.name)
+        objects = {str(source): str(Path(folder, f"{source.stem}.o")) for source in sources.glob("*.cc")}
+        includes = ["-I", str(HEADERS), "-isystem", jax.ffi.include_dir()]
+        steps = [[*command, *includes, "-c", cc, "-o", o] for cc, o in objects.items()]
+        with ThreadPoolExecutor() as pool:  # XLA's headers take as long as the simulator
+            list(pool.map(_run, steps))
+        _run([*command, "-shared", *objects.values(), "-o", str(draft)])
+        draft.replace(library)
+
+
+def _run(command: list[str]) -> str:
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        errors = [line for line in done.stderr.splitlines() if "error" in line]
+        raise BuildError(f"{command[0]} failed: {errors[0] if errors else f'status {done.returncode}'}")
+    return done.stdout

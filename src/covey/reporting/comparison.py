@@ -1,0 +1,177 @@
+"""Run folders, gathered into cells: the seeds of one method on one task."""
+
+import csv
+import zlib
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from covey.algorithms import ALGORITHMS
+from covey.config.keys import dotted
+from covey.config.registry import source_of
+from covey.config.settings import ASIDE, Settings
+from covey.errors import CoveyError
+from covey.evaluation import published
+from covey.evaluation.statistics import Interval, Runs, bootstrap
+from covey.runs import damage, folder
+from covey.runs.names import brief
+from covey.tasks import TASKS, Task
+
+TELLING = (
+    "run.recipe",
+    "run.start",
+    "task.",
+    "world.",
+    "net.name",
+    "net.capabilities",
+    "net.individual",
+)  # the settings to name a method by, before any other
+
+
+@dataclass(frozen=True)
+class Result:
+    path: Path
+    settings: Settings
+    score: float  # the task's headline metric
+    episode_return: float
+    makespan: float | None
+    diversity: float | None
+    errors: dict[str, float]  # the standard error over episodes of each of those four that was measured
+    parameters: int
+    episodes: int
+    violations: int  # episodes with robots too close, plus those with a robot outside
+    steps: int
+    seconds: float
+    curve: Float[np.ndarray, "updates 3"]  # steps, seconds and the headline metric, where episodes ended
+    trials: dict[str, "Result"] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, path: Path, trust: bool = False) -> "Result":
+        if not folder.finished(path):
+            raise CoveyError(f"{path} is unfinished, so it has no score. Run `{folder.to_resume(path)}`.")
+        settings = folder.load_settings(path, trust)
+        headline, curve = settings.task.headline, []
+        manifest, final = (folder.read_json(path / name) for name in (folder.MANIFEST, folder.EVALUATION))
+        with damage.reading(path / folder.MANIFEST):
+            cost = int(manifest["steps"]), float(manifest["seconds"])
+        with damage.reading(path / folder.EVALUATION):
+            figures = _figures(final, headline)
+            trials = {trial: _figures(final["trials"][trial], headline) for trial in settings.run.trials}
+        if (log := path / folder.METRICS).exists():  # shipped policies have none
+            with damage.reading(log):
+                rows = csv.DictReader(log.read_text(encoding="utf-8-sig").splitlines())
+                curve = [[float(row[x]) for x in ("steps", "seconds", headline)] for row in rows if row[headline]]
+        training = *cost, np.reshape(curve, (-1, 3))
+        others = {trial: Result(path, settings, *found, *training) for trial, found in trials.items()}
+        return cls(path, settings, *figures, *training, others)
+
+
+def _figures(
+    stored: dict[str, Any], headline: str
+) -> tuple[float, float, float | None, float | None, dict[str, float], int, int, int]:
+    score, earned = stored["metrics"][headline], stored["return"]
+    makespan, diversity = stored["metrics"].get("makespan"), stored.get("diversity")
+    measured = {"score": score, "episode_return": earned, "makespan": makespan, "diversity": diversity}
+    return (
+        float(score["mean"]),
+        float(earned["mean"]),
+        makespan and float(makespan["mean"]),
+        diversity and float(diversity["mean"]),
+        {figure: float(estimate["sem"]) for figure, estimate in measured.items() if estimate},
+        int(stored["parameters"]),
+        int(stored["episodes"]),
+        sum(int(stored["violations"][kind]) for kind in ("too_close", "outside")),
+    )
+
+
+@dataclass(frozen=True)
+class Cell:
+    method: str  # the algorithm, and whatever tells this cell from others of its task and algorithm
+    results: list[Result]
+    trial: str = ""  # the settings that it was scored with, if not those of its training
+
+    @property
+    def settings(self) -> Settings:
+        return self.results[0].settings
+
+    @property
+    def task(self) -> Task:
+        return self.settings.task
+
+    @property
+    def published(self) -> tuple[float, float] | None:
+        return None if self.trial else published.result(self.settings.env, self.settings.algo.name)
+
+    def with_trials(self) -> list["Cell"]:
+        trials = self.settings.run.trials
+        return [self, *(Cell(self.method, [run.trials[trial] for run in self.results], trial) for trial in trials)]
+
+    def each(self, figure: str) -> Float[np.ndarray, " seeds"]:
+        return np.array([getattr(result, figure) for result in self.results], float)
+
+    def with_errors(self, figure: str) -> Runs:
+        return np.column_stack([self.each(figure), [result.errors[figure] for result in self.results]])
+
+    def relative(self, score: Any) -> Any:
+        """0 for doing nothing and 1 for the best published score, whichever way the metric runs."""
+        best = self.task.published.get(self.task.headline, self.task.idle_score + 1)
+        return (score - self.task.idle_score) / (best - self.task.idle_score)
+
+    def matches_published(self) -> bool | None:
+        if self.published is None:
+            return None
+        return bool(self.relative(self.each("score").mean()) >= self.relative(self.published[0]))
+
+
+def gather(results: Sequence[Result]) -> list[Cell]:
+    families: dict[tuple[str, str], dict[tuple, dict[int, Result]]] = defaultdict(lambda: defaultdict(dict))
+    for result in sorted(results, key=lambda result: result.settings.run.seed):
+        keys = {key: value for key, value in dotted(result.settings.tables()).items() if key not in ASIDE}
+        seed = keys.pop("run.seed")
+        if source := source_of(type(result.settings.task)):  # an edit to the file makes another task
+            keys["task.file"] = f"{zlib.crc32(source):08x}"
+        seeds = families[keys["task.name"], keys["algo.name"]][tuple(keys.items())]
+        if seed in seeds:
+            raise CoveyError(
+                f"{seeds[seed].path} and {result.path} have the same settings and seed, so they are not two samples. "
+                "Leave one out."
+            )
+        seeds[seed] = result
+    cells, tasks = [], [*TASKS, *sorted(task for task, _ in families)]
+    for task, algo in sorted(families, key=lambda x: (tasks.index(x[0]), list(ALGORITHMS).index(x[1]))):
+        variants = [dict(keys) for keys in families[task, algo]]
+        differences = _differences(variants)
+        for keys, seeds in zip(variants, families[task, algo].values(), strict=True):
+            method = ", ".join([algo, *(f"{key}={brief(key, keys.get(key))}" for key in differences)])
+            cells.append(Cell(method, list(seeds.values())))
+    return cells
+
+
+def overall(cells: Sequence[Cell]) -> dict[str, tuple[int, Interval]]:
+    """For each method, how many tasks it has under the published rules, and its relative score over them."""
+    methods = defaultdict(list)
+    for cell in cells:
+        if published.comparable(cell.settings.env):
+            scores, errors = cell.with_errors("score").T
+            scale = abs(cell.relative(1) - cell.relative(0))
+            methods[cell.method].append(np.column_stack([cell.relative(scores), scale * errors]))
+    return {method: (len(tasks), bootstrap(tasks)) for method, tasks in methods.items()}
+
+
+def _differences(variants: list[dict[str, Any]]) -> list[str]:
+    """Settings that tell the variants apart, without those that only follow from them, as from a recipe."""
+
+    def kinds(keys: list[str]) -> int:
+        return len({tuple(variant.get(key) for key in keys) for variant in variants})
+
+    chosen = []
+    every = dict.fromkeys(key for variant in variants for key in variant)
+    for key in sorted(every, key=lambda key: [*(key.startswith(start) for start in TELLING), True].index(True)):
+        if kinds([*chosen, key]) > kinds(chosen):
+            chosen.append(key)
+    return chosen

@@ -1,0 +1,29 @@
+"""One recorded episode, drawn at any of its ticks."""
+
+import jax
+import numpy as np
+
+from covey.evaluation.episodes import Recording
+from covey.reporting.canvas import Canvas
+from covey.tasks.task import Moment, Task
+
+
+class Picture(Canvas):
+    def __init__(self, task: Task, recording: Recording) -> None:
+        self.standings = jax.device_get(recording.standings._replace(state=recording.standings.state.now))
+        start = self.standings.state.poses[:1]
+        self.path = np.concatenate([start, np.asarray(recording.path).reshape(-1, task.robots, 3)])
+        super().__init__(task, self._moment(0))
+
+    @property
+    def last_tick(self) -> int:
+        return len(self.path) - 1
+
+    def show(self, tick: int, trail_ticks: int) -> None:
+        """The task's state is that of the last decision."""
+        decision = tick // self.task.ticks
+        score, earned = self.standings.step.metrics[self.task.headline][decision], self.standings.earned[decision]
+        self.draw(self._moment(decision), self.path[: tick + 1], trail_ticks, tick, score, earned)
+
+    def _moment(self, decision: int) -> Moment:
+        return jax.tree.map(lambda x: x[decision], self.standings.state)

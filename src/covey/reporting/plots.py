@@ -1,0 +1,127 @@
+"""Learning curves, intervals, the robustness ladder, and an episode beside its replay."""
+
+from collections.abc import Mapping, Sequence
+from itertools import cycle
+
+import jax
+import numpy as np
+from jaxtyping import Float
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from covey.evaluation import published
+from covey.evaluation.episodes import Recording
+from covey.evaluation.scoring import Evaluation
+from covey.evaluation.statistics import Interval
+from covey.reporting.comparison import Cell
+from covey.reporting.painter import Painter
+from covey.tasks.shapes import BLUE, GREEN, INK, ORANGE, PURPLE, RED, SKY, forms
+from covey.tasks.task import Task
+
+POINTS = 60  # of a curve: each is the mean of the updates that it covers
+Styles = Mapping[str, dict]
+
+
+def styles(cells: Sequence[Cell]) -> Styles:
+    """A method looks the same in every plot."""
+    looks = [{"color": c, "ls": ls} for ls in ("-", "-.", ":") for c in (BLUE, ORANGE, GREEN, PURPLE, RED, SKY)]
+    return dict(zip(dict.fromkeys(cell.method for cell in cells), cycle(looks), strict=False))
+
+
+def curves(cells: Sequence[Cell], looks: Styles) -> Figure:
+    """One task's scores in training, against steps and against wall time."""
+    figure = Figure(figsize=(7.6, 3 + 0.1 * len(cells)), layout="constrained")
+    both, task = figure.subplots(1, 2, sharey=True), cells[0].task
+    for column, axes in enumerate(both):
+        for cell in cells:
+            curve(axes, cell, column, looks[cell.method])
+        if any(published.comparable(cell.settings.env) for cell in cells):
+            axes.axhline(task.published[task.headline], color=INK, ls="--", lw=1, label="best published")
+        axes.set_xlim(left=0)
+        _tidy(axes, ("steps", "seconds, with compilation")[column])
+    both[0].xaxis.set_major_formatter(EngFormatter(sep=""))
+    both[0].set_ylabel(task.headline)
+    lines, labels = both[0].get_legend_handles_labels()
+    columns = max(110 // (8 + max(map(len, labels), default=0)), 1)
+    for text in figure.legend(lines, labels, loc="outside lower center", ncols=columns, frameon=False).get_texts():
+        text.set_parse_math(False)
+    return figure
+
+
+def intervals(overall: Mapping[str, tuple[int, Interval]], looks: Styles) -> Figure:
+    figure = Figure(figsize=(7.6, 0.9 + 0.35 * len(overall)), layout="constrained")
+    axes = figure.subplots()
+    for row, (method, (_, (middle, low, high))) in enumerate(overall.items()):
+        axes.barh(row, high - low, 0.5, low, color=looks[method]["color"], alpha=0.5)
+        axes.vlines(middle, row - 0.3, row + 0.3, color=INK)
+    axes.axvline(1, color=INK, ls="--", lw=1)
+    axes.set_yticks(range(len(overall)), list(overall), parse_math=False)
+    axes.use_sticky_edges = False
+    axes.set(xlim=(min(axes.get_xlim()[0], 0), None), ylim=(len(overall) - 0.5, -0.5))
+    _tidy(axes, "score, where doing nothing is 0 and the best published is 1")
+    return figure
+
+
+def ladder(task: Task, steps: Mapping[str, Evaluation]) -> Figure:
+    figure = Figure(figsize=(7.6, 3), layout="constrained")
+    scores, violations = figure.subplots(1, 2)
+    means, sems = np.array([x.metrics[task.headline] for x in steps.values()]).T
+    scores.errorbar(list(steps), means, 2 * sems, color=BLUE, marker="o", capsize=3)
+    scores.set(ylabel=f"{task.headline}, with 2 standard errors", ylim=(min(scores.get_ylim()[0], 0), None))
+    for kind, colour in (("too_close", RED), ("outside", ORANGE)):
+        shares = [100 * x.violations[kind] / x.episodes for x in steps.values()]
+        violations.plot(list(steps), shares, color=colour, marker="o", label=kind.replace("_", " "), clip_on=False)
+    violations.set(ylabel="episodes with a violation, %", ylim=(0, 100))
+    violations.legend(frameon=False, loc="upper left")
+    for axes in (scores, violations):
+        _tidy(axes, "disturbance")
+    figure.suptitle(task.name, parse_math=False)
+    return figure
+
+
+def side_by_side(task: Task, both: Mapping[str, Recording], gaps: Float[np.ndarray, "ticks robots"]) -> Figure:
+    """Each episode's trails over its last scene, then their scores and how far apart they run."""
+    figure = Figure(figsize=(9, 5.6), layout="constrained")
+    arenas, (scores, apart) = figure.subplots(2, 2, height_ratios=(3, 2))
+    for axes, (name, recording), line in zip(arenas, both.items(), ("-", "--"), strict=True):
+        moments, score = recording.standings.state.now, recording.standings.step.metrics[task.headline]
+        last = jax.tree.map(lambda x: x[-1], moments)
+        scene, colours = jax.device_get(jax.jit(lambda now: (task.scene(now), task.colours(now)))(last))
+        Painter(axes, forms(scene)).paint(jax.tree.leaves(scene))
+        path = np.concatenate([moments.poses[:1], np.reshape(recording.path, (-1, task.robots, 3))])
+        for (x, y, _), colour in zip(path.transpose(1, 2, 0), colours, strict=True):
+            axes.plot(x, y, color=colour, lw=1.3, marker="o", markevery=[-1])
+        width, height = task.arena
+        axes.set(xlim=(-width, width), ylim=(-height, height), aspect=1, xticks=[], yticks=[])
+        title = f"{name}: {task.headline} {score[-1]:.3g}, return {recording.standings.earned[-1]:.1f}"
+        axes.set_title(title, parse_math=False)
+        scores.plot(np.arange(len(score)) * task.ticks * task.tick_seconds, score, line, color=INK, label=name)
+    scores.set_ylabel(task.headline)
+    scores.legend(frameon=False)
+    apart.plot(np.arange(1, len(gaps) + 1) * task.tick_seconds, 1000 * gaps.max(axis=1), color=INK)
+    apart.set(ylabel="greatest gap between them, mm", ylim=(0, None))
+    for axes in (scores, apart):
+        _tidy(axes, "seconds")
+    return figure
+
+
+def curve(axes: Axes, cell: Cell, column: int, look: dict) -> None:
+    logs = [_smoothed(result.curve) for result in cell.results if len(result.curve)]
+    if not logs:
+        return
+    start, end = np.mean([log[[0, -1], column] for log in logs], axis=0)
+    x = np.linspace(start, end, POINTS)
+    seeds = np.array([np.interp(x, log[:, column], log[:, 2]) for log in logs])
+    axes.plot(x, seeds.mean(axis=0), label=cell.method, lw=1.5, marker="o" if x[0] == x[-1] else "", **look)
+    axes.fill_between(x, seeds.min(axis=0), seeds.max(axis=0), color=look["color"], alpha=0.15, lw=0)
+
+
+def _smoothed(curve: Float[np.ndarray, "updates 3"]) -> Float[np.ndarray, "points 3"]:
+    return np.array([part.mean(axis=0) for part in np.array_split(curve, min(len(curve), POINTS))])
+
+
+def _tidy(axes: Axes, label: str) -> None:
+    axes.set_xlabel(label)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.2)

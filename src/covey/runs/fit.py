@@ -1,0 +1,132 @@
+"""Taking run folders from their latest checkpoints to their end. A new run is one that has no checkpoint yet."""
+
+import json
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from covey.algorithms.algorithm import Learner
+from covey.config.keys import dotted
+from covey.config.settings import ASIDE, Settings
+from covey.errors import CoveyError
+from covey.evaluation.scoring import score
+from covey.nets.networks import Network
+from covey.nets.policy import Policy
+from covey.runs import arrays, checkpoints, folder, signals, writing
+from covey.runs.arrays import Arrays
+from covey.runs.checkpoints import Checkpoint
+from covey.training import hosts
+from covey.training.loop import Diverged, Progress, Training
+
+Callback = Callable[[Progress], object]
+
+
+@dataclass
+class Unfinished:
+    path: Path
+    settings: Settings
+    log: list[Progress] = field(default_factory=list)
+    stored: Arrays | None = None  # its learner, until training takes it
+
+    @classmethod
+    def open(cls, path: Path) -> "Unfinished":
+        run = cls(path, folder.load_settings(path))
+        if checkpoint := checkpoints.latest(path, set_aside=hosts.leading()):
+            now = json.loads(json.dumps(run.keys))
+            if edited := [key for key, value in checkpoint.settings.items() if key not in ASIDE and now[key] != value]:
+                raise CoveyError(
+                    f"{', '.join(edited)} in {path / folder.SETTINGS} changed after training began. Undo that, or "
+                    "start a new run from this one with `covey train --from`."
+                )
+            run.log, run.stored = checkpoint.log, checkpoint.learner
+        return run
+
+    @property
+    def keys(self) -> dict:
+        return dotted(self.settings.tables())
+
+    def first_weights(self) -> Network | None:
+        if not self.settings.run.start:
+            return None
+        return folder.with_weights(self.path, self.settings, folder.read_weights(self.path / folder.START)).network
+
+    def restored(self, blank: Learner) -> Learner:
+        state, self.stored = arrays.fill(blank, self.stored or {}), None
+        if state is None:
+            raise CoveyError(f"The checkpoints in {self.path} do not fit its task and network. Undo any edit to them.")
+        return state
+
+    def save(self, state: Learner) -> None:
+        checkpoints.save(self.path, Checkpoint(arrays.named(state), self.log, self.keys))
+        writing.write_log(self.path, self.settings, self.log)
+
+    def finish(self, policy: Policy) -> None:
+        settings = self.settings
+        policy = replace(policy, env=settings.env, trained_in=settings.env)
+        scored = partial(score, episodes=settings.run.eval_episodes, seed=0, diversity=settings.run.diversity)
+        trials = {name: scored(policy.on(env)).as_dict() for name, env in settings.trial_envs().items()}
+        evaluation = scored(policy).as_dict() | ({"trials": trials} if trials else {})
+        writing.finish(self.path, settings, policy, self.log, evaluation)
+
+
+def fit(paths: Sequence[Path], progress: Callback | None = None) -> None:
+    """The runs differ only in their seeds, and this process holds them. Those that are level train side by side."""
+    level = defaultdict(list)
+    for run in [Unfinished.open(path) for path in paths if not folder.finished(path)]:
+        level[len(run.log)].append(run)
+    for runs in level.values():
+        try:
+            for run, policy in zip(runs, _train(runs, progress), strict=True):
+                hosts.on_leader(partial(run.finish, policy))
+        except CoveyError as error:
+            if not (kept := checkpoints.listed(path := runs[0].path)):
+                raise
+            remedy = "`covey train --from` starts from it" if isinstance(error, Diverged) else folder.to_resume(path)
+            raise CoveyError(f"{error} The last good checkpoint is {kept[-1]}; to carry on: {remedy}") from error
+
+
+def _train(runs: list[Unfinished], progress: Callback | None) -> list[Policy]:
+    first, settings = runs[0], runs[0].settings
+    with ExitStack() as stack:
+        listeners = [_listeners(stack, run, progress) for run in runs]
+        starts = {run.settings.run.seed: run.first_weights() for run in runs}
+        training = Training(settings.training_env, settings.net, settings.algo, starts, settings.run.steps)
+        if first.log:
+            states = [run.restored(blank) for run, blank in zip(runs, training.states(), strict=True)]
+            training.restore(states, len(first.log), first.log[-1].seconds)
+            del states
+        caught, due = stack.enter_context(signals.deferred()), 0.0  # the first update is saved, to try the disk
+        while training.done < training.updates:
+            for run, news, told in zip(runs, training.advance(), listeners, strict=True):
+                run.log.append(news)
+                for listener in told:
+                    listener(news)
+            stop, late = hosts.anywhere(bool(caught), time.monotonic() >= due)
+            if stop or late or training.done == training.updates:
+                for run, state in zip(runs, training.states(), strict=True):
+                    hosts.on_leader(partial(run.save, state))
+                due = time.monotonic() + settings.run.checkpoint_seconds
+            if stop:
+                news = first.log[-1]
+                logging.getLogger("covey").warning(
+                    f"Saved at step {news.steps:,} of {news.total:,}. To carry on: {folder.to_resume(first.path)}"
+                )
+                break
+        else:
+            return training.policies()
+    raise KeyboardInterrupt  # the signal came to another host, or its handler has returned
+
+
+def _listeners(stack: ExitStack, run: Unfinished, progress: Callback | None) -> list[Callback]:
+    listeners = [progress] if progress else []
+    if run.settings.run.tensorboard:
+        from covey.runs.tensorboard import logger
+
+        if hosts.leading():
+            listeners.append(stack.enter_context(logger(run.path / "tensorboard", run.log)))
+    return listeners if hosts.leading() else []

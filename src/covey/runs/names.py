@@ -1,0 +1,27 @@
+"""The names of run folders."""
+
+import re
+import zlib
+from typing import Any
+
+from covey.config.keys import dotted
+from covey.config.settings import Settings
+
+MOST_NAME = 200  # bytes, of the 255 that file systems allow
+NAMED_ANYWAY = ("task.name", "algo.name", "net.name", "run.seed")
+
+
+def run_name(settings: Settings, varied: list[str]) -> str:
+    keys = dotted(settings.tables())
+    words = [keys[key] for key in NAMED_ANYWAY[:-1]]
+    words += [f"{key.split('.')[1]}={brief(key, keys[key])}" for key in varied]
+    stem = re.sub(r"[^\w.+=-]", "_", "-".join(words))  # a value may be any text
+    stem = stem.encode()[:MOST_NAME].decode(errors="ignore")  # the cut may fall within a character
+    return f"{stem}-seed{settings.run.seed}"
+
+
+def brief(key: str, value: Any) -> str:
+    """A setting's value in a name. A list is too long, and gets a checksum, unless it is of a few words."""
+    if key in ("task.sensors", "world.drawn"):
+        return "+".join(value) or "none"
+    return f"{zlib.crc32(repr(value).encode()):08x}" if isinstance(value, tuple) else str(value)

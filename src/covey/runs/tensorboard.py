@@ -1,0 +1,32 @@
+"""Training's log, for TensorBoard."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from covey.errors import require_extra
+from covey.training.loop import Progress
+
+require_extra("tensorboardX", "tensorboard")
+
+from tensorboardX import SummaryWriter
+
+FLUSH_SECONDS = 5
+
+
+@contextmanager
+def logger(folder: Path, earlier: Sequence[Progress]) -> Iterator[Callable[[Progress], None]]:
+    """It writes the `earlier` rows afresh, since a run that was killed has logged more or less than it saved."""
+    for events in folder.glob("events.out.tfevents.*"):
+        events.unlink()
+    # Absolute, or the library would read a colon in it as a cloud's prefix.
+    with SummaryWriter(str(folder.resolve()), flush_secs=FLUSH_SECONDS) as writer:
+
+        def log(news: Progress) -> None:
+            for group, figures in (("scores", news.scores), ("diagnostics", news.diagnostics)):
+                for name, value in figures.items():
+                    writer.add_scalar(f"{group}/{name}", value, news.steps)
+
+        for news in earlier:
+            log(news)
+        yield log

@@ -1,0 +1,1 @@
+"""The Robotarium's robot, controllers, safety filter and rejection rule."""

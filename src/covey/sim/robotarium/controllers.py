@@ -1,0 +1,68 @@
+"""The controllers: each turns a pose and a goal into a command."""
+
+from collections.abc import Callable
+
+import jax.numpy as jnp
+
+from covey.sim.robotarium.robot import WHEEL_RADIUS, Command, Pose, Vector, direction, steer, wrap
+
+GAIN = 0.8
+TURN_GAIN = 3.0
+POINT_SPEED = 0.15
+POINT_REACH = 0.03
+POSE_TURN_GAIN = 2.7
+POSE_RIM_SPEED = 10 * WHEEL_RADIUS
+POSE_WHEEL_BASE = 0.105  # the official controller still assumes the older robot
+
+
+def approach(pose: Pose, goal: Pose) -> Command:
+    """The benchmark's controller. It reverses towards a goal behind it."""
+    error = goal.centre.minus(pose.centre)
+    return Command(GAIN * error.dot(pose.forward), TURN_GAIN * error.dot(pose.forward.left()))
+
+
+def planar_velocity(position: Vector, goal: Vector) -> Vector:
+    """The law of `point` and `projected`: straight at the goal, no faster than `POINT_SPEED`."""
+    error = goal.minus(position)
+    gain = POINT_SPEED / jnp.maximum(jnp.sqrt(error.dot(error)), POINT_SPEED / GAIN)
+    return Vector(gain * error.x, gain * error.y)
+
+
+def point(pose: Pose, goal: Pose) -> Command:
+    """Brings the centre to the goal."""
+    return steer(pose, planar_velocity(pose.centre, goal.centre), POINT_REACH)
+
+
+def projected(pose: Pose, goal: Pose) -> Command:
+    """Brings the point just ahead of the centre to the goal."""
+    return steer(pose, planar_velocity(pose.ahead(POINT_REACH), goal.centre), POINT_REACH)
+
+
+def to_pose(pose: Pose, goal: Pose) -> Command:
+    """Arrives with the goal's heading as well."""
+    error = goal.centre.minus(pose.centre)
+    # A robot exactly on its goal has bearing 0, which -0.0 would turn into pi.
+    ahead = error.dot(goal.forward)
+    bearing = jnp.arctan2(error.dot(goal.forward.left()), jnp.where(ahead == 0, 0.0, ahead))
+    off = wrap(bearing - (pose.heading - goal.heading))
+    cos, sin = direction(off)
+    speed = jnp.sqrt(error.dot(error)) * cos
+    straight = jnp.abs(off) < 1e-6
+    turn = POSE_TURN_GAIN * off + cos * jnp.where(straight, 1, sin / jnp.where(straight, 1, off)) * (off + bearing)
+    fastest_rim = jnp.abs(speed) + jnp.abs(turn) * (POSE_WHEEL_BASE / 2)
+    scale = POSE_RIM_SPEED / jnp.maximum(fastest_rim, POSE_RIM_SPEED)
+    return Command(scale * speed, scale * turn)
+
+
+def direct(pose: Pose, goal: Pose) -> Command:
+    """For a policy that chooses (v, w) itself, which come in the place of a goal."""
+    return Command(*goal.centre)
+
+
+CONTROLLERS: dict[str, Callable[[Pose, Pose], Command]] = {
+    "approach": approach,
+    "point": point,
+    "projected": projected,
+    "pose": to_pose,
+}
+LAWS = CONTROLLERS | {"direct": direct}

@@ -1,0 +1,72 @@
+"""What comes between a command and a real robot's motion: noisy poses, late commands and imperfect wheels."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from covey.sim.robotarium.robot import BODY_DIAMETER, Command, from_rims, rims
+from covey.sim.world import World
+
+# A heading is read from markers about a body apart, so a metre of error in position is this much in each coordinate.
+MISREADING = np.array([1, 1, 1 / BODY_DIAMETER])
+
+Sent = Float[Array, "*batch most_latency robots 2"]  # the latest commands, newest first
+
+
+class Conditions(NamedTuple):
+    """An episode's."""
+
+    action_noise: Float[Array, ""]
+    pose_noise: Float[Array, ""]
+    latency: Int[Array, ""]
+    gains: Float[Array, "robots 2"]  # of the left and right wheels
+    sent: Sent
+
+    @classmethod
+    def draw(cls, world: World, key: PRNGKeyArray, robots: int) -> "Conditions":
+        size_key, gain_key = jax.random.split(key)
+        shares = jax.random.uniform(size_key, (4,))
+
+        def size(index: int, name: str) -> Float[Array, ""]:
+            return getattr(world, name) * jnp.where(name in world.drawn, shares[index], 1)
+
+        drawn = jnp.floor((world.latency_ticks + 1) * shares[3]).astype(jnp.int32)
+        return cls(
+            action_noise=size(0, "action_noise"),
+            pose_noise=size(1, "pose_noise"),
+            latency=jnp.where("latency_ticks" in world.drawn, drawn, world.latency_ticks),
+            gains=1 + size(2, "wheel_error") * jax.random.uniform(gain_key, (robots, 2), minval=-1),
+            sent=jnp.zeros((world.latency_ticks, robots, 2)),
+        )
+
+    def misreadings(self, key: PRNGKeyArray, ticks: int = 1) -> Float[Array, " ticks*robots*3"]:
+        """Flat, because XLA draws four times as slowly along an axis of 3."""
+        scale = np.tile(MISREADING, ticks * len(self.gains))
+        return self.pose_noise * scale * jax.random.normal(key, scale.shape)
+
+    def in_decision(self, world: World, key: PRNGKeyArray, ticks: int) -> "Upset":
+        pose_key, push_key = jax.random.split(key)
+        push = self.action_noise * jax.random.normal(push_key, self.gains.shape)
+        misreadings = self.misreadings(pose_key, ticks if world.pose_noise else 1)
+        return Upset(misreadings, push, self.gains, self.latency, self.sent)
+
+
+class Upset(NamedTuple):
+    """A decision's. It is drawn beforehand, so that both kernels meet the same."""
+
+    misreadings: Float[Array, "*batch ticks*robots*3"]  # with no pose noise, one tick's zeros stand for all
+    push: Float[Array, "*batch robots 2"]  # added to (v, w)
+    gains: Float[Array, "*batch robots 2"]
+    latency: Int[Array, "*batch"]
+    sent: Sent
+
+    def send(self, command: Command, sent: Sent) -> tuple[Sent, Command]:
+        """The latest commands once `command` has joined them, and what the wheels do in that tick."""
+        sent = jnp.concatenate([command.pack()[..., None, :, :], sent], axis=-3)
+        due = self.latency[..., None] == np.arange(sent.shape[-3])
+        wanted = Command(*(jnp.where(due[..., None, None], sent, 0).sum(axis=-3) + self.push).T)
+        left, right = (rim * gain for rim, gain in zip(rims(wanted), self.gains.T, strict=True))
+        return sent[..., :-1, :, :], from_rims(left, right)

@@ -1,0 +1,76 @@
+"""The CPU kernel: a decision in C++, with one environment in each vector lane. The JAX path is its definition."""
+
+from functools import cache
+from pathlib import Path
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from covey.errors import CoveyError
+from covey.native import build
+from covey.sim.robotarium.barriers import BARRIERS
+from covey.sim.robotarium.controllers import LAWS
+from covey.sim.robotarium.disturbance import Sent, Upset
+from covey.sim.world import World
+
+SOURCES, TARGET = Path(__file__).parent, "covey_drive"
+
+
+def obstacle() -> str | None:
+    """Why the kernel cannot run here, or None if it can. The first call builds it if need be."""
+    if (backend := jax.default_backend()) != "cpu":
+        return f"it runs on a CPU, and JAX is using a {backend.upper()}"
+    if jax.dtypes.canonicalize_dtype(float) != np.float32:
+        return "it works in float32, and JAX is in 64-bit mode"
+    return _register()
+
+
+@cache
+def _register() -> str | None:
+    try:
+        library = build.load(SOURCES)
+    except build.BuildError as error:
+        return str(error)
+    jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(library[TARGET]), platform="cpu")
+    return None
+
+
+def kernel(world: World) -> str:
+    """Which kernel this world runs on: "native" or "jax"."""
+    if world.kernel == "jax":
+        return "jax"
+    reason = obstacle()
+    if reason and world.kernel == "native":
+        raise CoveyError(f"The native kernel is not available: {reason}. The kernel 'jax' runs anywhere.")
+    return "jax" if reason else "native"
+
+
+def run_ticks(
+    world: World,
+    ticks: int,
+    record: bool,
+    poses: Float[Array, "robots 3"],
+    goals: Float[Array, "robots 3"],
+    upset: Upset | None,
+) -> tuple[Float[Array, "robots 3"], Int[Array, " 3"], Float[Array, "recorded robots 3"], Sent | None]:
+    """The final poses, the safety counts, the path and the latest commands. Under vmap, a batch goes in one call."""
+    results = (
+        jax.ShapeDtypeStruct(poses.shape, np.float32),
+        jax.ShapeDtypeStruct((3,), np.int32),
+        jax.ShapeDtypeStruct((ticks * record, *poses.shape), np.float32),
+        *([jax.ShapeDtypeStruct(upset.sent.shape, np.float32)] if upset else []),
+    )
+    final, counts, path, *sent = jax.ffi.ffi_call(TARGET, results, vmap_method="broadcast_all")(
+        poses,
+        goals,
+        *(upset or ()),
+        barrier=np.int32(list(BARRIERS).index(world.barrier)),
+        controller=np.int32(list(LAWS).index(world.law)),
+        held=world.control == "held",
+        ticks=np.int32(ticks),
+        sweeps=np.int32(world.sweeps),
+        allowance=np.float32(world.allowance),
+        devices=np.int32(max(jax.sharding.get_abstract_mesh().size, 1)),  # in a shard_map, they share XLA's threads
+    )
+    return final, counts, path, sent[0] if upset else None

@@ -1,0 +1,62 @@
+// The disturbances of disturbance.py, for one block in one decision.
+#pragma once
+
+#include <vector>
+
+#include "block.h"
+#include "decision.h"
+
+namespace covey {
+
+class Upset {
+ public:
+  OUT_OF_LINE Upset(const Job& job, Block block) : arrays_(job.upset), block_(block), robots_(job.robots) {
+    for (int lane = 0; lane < kLanes; ++lane) latency_[lane] = arrays_.latency[block.env(lane)];
+    for (int i = 0; i < robots_; ++i) {
+      push_.push_back(pair(arrays_.push + 2 * i, 2 * robots_));
+      gains_.push_back(pair(arrays_.gains + 2 * i, 2 * robots_));
+    }
+    const int kept = arrays_.most_latency * robots_;
+    for (int row = 0; row < kept; ++row) sent_.push_back(pair(arrays_.sent + 2 * row, 2 * kept));
+  }
+
+  OUT_OF_LINE Pose seen(const Pose& pose, int robot, int tick) const {
+    const int64_t stride = 3 * robots_ * arrays_.misread_ticks;
+    const float* error = arrays_.misreadings + 3 * (tick % arrays_.misread_ticks * robots_ + robot);
+    const Vector shift = pair(error, stride);
+    return Pose::at({pose.centre.x + shift.x, pose.centre.y + shift.y},
+                    pose.heading + block_.gather(error + 2, stride));
+  }
+
+  // What a robot's wheels do in a tick in which `command` is sent.
+  OUT_OF_LINE Command send(Vector command, int robot) {
+    Vector due = command;
+    for (int late = 0; late < arrays_.most_latency; ++late) {
+      std::swap(command, sent_[late * robots_ + robot]);
+      due = where(latency_ == late + 1, command, due);
+    }
+    const Vector wanted = rims({due.x + push_[robot].x, due.y + push_[robot].y});
+    return from_rims({wanted.x * gains_[robot].x, wanted.y * gains_[robot].y});
+  }
+
+  OUT_OF_LINE void store() const {
+    const int kept = sent_.size();
+    for (int row = 0; row < kept; ++row) {
+      block_.scatter(sent_[row].x, arrays_.final_sent + 2 * row, 2 * kept);
+      block_.scatter(sent_[row].y, arrays_.final_sent + 2 * row + 1, 2 * kept);
+    }
+  }
+
+ private:
+  Vector pair(const float* first, int64_t stride) const {
+    return {block_.gather(first, stride), block_.gather(first + 1, stride)};
+  }
+
+  const UpsetArrays arrays_;
+  const Block block_;
+  const int robots_;
+  Whole latency_;
+  std::vector<Vector> push_, gains_, sent_;
+};
+
+}  // namespace covey

@@ -1,0 +1,65 @@
+"""The rule by which the testbed rejects an experiment, and the guard that keeps to it."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from covey.sim.robotarium.robot import ARENA, Pose, Vector
+
+COLLISION_REACH = 0.025
+COLLISION_DISTANCE = 0.135
+GUARD_MARGIN = 0.005
+
+
+class Safety(NamedTuple):
+    """Counts. The first three are summed over ticks, and the last over decisions."""
+
+    too_close: Int[Array, "*batch"]  # pairs of robots that broke the rule
+    outside: Int[Array, "*batch"]  # robots whose centre was outside the arena
+    guarded: Int[Array, "*batch"]  # robots that the guard held still
+    invalid_actions: Int[Array, "*batch"]  # robots that stood still because their action could not be carried out
+
+    @classmethod
+    def clean(cls, batch: tuple[int, ...] = ()) -> "Safety":
+        return cls(*jnp.zeros((4, *batch), jnp.int32))
+
+    def plus(self, other: "Safety") -> "Safety":
+        return Safety(*(a + b for a, b in zip(self, other, strict=True)))
+
+
+def _squared_gaps(own: Vector, others: Vector) -> Float[Array, "robots robots *batch"]:
+    """From each of `others` (rows) to each of `own` (columns). A robot is infinitely far from itself."""
+    offset = own.minus(Vector(others.x[:, None], others.y[:, None]))
+    robots = len(own.x)
+    itself = np.eye(robots, dtype=bool).reshape(robots, robots, *[1] * (own.x.ndim - 1))
+    return jnp.where(itself, jnp.inf, offset.dot(offset))
+
+
+def judge(pose: Pose, guarded: Bool[Array, "robots *batch"]) -> Safety:
+    """One tick's counts."""
+    point = pose.ahead(COLLISION_REACH)
+    too_close = _squared_gaps(point, point) <= COLLISION_DISTANCE**2
+    outside = (jnp.abs(pose.centre.x) > ARENA[0]) | (jnp.abs(pose.centre.y) > ARENA[1])
+    return Safety(
+        too_close.sum(axis=(0, 1), dtype=jnp.int32) // 2,
+        outside.sum(axis=0, dtype=jnp.int32),
+        guarded.sum(axis=0, dtype=jnp.int32),
+        jnp.zeros(guarded.shape[1:], jnp.int32),
+    )
+
+
+def guard(old: Pose, new: Pose, allowance: float = 0.0) -> Bool[Array, "robots *batch"]:
+    """Which robots must stay at `old` for this tick.
+
+    Every robot ends the tick at its old pose or its new one, and a move is checked against both of every other
+    robot's. So whoever else is held, no gap falls below the rule plus the margin, or shrinks if it is already there.
+    Each robot may be `allowance` from where it seems to be.
+    """
+    was, will_be = old.ahead(COLLISION_REACH), new.ahead(COLLISION_REACH)
+    allowed = jnp.minimum(_squared_gaps(was, was), (COLLISION_DISTANCE + GUARD_MARGIN + 2 * allowance) ** 2)
+    held = (jnp.minimum(_squared_gaps(will_be, was), _squared_gaps(will_be, will_be)) - allowed).min(axis=0) < 0
+    for before, after, half in zip(old.centre, new.centre, ARENA, strict=True):
+        held |= jnp.abs(after) > jnp.maximum(jnp.abs(before), half - GUARD_MARGIN - allowance)
+    return held

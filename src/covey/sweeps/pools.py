@@ -1,0 +1,115 @@
+"""Where a sweep's runs are trained: on this machine's cores, or on a Dask cluster.
+
+Either way an order gets a process of its own, so that one that crashes takes no other with it. Dask's workers import
+this module, and so it does not import JAX.
+"""
+
+import json
+import math
+import os
+import sys
+from collections.abc import Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed, wait
+from contextlib import suppress
+from pathlib import Path
+from queue import SimpleQueue
+from subprocess import PIPE, STDOUT, Popen
+from typing import Any, TypedDict
+
+from covey import devices, stages
+from covey.errors import CoveyError, require_extra
+
+CONNECT_SECONDS = 10
+
+
+class Order(TypedDict):
+    runs: dict[str, Any]  # the settings for each folder, which differ only in their seeds
+    source: str  # of the task's file in hexadecimal, if it has one
+    trust: bool
+    cwd: str
+    home: str  # the sweep's folder
+
+
+Outcomes = Generator[tuple[Order, str | None], None, None]  # as they end, with why each failed, if it did
+
+
+def carry_out(order: Order, cores: Sequence[int] = (), running: set[Popen] | None = None) -> str | None:
+    if unseen := [path for path in (order["cwd"], order["home"]) if not Path(path).is_dir()]:
+        return f"Its worker cannot see {unseen[0]}. Start the sweep on a file system that the workers share."
+    command, running = [sys.executable, "-P", "-m", "covey.sweeps.worker"], set() if running is None else running
+    pipes: dict[str, Any] = {"stdin": PIPE, "stdout": PIPE, "stderr": STDOUT, "bufsize": 0}
+    with Popen(command, cwd=order["cwd"], env=_environment(cores), text=True, errors="replace", **pipes) as worker:
+        assert worker.stdout
+        _tell(worker, json.dumps({**order, "cores": list(cores)}))
+        running.add(worker)
+        said, status = worker.stdout.read(), worker.wait()
+        running.discard(worker)
+    if status < 0:
+        return f"Its process was stopped by signal {-status}, which may mean that memory ran out."
+    return said.strip().rpartition("\n")[2] if status else None
+
+
+def _environment(cores: Sequence[int]) -> dict[str, str]:
+    """The user's own variables come first."""
+    defaults = {devices.PREALLOCATE: "false"}  # several workers may share one GPU
+    if cores:  # a quota on CPU time is shared out as the cores are
+        defaults["JAX_NUM_CPU_DEVICES"] = str(math.ceil(devices.core_count() * len(cores) / len(devices.cores())))
+    return defaults | dict(os.environ)
+
+
+def _tell(worker: Popen, line: str) -> None:
+    assert worker.stdin
+    with suppress(OSError, ValueError):  # it has ended, and its status says how
+        worker.stdin.write(f"{line}\n")
+
+
+def locally(orders: Sequence[Order], workers: int, cores: list[int]) -> Outcomes:
+    seats, running = SimpleQueue(), set()
+    for worker in range(workers):
+        seats.put(cores[worker % len(cores) :: workers])
+
+    def work(order: Order) -> str | None:
+        seat = seats.get()
+        try:
+            return carry_out(order, seat, running)
+        finally:
+            seats.put(seat)
+
+    stages.begin(f"Training the runs, {workers} at a time")
+    with ThreadPoolExecutor(workers) as pool:
+        futures = {}
+        try:
+            for order in orders:
+                futures[pool.submit(work, order)] = order
+            yield from ((futures[ended], ended.result()) for ended in as_completed(futures))
+        finally:  # if the sweep is stopped, start nothing more, and have the rest save
+            pool.shutdown(wait=False, cancel_futures=True)
+            stages.begin("Waiting for the runs to be saved")
+            while busy := [future for future in futures if not future.done()]:  # a worker may be only just starting
+                for worker in running.copy():
+                    running.discard(worker)
+                    _tell(worker, "stop")  # on Windows, `terminate` would kill it before it could save
+                wait(busy, timeout=0.1)
+
+
+def on_dask(orders: Sequence[Order], scheduler: str) -> Outcomes:
+    """Dask gives a dead worker's order to another, which finds its checkpoints."""
+    require_extra("distributed", "dask")
+    import distributed
+
+    stages.begin(f"Waiting for the Dask scheduler at {scheduler}")
+    try:
+        client = distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise CoveyError(
+            f"No Dask scheduler answers at {scheduler}. It looks like tcp://node1:8786. ({error})"
+        ) from error
+    with client:
+        stages.begin("Waiting for Dask's workers to train the runs")
+        futures = {client.submit(carry_out, x, pure=False, priority=-place): x for place, x in enumerate(orders)}
+        for ended in distributed.as_completed(futures, loop=client.loop):
+            try:
+                failure = ended.result()
+            except Exception as error:  # its workers kept dying, or the cluster has gone
+                failure = " ".join(f"Dask gave it up. {type(error).__name__}: {error}".split())
+            yield futures[ended], failure

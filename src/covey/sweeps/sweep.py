@@ -1,0 +1,136 @@
+"""Many runs: which of them are still to do, and what became of each."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock, Timeout
+
+from covey import devices
+from covey.config.registry import source_of
+from covey.config.settings import Settings
+from covey.errors import CoveyError, require_whole
+from covey.runs import folder
+from covey.runs.files import free_name, writing_in
+from covey.sweeps import pools
+from covey.sweeps.grid import Planned, plan
+from covey.training import memory
+
+MOST_WORKERS = 1024
+WORKER_BYTES = 500_000_000  # Python, JAX and its compiler, apart from the arrays of any run
+Group = dict[Path, Settings]  # what one process trains
+
+
+class News(NamedTuple):
+    """Reported when a run ends."""
+
+    done: int  # so far, with those that had finished before
+    total: int
+    path: Path
+    error: str | None
+
+
+@dataclass(frozen=True)
+class Sweep(PathLike):
+    """Stands for its folder wherever a path is wanted."""
+
+    path: Path
+    trained: list[Path]
+    skipped: list[Path]  # they had finished before
+    failed: dict[Path, str]
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def sweep(
+    file: str | PathLike,
+    out: str | PathLike | None = None,
+    *,
+    workers: int | None = None,
+    side_by_side: bool = False,
+    progress: Callable[[News], object] | None = None,
+    scheduler: str | None = None,
+    trust: bool = False,
+) -> Sweep:
+    """Train and score every run of a sweep file that `out` does not hold already. Unfinished ones carry on."""
+    if workers is not None:
+        require_whole("The number of workers", workers, 1, MOST_WORKERS)
+        if scheduler is not None:
+            raise CoveyError("A Dask cluster has its own workers. Leave out --workers or --scheduler.")
+    devices.start_sharing()  # planning uses JAX, which must leave a GPU to the workers
+    planned = plan(Path(file), trust)
+    home = Path("runs", Path(file).stem) if out is None else Path(out)
+    if home.is_file() or folder.is_run(home):
+        raise CoveyError(f"{home} is a file or a run, and a sweep needs a folder to put runs in. Choose another --out.")
+    with writing_in(home):
+        home.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(home / ".lock").acquire(timeout=0)
+        except Timeout as error:
+            raise CoveyError(f"Another sweep is running in {home}. Wait for it, or choose another --out.") from error
+    with lock:
+        finished = _found(home, folder.MANIFEST, folder.WEIGHTS, folder.METRICS, folder.EVALUATION)
+        result = Sweep(home, [], [finished[run.settings] for run in planned if run.settings in finished], {})
+        groups = _groups(home, [run for run in planned if run.settings not in finished], side_by_side)
+        orders = [_order(group, home, trust) for group in groups]
+        if scheduler is None:
+            count = _workers(groups, workers or (1 if side_by_side else None))
+            outcomes = pools.locally(orders, count, devices.cores())
+        else:
+            outcomes = pools.on_dask(orders, scheduler)
+        with closing(outcomes):
+            for order, failure in outcomes:
+                for path in map(Path, order["runs"]):
+                    if error := None if folder.finished(path) else failure or "Its process left it unfinished.":
+                        result.failed[path] = error
+                    else:
+                        result.trained.append(path)
+                    if progress:
+                        done = len(result.trained) + len(result.skipped) + len(result.failed)
+                        progress(News(done, len(planned), path, error))
+    return result
+
+
+def _found(home: Path, mark: str, *others: str) -> dict[Settings, Path]:
+    """A run is known by its settings, so an edited sweep file never mistakes an old run for a new one."""
+    found = {}
+    for path in folder.runs_in(home, mark):
+        with suppress(CoveyError):  # a damaged run, or one of another task file, is left alone
+            if all((path / name).is_file() for name in others):
+                found[folder.load_settings(path)] = path
+    return found
+
+
+def _groups(home: Path, planned: list[Planned], side_by_side: bool) -> list[Group]:
+    groups, taken, begun = defaultdict(dict), set(), _found(home, folder.STARTED)
+    for name, settings in planned:
+        taken.add(path := begun.get(settings) or free_name(home / name, taken))
+        groups[_without_seed(settings) if side_by_side else settings][path] = settings
+    return list(groups.values())
+
+
+def _without_seed(settings: Settings) -> Settings:
+    return replace(settings, run=replace(settings.run, seed=0))
+
+
+def _order(group: Group, home: Path, trust: bool) -> pools.Order:
+    source = source_of(type(next(iter(group.values())).task)) or b""
+    runs = {str(path): settings.tables() for path, settings in group.items()}
+    return pools.Order(runs=runs, source=source.hex(), trust=trust, cwd=str(Path.cwd()), home=str(home.resolve()))
+
+
+def _workers(groups: list[Group], asked: int | None) -> int:
+    """Unless the user has chosen, one a core, or as many as there is memory for."""
+    workers, room = max(min(asked or devices.core_count(), len(groups)), 1), memory.capacity()
+    for group in groups:
+        settings = next(iter(group.values()))
+        parts = memory.needs(settings.training_env, settings.net, settings.algo)
+        memory.require(parts, len(group) * (workers if asked else 1))
+        if not asked:
+            workers = min(workers, max(room // (WORKER_BYTES + len(group) * sum(parts.values())), 1))
+    return workers

@@ -1,0 +1,1 @@
+"""The tasks that come with Covey, one in each file."""

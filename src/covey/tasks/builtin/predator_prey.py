@@ -1,0 +1,82 @@
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from annotated_types import Interval
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from covey.sim.robotarium.robot import WAYPOINT_BOX
+from covey.tasks import fields, lattices, shapes, steering
+from covey.tasks.task import Actions, Horizon, Moment, Task
+
+TAG_RADIUS, TAG_REWARD = 0.2, 10.0
+_ANGLES = np.arange(8) * np.pi / 4
+_DIRECTIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
+JUMPS = (_DIRECTIONS[:, None] * np.linspace(0.05, 0.3, 4)[:, None]).reshape(-1, 2)  # in the order that breaks ties
+TIE = 1e-6  # so that rounding does not break them instead
+
+
+class State(NamedTuple):
+    prey: Float[Array, " 3"]  # the heading is noise at the start, and then 0
+    tagged: Bool[Array, ""]  # in the last decision
+    tags: Int[Array, ""]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredatorPrey(Task[State]):
+    """Predators corner a prey that is nearly three times as fast."""
+
+    name = "predator-prey"
+    headline = "tags"
+    published: ClassVar = {"tags": 5.9, "return": 58.8}
+
+    robots: Annotated[int, Interval(ge=1, le=len(lattices.COARSE) - 1)] = 3
+    horizon: Horizon = 101
+
+    def start(self, key: PRNGKeyArray) -> tuple[Float[Array, "robots 3"], State]:
+        places = lattices.scatter(key, lattices.COARSE, self.robots + 1)
+        return places[:-1], State(places[-1], jnp.asarray(False), jnp.int32(0))
+
+    def react(self, now: Moment[State]) -> Moment[State]:
+        box = jnp.asarray(WAYPOINT_BOX)
+        landings = jnp.clip(now.state.prey[:2] + JUMPS, -box, box)
+        room = steering.gaps(now.positions, landings).min(axis=0)
+        landing = landings[(room >= room.max() - TIE).argmax()]
+        return now._replace(state=now.state._replace(prey=jnp.append(landing, 0)))
+
+    def advance(
+        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
+    ) -> tuple[Moment[State], Float[Array, ""]]:
+        tagged = (steering.gaps(now.positions, now.state.prey[None, :2]) < TAG_RADIUS).any()
+        return now._replace(state=State(now.state.prey, tagged, now.state.tags + tagged)), TAG_REWARD * tagged
+
+    def observe(self, now: Moment[State]) -> dict[str, fields.Field]:
+        prey = self.to_all(now.state.prey)
+        return fields.team_poses(now.poses) | {
+            "prey": fields.points(prey[:, :2]),
+            "prey_heading": fields.numbers(prey[:, 2], -np.pi, np.pi),
+        }
+
+    def metrics(self, now: Moment[State]) -> dict[str, Array]:
+        return {"tags": now.state.tags}
+
+    def expert(self, now: Moment[State]) -> Int[Array, " robots"]:
+        """Close an arc on the prey's corner, with no robot ahead of the rest to open a gap."""
+        side = jnp.where(now.state.prey[:2] < 0, -1, 1)
+        corner = side * np.array(WAYPOINT_BOX)
+        inward = -side * (now.positions - corner)
+        bearing, distance = jnp.arctan2(inward[:, 1], inward[:, 0]), jnp.linalg.norm(inward, axis=1)
+        post = ((bearing[:, None] > bearing).sum(axis=1) + 0.1) / (self.robots - 0.8) * np.pi / 2
+        radius = jnp.clip(distance.max() - 0.3, 0.15, 1)
+        posts = corner - side * radius * jnp.column_stack([jnp.cos(post), jnp.sin(post)])
+        return steering.towards(now.positions, posts, swerve=0)
+
+    def scene(self, now: Moment[State]) -> list[shapes.Shapes]:
+        return [
+            shapes.rings(now.positions, TAG_RADIUS, self.colours(now), opacity=0.6),
+            shapes.discs(now.state.prey[:2], 0.05, jnp.where(now.state.tagged, shapes.RED, shapes.ORANGE)),
+        ]
+
+    def colours(self, now: Moment[State]) -> Float[Array, "robots 3"]:
+        return self.to_all(shapes.BLUE)

@@ -1,0 +1,129 @@
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from annotated_types import Interval
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from covey.sim.robotarium.robot import ARENA
+from covey.tasks import fields, shapes, steering
+from covey.tasks.task import Actions, Horizon, Moment, Task
+
+CELLS = np.array([(x, y) for y in (0.25, -0.25) for x in (-1.1, -0.25, 0.6)])
+SHELVES = np.arange(len(CELLS))
+NONE = -1
+REQUESTS = 3
+CELL_SIDE, REACH, ZONE_EDGE = 0.25, 0.2, 1.1
+
+
+class State(NamedTuple):
+    carried: Int[Array, " robots"]
+    stored: Int[Array, " cells"]
+    requests: Int[Array, " requests"]
+    deliveries: Int[Array, ""]
+
+
+def first_robot(trying: Bool[Array, "robots cells"]) -> Bool[Array, "robots cells"]:
+    return trying & (trying.cumsum(axis=0) == 1)
+
+
+def among(shelves: Int[Array, " some"], others: Int[Array, " others"]) -> Bool[Array, " some"]:
+    return (shelves != NONE) & (shelves[:, None] == others).any(axis=1)
+
+
+def refill(key: PRNGKeyArray, requests: Int[Array, " requests"]) -> Int[Array, " requests"]:
+    """Fill the empty slots, without repeats. A shelf that was just delivered may come up again."""
+    luck = jnp.where(among(jnp.asarray(SHELVES), requests), -1, jax.random.uniform(key, SHELVES.shape))
+    place = (luck[:, None] < luck).sum(axis=1) + jnp.tril(luck[:, None] == luck, -1).sum(axis=1)
+    turn = (requests == NONE).cumsum() - 1
+    return jnp.where(requests == NONE, ((turn[:, None] == place) * SHELVES).sum(axis=1), requests)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rware(Task[State]):
+    """Robots fetch the shelves that are asked for, and put them back."""
+
+    name = "rware"
+    headline = "deliveries"
+    published: ClassVar = {"deliveries": 5.9, "return": 5.9}
+    ticks = 60
+
+    robots: Annotated[int, Interval(ge=1, le=len(CELLS))] = 3
+    horizon: Horizon = 101
+    # As published, cell j yields shelf j wherever that is. Corrected, a cell yields what it holds.
+    pickup: Literal["published", "corrected"] = "published"
+
+    def start(self, key: PRNGKeyArray) -> tuple[Float[Array, "robots 3"], State]:
+        poses = jnp.array([(x, -0.75, np.pi / 2) for x in np.linspace(-1.1, 1.1, self.robots)])
+        empty = jnp.full(self.robots, NONE, int)
+        return poses, State(empty, jnp.asarray(SHELVES), refill(key, jnp.full(REQUESTS, NONE)), jnp.int32(0))
+
+    def waypoints(self, now: Moment[State], actions: Actions) -> Float[Array, "robots 2"]:
+        wanted = super().waypoints(now, actions)
+        x, y = now.positions.T[..., None] + (wanted - now.positions).T[..., None] * np.linspace(0, 1, 5)
+        under = (abs(x[..., None] - CELLS[:, 0]) < CELL_SIDE / 2) & (abs(y[..., None] - CELLS[:, 1]) < CELL_SIDE / 2)
+        blocked = (now.state.carried != NONE) & (under & (now.state.stored != NONE)).any(axis=(1, 2))
+        return jnp.where(blocked[:, None], now.positions, wanted)
+
+    def advance(
+        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
+    ) -> tuple[Moment[State], Float[Array, ""]]:
+        carried, stored, requests, deliveries = now.state
+        waiting = self.staying(actions)[:, None] & (steering.gaps(now.positions, CELLS) < REACH)
+        lifted = jnp.where(first_robot(waiting & (carried == NONE)[:, None]), self._yields(stored), NONE).max(axis=1)
+        lowers = first_robot(waiting & (carried != NONE)[:, None] & (stored == NONE))
+        lowered = jnp.where(lowers, carried[:, None], NONE).max(axis=0)
+        met = among(requests, jnp.where(now.positions[:, 0] > ZONE_EDGE, carried, NONE))
+        state = State(
+            carried=jnp.where(among(carried, lowered), NONE, jnp.maximum(carried, lifted)),
+            stored=jnp.where(among(stored, lifted), NONE, jnp.maximum(stored, lowered)),
+            requests=refill(key, jnp.where(met, NONE, requests)),
+            deliveries=deliveries + met.sum(dtype=jnp.int32),
+        )
+        return now._replace(state=state), met.sum().astype(float)
+
+    def observe(self, now: Moment[State]) -> dict[str, fields.Field]:
+        last = len(SHELVES) - 1
+        seen = fields.team_poses(now.poses) | {"carried": fields.categories(now.state.carried, NONE, last)}
+        for number, cell in enumerate(CELLS):
+            seen[f"cell{number}"] = fields.points(self.to_all(cell))
+            seen[f"stored{number}"] = fields.categories(self.to_all(now.state.stored[number]), NONE, last)
+        return seen | {"requests": fields.members(self.to_all(now.state.requests), 0, last)}
+
+    def metrics(self, now: Moment[State]) -> dict[str, Array]:
+        return {"deliveries": now.state.deliveries}
+
+    def expert(self, now: Moment[State]) -> Int[Array, " robots"]:
+        """All fetch a shelf and wait in the zone for it to come up again. Once none does, the last swaps its own."""
+        (carried, stored, requests, _), (x, y) = now.state, now.positions.T
+        yields, empty = self._yields(stored), carried == NONE
+        runner = np.arange(self.robots) == self.robots - 1
+        swaps = runner & ~(among(carried, requests) & (runner | (x > ZONE_EDGE))).any()
+        wanted = jnp.where(empty[:, None], among(yields, requests) & ~among(yields, carried), stored == NONE)
+        cell = steering.nearest(now.positions, CELLS, wanted)
+        berth = jnp.column_stack([jnp.full(self.robots, 1.3), jnp.where(runner, y, 0.75 * jnp.sign(y))])
+        target = jnp.where((empty | swaps)[:, None], cell, berth)
+        # A loaded robot goes round the outside of the rows: between them, it would drift under a shelf and stick.
+        afar = ~empty & (abs(target[:, 0] - x) > 0.2) & (jnp.minimum(x, target[:, 0]) < 0.3)
+        aisle = jnp.column_stack([jnp.where(abs(y) < 0.45, x, target[:, 0]), 0.6 * jnp.sign(y)])
+        move = steering.towards(now.positions, jnp.where(afar[:, None], aisle, target), within=0.1)
+        return jnp.where((empty | swaps) & (jnp.linalg.norm(cell - now.positions, axis=1) < 0.15), steering.STAY, move)
+
+    def scene(self, now: Moment[State]) -> list[shapes.Shapes]:
+        (carried, stored, requests, _), x = now.state, (ARENA[0] + ZONE_EDGE) / 2
+        corner = np.array([-0.12, 0.12])  # of a carried shelf, where the robot does not hide it
+        return [
+            shapes.boxes(np.array([x, 0]), np.array([ARENA[0] - ZONE_EDGE, 2 * ARENA[1]]), shapes.GREEN, opacity=0.18),
+            shapes.labels(np.array([-1.35, 0.88]), ["wanted"], height=0.09),
+            shapes.numerals(np.array([(-1.08 + 0.12 * slot, 0.88) for slot in range(REQUESTS)]), requests, height=0.1),
+            shapes.boxes(CELLS, CELL_SIDE, shapes.INK, opacity=0.12),
+            shapes.boxes(CELLS, 0.15, shapes.SKY, opacity=stored != NONE),
+            shapes.numerals(CELLS, stored, height=0.1),
+            shapes.boxes(now.positions, 0.17, shapes.ORANGE, opacity=carried != NONE),
+            shapes.numerals(now.positions + corner, carried, height=0.1),
+        ]
+
+    def _yields(self, stored: Int[Array, " cells"]) -> Int[Array, " cells"]:
+        return jnp.asarray(SHELVES) if self.pickup == "published" else stored

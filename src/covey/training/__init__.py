@@ -1,0 +1,1 @@
+"""Running any algorithm: the update, the loop, shards and hosts."""

@@ -1,0 +1,165 @@
+"""The training loop."""
+
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+from jaxtyping import Array, Int
+
+from covey.algorithms.algorithm import Agent, Algorithm, Diagnostics, Learner, Scalar
+from covey.algorithms.rollout import Tally
+from covey.env import Env
+from covey.errors import CoveyError
+from covey.nets.networks import NetSettings, Network
+from covey.nets.policy import Policy
+from covey.training import hosts, shards
+from covey.training.shards import SHARED, SPLIT, Tree
+
+TRAINING_STREAM = 0  # evaluation draws from another, so it never meets a training episode's key
+PLACES = Learner(agent=SHARED, optimiser=SHARED, stage=SHARED, players=SPLIT, keys=SPLIT, replay=SPLIT)  # pyright: ignore
+
+
+class Progress(NamedTuple):
+    """Reported after every update."""
+
+    steps: int  # decisions so far, one for each environment whatever the size of its team
+    total: int
+    seconds: float  # of training so far, compilation included
+    episodes: int  # that ended in this update
+    scores: dict[str, float]  # their means, exploring, with the task's headline first; empty if there were none
+    diagnostics: dict[str, float]
+
+
+class Diverged(CoveyError):
+    """A number in training is NaN or infinite."""
+
+
+class Training:
+    """A learner for each seed, side by side in one program. Steps are rounded up to a whole number of updates."""
+
+    def __init__(
+        self, env: Env, net: NetSettings, algo: Algorithm, starts: Mapping[int, Network | None], steps: int
+    ) -> None:
+        """`starts` has each seed's first weights, or None to draw them."""
+        self._began, self._algo, self._mesh = time.perf_counter(), algo, shards.mesh(algo.shards)
+        hosts.connect(self._mesh)
+        self._headline, self._seeds = env.task.headline, list(starts)
+        self.done, self.updates = 0, math.ceil(steps / algo.decisions_per_update)
+        agents = []
+        for seed, network in starts.items():
+            policy = Policy.create(rng := np.random.default_rng(seed), env, net)
+            agents.append(algo.equip(rng, policy if network is None else replace(policy, network=network)))
+        self._learners = _start(algo, self._mesh, _stack(agents), np.array(self._seeds))
+
+    def advance(self) -> list[Progress]:
+        """One update, and each seed's news of it."""
+        remaining = np.float32(1 - self.done / self.updates)
+        self._learners, *news = _update(self._algo, self._mesh, self._learners, remaining)
+        self.done += 1
+        return [self._progress(seed, *own) for seed, own in zip(self._seeds, _unstack(news), strict=True)]
+
+    def policies(self) -> list[Policy]:
+        return jax.device_put(_unstack(self._learners.agent.policy))  # off the mesh
+
+    def states(self) -> list[Learner]:
+        """All that each seed carries from one update to the next, in NumPy arrays that say nothing of devices."""
+        return _unstack(jax.tree.map(_plain, self._learners))
+
+    def restore(self, states: Sequence[Learner], done: int, seconds: float) -> None:
+        def place(like: Array, stored: np.ndarray) -> Array:
+            array = jax.make_array_from_callback(stored.shape, _plain(like).sharding, lambda part: stored[part])
+            return jax.random.wrap_key_data(array) if is_key(like) else array
+
+        self._learners = jax.tree.map(place, self._learners, _stack(states))
+        self.done, self._began = done, self._began - seconds
+
+    def _progress(self, seed: int, tally: Tally, diagnostics: Diagnostics) -> Progress:
+        steps, names = self.done * self._algo.decisions_per_update, dict.fromkeys([self._headline, *tally.sums])
+        if culprit := _culprit(tally, diagnostics):
+            raise Diverged(f"Training stopped at step {steps:,} of seed {seed}: {culprit}")
+        return Progress(
+            steps=steps,
+            total=self.updates * self._algo.decisions_per_update,
+            seconds=time.perf_counter() - self._began,
+            episodes=round(float(tally.episodes)),
+            scores={name: float(tally.sums[name]) / float(tally.episodes) for name in names if tally.episodes},
+            diagnostics={name: float(value) for name, value in diagnostics.items()},
+        )
+
+
+def learn(
+    env: Env, net: NetSettings, algo: Algorithm, seed: int, steps: int, report: Callable[[Progress], object]
+) -> Policy:
+    """Train one policy, and keep nothing else."""
+    training = Training(env, net, algo, {seed: None}, steps)
+    while training.done < training.updates:
+        report(*training.advance())
+    return training.policies()[0]
+
+
+def _culprit(tally: Tally, diagnostics: Diagnostics) -> str | None:
+    """The first quantity that is not finite, in the order in which one spoils the next."""
+    of_task = [f"the {name}" for name in ("observation", "reward") if tally.faults[name]]
+    of_task += [f"the metric {name}" for name, total in tally.sums.items() if not np.isfinite(total)]
+    of_learner = [name for name, value in diagnostics.items() if not np.isfinite(value)]
+    of_learner += ["a weight"] * bool(tally.faults["weights"])
+    if of_task:
+        return f"{of_task[0]} is NaN or infinite. `covey check` looks for the cause in a task."
+    if of_learner:
+        return f"{of_learner[0]} is NaN or infinite. Try a lower algo.learning_rate, or smaller rewards."
+    if tally.faults.get("expert"):
+        return "an action of the expert is NaN, infinite or not one of the moves. Correct the task's expert."
+    if tally.faults["action"]:
+        return (
+            "an action, or the waypoint that it sets, is NaN or infinite. `covey check` looks for the cause in a task."
+        )
+    return None
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _start(algo: Algorithm, mesh: Mesh, agents: Agent, seeds: Int[Array, " seeds"]) -> Learner:
+    start = jax.shard_map(algo.start, mesh=mesh, in_specs=(SPLIT, SHARED), out_specs=PLACES, check_vma=False)
+
+    def one(agent: Agent, seed: Int[Array, ""]) -> Learner:
+        return start(jax.random.split(jax.random.fold_in(jax.random.key(seed), TRAINING_STREAM), algo.shards), agent)
+
+    return _each_seed(one, agents, seeds)
+
+
+# The learners are donated, so that a replay buffer is written in place.
+@partial(jax.jit, static_argnums=(0, 1), donate_argnums=2)
+def _update(algo: Algorithm, mesh: Mesh, learners: Learner, remaining: Scalar) -> tuple[Learner, Tally, Diagnostics]:
+    out_specs = (PLACES, SHARED, SHARED)
+    update = jax.shard_map(algo.update, mesh=mesh, in_specs=(PLACES, SHARED), out_specs=out_specs, check_vma=False)
+    return _each_seed(lambda learner: update(learner, remaining), learners)
+
+
+def _each_seed(function: Callable[..., Tree], *arguments: Any) -> Tree:
+    if len(jax.tree.leaves(arguments)[0]) > 1:
+        return jax.vmap(function)(*arguments)
+    # Under vmap, the rollout would pay for a reset at every decision.
+    return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], arguments)))
+
+
+def _stack(trees: Sequence[Tree]) -> Tree:
+    return jax.tree.map(lambda *each: np.stack(each), *trees)
+
+
+def _unstack(tree: Tree) -> list[Tree]:
+    leaves, structure = jax.tree.flatten(hosts.fetch(tree))
+    return [jax.tree.unflatten(structure, one) for one in zip(*leaves, strict=True)]
+
+
+def is_key(array: Array) -> bool:
+    return jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
+
+
+def _plain(array: Array) -> Array:
+    return jax.random.key_data(array) if is_key(array) else array

@@ -1,0 +1,49 @@
+"""Refusing a run that cannot fit, before anything is allocated or compiled."""
+
+from functools import cache
+
+import jax
+
+from covey import devices
+from covey.algorithms.algorithm import Algorithm
+from covey.env import Env
+from covey.errors import CoveyError
+from covey.nets.layers import SHAPES_ONLY
+from covey.nets.networks import NetSettings
+from covey.nets.policy import Policy
+from covey.training import hosts
+
+COPIES = 4  # of each weight: itself, its gradient, and the optimiser's two moments
+
+
+@cache
+def needs(env: Env, net: NetSettings, algo: Algorithm) -> dict[str, int]:
+    """Bytes of the largest parts of training, by the settings that size them. It errs low, so what fits is let in."""
+    agent = jax.eval_shape(lambda: algo.equip(SHAPES_ONLY, Policy.create(SHAPES_ONLY, env, net)))
+    decisions, inputs = algo.rollout * env.robots, agent.policy.sizes.inputs
+    # Every matrix leaves a row of outputs for the backward pass. Individual weights have an axis of robots.
+    outputs = sum(x.shape[-1] for x in jax.tree.leaves(agent.policy) if x.ndim == 2 + net.individual)
+    setting, kept = algo.sequences_kept
+    numbers = {
+        "net.width or net.hyper_width": COPIES * sum(x.size for x in jax.tree.leaves(agent)),
+        f"{setting} or algo.rollout": kept * decisions * inputs,
+        "net.width or algo.rollout": algo.sequences_in_a_step * decisions * outputs,
+    }
+    return {settings: 4 * count for settings, count in numbers.items()}
+
+
+def capacity() -> int:
+    """Bytes on the devices that would share a run. Hosts take equal shares, so the smallest decides for all."""
+    limits = [(device.memory_stats() or {}).get("bytes_limit", 0) for device in jax.local_devices()]
+    return min(hosts.exchange(sum(limits) or devices.memory_bytes())) * jax.process_count()
+
+
+def require(parts: dict[str, int], runs: int = 1) -> None:
+    """Refuse that many runs at once unless they fit."""
+    total, room = runs * sum(parts.values()), capacity()
+    if total > room:
+        subject = "This run needs" if runs == 1 else f"{runs} such runs at once need"
+        raise CoveyError(
+            f"{subject} at least {total / 1e9:,.1f} GB of memory, and there is {room / 1e9:,.1f} GB. "
+            f"Lower {max(parts, key=parts.__getitem__)}{'' if runs == 1 else ', or train fewer at once'}."
+        )

@@ -1,0 +1,128 @@
+"""Episode boundaries, on rollouts that are deliberately out of step with them."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from support import FIRST_STAGE, quiz, untrained
+
+from covey.algorithms.ppo import PPO
+from covey.algorithms.returns import Scale, advantages
+from covey.algorithms.roaming import new_ground
+from covey.algorithms.rollout import Experience, collect, seat
+from covey.nets.distributions import Discrete
+
+KEY = jax.random.key(0)
+
+
+def roll(policy, appraise, length=17):
+    return jax.jit(lambda: collect(policy, jax.random.gumbel, appraise, seat(policy, KEY, 16), KEY, length))()
+
+
+def test_the_next_value_is_of_the_real_last_observation():
+    policy = untrained(quiz(may_end=True, horizon=5), features="raw")
+    _, seen, tally = roll(policy, lambda thought: thought.inputs[..., 0])  # the value is the time observed
+    over = seen.terminated | seen.truncated
+    assert_array_equal(seen.next_value, seen.value + 1)
+    assert set(seen.next_value[seen.truncated].ravel().tolist()) == {5}
+    assert set(seen.next_value[seen.terminated].ravel().tolist()) == {3}
+    assert_array_equal(seen.first[1:], over[:-1])
+    assert_array_equal(seen.first, seen.value[..., 0] == 0)
+    assert tally.episodes == over.sum()
+    in_a_finished_episode = np.cumsum(over[::-1], axis=0)[::-1] > 0
+    assert tally.sums["return"] == pytest.approx(seen.reward.mean(axis=-1)[in_a_finished_episode].sum())
+
+
+def test_memory_clears_before_an_episode_s_first_observation_and_not_before_its_last():
+    policy = untrained(quiz(may_end=True, horizon=5), features="raw")
+    _, seen, _ = roll(policy, lambda thought: thought.embedding.sum(axis=-1))
+    think = jax.jit(policy.think)
+    for env in range(4):
+        memory = policy.start()
+        for time in range(17):
+            inputs = seen.inputs[time, env]
+            thought = think(memory, inputs)
+            assert_allclose(seen.value[time, env], thought.embedding.sum(axis=-1), atol=1e-4)
+            following = think(thought.memory, inputs.at[:, 0].add(1))
+            assert_allclose(seen.next_value[time, env], following.embedding.sum(axis=-1), atol=1e-4)
+            memory = policy.start() if seen.terminated[time, env] | seen.truncated[time, env] else thought.memory
+
+
+@pytest.mark.parametrize("name", ["mlp", "rnn"])
+def test_replaying_a_batch_gives_ratios_of_one(name):
+    algo, env = PPO(rollout=7), quiz(may_end=True, horizon=5)
+    old, new = (algo.equip(np.random.default_rng(0), untrained(env, seed, name=name)) for seed in (0, 1))
+    play = jax.jit(algo.play)
+    players, _, _ = play(old, FIRST_STAGE, seat(old.policy, KEY, 8), KEY)
+    _, batch, _ = play(new, FIRST_STAGE, players, KEY)  # it starts mid-episode, with new weights
+    assert not batch.first[0].all()
+    network = new.policy.network
+    scores = network.decoder(network.unroll(batch.hidden[0], batch.inputs, batch.first[..., None]))
+    assert_allclose(np.exp(Discrete(5).log_chance(scores, batch.actions) - batch.log_chance), 1, atol=1e-5)
+    assert algo.loss(new, FIRST_STAGE, batch)[1]["kl"] == pytest.approx(0, abs=1e-6)
+
+
+def test_the_central_critic_s_rows_line_up_with_their_own_environment_s_rewards_and_resets():
+    algo, env = PPO(name="mappo", rollout=11, gamma=0.5, gae_lambda=0), quiz(robots=3, may_end=True, horizon=5)
+    agent = algo.equip(np.random.default_rng(0), untrained(env, name="mlp", features="raw"))
+    batch = jax.device_get(jax.jit(algo.play)(agent, FIRST_STAGE, seat(agent.policy, KEY, 6), KEY)[1])
+    value = jax.jit(
+        lambda inputs: FIRST_STAGE.scale.spread * agent.critic(inputs, agent.policy.network.encoder(inputs))
+    )
+    endings = set()
+    for time, row in np.ndindex(10, 6):  # one team at a time, so no other can leak in
+        inputs = batch.inputs[time, row]
+        ending = int(inputs[0, 0]) + 1 if batch.first[time + 1, row] else None
+        following = 0 if ending == 3 else value(inputs + np.array([1, 0]))
+        assert_allclose(batch.value[time, row], value(inputs), atol=1e-5)
+        assert_allclose(batch.target[time, row], (batch.actions[time, row] == inputs[:, 1]) + following / 2, atol=1e-5)
+        endings.add(ending)
+    assert endings == {None, 3, 5}
+
+
+@pytest.mark.parametrize("name", ["ippo", "mappo"])
+def test_only_the_central_critic_sees_what_a_team_mate_observes(name):
+    policy, critic = PPO(name=name).equip(np.random.default_rng(0), untrained(quiz(), name="mlp", features="raw"))
+    slopes = jax.grad(lambda inputs: critic(inputs, policy.network.encoder(inputs))[0])(jnp.ones((2, 2)))
+    assert slopes[0].any() and slopes[1].any() == (name == "mappo")
+
+
+def test_actions_are_drawn_with_the_chances_that_are_recorded():
+    policy = jax.tree.map(jnp.zeros_like, untrained(quiz(), name="mlp"))
+    chances = np.array([0.5, 0.25, 0.15, 0.1, 1e-9])
+    policy = jax.tree.map(lambda w: jnp.log(chances) if w.shape == (5,) else w, policy)
+    _, seen, _ = roll(policy, lambda thought: thought.scores[..., 0], length=300)
+    assert_allclose(np.bincount(seen.actions.ravel(), minlength=5) / seen.actions.size, chances, atol=0.02)
+    assert_allclose(np.exp(seen.log_chance), chances[seen.actions], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("ending", "expected"),
+    [
+        # Surprises are 1 + 0.5 * 20 - 10 = 1, then 2 + 0.5 * 40 - 20 = 2 (or 2 - 20), then 3 + 0.5 * 60 - 30 = 3.
+        (None, [1 + 0.25 * 2.75, 2 + 0.25 * 3, 3]),
+        ("truncated", [1 + 0.25 * 2, 2, 3]),
+        ("terminated", [1 + 0.25 * -18, -18, 3]),
+    ],
+)
+def test_a_time_limit_bootstraps_and_a_true_ending_does_not(ending, expected):
+    value, next_value, reward = jnp.array([[10.0, 20, 30], [20, 40, 60], [1, 2, 3]]).reshape(3, 3, 1, 1)
+    flags = {name: jnp.array([[False], [name == ending], [False]]) for name in ("terminated", "truncated")}
+    seen = Experience(None, None, None, None, None, None, value, next_value, reward, None, **flags)
+    assert advantages(seen, gamma=0.5, lam=0.5).ravel().tolist() == expected
+
+
+def test_the_scale_of_returns_starts_at_the_first_batch_and_follows_later_ones():
+    scale = Scale.start().including(jnp.array([90.0, 110]))
+    assert (scale.mean, scale.spread) == (100, pytest.approx(10))
+    for _ in range(300):
+        scale = scale.including(jnp.array([-1.0, -3]))
+    assert (scale.mean, scale.spread) == (pytest.approx(-2, abs=0.01), pytest.approx(1, abs=0.01))
+
+
+def test_ground_is_new_once_an_episode():
+    a, near_a, b, outside = (0.1, 0.1), (0.3, 0.4), (0.5, 0.1), (9, 9)
+    positions = jnp.array([a, near_a, b, a, outside, b, a]).reshape(7, 1, 1, 2)
+    first = jnp.arange(7)[:, None] == 5
+    assert new_ground(positions, first).ravel().tolist() == [False, False, True, False, True, False, True]

@@ -1,0 +1,150 @@
+"""Reports on copies of a shipped policy, whose recorded scores are replaced with ones that are easy to average."""
+
+import csv
+import json
+import re
+import shutil
+from html.parser import HTMLParser
+
+import pytest
+from support import covey_here
+
+import covey
+from covey.config.keys import dotted
+from covey.config.settings import parse
+from covey.reporting import tables
+from covey.reporting.comparison import Result, gather, overall
+from covey.reporting.page import page
+from covey.runs import folder
+
+ODD_NAME = "<script>alert(1) & é"
+
+
+def fake_run(path, score, settings, task="foraging", sem=0.0):
+    shutil.copytree(folder.SHIPPED / task, path)
+    chosen = parse(dotted(folder.load_settings(path).tables()) | {"algo.name": "ippo"} | settings)
+    (path / folder.SETTINGS).write_text(chosen.as_toml())
+    final = json.loads((path / folder.EVALUATION).read_text())
+    final["metrics"][chosen.task.headline], final["violations"]["outside"] = {"mean": score, "sem": sem}, 1
+    (path / folder.EVALUATION).write_text(json.dumps(final))
+    (path / folder.METRICS).write_text(
+        f"\ufeffsteps,seconds,{chosen.task.headline}\r\n1,1,\r\n2,2,0\r\n3,3,{score}\r\n"
+    )
+    return path
+
+
+@pytest.fixture
+def runs(tmp_path):
+    for seed, score in enumerate([1.0, 1.5, 2.0]):
+        fake_run(tmp_path / "sweep" / f"{ODD_NAME} {seed}", score, {"run.seed": seed, "task.horizon": 101})
+    fake_run(tmp_path / "sweep" / "mappo", 0.05, {"algo.name": "mappo"})
+    return tmp_path / "sweep"
+
+
+def cells(home):
+    return gather([Result.read(path) for path in folder.runs_in(home)])
+
+
+def test_the_page_and_tables(runs):
+    fake_run(runs / ODD_NAME, 2.5, {"task.horizon": 3})
+    done = covey_here("report", runs, runs / "mappo", "--out", runs.parent / "report.html")
+    assert done.returncode == 0, done.stderr
+    rows = {row["method"]: row for row in csv.DictReader((runs.parent / "report.csv").read_text().splitlines())}
+    assert set(rows) == {"ippo, task.horizon=101", "ippo, task.horizon=3", "mappo"}
+    three = rows["ippo, task.horizon=101"]
+    expected = {"seeds": 3, "mean": 1.5, "sem": 0.5 / 3**0.5, "iqm": 1.5, "published": 1.3, "violations": 3}
+    assert {key: float(three[key]) for key in expected} == pytest.approx(expected, rel=1e-4)
+    assert rows["mappo"]["sem"] == rows["ippo, task.horizon=3"]["published"] == ""
+    assert (
+        r"foraging & ippo, task.horizon=101 & foraged & 3 & 1.50 $\pm$ 0.29 & 1.3 &"
+        in (runs.parent / "report.tex").read_text()
+    )
+
+    tags, words, parser = [], [], HTMLParser()
+    parser.handle_starttag, parser.handle_data = lambda *tag: tags.append(tag), words.append
+    parser.feed((runs.parent / "report.html").read_text(encoding="utf-8"))
+    assert "script" not in dict(tags) and ODD_NAME in words
+    assert "published one: 1 of 2" in " ".join(words)
+    links = [value for _, attributes in tags for name, value in attributes if name in ("src", "href")]
+    assert sorted(re.match("data:([a-z/+]*)", link)[1] for link in links) == ["", "image/gif", *["image/svg+xml"] * 2]
+
+
+def test_seeds_that_agree_still_have_the_error_of_the_episodes_that_they_share(tmp_path):
+    for seed in range(3):
+        fake_run(tmp_path / str(seed), 10, {"run.seed": seed}, "material-transport", sem=2)
+    stored = json.loads((tmp_path / "0" / folder.EVALUATION).read_text())
+    stored["metrics"]["makespan"], stored["diversity"] = {"mean": 40, "sem": 0.5}, {"mean": 0.3, "sem": 0.01}
+    for seed in range(3):
+        (tmp_path / str(seed) / folder.EVALUATION).write_text(json.dumps(stored))
+    row = tables.figures(*cells(tmp_path))
+    errors = [row[key] for key in ("sem", "return_sem", "makespan_sem", "diversity_sem")]
+    assert errors == pytest.approx([2, stored["return"]["sem"], 0.5, 0.01])
+    assert (row["iqm_low"], row["iqm_high"]) == pytest.approx((10 - 1.96 * 2, 10 + 1.96 * 2), abs=0.2)
+    _, low, high = overall(cells(tmp_path))["ippo"][1]
+    assert high - low == pytest.approx(2 * 1.96 * 2 / (90 - 4.2), rel=0.05)
+
+
+def test_trials_are_scored_in_training_and_reported_with_makespan_and_diversity(tmp_path):
+    small = {"task.horizon": 3, "algo.rollout": 3, "net.width": 2, "net.hyper_depth": 1, "net.features": "raw"}
+    trials = {"run.trials": ["task.team=unseen; task.wear=drain"], "run.diversity": True, "run.eval_episodes": 5}
+    run = covey.train("firefighting", algo="dagger", steps=1, settings=small | trials, out=tmp_path / "run")
+    assert "particles" in run.not_exported and (run.path / "episode.gif").exists()
+    again = covey.evaluate(run, episodes=5, settings={"task.team": "unseen", "task.wear": "drain"}, diversity=True)
+    assert list(run.trials.values()) == [again]
+    usual, tried = csv.DictReader(tables.as_csv(cells(tmp_path)).splitlines())
+    assert (usual["trial"], tried["trial"]) == ("", *trials["run.trials"])
+    found = [float(tried[figure]) for figure in ("return", "makespan", "diversity")]
+    assert found == pytest.approx([again.episode_return.mean, 3, again.diversity.mean], rel=1e-4)
+    assert "<h3>With task.team=unseen; task.wear=drain</h3>" in page(cells(tmp_path), {})
+
+
+def test_a_shipped_policy_has_no_curve_and_its_report_can_be_written_again(tmp_path, monkeypatch):
+    monkeypatch.setattr("covey.api.report.render", lambda run, out: out.touch() or out)
+    for _ in range(2):
+        assert covey.report("rware", tmp_path / "a.html") == tmp_path / "a.html"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.csv", "a.html", "a.tex"]
+
+
+def test_less_material_left_is_better(tmp_path):
+    fake_run(tmp_path / "good", 10, {}, "material-transport")
+    fake_run(tmp_path / "bad", 20, {"algo.name": "mappo"}, "material-transport")
+    assert [cell.matches_published() for cell in cells(tmp_path)] == [True, False]  # against 17.1 and 15.7
+    assert overall(cells(tmp_path))["ippo"][1].middle == pytest.approx((90 - 10) / (90 - 4.2))
+    assert r"material\_left" in tables.as_latex(cells(tmp_path))
+
+
+def test_a_run_s_name_stays_text_where_it_names_a_method(tmp_path):
+    odd = '=cmd|"<b>$x^$, \\input{a}'
+    for seed, start in enumerate(["", odd]):
+        fake_run(tmp_path / str(seed), 1.0, {"run.start": start})
+    rows = list(csv.DictReader(tables.as_csv(cells(tmp_path)).splitlines()))
+    assert [row["method"] for row in rows] == ["ippo, run.start=", f"ippo, run.start={odd}"]
+    assert r"\textless{}b\textgreater{}\$x\textasciicircum{}\$, \textbackslash{}input\{a\}" in tables.as_latex(
+        cells(tmp_path)
+    )
+    assert "<b>" not in (html := page(cells(tmp_path), {"foraging": (cells(tmp_path)[0].results[0], b"")}))
+    assert "&lt;b&gt;$x^$" in html
+
+
+def test_one_seed_is_not_counted_twice(runs):
+    shutil.copytree(runs / "mappo", runs / "copy")
+    with pytest.raises(covey.CoveyError, match=r"copy and .*mappo have the same settings and seed"):
+        cells(runs)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "out", "message"),
+    [
+        (lambda run: (run / "evaluation.json").unlink(), None, "evaluation.json is missing or damaged"),
+        (lambda run: (run / "metrics.csv").write_text("steps;seconds\n1;2"), None, "metrics.csv is missing or damaged"),
+        (lambda run: None, "report.pdf", "must end in .html"),
+        (lambda run: None, "sweep/mappo/metrics.html", "metrics.csv, which is not an earlier report's"),
+        (lambda run: shutil.rmtree(run.parent), None, "Unknown run folder"),
+    ],
+)
+def test_a_refused_report_writes_nothing(runs, monkeypatch, spoil, out, message):
+    monkeypatch.chdir(runs.parent)
+    spoil(runs / "mappo")
+    with pytest.raises(covey.CoveyError, match=message):
+        covey.report(runs, out)
+    assert not list(runs.parent.glob("report*"))

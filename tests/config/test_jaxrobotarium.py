@@ -1,0 +1,62 @@
+import re
+
+import pytest
+from support import ROOT
+
+import covey
+from covey import CoveyError
+from covey.algorithms import ALGORITHMS
+from covey.config.jaxrobotarium import EQUIVALENTS
+from covey.config.keys import dotted
+from covey.config.resolution import resolve
+from covey.config.settings import parse
+
+YAML = """
+# Five robots
+"num_agents": 5
+max_steps: 40
+"ENV_KWARGS": {
+  "barrier_fn": null,
+}
+"LR": 0.01
+"""
+
+
+@pytest.mark.parametrize("name", ["config_warehouse.yaml", "renamed.toml"])
+def test_its_file_is_answered_key_by_key(tmp_path, name):
+    (path := tmp_path / name).write_text(YAML)
+    with pytest.raises(CoveyError, match=r"(?s)is YAML.*docs/from-jaxrobotarium\.md") as caught:
+        resolve("warehouse", path)
+    for row in ("num_agents: task.robots", "max_steps: task.horizon", "barrier_fn: world.barrier", "LR: algo.learning"):
+        assert row in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("key", "message"),
+    [
+        ("task.max_steps", "task.horizon, which is one more.*from-jaxrobotarium"),
+        ("ENV_KWARGS.num_agents", "Covey has task.robots"),
+        ("heterogeneity.type", "Covey has task.teams"),
+        ("algo.lr", "Covey has algo.learning_rate"),
+        ("TOTAL_TIMESTEPS", "Covey has run.steps"),
+        ("algo.seed", "Did you mean"),
+    ],
+)
+def test_its_key_is_answered_with_the_setting(key, message):
+    with pytest.raises(CoveyError, match=message):
+        resolve("warehouse", None, {key: 1})
+
+
+def test_its_keywords_are_answered_too():
+    with pytest.raises(CoveyError, match=r"Covey has task\.robots"):
+        covey.make("warehouse", num_agents=4)
+
+
+def test_the_page_has_every_key_and_every_setting_named_exists():
+    known = {key for x in ALGORITHMS for key in dotted(parse({"task.name": "rware", "algo.name": x}).tables())}
+    page = (ROOT / "docs" / "from-jaxrobotarium.md").read_text().splitlines()
+    for keys, here in EQUIVALENTS.items():
+        named = set(re.findall(r"\b(?:task|world|net|algo|run)\.\w+", here))
+        assert named <= known
+        for key in keys.split():
+            assert any(all(word in row for word in (f"`{key}`", *named)) for row in page), key

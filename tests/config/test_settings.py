@@ -1,0 +1,205 @@
+import re
+import tomllib
+
+import jax
+import numpy as np
+import pytest
+from support import DATA, ROOT
+
+import covey
+from covey import CoveyError
+from covey.algorithms import ALGORITHMS
+from covey.config.keys import assignments, dotted
+from covey.config.resolution import resolve
+from covey.config.settings import adjust, parse
+from covey.runs import folder
+from covey.tasks import lattices
+
+CLEAN = "[task]\nrobots = 6\n\n[run]\nsteps = 1000000\n\n[algo]\ngamma = 1.0\n"
+
+
+def from_file(tmp_path, content, *layers):
+    path = tmp_path / "mes réglages.toml"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return resolve("warehouse", path, *layers)
+
+
+def test_single_keys_override_the_file_which_overrides_the_recipe(tmp_path):
+    settings = from_file(tmp_path, CLEAN, {"task.robots": 8})
+    assert (settings.task.robots, settings.algo.gamma) == (8, 1)
+    assert settings.algo.rollout == resolve("warehouse").algo.rollout != type(settings.algo)().rollout
+
+
+def test_an_older_run_s_settings_take_nothing_from_today_s_recipe():
+    saved = folder.load_settings(DATA / "format-1")
+    assert resolve(saved.task.name, DATA / "format-1" / "settings.toml") == saved
+    assert saved.algo.imitation_weight == saved.run.training_horizon == 0
+
+
+def test_resolved_settings_read_back_as_they_were(tmp_path):
+    settings = resolve("warehouse", None, {"world": {"barrier": "standard"}, "net.name": "mlp"})
+    assert parse(tomllib.loads(settings.as_toml())) == settings == from_file(tmp_path, settings.as_toml())
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("1000000", "1e6").replace("1.0", "1"),
+        CLEAN.replace("1000000", "1_000_000  # a million").replace("6", '"6"'),
+        "task.robots = 6\nrun.steps = 1e6\nalgo = {gamma = 1.0}\ntask.name = 'Warehouse'",
+    ],
+)
+def test_a_file_as_people_save_it(tmp_path, typed):
+    assert from_file(tmp_path, typed) == from_file(tmp_path, CLEAN)
+
+
+def test_values_as_people_type_them():
+    typed = ["run.steps=2e6", " algo.gamma = .5", "world.barrier=none", 'net.name="mlp"', "task.robots=06"]
+    settings = resolve(" Warehouse", None, assignments(typed))
+    assert (settings.run.steps, settings.algo.gamma, settings.task.robots) == (2_000_000, 0.5, 6)
+    assert (settings.world.barrier, settings.net.name) == ("none", "mlp")
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [
+        ("task.robot=3", "Did you mean 'task.robots'"),
+        ("robots=3", "Did you mean 'task.robots'"),
+        ("wrold.barrier=none", "Did you mean 'world.barrier'"),
+        ("world.barrier=Robust", "Did you mean 'robust'"),
+        ("net.name=transformer", "Choose from: mlp, rnn"),
+        ("task.robots=many", "task.robots must be a whole number from 1 to 45, not 'many'"),
+        ("task.robots=46", "from 1 to 45, not 46"),
+        ("task.robots=2.5", "whole number"),
+        ("task.robots=true", "whole number"),
+        ("task.robots=[4]", "whole number"),
+        ("task.horizon=0", "from 1 to 10,000"),
+        ("run.seed=-1", "from 0 to"),
+        ("run.steps=", "whole number"),
+        ("run.steps=inf", "whole number"),
+        ("algo.gamma=nan", "a number from 0 to 1"),
+        ("algo.gamma=0,97", "a number from 0 to 1, not '0,97'"),
+        ("algo.learning_rate=0", "above 0"),
+        ("algo.envs=7", "multiple of algo.minibatches"),
+        ("algo.envs=65536", "the limit is 10,000,000"),
+        ("algo.name=dqn", "Unknown algo.name 'dqn'"),
+        ("algo.replay=64", "a setting of qmix, dagger, and not of ippo"),
+        ("run.recipe=../tuned", "Did you mean 'tuned'"),
+        ("task.name=navigation", "for 'navigation', not 'warehouse'"),
+        ("task.robots", "KEY=VALUE"),
+    ],
+)
+def test_a_bad_setting_names_the_cause(typed, message):
+    with pytest.raises(CoveyError, match=message):
+        resolve("warehouse", None, assignments([typed]))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN.encode("utf-16"), "Save it as UTF-8"),
+        ("[world]\nbarrier = robust", "not valid TOML.*line 2"),
+        ("[task]\nrobots =\u00a06", r"in 'robots =\\xa06'"),
+        ("[enviroment]\nrobots = 2", "Unknown setting 'enviroment.robots'"),
+        ("task = 'warehouse'", "Unknown setting 'task'"),
+    ],
+)
+def test_a_bad_file_names_the_cause(tmp_path, content, message):
+    with pytest.raises(CoveyError, match=message):
+        from_file(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [
+        *[("[" * depth + "]" * depth, "more than 20 deep") for depth in (300, 3000)],
+        ("{a=" * 3000 + "1" + "}" * 3000, "more than 20 deep"),
+        ("{" + "a." * 3000 + "a=1}", "more than 20 deep"),
+        *[(number, "more than 300 digits") for number in ("9" * 5000, "-" + "9" * 400, "[0x" + "f" * 5000 + "]")],
+    ],
+    ids=range(7),
+)
+def test_a_value_too_deep_or_too_long_for_python_is_refused(tmp_path, value, message):
+    with pytest.raises(CoveyError, match=f"mes réglages.toml .*{message}"):
+        from_file(tmp_path, f"algo.gamma = {value}")
+    with pytest.raises(CoveyError, match=f"algo.gamma .*{message}"):
+        resolve("warehouse", None, assignments([f"algo.gamma={value}"]))
+
+
+def test_more_robots_than_start_sites_are_counted():
+    with pytest.raises(CoveyError, match="16 robots or objects over 15 start sites"):
+        lattices.scatter(jax.random.key(0), lattices.COARSE, 16)
+
+
+def test_make_checks_its_arguments_in_the_same_way():
+    env = covey.make("navigation", robots=np.int64(5), world={"barrier": "standard"})
+    assert (env.robots, type(env.robots), env.world.barrier) == (5, int, "standard")
+    for arguments, message in [
+        ({"task": "wharehouse"}, "Did you mean 'warehouse'"),
+        ({"task": "navigation", "horizn": 5}, "Did you mean 'task.horizon'"),
+        ({"task": "navigation", "robots": 23}, "from 1 to 22"),
+        ({"task": "navigation", "barrier": "none"}, "Unknown setting"),
+        ({"task": "navigation", "world": {"barier": "none"}}, "Did you mean 'world.barrier'"),
+    ]:
+        with pytest.raises(CoveyError, match=message):
+            covey.make(**arguments)
+
+
+def test_only_the_task_and_world_change_after_training():
+    env = covey.make("warehouse", robots=6)
+    assert adjust(env, {"task.horizon": 9}) == covey.make("warehouse", robots=6, horizon=9)
+    with pytest.raises(CoveyError, match="fixed in training"):
+        adjust(env, {"net.width": 8})
+
+
+THE_TASK_S = [f"task.{option}" for option in ("robots", "horizon", "visibility", "drain", "sensors", "pickup")]
+
+
+def test_the_manual_lists_every_setting_with_its_default():
+    page = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
+    listed = dict(re.findall(r"^\| `(\w+\.\w+)` \| `?(.*?)`? \|", page, re.MULTILINE))
+    for algo in ALGORITHMS:
+        defaults = dotted(parse({"task.name": "rware", "algo.name": algo}).tables()) | {"algo.name": "ippo"}
+        del defaults["task.name"]
+        assert {key: listed.get(key) for key in defaults} == {
+            key: "the task's" if key in THE_TASK_S else (str(value).lower().replace("()", "[]") or '""')
+            for key, value in defaults.items()
+        }
+
+
+# Millions of steps, and the widths of PQN, QMIX, MAPPO and IPPO, in JaxRobotarium's configurations.
+PUBLISHED = {
+    "arctic-transport": (3, 256, 256, 128, 128),
+    "discovery": (5, 256, 256, 128, 256),
+    "material-transport": (5, 512, 128, 128, 512),
+    "warehouse": (3, 256, 512, 128, 256),
+    "navigation": (3, 256, 512, 128, 512),
+    "foraging": (5, 128, 128, 512, 256),
+    "predator-prey": (10, 128, 512, 256, 512),
+    "rware": (20, 256, 256, 128, 256),
+}
+
+
+@pytest.mark.parametrize("task", PUBLISHED)
+def test_the_published_recipe_has_the_published_sizes_and_trains_held_but_scores_at_every_tick(task):
+    millions, *widths = PUBLISHED[task]
+    envs = (128 if task == "warehouse" else 256, 8, 16, 16)
+    for algo, *expected in zip(("pqn", "qmix", "mappo", "ippo"), widths, envs, (5e-4, 5e-3, 2e-3, 5e-4), strict=True):
+        chosen = resolve(task, None, {"run.recipe": "published", "algo.name": algo})
+        assert [chosen.net.width, chosen.algo.envs, chosen.algo.learning_rate] == expected
+        assert (chosen.run.steps, chosen.algo.rollout) == (millions * 10**6, chosen.task.horizon)
+        assert (chosen.env, chosen.training_env) == (covey.make(task), covey.make(task, world={"control": "held"}))
+
+
+def test_training_may_cut_episodes_short_but_never_lengthens_them():
+    chosen = [resolve("rware", None, {"task.horizon": 30, "run.training_horizon": x}) for x in (0, 20, 40)]
+    assert [(x.training_env.horizon, x.env.horizon) for x in chosen] == [(30, 30), (20, 30), (30, 30)]
+
+
+def test_settings_that_fit_only_a_task_s_former_algorithm_still_get_it():
+    given = ({}, {"algo.gamma": 0.9}, {"algo.handover": 0.3}, {"algo.envs": 8})
+    assert [resolve("mining", None, keys).algo.name for keys in given] == ["ippo", "ippo", "dagger", "dagger"]
+    for task, keys in [("mining", {"algo.name": "ippo"}), ("warehouse", {}), ("mining", {"algo.clip": 0.1})]:
+        with pytest.raises(covey.CoveyError, match="handover is a setting of dagger"):
+            resolve(task, None, keys | {"algo.handover": 0.3})

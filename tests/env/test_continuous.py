@@ -1,0 +1,69 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import covey
+from covey.config.resolution import resolve
+from covey.nets.distributions import Continuous
+
+KEY = jax.random.key(0)
+
+
+@pytest.mark.parametrize("name", ["rware", "predator-capture-prey", "firefighting"])
+def test_an_offset_along_an_axis_is_that_move(name):
+    discrete, offset = covey.make(name, horizon=40), covey.make(name, horizon=40, world={"actions": "offset"})
+
+    def play(env, scale):
+        def decide(state, _):
+            return env.step(state, scale * env.advice(state.now))
+
+        return jax.jit(lambda: jax.lax.scan(decide, env.reset(KEY)[0], length=40)[1])()
+
+    moves, offsets = play(discrete, 1), play(offset, 3)  # a longer one is cut to a move
+    assert_allclose(offsets.observation, moves.observation, atol=1e-4)
+    assert_allclose(offsets.reward, moves.reward, atol=1e-4)
+
+
+def test_velocities_are_shares_of_a_stride_and_a_quarter_turn_and_keep_to_the_waypoint_box():
+    env = covey.make("navigation", world={"actions": "velocity"})
+    state = env.placed(env.reset(KEY)[0], jnp.array([(0, 0, 0), (-1, 0, 0), (1.45, 0.5, 0)]))
+    poses = env.step(state, [(-0.5, 0), (0, 0.5), (1, 0)])[0].now.poses
+    assert_allclose(poses, [(-0.1, 0, 0), (-1, 0, np.pi / 4), (1.5, 0.5, 0)], atol=1e-4)
+
+
+def test_the_filter_holds_against_velocities_and_the_expert_still_arrives():
+    env = covey.make("navigation", robots=12, world={"actions": "velocity"})
+    actions = np.repeat(np.random.default_rng(0).uniform(-2, 2, (10, 32, 12, 2)), 8, axis=0)
+    last = jax.lax.scan(jax.vmap(env.step), jax.vmap(env.reset)(jax.random.split(KEY, 32))[0], actions)[0]
+    assert last.safety.too_close.sum() == last.safety.outside.sum() == 0
+    assert (
+        covey.evaluate("navigation", expert=True, settings={"world.actions": "velocity"}).metrics["arrived"].mean > 0.8
+    )
+
+
+def test_the_gaussian_s_chances_and_entropy():
+    space, scores = Continuous(), np.array([0.3, -2.0, 0.0, -1.0])
+    draws = np.asarray(space.pick(scores, space.noise(KEY, (100_000, 2))))
+    fitted = stats.norm(draws.mean(axis=0), draws.std(axis=0))
+    assert_allclose(space.log_chance(scores, draws[:5]), fitted.logpdf(draws[:5]).sum(axis=1), atol=0.03)
+    assert space.entropy(scores) == pytest.approx(fitted.entropy().sum(), abs=0.01)
+    assert_allclose(space.pick(scores), [draws[:, 0].mean(), -1], atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("task", "settings", "message"),
+    [
+        ("navigation", {"algo.name": "pqn"}, "pqn learns a value for each move.*Use ippo or mappo"),
+        ("navigation", {"algo.name": "qmix"}, "qmix learns a value for each move"),
+        ("navigation", {"algo.name": "dagger"}, "dagger learns to name"),
+        ("navigation", {"run.diversity": True}, "Remove run.diversity or world.actions"),
+        ("navigation", {"run.trials": ["world.actions=discrete"]}, "world.actions is offset, not discrete"),
+        ("mining", {"world.actions": "velocity"}, "particles.*Remove world.actions"),
+    ],
+)
+def test_what_needs_moves_is_refused(task, settings, message):
+    with pytest.raises(covey.CoveyError, match=message):
+        resolve(task, None, {"world.actions": "offset"} | settings)
