@@ -23,7 +23,7 @@ double seconds(Work work) {
 // Independent multiply-adds and sums, in about the kernel's proportions: as fast as the core can go.
 constexpr int kPeakLoops = 20000, kPeakOperations = 14;
 OUT_OF_LINE void peak() {
-  Real a[7] = {}, b[7] = {}, c{};
+  FloatVec a[7] = {}, b[7] = {}, c{};
   asm volatile("" : "+v"(c));
   for (int loop = 0; loop < kPeakLoops; ++loop) {
     UNROLL for (int k = 0; k < 7; ++k) {
@@ -39,10 +39,9 @@ int main(int, char** arguments) {
   std::vector<float> input(2 * envs * 12), output(envs * 12);
   std::vector<int32_t> counts(envs * 3);
   if (fread(input.data(), sizeof(float), input.size(), stdin) != input.size()) return 1;
-  const Job job{envs,       4,       30,        4, 0, false, &input[0], &input[envs * 12],
-                &output[0], nullptr, &counts[0]};
+  const Job job{envs, 4, 30, 4, 0, false, &input[0], &input[envs * 12], &output[0], nullptr, &counts[0]};
   auto kernel = [&] {
-    for (int env = 0; env < envs; env += kLanes) decider(0, 4)(job, env);
+    for (int env = 0; env < envs; env += kLanes) decider(0, 4, false)(job, env);
   };
 
   double kernel_s = INFINITY, peak_s = INFINITY;

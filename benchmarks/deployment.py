@@ -38,7 +38,7 @@ def trial(policy, seed):
         verdict=result.verdict.partition(" in your")[0],
         **result.figures,
         covey_score=float(own.step.metrics[policy.env.task.headline]),
-        covey_return=float(own.earned),
+        covey_return=float(own.episode_return),
     )
 
 

@@ -17,12 +17,14 @@ ENVS, DECISIONS, EPISODES = 8, 300_000, 100
 def play(model):
     env, ends = covey.adapters.pettingzoo.parallel_env("navigation"), []
     for episode in range(EPISODES):
-        (seen, _), earned = env.reset(seed=10_000 + episode), 0.0
+        (seen, _), episode_return = env.reset(seed=10_000 + episode), 0.0
         while env.agents:
             actions, _ = model.predict(np.stack(list(seen.values())), deterministic=True)
             seen, rewards, _, _, infos = env.step(dict(zip(env.agents, actions, strict=True)))
-            earned += np.mean(list(rewards.values()))
-        ends.append([earned, *(infos["agent_0"][name] for name in ("arrived", "success", "too_close", "outside"))])
+            episode_return += np.mean(list(rewards.values()))
+        ends.append(
+            [episode_return, *(infos["agent_0"][name] for name in ("arrived", "success", "too_close", "outside"))]
+        )
     return dict(zip(("episode_return", "arrived", "success", "too_close", "outside"), np.mean(ends, 0), strict=True))
 
 

@@ -46,8 +46,8 @@ def run_covey(world, record, poses, waypoints):
     """The safety counts are kept, since the official simulator checks its rule at every tick too."""
 
     def leg(poses, goals):
-        driven = drive(world, poses, goals, TICKS, record)
-        return driven.poses, (driven.path, driven.safety)
+        motion = drive(world, poses, goals, TICKS, record)
+        return motion.poses, (motion.path, motion.safety)
 
     return jax.lax.scan(leg, poses, waypoints)[1]
 

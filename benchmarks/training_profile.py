@@ -8,9 +8,9 @@ import jax
 import numpy as np
 from common import kernels, report, save, use_cores
 
-from covey.algorithms.algorithm import Stage
-from covey.algorithms.returns import Scale
-from covey.algorithms.rollout import seat
+from covey.algorithms.algorithm import TrainContext
+from covey.algorithms.returns import RunningMeanStd
+from covey.algorithms.rollout import reset_envs
 from covey.api.speed import Stopwatch
 from covey.config.resolution import resolve
 from covey.nets.policy import Policy
@@ -27,20 +27,20 @@ def profile(kernel):
     settings = resolve("warehouse", None, {"world.kernel": kernel, "algo.imitation_weight": 0})
     algo = replace(settings.algo, envs=settings.algo.envs // settings.algo.shards, shards=1)
     mesh, rng, key = shards.mesh(1), np.random.default_rng(0), jax.random.key(0)
-    agent = algo.equip(rng, Policy.create(rng, settings.env, settings.net))
-    learner = loop._start(algo, mesh, jax.tree.map(lambda x: x[None], agent), np.array([0]))
-    players = seat(agent.policy, key, algo.envs)
+    params = algo.init(rng, Policy.create(rng, settings.env, settings.net))
+    train_state = loop._start(algo, mesh, jax.tree.map(lambda x: x[None], params), np.array([0]))
+    runner = reset_envs(params.policy, key, algo.envs)
     stopwatch, play = Stopwatch(settings.env, algo.envs), jax.jit(algo.play)
     rounds = [
         (
             algo.decisions_per_update / stopwatch.rate(0),
-            seconds(play, agent, Stage(1.0, 0, Scale.start()), players, key),
-            seconds(loop._update, algo, mesh, jax.tree.map(lambda x: x.copy(), learner), np.float32(1)),
+            seconds(play, params, TrainContext(1.0, 0, RunningMeanStd.start()), runner, key),
+            seconds(loop._update, algo, mesh, jax.tree.map(lambda x: x.copy(), train_state), np.float32(1)),
         )
         for _ in range(40)
     ]
     simulating, playing, whole = map(statistics.median, zip(*rounds, strict=True))
-    weights = sum(leaf.size for leaf in jax.tree.leaves(agent))
+    weights = sum(leaf.size for leaf in jax.tree.leaves(params))
     return report(
         kernel=kernel,
         steps_per_s=algo.decisions_per_update / whole,

@@ -31,7 +31,7 @@ def put(env, state, positions, actions=STAY):
 
 @jax.jit
 def _settle(env, state, actions, poses):
-    return env.settle(state, actions, poses, state.safety)
+    return env.apply_rules(state, actions, poses, state.safety)
 
 
 def starts(name):

@@ -18,8 +18,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from covey.algorithms.algorithm import Stage
-from covey.algorithms.returns import Scale
+from covey.algorithms.algorithm import TrainContext
+from covey.algorithms.returns import RunningMeanStd
 from covey.cli.app import main
 from covey.config.keys import dotted
 from covey.env import Env
@@ -31,7 +31,7 @@ from covey.tasks import Task, fields, shapes, teams
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"
 REFERENCE = json.loads((DATA / "testbed-reference.json").read_text())
-FIRST_STAGE = Stage(remaining=1.0, updates=0, scale=Scale(0.0, 1.0, 0.0))
+FIRST_CONTEXT = TrainContext(remaining=1.0, updates=0, return_stats=RunningMeanStd(0.0, 1.0, 0.0))
 
 
 # A run that compiles and trains in a few seconds.
@@ -108,8 +108,8 @@ class Interruption(Exception):
 
 
 def interrupt_at(steps):
-    def progress(news):
-        if news.steps >= steps:
+    def progress(update):
+        if update.steps >= steps:
             raise Interruption
 
     return progress

@@ -87,9 +87,9 @@ def spoilt(part="", **world):
     ],
     ids=["reward", "metric", "observation", "expert", "converted-expert"],
 )
-def test_scoring_stops_and_names_the_cause(player, message):
+def test_scoring_stops_and_names_the_cause(actor, message):
     with pytest.raises(CoveyError, match=message):
-        scoring.score(player(), 3, seed=0)
+        scoring.score(actor(), 3, seed=0)
 
 
 @pytest.mark.parametrize(
@@ -124,10 +124,10 @@ class Circling(Quiz):
 def test_a_continuous_expert_acts_in_the_world_s_own_units(actions, expected):
     env = Env(Circling(), World(barrier="none", actions=actions))
     state, _ = env.reset(KEY)
-    assert_array_equal(env.advice(state.now), [[0, 1], [1, 0]])
-    assert_allclose(env.step(state, env.advice(state.now))[0].now.poses, expected, atol=3e-3)
+    assert_array_equal(env.expert_actions(state.now), [[0, 1], [1, 0]])
+    assert_allclose(env.step(state, env.expert_actions(state.now))[0].now.poses, expected, atol=3e-3)
     with pytest.raises(CoveyError, match=r"two numbers for each if world\.actions is offset or velocity"):
-        Env(Circling()).advice(state.now)
+        Env(Circling()).expert_actions(state.now)
 
 
 def own_task(tmp_path, old, replacement):
@@ -177,9 +177,9 @@ def test_start_poses_may_be_integers(tmp_path, new_process, poses):
 def test_scoring_lets_go_of_each_batch_s_end_state(monkeypatch):
     play, earlier = scoring.play, []
 
-    def watched(player, keys):
+    def watched(actor, keys):
         assert not any(observation() is not None for observation in earlier)
-        earlier.append(weakref.ref((end := play(player, keys)).step.observation))
+        earlier.append(weakref.ref((end := play(actor, keys)).step.observation))
         return end
 
     monkeypatch.setattr(scoring, "play", watched)
@@ -194,8 +194,9 @@ def test_values_stay_within_what_rewards_allow_in_episodes_of_two_decisions():
     training = loop.Training(settings.training_env, settings.net, settings.algo, {0: None}, 1500 * 64)
     while training.done < training.updates:
         training.advance()
-    scale = training.states()[0].stage.scale
-    assert -2.5 / (1 - settings.algo.gamma) < scale.mean < 0  # no goal is further than 2.5 m
+    return_stats = training.states()[0].context.return_stats
+    least = -2.5 / (1 - settings.algo.gamma)  # no goal is further than 2.5 m
+    assert 1.1 * least < return_stats.mean < -0.1 * least and return_stats.std < -least
 
 
 def test_the_training_horizon_does_not_bring_a_failure_forward():
@@ -214,7 +215,7 @@ def test_which_robot_fails_is_independent_of_the_task_s_own_draws():
 
     env = Env(Drawing(horizon=2, wear="failure"), World(barrier="none"))
     now = jax.vmap(lambda key: env.step(env.reset(key)[0], [0, 0])[0].now)(jax.random.split(KEY, 1000))
-    assert_allclose((now.state["secret"] == now.vigour.argmin(axis=1)[:, None]).mean(axis=0), 0.5, atol=0.06)
+    assert_allclose((now.state["secret"] == now.health.argmin(axis=1)[:, None]).mean(axis=0), 0.5, atol=0.06)
 
 
 def test_the_simulator_asks_a_gpu_for_true_float32_products():

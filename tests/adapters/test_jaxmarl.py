@@ -16,14 +16,14 @@ def test_jaxmarl_s_wrappers_log_covey_s_own_episodes_and_start_the_next():
     (seen, state), (own, step) = wrapped.batch_reset(key), env.reset(jax.random.split(key, 2)[1])
     assert_array_equal(seen["__all__"][1], step.observation.ravel())
     assert wrapped.get_valid_actions(state)["agent_0"].shape == (2, 5)
-    earned = np.zeros(3)
+    episode_return = np.zeros(3)
     for decision, key in enumerate(jax.random.split(jax.random.key(1), 4), start=1):
         actions = {x: wrapped.batch_sample(jax.random.fold_in(key, i), x) for i, x in enumerate(adapter.agents)}
         seen, state, _, dones, infos = wrapped.batch_step(key, state, actions)
         own, step = env.step(own, [actions[agent][1] for agent in adapter.agents])
-        earned += step.reward
+        episode_return += step.reward
         assert dones["__all__"].tolist() == [decision == 4] * 2
-    assert_allclose(infos["returned_episode_returns"][1], earned, rtol=1e-5)
+    assert_allclose(infos["returned_episode_returns"][1], episode_return, rtol=1e-5)
     assert {x.shape for x in infos.values()} == {(2, 3)}
     assert infos["truncated"].all() and not infos["terminated"].any()
     assert (state.env_state.time == 0).all()

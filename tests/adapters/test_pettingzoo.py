@@ -42,14 +42,14 @@ def test_whole_noisy_episodes_follow_from_the_seed_and_so_do_those_after_them():
 
 def test_a_shipped_policy_scores_through_it_and_its_ending_is_a_truncation():
     env, policy = parallel_env("warehouse"), covey.load("warehouse")
-    (seen, _), memory, earned = env.reset(seed=0), policy.start(), 0
+    (seen, _), memory, episode_return = env.reset(seed=0), policy.start(), 0
     while env.agents:
         assert_array_equal(env.state(), np.concatenate(list(seen.values())))
         memory, actions = policy.act(memory, np.stack(list(seen.values())))
         seen, rewards, terminated, truncated, infos = env.step(dict(zip(env.agents, actions, strict=True)))
-        earned += rewards["agent_0"]
+        episode_return += rewards["agent_0"]
     assert (set(terminated.values()), set(truncated.values())) == ({False}, {True})
-    assert infos["agent_3"]["deliveries"] >= 3 and earned >= 4 * infos["agent_3"]["deliveries"]
+    assert infos["agent_3"]["deliveries"] >= 3 and episode_return >= 4 * infos["agent_3"]["deliveries"]
     with pytest.raises(covey.CoveyError, match="Call reset"):
         env.step({})
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh
-from support import FIRST_STAGE, Quiz, Roles, quiz, untrained
+from support import FIRST_CONTEXT, Quiz, Roles, quiz, untrained
 
 from covey.algorithms.dagger import DAgger
 from covey.algorithms.ppo import PPO, Batch
@@ -112,30 +112,33 @@ def test_shards_learn_the_same_on_one_device_as_on_two(monkeypatch):
 
 
 def test_the_loss_against_worked_values():
-    agent = ALGO.equip(np.random.default_rng(0), untrained(quiz(robots=1), name="mlp", features="raw"))
-    agent = jax.tree.map(jnp.zeros_like, agent)  # every chance is 0.2, and every value 0
+    params = ALGO.init(np.random.default_rng(0), untrained(quiz(robots=1), name="mlp", features="raw"))
+    params = jax.tree.map(jnp.zeros_like, params)  # every chance is 0.2, and every value 0
     ratio, advantage = jnp.array([[1.5, 1.5, 0.5, 0.5], [1, -1, 1, -1]]).reshape(2, 4, 1, 1)
     batch = Batch(
         hidden=jnp.zeros((1, 1, 1, 0)),
         inputs=jnp.zeros((4, 1, 1, 2)),
         first=jnp.zeros((4, 1), bool),
         actions=jnp.zeros((4, 1, 1), int),
-        log_chance=jnp.log(0.2 / ratio),
+        log_prob=jnp.log(0.2 / ratio),
         advantage=advantage,
         value=jnp.ones((4, 1, 1)),
         target=jnp.full((4, 1, 1), 2.0),
     )
     gain = np.mean([1.2, -1.5, 0.5, -0.8])
-    halfway = FIRST_STAGE._replace(remaining=0.5)
-    assert ALGO.loss(agent, halfway, batch)[0] == pytest.approx(-gain + 0.5 * 2 - 0.2 * 0.5 * np.log(5), abs=2e-4)
+    halfway = FIRST_CONTEXT._replace(remaining=0.5)
+    assert ALGO.loss(params, halfway, batch)[0] == pytest.approx(-gain + 0.5 * 2 - 0.2 * 0.5 * np.log(5), abs=2e-4)
     # From an old value of 1 towards a target of -1, a value of 0 counts only as far as 0.8.
     published = replace(ALGO, clip_value=True, final_entropy=1).loss(
-        agent, halfway, batch._replace(target=-batch.value)
+        params, halfway, batch._replace(target=-batch.value)
     )
     assert published[0] == pytest.approx(-gain + 0.5 * 1.8**2 / 2 - 0.2 * np.log(5), abs=2e-4)
     # Imitation has fallen from 2 to a quarter of that, and each of the five actions is as likely as the expert's.
-    imitating, advised = replace(ALGO, imitation_weight=2, final_imitation=0.25), batch._replace(advice=batch.actions)
-    extra = imitating.loss(agent, halfway, advised)[0] - ALGO.loss(agent, halfway, batch)[0]
+    imitating, advised = (
+        replace(ALGO, imitation_weight=2, final_imitation=0.25),
+        batch._replace(expert_actions=batch.actions),
+    )
+    extra = imitating.loss(params, halfway, advised)[0] - ALGO.loss(params, halfway, batch)[0]
     assert extra == pytest.approx(0.5 * np.log(5), abs=2e-2)
 
 

@@ -5,13 +5,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import FIRST_STAGE, quiz, untrained
+from support import FIRST_CONTEXT, quiz, untrained
 
 from covey.algorithms import buffers, qlearning
-from covey.algorithms.algorithm import Agent
+from covey.algorithms.algorithm import Params
 from covey.algorithms.qlearning import PQN, QMIX, Batch, Critic, action_values
 from covey.algorithms.returns import q_returns
-from covey.algorithms.rollout import seat
+from covey.algorithms.rollout import reset_envs
 from covey.nets.critics import MonotonicMixer, SumMixer
 
 KEY = jax.random.key(0)
@@ -39,32 +39,36 @@ def test_q_lambda_against_worked_values(ending, expected):
 def test_double_q_against_worked_values(monkeypatch, ending, middle):
     """Two robots and two actions. Rows 3 and 4 are the observations after a time limit and after the rollout."""
     online = jnp.array([[1.0, 0], [0, 1]]) * jnp.ones((5, 1, 2, 2))  # the first robot picks 0, and the second 1
-    lagging = 10 * jnp.arange(1.0, 6).reshape(5, 1, 1, 1) * jnp.array([[1, 7], [9, 1]])  # it would pick the others
-    monkeypatch.setattr(qlearning, "action_values", lambda *_: lagging)
+    target_params = (
+        10 * jnp.arange(1.0, 6).reshape(5, 1, 1, 1) * jnp.array([[1, 7], [9, 1]])
+    )  # it would pick the others
+    monkeypatch.setattr(qlearning, "action_values", lambda *_: target_params)
     successor = jnp.array([[1], [3 if ending == "truncated" else 2], [4]])
     batch = Batch(None, None, None, successor, None, None, jnp.array([[1.0], [2], [3]]), *flags(ending))
-    agent = Agent(None, Critic(lambda _, values: 1000 * values.sum(axis=-1), None))
-    stage = FIRST_STAGE._replace(lagging=Agent(None, Critic(SumMixer(), None)), scale=SimpleNamespace(size=1))
-    targets = QMIX(gamma=0.5, q_lambda=0).targets(agent, stage, batch, online)
+    params = Params(None, Critic(lambda _, values: 1000 * values.sum(axis=-1), None))
+    context = FIRST_CONTEXT._replace(
+        target_params=Params(None, Critic(SumMixer(), None)), return_stats=SimpleNamespace(rms=1)
+    )
+    targets = QMIX(gamma=0.5, q_lambda=0).targets(params, context, batch, online)
     assert targets.ravel().tolist() == [1 + 0.5 * 40, middle, 3 + 0.5 * 100]
 
 
 @pytest.mark.parametrize("rollout", [3, 5, 17])
 def test_a_batch_follows_each_decision_with_its_real_next_observation_and_memory(rollout):
     algo, policy = PQN(rollout=rollout, duelling=False), untrained(quiz(may_end=True, horizon=5), features="raw")
-    agent, play = algo.equip(np.random.default_rng(0), policy), jax.jit(algo.play)
-    players, _, _ = play(agent, FIRST_STAGE, seat(policy, KEY, 8), KEY)
-    _, batch, _ = play(agent, FIRST_STAGE, players, KEY)
-    values, think = np.asarray(jax.jit(action_values)(agent, batch)), jax.jit(policy.think)
+    params, play = algo.init(np.random.default_rng(0), policy), jax.jit(algo.play)
+    runner, _, _ = play(params, FIRST_CONTEXT, reset_envs(policy, KEY, 8), KEY)
+    _, batch, _ = play(params, FIRST_CONTEXT, runner, KEY)
+    values, forward = np.asarray(jax.jit(action_values)(params, batch)), jax.jit(policy.forward)
     assert batch.truncated.any()
     batch = jax.tree.map(np.array, batch)
     assert_array_equal(batch.reward, (batch.actions == batch.inputs[:rollout, ..., 1]).sum(axis=-1))
     for env in range(8):
-        memory = jax.tree.map(lambda x, env=env: x[env], players.memory)
+        memory = jax.tree.map(lambda x, env=env: x[env], runner.memory)
         for time in range(rollout):
-            thought = think(policy.start() if batch.first[time, env] else memory, batch.inputs[time, env])
-            following, memory = think(thought.memory, batch.inputs[time, env] + (1, 0)), thought.memory
-            assert_allclose(values[time, env], thought.scores, atol=1e-5)
+            output = forward(policy.start() if batch.first[time, env] else memory, batch.inputs[time, env])
+            following, memory = forward(output.memory, batch.inputs[time, env] + (1, 0)), output.memory
+            assert_allclose(values[time, env], output.scores, atol=1e-5)
             if not batch.terminated[time, env]:
                 assert_allclose(values[batch.successor[time, env], env], following.scores, atol=1e-5)
 
@@ -80,8 +84,11 @@ def test_the_mixer_never_falls_as_a_robot_s_value_rises():
 
 @pytest.mark.parametrize(("remaining", "epsilon"), [(1, 1), (0.95, 0.55), (0.9, 0.1), (0.1, 0.1)])
 def test_each_robot_explores_on_its_own_with_a_falling_chance(remaining, epsilon):
-    algo, stage = PQN(final_epsilon=0.1, epsilon_decay=0.1, epsilon_hold=2), FIRST_STAGE._replace(remaining=remaining)
-    forced = np.asarray(algo.explore(stage, KEY, (3, 20_000, 2, 5))) > 0
+    algo, context = (
+        PQN(final_epsilon=0.1, epsilon_decay=0.1, epsilon_hold=2),
+        FIRST_CONTEXT._replace(remaining=remaining),
+    )
+    forced = np.asarray(algo.explore(context, KEY, (3, 20_000, 2, 5))) > 0
     assert_allclose(forced.mean(axis=(0, 1)), epsilon / 5, atol=0.01)
     assert forced.any(axis=-1).all(axis=-1).mean() == pytest.approx(epsilon**2, abs=0.01)
     assert (forced[0] == forced[1]).all() and (forced[1] != forced[2]).any()
@@ -92,4 +99,4 @@ def test_replay_drops_the_oldest_and_is_sampled_only_where_it_is_filled():
     kept = buffers.empty(new, 6)
     for update, expected in enumerate([{1}, {1, 2}, {1, 2, 3}, {2, 3, 4}, {3, 4, 5}]):
         kept = buffers.add(kept, (update + 1) * new, update)
-        assert set(kept[0, 0, algo.schedule(FIRST_STAGE._replace(updates=update), KEY)].ravel().tolist()) == expected
+        assert set(kept[0, 0, algo.schedule(FIRST_CONTEXT._replace(updates=update), KEY)].ravel().tolist()) == expected

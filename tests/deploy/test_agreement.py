@@ -81,6 +81,6 @@ def test_a_script_s_figures_come_from_measured_poses(monkeypatch):
     monkeypatch.setattr("covey.deploy.script.check_fits", lambda env: None)
     program = Program(untrained(Env(Fenced(), World())), 0)
     poses = jnp.array([[0.1, 0, 0], [0.6, 0, 0]])
-    episode, _ = program.settle(program.first, jnp.zeros(2, int), poses, (None, Safety.clean()), {})
+    episode, _ = program.apply_rules(program.first, jnp.zeros(2, int), poses, (None, Safety.clean()), {})
     assert program.figures(episode)["right"] == pytest.approx(0.1)
     np.testing.assert_array_equal(episode.state.now.poses, poses)

@@ -48,7 +48,7 @@ def tick_from_each(world, path, targets):
         tick = world.tick(Pose.unpack(poses), goal, duals)
         return tick.duals, tick.pose.pack()
 
-    return jax.lax.scan(advance, world.cold(Pose.unpack(path[0])), path[:-1])[1]
+    return jax.lax.scan(advance, world.cold_start(Pose.unpack(path[0])), path[:-1])[1]
 
 
 def assert_drives_alike(env, state, actions, path):
@@ -62,7 +62,7 @@ def assert_drives_alike(env, state, actions, path):
 
 def assert_acts_like_the_policy(trial, policy, seed):
     """Give the policy the poses that the script measured."""
-    env, settle, memory, earned = policy.env, jax.jit(policy.env.settle), policy.start(), 0
+    env, apply_rules, memory, episode_return = policy.env, jax.jit(policy.env.apply_rules), policy.start(), 0
     state, _ = env.reset(episode_keys(seed, 1)[0])
     ticks = env.task.ticks
     paths = [trial.trajectory[tick : tick + ticks + 1] for tick in range(0, len(trial.trajectory) - 1, ticks)]
@@ -73,10 +73,10 @@ def assert_acts_like_the_policy(trial, policy, seed):
         assert_allclose(actions, chosen, atol=1e-4)
         if env.world.barrier != "none":
             assert_drives_alike(env, state, actions, path)
-        state, step = settle(state, actions, path[-1], state.safety)
-        earned += step.reward.mean()
+        state, step = apply_rules(state, actions, path[-1], state.safety)
+        episode_return += step.reward.mean()
     assert step.truncated or step.terminated
-    for name, value in {"return": earned, **step.metrics}.items():
+    for name, value in {"return": episode_return, **step.metrics}.items():
         assert trial.figures[name] == pytest.approx(float(value), rel=1e-4)
     assert least_gap(trial.trajectory) > 0.135
     assert inside(trial.trajectory)

@@ -7,7 +7,7 @@ from scipy import stats
 
 import covey
 from covey.config.resolution import resolve
-from covey.nets.distributions import Continuous
+from covey.nets.distributions import Gaussian
 
 KEY = jax.random.key(0)
 
@@ -18,7 +18,7 @@ def test_an_offset_along_an_axis_is_that_move(name):
 
     def play(env, scale):
         def decide(state, _):
-            return env.step(state, scale * env.advice(state.now))
+            return env.step(state, scale * env.expert_actions(state.now))
 
         return jax.jit(lambda: jax.lax.scan(decide, env.reset(KEY)[0], length=40)[1])()
 
@@ -45,12 +45,12 @@ def test_the_filter_holds_against_velocities_and_the_expert_still_arrives():
 
 
 def test_the_gaussian_s_chances_and_entropy():
-    space, scores = Continuous(), np.array([0.3, -2.0, 0.0, -1.0])
-    draws = np.asarray(space.pick(scores, space.noise(KEY, (100_000, 2))))
+    distribution, scores = Gaussian(), np.array([0.3, -2.0, 0.0, -1.0])
+    draws = np.asarray(distribution.pick(scores, distribution.noise(KEY, (100_000, 2))))
     fitted = stats.norm(draws.mean(axis=0), draws.std(axis=0))
-    assert_allclose(space.log_chance(scores, draws[:5]), fitted.logpdf(draws[:5]).sum(axis=1), atol=0.03)
-    assert space.entropy(scores) == pytest.approx(fitted.entropy().sum(), abs=0.01)
-    assert_allclose(space.pick(scores), [draws[:, 0].mean(), -1], atol=0.01)
+    assert_allclose(distribution.log_prob(scores, draws[:5]), fitted.logpdf(draws[:5]).sum(axis=1), atol=0.03)
+    assert distribution.entropy(scores) == pytest.approx(fitted.entropy().sum(), abs=0.01)
+    assert_allclose(distribution.pick(scores), [draws[:, 0].mean(), -1], atol=0.01)
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ KEY = jax.random.key(0)
 def observe(env, path, capabilities=None):
     """Each field at each decision, as the robots are put at each row of `path` in turn."""
 
-    def settle(state, poses):
-        state, step = env.settle(state, jnp.zeros(env.robots, int), poses, state.safety)
+    def apply_rules(state, poses):
+        state, step = env.apply_rules(state, jnp.zeros(env.robots, int), poses, state.safety)
         return state, step.observation
 
     @jax.jit
@@ -23,7 +23,7 @@ def observe(env, path, capabilities=None):
             state = state._replace(now=state.now._replace(capabilities=capabilities))
         state = env.placed(state, path[0])
         first = env.report(state, 0.0, np.False_).observation
-        return jnp.concatenate([first[None], jax.lax.scan(settle, state, path[1:])[1]])
+        return jnp.concatenate([first[None], jax.lax.scan(apply_rules, state, path[1:])[1]])
 
     return env.layout.split(np.asarray(play(path)))
 
@@ -66,7 +66,7 @@ def test_a_message_carries_as_far_as_the_range():
 def test_a_policy_runs_with_another_radio_than_its_own():
     policy, poor = covey.load("predator-prey"), covey.make("predator-prey", world={"radio_range": 50})
     inputs = [
-        jax.jit(lambda x: x.think(x.start(), x.env.reset(KEY)[1].observation).inputs)(x)
+        jax.jit(lambda x: x.forward(x.start(), x.env.reset(KEY)[1].observation).inputs)(x)
         for x in (policy, policy.on(poor))
     ]
     assert poor.layout.size == policy.env.layout.size + 2

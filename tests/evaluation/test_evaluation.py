@@ -29,13 +29,13 @@ def test_scores_are_those_of_a_plain_loop_that_stops_at_the_ending():
     evaluation = covey.evaluate(policy, episodes=12, seed=5)
     assert evaluation.episode_return.mean == pytest.approx(np.mean(returns))
     assert evaluation.metrics["right"].mean == pytest.approx(np.mean(last))
-    assert record(policy, 5).standings.earned[-1] == returns[0]
+    assert record(policy, 5).states.episode_return[-1] == returns[0]
 
 
 def test_a_recording_stops_at_the_ending():
     policy = untrained(quiz(may_end=True))
     recordings = [record(policy, seed) for seed in range(8)]
-    assert {(len(r.standings.earned), len(r.actions), len(r.path)) for r in recordings} == {(4, 3, 3), (7, 6, 6)}
+    assert {(len(r.states.episode_return), len(r.actions), len(r.path)) for r in recordings} == {(4, 3, 3), (7, 6, 6)}
 
 
 def test_the_standard_error():

@@ -58,9 +58,9 @@ def test_the_decoder_is_the_formula():
             h = np.maximum(h * (1 + norm.gain) + norm.bias, 0)
         return h @ net.output.weight + net.output.bias
 
-    thought, decoder = policy.think(policy.start(), x), policy.network.decoder
-    expected = np.einsum("rkh,rh->rk", hyper(decoder.weights).reshape(3, 5, 6), thought.embedding)
-    assert_allclose(thought.scores, expected + hyper(decoder.biases), atol=1e-4)
+    output, decoder = policy.forward(policy.start(), x), policy.network.decoder
+    expected = np.einsum("rkh,rh->rk", hyper(decoder.weights).reshape(3, 5, 6), output.embedding)
+    assert_allclose(output.scores, expected + hyper(decoder.biases), atol=1e-4)
 
 
 @pytest.mark.parametrize("features", ["raw", "derived"])
@@ -73,7 +73,7 @@ def test_capabilities_reach_cash_s_scores_but_not_its_memory_and_nothing_of_a_bl
     ]:
         policy = untrained(env, features=features, **net)
         seen = first_sight(policy)
-        old, new = (policy.think(policy.start(), x) for x in (seen, seen.at[:, -8:].add(0.1)))
+        old, new = (policy.forward(policy.start(), x) for x in (seen, seen.at[:, -8:].add(0.1)))
         assert ((old.embedding != new.embedding).any(), (old.scores != new.scores).any()) == moved
 
 
@@ -92,7 +92,7 @@ def test_every_layer_of_the_bias_hypernetwork_learns():
     chosen = resolve("mining")
     policy = Policy.create(np.random.default_rng(0), chosen.env, chosen.net)
     seen = first_sight(policy)
-    slope = jax.jit(jax.grad(lambda policy: ((policy.think(policy.start(), seen).scores - 1) ** 2).mean()))
+    slope = jax.jit(jax.grad(lambda policy: ((policy.forward(policy.start(), seen).scores - 1) ** 2).mean()))
     stepped = jax.tree.map(lambda weight, x: weight - 0.1 * x, policy, slope(policy))
     assert all(leaf.any() for leaf in jax.tree.leaves(slope(stepped).network.decoder.biases))
 

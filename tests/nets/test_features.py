@@ -2,16 +2,18 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.testing import assert_allclose
 
-from covey.nets.distributions import Discrete
-from covey.nets.features import Trail, derive
+from covey.nets.distributions import Categorical
+from covey.nets.features import History, derive
 from covey.tasks import fields
 
 POSE = jnp.array([[0.8, -0.5, np.pi / 2]])
 OWN, HISTORY = 4, 5 + 6  # columns
 
 
-def features(trail=None, **seen):
-    return derive(fields.Layout.of(seen), Discrete(5), trail or Trail.start(Discrete(5), (1,)), fields.flatten(seen))
+def features(history=None, **seen):
+    return derive(
+        fields.Layout.of(seen), Categorical(5), history or History.start(Categorical(5), (1,)), fields.flatten(seen)
+    )
 
 
 def test_a_place_is_seen_from_the_robot_whether_given_as_a_point_or_an_offset():
@@ -26,7 +28,7 @@ def test_fine_features_add_a_close_up_that_peaks_three_centimetres_away():
     for away, expected in [(0.03, [1, 0, 0, -1, 1]), (0.57, [0.19, 0, 0, -0.19, 0.1])]:
         seen = {"pose": fields.own_pose(POSE), "it": fields.offsets(jnp.array([[away, 0]]))}
         _, fine = derive(
-            fields.Layout.of(seen), Discrete(5), Trail.start(Discrete(5), (1,)), fields.flatten(seen), fine=True
+            fields.Layout.of(seen), Categorical(5), History.start(Categorical(5), (1,)), fields.flatten(seen), fine=True
         )
         assert_allclose(fine[0, :-HISTORY], [*features(**seen)[1][0, :-HISTORY], *expected], atol=1e-6)
 
@@ -52,7 +54,7 @@ def test_the_order_of_members_makes_no_difference():
 
 
 def test_history_is_empty_at_first_and_then_holds_the_last_action_and_movement():
-    trail, inputs = features(pose=fields.own_pose(POSE))
+    history, inputs = features(pose=fields.own_pose(POSE))
     assert not inputs[0, OWN:].any()
-    _, inputs = features(trail._replace(action=jnp.array([1])), pose=fields.own_pose(POSE.at[0, 1].add(0.1)))
+    _, inputs = features(history._replace(action=jnp.array([1])), pose=fields.own_pose(POSE.at[0, 1].add(0.1)))
     assert_allclose(inputs[0, OWN:], [0, 1, 0, 0, 0, 0, 1, 0, 0.3, 1, 0], atol=1e-5)

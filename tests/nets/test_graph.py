@@ -16,7 +16,7 @@ def sight(env):
 
 @jax.jit
 def _scores(policy, observation):
-    return policy.think(policy.start(), observation).scores
+    return policy.forward(policy.start(), observation).scores
 
 
 def scores(policy, parts):

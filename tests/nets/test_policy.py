@@ -25,7 +25,7 @@ def test_gru_follows_its_equations_and_clears_before_a_first_input():
 def test_raw_features_are_the_observation_and_the_parameter_count_is_the_published_formula():
     policy = untrained(covey.make("warehouse"), features="raw", width=16)
     observation = jnp.arange(56.0).reshape(4, 14)
-    assert_array_equal(policy.think(policy.start(), observation).inputs, observation)
+    assert_array_equal(policy.forward(policy.start(), observation).inputs, observation)
     assert policy.parameters == (14 + 1) * 16 + 6 * 16**2 + 4 * 16 + 5 * (16 + 1)
 
 

@@ -24,7 +24,7 @@ def test_robots_headings_zones_and_loads_are_where_they_should_be():
     policy = covey.load("warehouse")
     recording = record(policy, 0)
     picture = Picture(policy.env.task, recording)
-    now = recording.standings.state.now
+    now = recording.states.state.now
     mid_arena = np.abs(now.poses[:, 0, 0]) < 1
     for loaded in (False, True):
         decision = np.flatnonzero(mid_arena & (now.state.loaded[:, 0] == loaded))[0]

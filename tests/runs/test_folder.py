@@ -38,7 +38,7 @@ def test_a_run_of_every_format_opens_and_thinks_as_it_did(version):
     policy, expected = covey.load(stored, trust=True), json.loads((stored / "expected.json").read_text())
     memory = policy.start()
     for observation, scores, actions in zip(*expected.values(), strict=True):
-        np.testing.assert_allclose(policy.think(memory, np.float32(observation)).scores, scores, atol=1e-4)
+        np.testing.assert_allclose(policy.forward(memory, np.float32(observation)).scores, scores, atol=1e-4)
         memory, chosen = policy.act(memory, np.float32(observation))
         assert chosen.tolist() == actions
 

@@ -107,8 +107,8 @@ def test_a_damaged_checkpoint_is_named_and_costs_nothing_older(alone, cut, caplo
 def test_a_full_disk_is_named_and_costs_nothing_older(alone, cut):
     before = {path: path.read_bytes() for path in checkpoints.listed(cut)}
 
-    def fill_the_disk(news):
-        (cut / checkpoints.FOLDER / f".covey-{news.steps // UPDATE:012}.safetensors").symlink_to("/dev/full")
+    def fill_the_disk(update):
+        (cut / checkpoints.FOLDER / f".covey-{update.steps // UPDATE:012}.safetensors").symlink_to("/dev/full")
 
     with pytest.raises(covey.CoveyError, match=r"7.safetensors: No space left on device.*6.safetensors.*covey resume"):
         covey.resume(cut, progress=fill_the_disk)
@@ -161,7 +161,7 @@ def test_a_finished_run_is_left_as_it_is(tmp_path):
 def test_a_stored_checkpoint_of_every_algorithm_still_resumes(stored, tmp_path):
     run, log = shutil.copytree(stored / "run", tmp_path / "run"), []
     covey.resume(run, progress=log.append)
-    assert [news.steps for news in log] == [8]
+    assert [update.steps for update in log] == [8]
     expected = folder.read_weights(stored / "expected.safetensors")
     for name, weights in folder.read_weights(run / folder.WEIGHTS).items():
         np.testing.assert_allclose(weights, expected[name], atol=1e-4)

@@ -68,7 +68,7 @@ def test_agrees_with_an_exact_solver(name, robots):
     @jax.jit
     def solve(poses, commands):
         pose = Pose.unpack(poses)
-        return barrier.filter(pose, Command(*commands.T), barrier.cold(pose), 2000)[0].pack()
+        return barrier.filter(pose, Command(*commands.T), barrier.cold_start(pose), 2000)[0].pack()
 
     changed = 0
     for _ in range(20):
@@ -92,7 +92,7 @@ def test_robust_walls_leave_motion_inside_the_waypoint_box_alone():
     poses = np.column_stack([rng.choice([-1, 1], (500, 2)) * (1.5, 0.9), rng.uniform(-np.pi, np.pi, 500)])
     pose = Pose.unpack(poses[:, None].astype(np.float32))
     speed = rng.choice([-0.2, 0.2], (1, 500))
-    safe, _ = barrier.filter(pose, Command(speed, 0 * speed), barrier.cold(pose), 4)
+    safe, _ = barrier.filter(pose, Command(speed, 0 * speed), barrier.cold_start(pose), 4)
     np.testing.assert_allclose(safe.speed, speed, atol=1e-6)
 
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import covey
-from covey.sim.robotarium.disturbance import Conditions
+from covey.sim.robotarium.disturbance import DisturbanceState
 from covey.sim.robotarium.drive import drive
 from covey.sim.world import DISTURBANCES, World
 
@@ -18,8 +18,8 @@ def motion(command, **world):
     world = World(barrier="none", actions="velocity", **world)
 
     def one(key):
-        upset = Conditions.draw(world, key, 1).in_decision(world, jax.random.fold_in(key, 9), 8)
-        return drive(world, jnp.zeros((1, 3)), jnp.array([command]), 8, True, upset).path[:, 0]
+        sample = DisturbanceState.draw(world, key, 1).sample(world, jax.random.fold_in(key, 9), 8)
+        return drive(world, jnp.zeros((1, 3)), jnp.array([command]), 8, True, sample).path[:, 0]
 
     path = np.pad(np.asarray(jax.jit(jax.vmap(one))(KEYS), float), [(0, 0), (1, 0), (0, 0)])
     steps = np.diff(path, axis=1) / 0.033
@@ -60,7 +60,7 @@ def test_pose_noise_reaches_the_observation_and_not_the_rules():
 
 def test_a_disturbance_is_fixed_or_drawn_for_an_episode():
     fixed, drawn = (
-        jax.vmap(lambda key, drawn=drawn: Conditions.draw(World(**ALL, drawn=drawn), key, 50))(KEYS)
+        jax.vmap(lambda key, drawn=drawn: DisturbanceState.draw(World(**ALL, drawn=drawn), key, 50))(KEYS)
         for drawn in (("pose_noise",), DISTURBANCES)
     )
     assert (set(fixed.action_noise.tolist()), set(fixed.latency.tolist())) == ({np.float32(0.1)}, {3})

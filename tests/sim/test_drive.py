@@ -30,10 +30,10 @@ def test_one_decision_under_each_control(monkeypatch, ticks, step, held_ahead, a
         "covey.sim.robotarium.robot.WHEEL_BASE", 0.105
     )  # the published robot's; it shows in the last row
     for control, expected in [("held", [(held_ahead, 0, 0), held_left]), ("tick", [(ahead, 0, 0), left])]:
-        driven = drive(
+        motion = drive(
             World(barrier="none", control=control, kernel="jax"), jnp.zeros((2, 3)), step * jnp.eye(2), ticks
         )
-        assert_allclose(driven.poses, expected, atol=1e-3)
+        assert_allclose(motion.poses, expected, atol=1e-3)
 
 
 def test_held_control_filters_once(kernel):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from covey.sim.robotarium.disturbance import Conditions
+from covey.sim.robotarium.disturbance import DisturbanceState
 from covey.sim.robotarium.drive import drive
 from covey.sim.world import DISTURBANCES, World
 from covey.tasks.lattices import FINE
@@ -33,11 +33,11 @@ def cases(robots, envs, seed=0):
 @partial(jax.jit, static_argnums=(0, 1))
 def run(world, ticks, poses, waypoints):
     def one(key, *case):
-        upset = None
+        sample = None
         if world.disturbed:
-            upset = Conditions.draw(world, key, poses.shape[1]).in_decision(world, jax.random.fold_in(key, 9), ticks)
-            upset = upset._replace(sent=jax.random.uniform(key, upset.sent.shape, minval=-0.1, maxval=0.1))
-        return drive(world, *case, ticks, True, upset)
+            sample = DisturbanceState.draw(world, key, poses.shape[1]).sample(world, jax.random.fold_in(key, 9), ticks)
+            sample = sample._replace(sent=jax.random.uniform(key, sample.sent.shape, minval=-0.1, maxval=0.1))
+        return drive(world, *case, ticks, True, sample)
 
     return jax.vmap(one)(jax.random.split(jax.random.key(0), len(poses)), poses, waypoints)
 

@@ -12,7 +12,7 @@ from covey.sim.robotarium import controllers
 from covey.sim.robotarium.barriers import BARRIERS
 from covey.sim.robotarium.drive import drive
 from covey.sim.robotarium.robot import Command, Pose, Vector, limit_wheels, move, point_velocity
-from covey.sim.robotarium.safety import judge
+from covey.sim.robotarium.safety import count_violations
 from covey.sim.world import World
 
 jitted_drive = jax.jit(drive, static_argnums=(0, 3))
@@ -31,7 +31,7 @@ def test_motion(case):
 
 @pytest.mark.parametrize("case", REFERENCE["violations"])
 def test_violations(case):
-    counts = judge(pose_of(case["poses"]), jnp.zeros(3, bool))
+    counts = count_violations(pose_of(case["poses"]), jnp.zeros(3, bool))
     assert (counts.too_close, counts.outside > 0) == (case["pairs_too_close"], case["outside"])
 
 
@@ -49,7 +49,7 @@ def test_controllers(case):
 @pytest.mark.parametrize("case", REFERENCE["barriers"], ids=lambda case: f"{case['name']}-{len(case['poses'])}")
 def test_barriers(case):
     barrier, pose = BARRIERS[case["name"]], pose_of(case["poses"])
-    solve = jax.jit(lambda pose, wanted: barrier.filter(pose, wanted, barrier.cold(pose), 500)[0])
+    solve = jax.jit(lambda pose, wanted: barrier.filter(pose, wanted, barrier.cold_start(pose), 500)[0])
     assert_allclose(solve(pose, Command(*jnp.array(case["commands"]).T)).pack(), case["safe"], atol=2e-5)
 
 

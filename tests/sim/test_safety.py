@@ -8,7 +8,7 @@ from support import inside, least_gap
 
 from covey.evaluation.robustness import LADDER
 from covey.sim import follow
-from covey.sim.robotarium.disturbance import Conditions
+from covey.sim.robotarium.disturbance import DisturbanceState
 from covey.sim.robotarium.drive import drive
 from covey.sim.robotarium.robot import Pose
 from covey.sim.robotarium.safety import guard
@@ -68,15 +68,15 @@ def test_no_violation_with_any_controller_and_a_starved_solver(kernel, controlle
     assert inside(paths)
 
 
-def upset_trials(world, robots):
+def disturbed_trials(world, robots):
     def trial(key, poses, waypoints):
         def leg(carry, row):
-            (poses, conditions), (waypoints, key) = carry, row
-            driven = drive(world, poses, waypoints, 30, True, conditions.in_decision(world, key, 30))
-            return (driven.poses, conditions._replace(sent=driven.sent)), driven.path
+            (poses, disturbance), (waypoints, key) = carry, row
+            motion = drive(world, poses, waypoints, 30, True, disturbance.sample(world, key, 30))
+            return (motion.poses, disturbance._replace(sent=motion.sent)), motion.path
 
         keys = jax.random.split(key, LEGS + 1)
-        return jax.lax.scan(leg, (poses, Conditions.draw(world, keys[0], robots)), (waypoints, keys[1:]))[1]
+        return jax.lax.scan(leg, (poses, DisturbanceState.draw(world, keys[0], robots)), (waypoints, keys[1:]))[1]
 
     poses, waypoints = map(np.array, zip(*trials(robots), strict=True))
     return jax.jit(jax.vmap(trial))(jax.random.split(jax.random.key(0), len(poses)), poses, waypoints)
@@ -85,13 +85,13 @@ def upset_trials(world, robots):
 @pytest.mark.parametrize("robots", [2, 3, 4, 7, 12, 20])
 @pytest.mark.parametrize("barrier", ["robust", "standard"])
 def test_no_violation_at_the_ladder_s_mild_step(barrier, robots):
-    paths = upset_trials(World(barrier=barrier, **LADDER["mild"]), robots)
+    paths = disturbed_trials(World(barrier=barrier, **LADDER["mild"]), robots)
     assert least_gap(paths) > 0.135
     assert inside(paths)
 
 
 def test_the_moderate_step_is_too_much_for_the_filter():
-    assert not inside(upset_trials(World(**LADDER["moderate"]), 4))
+    assert not inside(disturbed_trials(World(**LADDER["moderate"]), 4))
 
 
 def test_the_same_trials_break_the_rule_without_a_barrier(kernel):
@@ -146,18 +146,18 @@ def test_the_guard_lets_a_robot_out_of_trouble_but_not_further_in():
 
 def test_violations_are_counted_at_every_tick_not_only_the_last(kernel):
     poses = jnp.array([[-0.3, 0, 0], [0.3, 0, np.pi], [1.5, 0.5, 0]])
-    driven = drive(
+    motion = drive(
         World(barrier="none", kernel=kernel), poses, jnp.array([[1.0, 0], [-1, 0], [3, 0.5]]), 120, record=True
     )
-    close = [least_gap(tick) <= 0.135 for tick in driven.path]
+    close = [least_gap(tick) <= 0.135 for tick in motion.path]
     assert not close[-1]
-    assert driven.safety.too_close == sum(close) > 0
-    assert driven.safety.outside == sum(not inside(tick) for tick in driven.path) > 0
-    assert driven.safety.guarded == 0
+    assert motion.safety.too_close == sum(close) > 0
+    assert motion.safety.outside == sum(not inside(tick) for tick in motion.path) > 0
+    assert motion.safety.guarded == 0
 
 
 def test_the_guard_reports_when_it_acts(kernel):
     poses = jnp.array([[0.0, 0, 0], [0.06, 0, 0], [0.12, 0, 0]])
-    driven = drive(World(kernel=kernel), poses, poses[::-1, :2], 30, record=True)
-    still = (np.diff(np.concatenate([poses[None], driven.path]), axis=0) == 0).all(axis=-1)
-    assert 0 < driven.safety.guarded <= still.sum()
+    motion = drive(World(kernel=kernel), poses, poses[::-1, :2], 30, record=True)
+    still = (np.diff(np.concatenate([poses[None], motion.path]), axis=0) == 0).all(axis=-1)
+    assert 0 < motion.safety.guarded <= still.sum()

@@ -46,8 +46,8 @@ def two_hosts(*arguments):
 
 @pytest.mark.skipif(not named_for_loopback(), reason="this machine's name is not on the loopback interface")
 def test_two_hosts_stop_together_resume_and_learn_what_one_does(tmp_path, unshown):
-    learner = {"net": {"name": "mlp", "width": 32}, "algo": {"envs": 16, "rollout": 5, "time_limit": "ending"}}
-    settings, run = TINY | learner | {"run.steps": 30_000}, tmp_path / "two"
+    train_state = {"net": {"name": "mlp", "width": 32}, "algo": {"envs": 16, "rollout": 5, "time_limit": "ending"}}
+    settings, run = TINY | train_state | {"run.steps": 30_000}, tmp_path / "two"
     hosts = two_hosts("train", "navigation", *as_flags(settings), "--out", run)
     try:
         wait_for(lambda: checkpoints.listed(run), hosts[0])
@@ -68,7 +68,7 @@ def test_two_hosts_stop_together_resume_and_learn_what_one_does(tmp_path, unshow
 
     log = []
     one = covey.train("navigation", settings=settings, out=tmp_path / "one", progress=log.append)
-    returns = [news.scores["return"] for news in log if news.episodes]
+    returns = [update.scores["return"] for update in log if update.episodes]
     assert np.mean(returns[-50:]) > np.mean(returns[:50]) + 0.3
     np.testing.assert_allclose(ravel_pytree(covey.load(run))[0], ravel_pytree(one.policy)[0], atol=1e-3)
 
@@ -175,8 +175,8 @@ def test_a_dask_sweep_of_a_task_file_finishes_after_a_worker_is_killed(cluster, 
 
 
 def test_a_worker_that_cannot_see_the_sweep_s_folder_says_so(tmp_path):
-    order = pools.Order(runs={}, source="", trust=False, cwd=str(tmp_path), home=str(tmp_path / "elsewhere"))
-    assert "file system that the workers share" in pools.carry_out(order)
+    item = pools.WorkItem(runs={}, source="", trust=False, cwd=str(tmp_path), home=str(tmp_path / "elsewhere"))
+    assert "file system that the workers share" in pools.run_item(item)
 
 
 def test_a_scheduler_that_does_not_answer_is_named(tmp_path, monkeypatch):

@@ -62,9 +62,9 @@ def test_it_carries_on_past_a_failed_run_and_retries_only_that_one(swept):
 
 def test_seeds_side_by_side_learn_what_they_learn_alone(swept, tmp_path):
     (file := tmp_path / "grid.toml").write_text(GRID + "world.kernel = 'jax'")
-    news = []
-    result = covey.sweep(file, tmp_path / "out", side_by_side=True, progress=news.append)
-    assert [(x.done, x.total, x.error) for x in news] == [(1, 2, None), (2, 2, None)]
+    update = []
+    result = covey.sweep(file, tmp_path / "out", side_by_side=True, progress=update.append)
+    assert [(x.done, x.total, x.error) for x in update] == [(1, 2, None), (2, 2, None)]
     alone = [swept[0] / "runs" / "grid" / name for name in sorted(finished(swept[0]))]
     weights = [[ravel_pytree(covey.load(path))[0] for path in paths] for paths in (result.trained, alone)]
     np.testing.assert_allclose(*weights, atol=1e-4)
@@ -76,19 +76,19 @@ def test_seeds_side_by_side_learn_what_they_learn_alone(swept, tmp_path):
 
 
 def test_a_run_is_skipped_for_its_settings_and_not_for_its_name(swept, tmp_path, monkeypatch):
-    orders = []
-    monkeypatch.setattr(pools, "carry_out", lambda order, *_: orders.append(order) or "not started")
+    items = []
+    monkeypatch.setattr(pools, "carry_out", lambda item, *_: items.append(item) or "not started")
     (file := tmp_path / "edited.toml").write_text(GRID.replace("= 24", "= [24, 48]") + "world.kernel = 'jax'")
     result = covey.sweep(file, swept[0] / "runs" / "grid")
     assert len(result.skipped) == len(result.failed) == 2
-    assert [tables["run"]["steps"] for order in orders for tables in order["runs"].values()] == [48, 48]
+    assert [tables["run"]["steps"] for item in items for tables in item["runs"].values()] == [48, 48]
 
 
 def test_a_worker_ends_when_its_sweep_has_gone(tmp_path):
     endless = {"task.name": "navigation", "run.steps": 10**12}
-    order = json.dumps({"cores": cores(), "source": "", "runs": {str(tmp_path / "run"): endless}})
+    item = json.dumps({"cores": cores(), "source": "", "runs": {str(tmp_path / "run"): endless}})
     done = subprocess.run(
-        [sys.executable, "-m", "covey.sweeps.worker"], input=order, text=True, capture_output=True, timeout=120
+        [sys.executable, "-m", "covey.sweeps.worker"], input=item, text=True, capture_output=True, timeout=120
     )
     assert (done.returncode, done.stderr) == (1, "")
 
@@ -110,7 +110,7 @@ def test_no_more_runs_are_trained_at_once_than_memory_holds(tmp_path, monkeypatc
     settings, chosen = plan(file)[0].settings, []
     one = sum(memory.needs(settings.env, settings.net, settings.algo).values())
     monkeypatch.setattr(memory, "capacity", lambda: one + 1)
-    monkeypatch.setattr(pools, "locally", lambda orders, workers, cores: chosen.append(workers) or (x for x in ()))
+    monkeypatch.setattr(pools, "locally", lambda items, workers, cores: chosen.append(workers) or (x for x in ()))
     covey.sweep(file, tmp_path / "out")
     assert chosen == [1]
     with pytest.raises(covey.CoveyError, match="2 such runs at once need"):
@@ -125,7 +125,7 @@ def test_a_sweep_keeps_within_its_job_s_limits(tmp_path, monkeypatch, limit, wor
     chosen = []
     monkeypatch.setattr(devices, "MEMBERSHIP", tmp_path / "none")
     monkeypatch.setattr(devices, "cores", lambda: [0, 1, 2, 3])
-    monkeypatch.setattr(pools, "locally", lambda orders, workers, cores: chosen.append(workers) or (x for x in ()))
+    monkeypatch.setattr(pools, "locally", lambda items, workers, cores: chosen.append(workers) or (x for x in ()))
     for name, value in limit.items():
         monkeypatch.setenv(name, value)
     covey.sweep(file, tmp_path / "out")
@@ -158,7 +158,7 @@ def test_workers_save_and_stop_without_a_signal_from_outside(tmp_path, monkeypat
     monkeypatch.setattr(subprocess.Popen, "terminate", subprocess.Popen.kill)
     (file := tmp_path / "grid.toml").write_text(GRID.replace("24", "1e9"))
     run, tables = tmp_path / "run", plan(file)[0].settings.tables()
-    order = pools.Order(runs={str(run): tables}, source="", trust=False, cwd=str(tmp_path), home=str(tmp_path))
+    item = pools.WorkItem(runs={str(run): tables}, source="", trust=False, cwd=str(tmp_path), home=str(tmp_path))
 
     def interrupted(futures):
         while not (run / folder.METRICS).exists():
@@ -168,7 +168,7 @@ def test_workers_save_and_stop_without_a_signal_from_outside(tmp_path, monkeypat
 
     monkeypatch.setattr(pools, "as_completed", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        next(pools.locally([order], 1, cores()))
+        next(pools.locally([item], 1, cores()))
     assert len(checkpoints.latest(run).log) > 1
 
 

@@ -22,7 +22,7 @@ FIRST, SECOND, DROP_OFF, NOWHERE = (-0.5, 0.5), (0.5, 0.5), (0, -0.5), (0, 0)
         ("mining", "unseen", 1, 73, 27.6),
     ],
 )
-def test_the_experts_have_their_check_values(task, team, success, earned, makespan):
+def test_the_experts_have_their_check_values(task, team, success, episode_return, makespan):
     """Those come from an independent simulation of 4,000 episodes, are rounded, and sum the return over robots."""
     played, robots = (
         covey.evaluate(task, episodes=4000, expert=True, settings={"task.team": team}),
@@ -30,7 +30,7 @@ def test_the_experts_have_their_check_values(task, team, success, earned, makesp
     )
     for (mean, sem), expected, rounding in [
         (played.metrics["success"], success, 0.005),
-        (np.multiply(played.episode_return, robots), earned, 0.5),
+        (np.multiply(played.episode_return, robots), episode_return, 0.5),
         *([(played.metrics["makespan"], makespan, 0.05)] if makespan else []),
     ]:
         assert mean == pytest.approx(expected, abs=rounding + 3 * np.sqrt(2) * sem)

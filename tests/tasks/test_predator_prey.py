@@ -45,8 +45,8 @@ def test_the_prey_flees_from_where_the_predators_were(prey, predators, landing):
 
 
 def test_the_shipped_policy_s_tags_are_the_plain_rule_s():
-    standings = record(covey.load("predator-prey"), 0).standings
-    poses, prey = np.array(standings.state.now.poses)[..., :2], np.array(standings.state.now.state.prey)[:, :2]
+    states = record(covey.load("predator-prey"), 0).states
+    poses, prey = np.array(states.state.now.poses)[..., :2], np.array(states.state.now.state.prey)[:, :2]
     assert_allclose(prey[1:], [flee(*before) for before in zip(prey[:-1], poses[:-1], strict=True)], atol=1e-5)
     tags = np.linalg.norm(poses[1:] - prey[1:, None], axis=-1).min(axis=1) < 0.2
-    assert 0 < tags.sum() == standings.step.metrics["tags"][-1] == standings.earned[-1] / 10
+    assert 0 < tags.sum() == states.step.metrics["tags"][-1] == states.episode_return[-1] / 10

@@ -26,7 +26,7 @@ def test_warehouse_starts_empty_on_the_fine_lattice():
 )
 def test_warehouse_observes_poses_in_cyclic_order_then_classes(visibility, appended):
     env, state = started("warehouse", visibility=visibility)
-    _, step = env.settle(state, STAY, jnp.arange(12.0).reshape(4, 3), state.safety)
+    _, step = env.apply_rules(state, STAY, jnp.arange(12.0).reshape(4, 3), state.safety)
     assert step.observation[1].tolist() == [*range(3, 12), 0, 1, 2, *appended]
 
 

@@ -19,7 +19,7 @@ def shares_left(task, **options):
 
     def episode(key):
         def decide(state, _):
-            state, step = env.settle(state, jnp.zeros(4, int), state.now.poses, state.safety)
+            state, step = env.apply_rules(state, jnp.zeros(4, int), state.now.poses, state.safety)
             return state, step.observation[:, -8:-6]
 
         state, _ = env.reset(key)

@@ -47,7 +47,7 @@ class PettingZooEnv(ParallelEnv):
         self._rng, self._trail = np.random.default_rng(), deque(maxlen=TRAIL_TICKS + 1)
         self._latest: tuple[EnvState, Step] | None = None
         self._canvas: Canvas | None = None
-        self._window, self._earned = None, 0.0
+        self._window, self._episode_return = None, 0.0
 
     def observation_space(self, agent: str) -> spaces.Space:
         return self.observation_spaces[agent]
@@ -60,7 +60,7 @@ class PettingZooEnv(ParallelEnv):
         if seed is not None:
             self._rng = np.random.default_rng(seed)
         state, step = _reset(self.env, self._rng.integers(2**32, size=2, dtype=np.uint32))
-        self.agents, self._earned = list(self.possible_agents), 0.0
+        self.agents, self._episode_return = list(self.possible_agents), 0.0
         self._trail.clear()
         step = self._arrive(state, step, np.asarray(state.now.poses)[None])
         return self._by_agent(np.array(step.observation)), self._infos(step)
@@ -89,7 +89,7 @@ class PettingZooEnv(ParallelEnv):
         (state, step), task = self._current(), self.env.task
         self._canvas = self._canvas or Canvas(task, state.now)
         tick, score = int(state.time) * task.ticks, step.metrics[task.headline]
-        self._canvas.draw(state.now, np.array(self._trail), TRAIL_TICKS, tick, score, self._earned)
+        self._canvas.draw(state.now, np.array(self._trail), TRAIL_TICKS, tick, score, self._episode_return)
         frame = np.array(self._canvas.image())
         return frame if self.render_mode == "rgb_array" else self._display(frame)
 
@@ -122,7 +122,7 @@ class PettingZooEnv(ParallelEnv):
 
     def _arrive(self, state: EnvState, step: Step, path: Float[Array, "ticks robots 3"] | np.ndarray | None) -> Step:
         step = jax.tree.map(np.asarray, step)
-        self._latest, self._earned = (state, step), self._earned + float(step.reward.mean())
+        self._latest, self._episode_return = (state, step), self._episode_return + float(step.reward.mean())
         if path is not None:
             self._trail.extend(np.asarray(path))
         if self.render_mode == "human":
@@ -153,5 +153,5 @@ def _reset(env: Env, key_data: UInt32[Array, " 2"]) -> tuple[EnvState, Step]:
 
 @partial(jax.jit, static_argnums=3)
 def _step(env: Env, state: EnvState, actions: Array, record: bool) -> tuple[EnvState, Step, Array | None]:
-    driven = env.drive(state, actions, record)
-    return *env.arrive(state, actions, driven), driven.path if record else None
+    motion = env.simulate(state, actions, record)
+    return *env.finish_step(state, actions, motion), motion.path if record else None

@@ -14,9 +14,9 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, Int, Key, PRNGKeyArray
 from numpy.random import Generator
 
-from covey.algorithms.returns import Scale
-from covey.algorithms.roaming import new_ground
-from covey.algorithms.rollout import MOST_ENVS, EachDecision, Experience, Players, Tally, fault, seat
+from covey.algorithms.returns import RunningMeanStd
+from covey.algorithms.roaming import first_visits
+from covey.algorithms.rollout import MOST_ENVS, EpisodeStats, PerStep, RunnerState, Transition, fault, reset_envs
 from covey.errors import CoveyError
 from covey.nets.policy import Policy
 from covey.training import shards
@@ -30,25 +30,25 @@ Diagnostics = dict[str, Scalar]
 Batch = TypeVar("Batch")  # whole sequences of whole teams: a tree of arrays [time, envs, ...]
 
 
-class Agent(NamedTuple):
+class Params(NamedTuple):
     policy: Policy
     critic: Any  # whatever else is learnt, and is not needed afterwards
 
 
-class Stage(NamedTuple):
+class TrainContext(NamedTuple):
     """How far training has come."""
 
     remaining: Scalar  # its share of the updates: 1 at the first
     updates: Int[Array, ""]  # done
-    scale: Scale
-    lagging: Agent | None = None  # an earlier copy of the agent, for an algorithm that wants one
+    return_stats: RunningMeanStd
+    target_params: Params | None = None  # an earlier copy of the agent, for an algorithm that wants one
 
 
-class Learner(NamedTuple):
-    agent: Agent
-    optimiser: optax.OptState
-    stage: Stage
-    players: Players  # this and the rest have a leading axis of shards
+class TrainState(NamedTuple):
+    params: Params
+    opt_state: optax.OptState
+    context: TrainContext
+    runner: RunnerState  # this and the rest have a leading axis of shards
     keys: Keys
     replay: Any = None
 
@@ -57,7 +57,7 @@ class Learner(NamedTuple):
 class Algorithm(ABC, Generic[Batch]):
     """The fields are the `algo` settings."""
 
-    needs_moves: ClassVar[str] = ""  # why it cannot learn continuous actions, if it cannot
+    discrete_only: ClassVar[str] = ""  # why it cannot learn continuous actions, if it cannot
 
     name: str
     envs: Annotated[int, Interval(ge=1, le=MOST_ENVS)] = 64
@@ -72,10 +72,12 @@ class Algorithm(ABC, Generic[Batch]):
     roaming_bonus: Annotated[float, Interval(ge=0, le=1000)] = 0.0
 
     @abstractmethod
-    def equip(self, rng: Generator, policy: Policy) -> Agent: ...
+    def init(self, rng: Generator, policy: Policy) -> Params: ...
 
     @abstractmethod
-    def play(self, agent: Agent, stage: Stage, players: Players, key: PRNGKeyArray) -> tuple[Players, Batch, Tally]:
+    def play(
+        self, params: Params, context: TrainContext, runner: RunnerState, key: PRNGKeyArray
+    ) -> tuple[RunnerState, Batch, EpisodeStats]:
         """One shard's rollout."""
 
     @abstractmethod
@@ -83,18 +85,18 @@ class Algorithm(ABC, Generic[Batch]):
         """What sets the units that values are learnt in."""
 
     @abstractmethod
-    def schedule(self, stage: Stage, key: PRNGKeyArray) -> Int[Array, "steps some"]:
+    def schedule(self, context: TrainContext, key: PRNGKeyArray) -> Int[Array, "steps some"]:
         """Which of a shard's kept sequences each gradient step learns from."""
 
     @abstractmethod
-    def loss(self, agent: Agent, stage: Stage, batch: Batch) -> tuple[Scalar, Diagnostics]: ...
+    def loss(self, params: Params, context: TrainContext, batch: Batch) -> tuple[Scalar, Diagnostics]: ...
 
-    def keep(self, learner: Learner, batches: Batch) -> tuple[Learner, Batch]:
+    def keep(self, train_state: TrainState, batches: Batch) -> tuple[TrainState, Batch]:
         """What there is to learn from, once the shards have played `batches`."""
-        return learner, batches
+        return train_state, batches
 
-    def rate(self, stage: Stage) -> Scalar:
-        return self.learning_rate * falling(self.final_rate, stage.remaining)
+    def rate(self, context: TrainContext) -> Scalar:
+        return self.learning_rate * anneal(self.final_rate, context.remaining)
 
     @property
     def decisions_per_update(self) -> int:
@@ -110,46 +112,58 @@ class Algorithm(ABC, Generic[Batch]):
         """Of the gradient."""
         return self.envs // getattr(self, "minibatches", 1)
 
-    def start(self, keys: Keys, agent: Agent) -> Learner:
+    def start(self, keys: Keys, params: Params) -> TrainState:
         keys, seat_keys = jax.vmap(jax.random.split, out_axes=1)(keys)
-        players = shards.each(lambda key: seat(agent.policy, key, self.envs // self.shards), seat_keys)
-        optimiser = self._optimiser().init(agent)  # pyright: ignore[reportArgumentType]
-        return Learner(agent, optimiser, Stage(jnp.ones(()), jnp.int32(0), Scale.start()), players, keys)
+        runner = shards.each(lambda key: reset_envs(params.policy, key, self.envs // self.shards), seat_keys)
+        optimiser = self._optimiser().init(params)  # pyright: ignore[reportArgumentType]
+        return TrainState(
+            params, optimiser, TrainContext(jnp.ones(()), jnp.int32(0), RunningMeanStd.start()), runner, keys
+        )
 
-    def update(self, learner: Learner, remaining: Scalar) -> tuple[Learner, Tally, Diagnostics]:
+    def update(self, train_state: TrainState, remaining: Scalar) -> tuple[TrainState, EpisodeStats, Diagnostics]:
         """One rollout, and what is learnt after it."""
-        keys, play_keys, schedule_keys = jax.vmap(lambda key: jax.random.split(key, 3), out_axes=1)(learner.keys)
-        stage = learner.stage._replace(remaining=remaining)
-        players, batches, tally = shards.each(partial(self.play, learner.agent, stage), learner.players, play_keys)
-        scale, tally = shards.mean((shards.each(lambda x: stage.scale.including(self.returns(x)), batches), tally))
-        stage = stage._replace(scale=scale) if self.scale_returns else stage
-        learner, kept = self.keep(learner._replace(stage=stage, players=players, keys=keys), batches)
-        stage = learner.stage
+        keys, play_keys, schedule_keys = jax.vmap(lambda key: jax.random.split(key, 3), out_axes=1)(train_state.keys)
+        context = train_state.context._replace(remaining=remaining)
+        runner, batches, stats = shards.each(
+            partial(self.play, train_state.params, context), train_state.runner, play_keys
+        )
+        return_stats, stats = shards.mean(
+            (shards.each(lambda x: context.return_stats.including(self.returns(x)), batches), stats)
+        )
+        context = context._replace(return_stats=return_stats) if self.scale_returns else context
+        train_state, kept = self.keep(train_state._replace(context=context, runner=runner, keys=keys), batches)
+        context = train_state.context
 
-        def descend(carry: tuple[Agent, optax.OptState], envs: Int[Array, "shards some"]) -> tuple[tuple, Diagnostics]:
-            agent, optimiser = carry
+        def gradient_step(
+            carry: tuple[Params, optax.OptState], envs: Int[Array, "shards some"]
+        ) -> tuple[tuple, Diagnostics]:
+            params, optimiser = carry
 
-            def slope(shard: Int[Array, ""], envs: Int[Array, " some"]) -> tuple[Agent, Diagnostics]:
+            def slope(shard: Int[Array, ""], envs: Int[Array, " some"]) -> tuple[Params, Diagnostics]:
                 minibatch = jax.tree.map(lambda x: jnp.swapaxes(x[shard, :, envs], 0, 1), kept)
-                return jax.grad(self.loss, has_aux=True)(agent, stage, minibatch)
+                return jax.grad(self.loss, has_aux=True)(params, context, minibatch)
 
             gradient, diagnostics = shards.mean(shards.each(slope, jnp.arange(len(envs)), envs))
             steps, optimiser = self._optimiser().update(gradient, optimiser)  # pyright: ignore[reportArgumentType]
-            agent = jax.tree.map(lambda weight, step: weight - self.rate(stage) * step, agent, steps)
-            return (agent, optimiser), diagnostics
+            params = jax.tree.map(lambda weight, step: weight - self.rate(context) * step, params, steps)
+            return (params, optimiser), diagnostics
 
-        schedule = jax.vmap(partial(self.schedule, stage), out_axes=1)(schedule_keys)
-        (agent, optimiser), diagnostics = jax.lax.scan(descend, (learner.agent, learner.optimiser), schedule)
-        learner = learner._replace(agent=agent, optimiser=optimiser, stage=stage._replace(updates=stage.updates + 1))
-        tally = tally._replace(faults=tally.faults | {"weights": fault(ravel_pytree(agent)[0])})
-        return learner, jax.tree.map(lambda mean: mean * self.shards, tally), jax.tree.map(jnp.mean, diagnostics)
+        schedule = jax.vmap(partial(self.schedule, context), out_axes=1)(schedule_keys)
+        (params, optimiser), diagnostics = jax.lax.scan(
+            gradient_step, (train_state.params, train_state.opt_state), schedule
+        )
+        train_state = train_state._replace(
+            params=params, opt_state=optimiser, context=context._replace(updates=context.updates + 1)
+        )
+        stats = stats._replace(faults=stats.faults | {"weights": fault(ravel_pytree(params)[0])})
+        return train_state, jax.tree.map(lambda mean: mean * self.shards, stats), jax.tree.map(jnp.mean, diagnostics)
 
-    def shaped_reward(self, seen: Experience, stage: Stage) -> EachDecision:
+    def shaped_reward(self, transitions: Transition, context: TrainContext) -> PerStep:
         if not self.roaming_bonus:
-            return seen.reward
+            return transitions.reward
         # It is gone by half time, so that the policy ends up shaped by the task's reward alone.
-        bonus = self.roaming_bonus * fading(stage, 0.5)
-        return seen.reward + bonus * new_ground(seen.reached, seen.first)
+        bonus = self.roaming_bonus * linear_decay(context, 0.5)
+        return transitions.reward + bonus * first_visits(transitions.reached, transitions.first)
 
     def passes(self, key: PRNGKeyArray, epochs: int, minibatches: int) -> Int[Array, "steps some"]:
         """A schedule that goes over the latest rollout `epochs` times."""
@@ -174,11 +188,11 @@ class Algorithm(ABC, Generic[Batch]):
         return optax.flatten(optax.chain(optax.clip_by_global_norm(self.max_grad_norm), steps))
 
 
-def fading(stage: Stage, share: float) -> Scalar:
+def linear_decay(context: TrainContext, share: float) -> Scalar:
     """From 1 to 0 over the first `share` of training."""
-    return jnp.maximum(1 - (1 - stage.remaining) / share, 0)
+    return jnp.maximum(1 - (1 - context.remaining) / share, 0)
 
 
-def falling(final: float, remaining: Scalar) -> Scalar:
+def anneal(final: float, remaining: Scalar) -> Scalar:
     """From 1 to `final`, in a straight line."""
     return final + (1 - final) * remaining

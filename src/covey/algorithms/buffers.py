@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from annotated_types import Interval
 from jaxtyping import Array, Int, PRNGKeyArray
 
-from covey.algorithms.algorithm import Agent, Algorithm, Batch, Keys, Learner, Minibatches, Stage
+from covey.algorithms.algorithm import Algorithm, Batch, Keys, Minibatches, Params, TrainContext, TrainState
 
 Count = Annotated[int, Interval(ge=1, le=1_000_000)]
 
@@ -35,17 +35,19 @@ class Replaying(Algorithm[Batch]):
     def sequences_in_a_step(self) -> int:
         return self.batch
 
-    def start(self, keys: Keys, agent: Agent) -> Learner:
-        learner = super().start(keys, agent)
-        _, batches, _ = jax.eval_shape(jax.vmap(partial(self.play, agent, learner.stage)), learner.players, keys)
-        return learner._replace(replay=empty(batches, self.replay // self.shards))
+    def start(self, keys: Keys, params: Params) -> TrainState:
+        train_state = super().start(keys, params)
+        _, batches, _ = jax.eval_shape(
+            jax.vmap(partial(self.play, params, train_state.context)), train_state.runner, keys
+        )
+        return train_state._replace(replay=empty(batches, self.replay // self.shards))
 
-    def keep(self, learner: Learner, batches: Batch) -> tuple[Learner, Batch]:
-        kept = add(learner.replay, batches, learner.stage.updates)
-        return learner._replace(replay=kept), kept
+    def keep(self, train_state: TrainState, batches: Batch) -> tuple[TrainState, Batch]:
+        kept = add(train_state.replay, batches, train_state.context.updates)
+        return train_state._replace(replay=kept), kept
 
-    def schedule(self, stage: Stage, key: PRNGKeyArray) -> Int[Array, "steps some"]:
-        filled = jnp.minimum(stage.updates + 1, self.replay // self.envs) * self.envs
+    def schedule(self, context: TrainContext, key: PRNGKeyArray) -> Int[Array, "steps some"]:
+        filled = jnp.minimum(context.updates + 1, self.replay // self.envs) * self.envs
         return jax.random.randint(key, (self.gradient_steps, self.batch // self.shards), 0, filled // self.shards)
 
 

@@ -9,21 +9,21 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped
 from numpy.random import Generator
 
 from covey.algorithms.algorithm import (
-    Agent,
     Algorithm,
     Diagnostics,
     Epochs,
     Minibatches,
+    Params,
     Scalar,
     Share,
-    Stage,
-    fading,
-    falling,
+    TrainContext,
+    anneal,
+    linear_decay,
 )
 from covey.algorithms.returns import advantages, bounded_next_values
-from covey.algorithms.rollout import EachDecision, Players, Tally, collect, expert_labels
+from covey.algorithms.rollout import EpisodeStats, PerStep, RunnerState, expert_labels, run_rollout
 from covey.nets.critics import CentralCritic, LocalCritic
-from covey.nets.policy import Policy, Thought
+from covey.nets.policy import Policy, PolicyOutput
 
 
 class Batch(NamedTuple):
@@ -31,11 +31,11 @@ class Batch(NamedTuple):
     inputs: Float[Array, "time envs robots inputs"]
     first: Bool[Array, "time envs"]
     actions: Shaped[Array, "time envs robots ..."]
-    log_chance: EachDecision
-    advantage: EachDecision
-    value: EachDecision
-    target: EachDecision
-    advice: Shaped[Array, "time envs robots ..."] | None = None  # what the task's expert would have done
+    log_prob: PerStep
+    advantage: PerStep
+    value: PerStep
+    target: PerStep
+    expert_actions: Shaped[Array, "time envs robots ..."] | None = None  # what the task's expert would have done
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,57 +57,63 @@ class PPO(Algorithm[Batch]):
     def __post_init__(self) -> None:
         self.require_multiple("envs", "minibatches", "shards")
 
-    def equip(self, rng: Generator, policy: Policy) -> Agent:
-        return Agent(policy, (CentralCritic if self.name == "mappo" else LocalCritic)(rng, policy))
+    def init(self, rng: Generator, policy: Policy) -> Params:
+        return Params(policy, (CentralCritic if self.name == "mappo" else LocalCritic)(rng, policy))
 
-    def play(self, agent: Agent, stage: Stage, players: Players, key: PRNGKeyArray) -> tuple[Players, Batch, Tally]:
-        def appraise(thought: Thought) -> Float[Array, "envs robots"]:
-            return stage.scale.mean + stage.scale.spread * agent.critic(thought.inputs, thought.embedding)
+    def play(
+        self, params: Params, context: TrainContext, runner: RunnerState, key: PRNGKeyArray
+    ) -> tuple[RunnerState, Batch, EpisodeStats]:
+        def value_fn(output: PolicyOutput) -> Float[Array, "envs robots"]:
+            return context.return_stats.mean + context.return_stats.std * params.critic(output.inputs, output.embedding)
 
-        moved, seen, tally = collect(agent.policy, agent.policy.space.noise, appraise, players, key, self.rollout)
-        ended = seen.terminated | (seen.truncated & (self.time_limit == "ending"))
-        seen = seen._replace(reward=self.shaped_reward(seen, stage), terminated=ended)
+        moved, transitions, stats = run_rollout(
+            params.policy, params.policy.distribution.noise, value_fn, runner, key, self.rollout
+        )
+        ended = transitions.terminated | (transitions.truncated & (self.time_limit == "ending"))
+        transitions = transitions._replace(reward=self.shaped_reward(transitions, context), terminated=ended)
         advantage = advantages(
-            seen._replace(next_value=bounded_next_values(seen, self.gamma)), self.gamma, self.gae_lambda
+            transitions._replace(next_value=bounded_next_values(transitions, self.gamma)), self.gamma, self.gae_lambda
         )
-        advice, tally = expert_labels(agent.policy.env, seen, tally) if self.imitation_weight else (None, tally)
+        expert_actions, stats = (
+            expert_labels(params.policy.env, transitions, stats) if self.imitation_weight else (None, stats)
+        )
         batch = Batch(
-            hidden=players.memory.hidden[None],
-            inputs=seen.inputs,
-            first=seen.first,
-            actions=seen.actions,
-            log_chance=seen.log_chance,
+            hidden=runner.memory.hidden[None],
+            inputs=transitions.inputs,
+            first=transitions.first,
+            actions=transitions.actions,
+            log_prob=transitions.log_prob,
             advantage=(advantage - advantage.mean()) / (advantage.std() + 1e-8),
-            value=seen.value,
-            target=advantage + seen.value,
-            advice=advice,
+            value=transitions.value,
+            target=advantage + transitions.value,
+            expert_actions=expert_actions,
         )
-        return moved, batch, tally
+        return moved, batch, stats
 
-    def returns(self, batch: Batch) -> EachDecision:
+    def returns(self, batch: Batch) -> PerStep:
         return batch.target
 
-    def schedule(self, stage: Stage, key: PRNGKeyArray) -> Int[Array, "steps some"]:
+    def schedule(self, context: TrainContext, key: PRNGKeyArray) -> Int[Array, "steps some"]:
         return self.passes(key, self.epochs, self.minibatches)
 
-    def loss(self, agent: Agent, stage: Stage, batch: Batch) -> tuple[Scalar, Diagnostics]:
-        network, space = agent.policy.network, agent.policy.space
+    def loss(self, params: Params, context: TrainContext, batch: Batch) -> tuple[Scalar, Diagnostics]:
+        network, distribution = params.policy.network, params.policy.distribution
         embedding = network.unroll(batch.hidden[0], batch.inputs, batch.first[..., None])
         scores = network.scores(embedding, batch.inputs)
-        log_ratio = space.log_chance(scores, batch.actions) - batch.log_chance
+        log_ratio = distribution.log_prob(scores, batch.actions) - batch.log_prob
         ratio = jnp.exp(log_ratio)
         gain = jnp.minimum(ratio * batch.advantage, jnp.clip(ratio, 1 - self.clip, 1 + self.clip) * batch.advantage)
-        entropy = space.entropy(scores).mean()
-        value_loss = self._value_loss(agent.critic(batch.inputs, embedding), stage, batch)
-        entropy_weight = self.entropy_weight * falling(self.final_entropy, stage.remaining)
+        entropy = distribution.entropy(scores).mean()
+        value_loss = self._value_loss(params.critic(batch.inputs, embedding), context, batch)
+        entropy_weight = self.entropy_weight * anneal(self.final_entropy, context.remaining)
         loss = -gain.mean() + self.value_weight * value_loss - entropy_weight * entropy
-        if batch.advice is not None:
-            weight = self.imitation_weight * falling(self.final_imitation, fading(stage, self.imitation_decay))
-            loss -= weight * space.log_chance(scores, batch.advice).mean()
+        if batch.expert_actions is not None:
+            weight = self.imitation_weight * anneal(self.final_imitation, linear_decay(context, self.imitation_decay))
+            loss -= weight * distribution.log_prob(scores, batch.expert_actions).mean()
         return loss, {"entropy": entropy, "value_loss": value_loss, "kl": (ratio - 1 - log_ratio).mean()}
 
-    def _value_loss(self, value: EachDecision, stage: Stage, batch: Batch) -> Scalar:
-        old, target = ((x - stage.scale.mean) / stage.scale.spread for x in (batch.value, batch.target))
+    def _value_loss(self, value: PerStep, context: TrainContext, batch: Batch) -> Scalar:
+        old, target = ((x - context.return_stats.mean) / context.return_stats.std for x in (batch.value, batch.target))
         error = (value - target) ** 2
         if self.clip_value:
             error = jnp.maximum(error, (jnp.clip(value, old - self.clip, old + self.clip) - target) ** 2)

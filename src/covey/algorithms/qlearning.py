@@ -13,22 +13,22 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from numpy.random import Generator
 
 from covey.algorithms.algorithm import (
-    Agent,
     Algorithm,
     Diagnostics,
     Epochs,
     Keys,
-    Learner,
     Minibatches,
+    Params,
     Scalar,
     Share,
-    Stage,
-    fading,
-    falling,
+    TrainContext,
+    TrainState,
+    anneal,
+    linear_decay,
 )
 from covey.algorithms.buffers import Count, Replaying
 from covey.algorithms.returns import q_returns
-from covey.algorithms.rollout import Players, Tally, collect
+from covey.algorithms.rollout import EpisodeStats, RunnerState, run_rollout
 from covey.nets.critics import LocalCritic, MonotonicMixer, SumMixer
 from covey.nets.policy import Policy
 
@@ -58,7 +58,7 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class QLearning(Algorithm[Batch]):
-    needs_moves = "learns a value for each move and takes the highest"
+    discrete_only = "learns a value for each move and takes the highest"
 
     q_lambda: Share = 0.8
     duelling: bool = True
@@ -69,56 +69,66 @@ class QLearning(Algorithm[Batch]):
     @abstractmethod
     def mixer(self, rng: Generator, policy: Policy) -> Mixer: ...
 
-    def equip(self, rng: Generator, policy: Policy) -> Agent:
-        return Agent(policy, Critic(self.mixer(rng, policy), LocalCritic(rng, policy) if self.duelling else None))
+    def init(self, rng: Generator, policy: Policy) -> Params:
+        return Params(policy, Critic(self.mixer(rng, policy), LocalCritic(rng, policy) if self.duelling else None))
 
-    def epsilon(self, stage: Stage) -> Scalar:
-        return falling(self.final_epsilon, fading(stage, self.epsilon_decay))
+    def epsilon(self, context: TrainContext) -> Scalar:
+        return anneal(self.final_epsilon, linear_decay(context, self.epsilon_decay))
 
-    def explore(self, stage: Stage, key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "time ... actions"]:
+    def explore(
+        self, context: TrainContext, key: PRNGKeyArray, shape: tuple[int, ...]
+    ) -> Float[Array, "time ... actions"]:
         """Epsilon-greedy, for each robot on its own. A draw lasts `epsilon_hold` decisions."""
         time, *team, actions = shape
-        luck = jax.random.uniform(key, (math.ceil(time / self.epsilon_hold), *team))
-        luck = jnp.repeat(luck, self.epsilon_hold, axis=0)[:time]
+        uniform = jax.random.uniform(key, (math.ceil(time / self.epsilon_hold), *team))
+        uniform = jnp.repeat(uniform, self.epsilon_hold, axis=0)[:time]
         # Below epsilon, the draw is still uniform, and picks the action.
-        forced = jnp.floor(luck * actions / self.epsilon(stage))[..., None] == jnp.arange(actions)
+        forced = jnp.floor(uniform * actions / self.epsilon(context))[..., None] == jnp.arange(actions)
         return jnp.where(forced, jnp.inf, 0)
 
-    def play(self, agent: Agent, stage: Stage, players: Players, key: PRNGKeyArray) -> tuple[Players, Batch, Tally]:
-        policy, explore = agent.policy, partial(self.explore, stage)
-        moved, seen, tally = collect(policy, explore, lambda x: x.scores[..., 0], players, key, self.rollout)
+    def play(
+        self, params: Params, context: TrainContext, runner: RunnerState, key: PRNGKeyArray
+    ) -> tuple[RunnerState, Batch, EpisodeStats]:
+        policy, explore = params.policy, partial(self.explore, context)
+        moved, transitions, stats = run_rollout(policy, explore, lambda x: x.scores[..., 0], runner, key, self.rollout)
         time = jnp.arange(self.rollout)[:, None]
-        cut = seen.truncated | (time == self.rollout - 1)
+        cut = transitions.truncated | (time == self.rollout - 1)
         ends = jnp.argsort(~cut, axis=0)[: math.ceil(self.rollout / policy.env.horizon) + 1]
         batch = Batch(
-            hidden=players.memory.hidden[None],
-            inputs=jnp.concatenate([seen.inputs, _rows(seen.final_inputs, ends)]),
+            hidden=runner.memory.hidden[None],
+            inputs=jnp.concatenate([transitions.inputs, _rows(transitions.final_inputs, ends)]),
             ends=ends,
             successor=jnp.where(cut, self.rollout + cut.cumsum(axis=0) - 1, time + 1),
-            first=seen.first,
-            actions=seen.actions,
-            reward=self.shaped_reward(seen, stage).sum(axis=-1),
-            terminated=seen.terminated,
-            truncated=seen.truncated,
+            first=transitions.first,
+            actions=transitions.actions,
+            reward=self.shaped_reward(transitions, context).sum(axis=-1),
+            terminated=transitions.terminated,
+            truncated=transitions.truncated,
         )
-        return moved, batch, tally
+        return moved, batch, stats
 
     def returns(self, batch: Batch) -> Float[Array, "time envs"]:
         return q_returns(batch.reward, jnp.zeros_like(batch.reward), batch.terminated, batch.truncated, self.gamma, 1)
 
-    def loss(self, agent: Agent, stage: Stage, batch: Batch) -> tuple[Scalar, Diagnostics]:
+    def loss(self, params: Params, context: TrainContext, batch: Batch) -> tuple[Scalar, Diagnostics]:
         time = len(batch.actions)
-        values = action_values(agent, batch)
-        value = agent.critic.mixer(batch.inputs[:time], _chosen(values[:time], batch.actions))
-        error = ((value - jax.lax.stop_gradient(self.targets(agent, stage, batch, values))) ** 2).mean()
-        return error, {"epsilon": self.epsilon(stage), "value": value.mean() * stage.scale.size, "value_loss": error}
+        values = action_values(params, batch)
+        value = params.critic.mixer(batch.inputs[:time], _chosen(values[:time], batch.actions))
+        error = ((value - jax.lax.stop_gradient(self.targets(params, context, batch, values))) ** 2).mean()
+        return error, {
+            "epsilon": self.epsilon(context),
+            "value": value.mean() * context.return_stats.rms,
+            "value_loss": error,
+        }
 
-    def targets(self, agent: Agent, stage: Stage, batch: Batch, values: ActionValues) -> Float[Array, "time envs"]:
+    def targets(
+        self, params: Params, context: TrainContext, batch: Batch, values: ActionValues
+    ) -> Float[Array, "time envs"]:
         """The agent picks each next action. Its lagging copy values them, if it has one: double Q-learning."""
-        judge = stage.lagging or agent
-        judged = action_values(judge, batch) if stage.lagging else values
+        judge = context.target_params or params
+        judged = action_values(judge, batch) if context.target_params else values
         best = judge.critic.mixer(batch.inputs, _chosen(judged, values.argmax(axis=-1)))
-        reward, following = batch.reward / stage.scale.size, _rows(best, batch.successor)
+        reward, following = batch.reward / context.return_stats.rms, _rows(best, batch.successor)
         return q_returns(reward, following, batch.terminated, batch.truncated, self.gamma, self.q_lambda)
 
 
@@ -136,7 +146,7 @@ class PQN(QLearning):
     def mixer(self, rng: Generator, policy: Policy) -> Mixer:
         return SumMixer()
 
-    def schedule(self, stage: Stage, key: PRNGKeyArray) -> Int[Array, "steps some"]:
+    def schedule(self, context: TrainContext, key: PRNGKeyArray) -> Int[Array, "steps some"]:
         return self.passes(key, self.epochs, self.minibatches)
 
 
@@ -151,30 +161,30 @@ class QMIX(Replaying[Batch], QLearning):
     def mixer(self, rng: Generator, policy: Policy) -> Mixer:
         return MonotonicMixer(rng, policy, self.mixer_width, self.hyper_width)
 
-    def start(self, keys: Keys, agent: Agent) -> Learner:
-        learner = super().start(keys, agent)
-        return learner._replace(stage=learner.stage._replace(lagging=agent))
+    def start(self, keys: Keys, params: Params) -> TrainState:
+        train_state = super().start(keys, params)
+        return train_state._replace(context=train_state.context._replace(target_params=params))
 
-    def keep(self, learner: Learner, batches: Batch) -> tuple[Learner, Batch]:
-        stage = learner.stage
-        due = stage.updates % self.target_every == 0
-        lagging = jax.tree.map(partial(jnp.where, due), learner.agent, stage.lagging)
-        return super().keep(learner._replace(stage=stage._replace(lagging=lagging)), batches)
+    def keep(self, train_state: TrainState, batches: Batch) -> tuple[TrainState, Batch]:
+        context = train_state.context
+        due = context.updates % self.target_every == 0
+        target_params = jax.tree.map(partial(jnp.where, due), train_state.params, context.target_params)
+        return super().keep(train_state._replace(context=context._replace(target_params=target_params)), batches)
 
-    def rate(self, stage: Stage) -> Scalar:
-        return super().rate(stage) * (stage.updates + 1 >= self.warm_up)
+    def rate(self, context: TrainContext) -> Scalar:
+        return super().rate(context) * (context.updates + 1 >= self.warm_up)
 
 
-def action_values(agent: Agent, batch: Batch) -> ActionValues:
+def action_values(params: Params, batch: Batch) -> ActionValues:
     """For every row of the batch."""
-    network, time = agent.policy.network, len(batch.actions)
+    network, time = params.policy.network, len(batch.actions)
     embedding = network.unroll(batch.hidden[0], batch.inputs[:time], batch.first[..., None])
     _, last = network.step(jax.lax.stop_gradient(_rows(embedding, batch.ends)), batch.inputs[time:])
     embedding = jnp.concatenate([embedding, last])
     scores = network.scores(embedding, batch.inputs)
-    if agent.critic.baseline is None:
+    if params.critic.baseline is None:
         return scores
-    return scores - scores.mean(axis=-1, keepdims=True) + agent.critic.baseline(batch.inputs, embedding)[..., None]
+    return scores - scores.mean(axis=-1, keepdims=True) + params.critic.baseline(batch.inputs, embedding)[..., None]
 
 
 def _chosen(values: ActionValues, actions: Int[Array, "rows envs robots"]) -> Float[Array, "rows envs robots"]:

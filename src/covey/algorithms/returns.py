@@ -6,31 +6,31 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from covey.algorithms.rollout import EachDecision, Experience
+from covey.algorithms.rollout import PerStep, Transition
 from covey.tasks.task import MOST_HORIZON
 
-SCALE_MEMORY = 0.95
+STATS_DECAY = 0.95
 BOUND_MARGIN = 0.1  # so that the ordinary errors of a value near its bound are not clipped on one side only
 
 
-def advantages(experience: Experience, gamma: float, lam: float) -> EachDecision:
+def advantages(transition: Transition, gamma: float, lam: float) -> PerStep:
     """Generalised advantage estimates. A time limit bootstraps, a true ending does not, and neither is looked past."""
-    terminated, truncated = experience.terminated[..., None], experience.truncated[..., None]
-    surprise = experience.reward + gamma * jnp.where(terminated, 0, experience.next_value) - experience.value
-    return _summed_backwards(surprise, jnp.where(terminated | truncated, 0, gamma * lam))
+    terminated, truncated = transition.terminated[..., None], transition.truncated[..., None]
+    td_error = transition.reward + gamma * jnp.where(terminated, 0, transition.next_value) - transition.value
+    return _summed_backwards(td_error, jnp.where(terminated | truncated, 0, gamma * lam))
 
 
-def bounded_next_values(experience: Experience, gamma: float) -> EachDecision:
+def bounded_next_values(transition: Transition, gamma: float) -> PerStep:
     """The next values, with those at a time limit clipped to what the rollout's rewards could add up to.
 
     A critic is never trained on the states after a time limit. In short episodes its errors there are most of the
     return, so they widen the scale of returns, which widens the errors, until they overflow.
     """
-    reward, steps = experience.reward, 1 / max(1 - gamma, 1 / MOST_HORIZON)
+    reward, steps = transition.reward, 1 / max(1 - gamma, 1 / MOST_HORIZON)
     low, high = steps * reward.min(initial=0), steps * reward.max(initial=0)
     margin = BOUND_MARGIN * (high - low)
-    bounded = jnp.clip(experience.next_value, low - margin, high + margin)
-    return jnp.where(experience.truncated[..., None], bounded, experience.next_value)
+    bounded = jnp.clip(transition.next_value, low - margin, high + margin)
+    return jnp.where(transition.truncated[..., None], bounded, transition.next_value)
 
 
 def q_returns(
@@ -54,7 +54,7 @@ def _summed_backwards(terms: Float[Array, "time ..."], carried: Float[Array, "ti
     return jax.lax.scan(back, jnp.zeros_like(terms[0]), (terms, carried), reverse=True)[1]
 
 
-class Scale(NamedTuple):
+class RunningMeanStd(NamedTuple):
     """The running mean and spread of returns. A critic works in these units, so any size of reward will do."""
 
     mean: Float[Array, ""]
@@ -62,19 +62,19 @@ class Scale(NamedTuple):
     weight: Float[Array, ""]
 
     @classmethod
-    def start(cls) -> "Scale":
+    def start(cls) -> "RunningMeanStd":
         return cls(jnp.zeros(()), jnp.ones(()), jnp.zeros(()))
 
     @property
-    def spread(self) -> Float[Array, ""]:
+    def std(self) -> Float[Array, ""]:
         return jnp.sqrt(self.variance + 1e-4)
 
     @property
-    def size(self) -> Float[Array, ""]:
+    def rms(self) -> Float[Array, ""]:
         """The unit for a learner that may scale its rewards, but not shift them."""
-        return jnp.hypot(self.mean, self.spread)
+        return jnp.hypot(self.mean, self.std)
 
-    def including(self, returns: Float[Array, "..."]) -> "Scale":
-        weight = SCALE_MEMORY * self.weight + 1
+    def including(self, returns: Float[Array, "..."]) -> "RunningMeanStd":
+        weight = STATS_DECAY * self.weight + 1
         mean = self.mean + (returns.mean() - self.mean) / weight
-        return Scale(mean, self.variance + (((returns - mean) ** 2).mean() - self.variance) / weight, weight)
+        return RunningMeanStd(mean, self.variance + (((returns - mean) ** 2).mean() - self.variance) / weight, weight)

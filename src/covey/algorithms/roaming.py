@@ -9,7 +9,7 @@ from covey.sim.robotarium.robot import ARENA
 COLUMNS, ROWS = 8, 4  # one bit of a word for each cell
 
 
-def new_ground(
+def first_visits(
     positions: Float[Array, "time envs robots 2"], first: Bool[Array, "time envs"]
 ) -> Bool[Array, "time envs robots"]:
     """Whether a robot is in a cell that it has not been in before, in this episode and this rollout."""

@@ -8,40 +8,40 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, Shaped
 
 from covey.env import Env, EnvState
-from covey.nets.policy import Memory, Policy, Thought
+from covey.nets.policy import Memory, Policy, PolicyOutput
 from covey.tasks.task import Moment
 
 MOST_ENVS = 65_536
 
 Tree = TypeVar("Tree")
-EachDecision = Float[Array, "time envs robots"]
+PerStep = Float[Array, "time envs robots"]
 
 
-class Players(NamedTuple):
+class RunnerState(NamedTuple):
     """Where each environment stands, before its policy has looked at the observation."""
 
     state: EnvState
     observation: Float[Array, "envs robots size"]
     memory: Memory
-    earned: Float[Array, " envs"]  # the episode's return so far
+    episode_return: Float[Array, " envs"]  # the episode's return so far
 
 
-class Experience(NamedTuple):
+class Transition(NamedTuple):
     before: Moment  # the whole state at each decision, for an expert to advise on
     inputs: Float[Array, "time envs robots inputs"]
     final_inputs: Float[Array, "time envs robots inputs"]  # of the next observation, if it ends an episode or rollout
     first: Bool[Array, "time envs"]  # of an episode, so that memory was cleared before it
     actions: Shaped[Array, "time envs robots ..."]
-    log_chance: EachDecision  # of those actions, as the policy would draw them
-    value: EachDecision
-    next_value: EachDecision  # of the real next observation, never of the next episode's first
-    reward: EachDecision
+    log_prob: PerStep  # of those actions, as the policy would draw them
+    value: PerStep
+    next_value: PerStep  # of the real next observation, never of the next episode's first
+    reward: PerStep
     reached: Float[Array, "time envs robots 2"]  # where the actions took the robots
     terminated: Bool[Array, "time envs"]
     truncated: Bool[Array, "time envs"]
 
 
-class Tally(NamedTuple):
+class EpisodeStats(NamedTuple):
     """The episodes that ended, and the sums of their returns and metrics."""
 
     episodes: Float[Array, ""]
@@ -49,58 +49,61 @@ class Tally(NamedTuple):
     faults: dict[str, Float[Array, ""]]  # by quantity, above 0 if any of its numbers was not finite
 
 
-def seat(policy: Policy, key: PRNGKeyArray, envs: int) -> Players:
+def reset_envs(policy: Policy, key: PRNGKeyArray, envs: int) -> RunnerState:
     """Start an episode in every environment."""
 
-    def one(key: PRNGKeyArray) -> Players:
+    def one(key: PRNGKeyArray) -> RunnerState:
         state, step = policy.env.reset(key)
-        return Players(state, step.observation, policy.start(), jnp.zeros(()))
+        return RunnerState(state, step.observation, policy.start(), jnp.zeros(()))
 
     return jax.vmap(one)(jax.random.split(key, envs))
 
 
-def collect(
+def run_rollout(
     policy: Policy,
     explore: Callable[[PRNGKeyArray, tuple[int, ...]], Float[Array, "time envs robots actions"]],
-    appraise: Callable[[Thought], Float[Array, "envs robots"]],
-    players: Players,
+    value_fn: Callable[[PolicyOutput], Float[Array, "envs robots"]],
+    runner: RunnerState,
     key: PRNGKeyArray,
     length: int,
-    guided: Bool[Array, "time envs"] | None = None,
-) -> tuple[Players, Experience, Tally]:
+    follow_expert: Bool[Array, "time envs"] | None = None,
+) -> tuple[RunnerState, Transition, EpisodeStats]:
     """Play `length` decisions, with actions that the policy picks under `explore`'s noise.
 
-    Where a decision is `guided`, the whole team takes the expert's actions instead.
+    Where a decision is `follow_expert`, the whole team takes the expert's actions instead.
     """
-    env, space, envs = policy.env, policy.space, len(players.earned)
+    env, distribution, envs = policy.env, policy.distribution, len(runner.episode_return)
 
-    def decide(players: Players, row: tuple) -> tuple[Players, tuple[Experience, Tally]]:
-        noise, reset_key, last, guided = row
-        thought = policy.think(players.memory, players.observation)
-        actions = space.pick(thought.scores, noise)
-        if guided is not None:
-            actions = jnp.where(guided[:, None], jax.vmap(env.advice)(players.state.now), actions)
-        state, step = jax.vmap(env.step)(players.state, actions)
-        moved = Players(
-            state, step.observation, thought.memory.after(space, actions), players.earned + step.reward.mean(axis=-1)
+    def decide(runner: RunnerState, row: tuple) -> tuple[RunnerState, tuple[Transition, EpisodeStats]]:
+        noise, reset_key, last, follow_expert = row
+        output = policy.forward(runner.memory, runner.observation)
+        actions = distribution.pick(output.scores, noise)
+        if follow_expert is not None:
+            actions = jnp.where(follow_expert[:, None], jax.vmap(env.expert_actions)(runner.state.now), actions)
+        state, step = jax.vmap(env.step)(runner.state, actions)
+        moved = RunnerState(
+            state,
+            step.observation,
+            output.memory.after(distribution, actions),
+            runner.episode_return + step.reward.mean(axis=-1),
         )
-        over, value = step.terminated | step.truncated, appraise(thought)
+        over, value = step.terminated | step.truncated, value_fn(output)
 
-        def wind_up() -> tuple[Players, Array, Array]:
-            final = policy.think(moved.memory, moved.observation)
-            return _where(over, seat(policy, reset_key, envs), moved), final.inputs, appraise(final)
+        def finish_episodes() -> tuple[RunnerState, Array, Array]:
+            final = policy.forward(moved.memory, moved.observation)
+            return _where(over, reset_envs(policy, reset_key, envs), moved), final.inputs, value_fn(final)
 
         # After most decisions, no episode has ended and the next decision will value the next observation anyway.
         seated, final_inputs, final_value = jax.lax.cond(
-            over.any() | last, wind_up, lambda: (moved, thought.inputs, value)
+            over.any() | last, finish_episodes, lambda: (moved, output.inputs, value)
         )
-        experience = Experience(
-            before=players.state.now,
-            inputs=thought.inputs,
+        transition = Transition(
+            before=runner.state.now,
+            inputs=output.inputs,
             final_inputs=final_inputs,
-            first=players.state.time == 0,
+            first=runner.state.time == 0,
             actions=actions,
-            log_chance=space.log_chance(thought.scores, actions),
+            log_prob=distribution.log_prob(output.scores, actions),
             value=value,
             next_value=final_value,
             reward=step.reward,
@@ -108,24 +111,30 @@ def collect(
             terminated=step.terminated,
             truncated=step.truncated,
         )
-        sums = {name: jnp.where(over, x, 0) for name, x in {"return": moved.earned, **step.metrics}.items()}
-        faults = {"observation": fault(players.observation) + fault(step.observation), "reward": fault(step.reward)}
+        sums = {name: jnp.where(over, x, 0) for name, x in {"return": moved.episode_return, **step.metrics}.items()}
+        faults = {"observation": fault(runner.observation) + fault(step.observation), "reward": fault(step.reward)}
         faults["action"] = step.safety.invalid_actions.any().astype(float)
-        return seated, (experience, Tally(over.astype(float), sums, faults))
+        return seated, (transition, EpisodeStats(over.astype(float), sums, faults))
 
     noise_key, reset_key = jax.random.split(key)
-    noise = explore(noise_key, (length, envs, env.robots, space.size))
+    noise = explore(noise_key, (length, envs, env.robots, distribution.size))
     last = jnp.arange(length) == length - 1
-    players, (seen, tally) = jax.lax.scan(decide, players, (noise, jax.random.split(reset_key, length), last, guided))
-    final = (seen.terminated | seen.truncated | last[:, None])[..., None]
-    seen = seen._replace(next_value=jnp.where(final, seen.next_value, jnp.roll(seen.value, -1, axis=0)))
-    return players, seen, jax.tree.map(jnp.sum, tally)
+    runner, (transitions, stats) = jax.lax.scan(
+        decide, runner, (noise, jax.random.split(reset_key, length), last, follow_expert)
+    )
+    final = (transitions.terminated | transitions.truncated | last[:, None])[..., None]
+    transitions = transitions._replace(
+        next_value=jnp.where(final, transitions.next_value, jnp.roll(transitions.value, -1, axis=0))
+    )
+    return runner, transitions, jax.tree.map(jnp.sum, stats)
 
 
-def expert_labels(env: Env, seen: Experience, tally: Tally) -> tuple[Shaped[Array, "time envs robots ..."], Tally]:
+def expert_labels(
+    env: Env, transitions: Transition, stats: EpisodeStats
+) -> tuple[Shaped[Array, "time envs robots ..."], EpisodeStats]:
     """What the task's expert would have done at each decision. An invalid action is a fault."""
-    advice = jax.vmap(jax.vmap(env.advice))(seen.before)
-    return advice, tally._replace(faults=tally.faults | {"expert": 1.0 - env.valid(advice).all()})
+    expert_actions = jax.vmap(jax.vmap(env.expert_actions))(transitions.before)
+    return expert_actions, stats._replace(faults=stats.faults | {"expert": 1.0 - env.valid(expert_actions).all()})
 
 
 def fault(numbers: Float[Array, "..."]) -> Float[Array, ""]:

@@ -75,7 +75,7 @@ def _check_repeatable(env: Env) -> None:
     def trace() -> tuple[str, list]:
         def decision(key: PRNGKeyArray, actions: Array) -> object:
             state = Env.reset.__wrapped__(env, key)[0]  # pyright: ignore[reportAttributeAccessIssue]
-            return env.settle(state, actions, state.now.poses, state.safety)
+            return env.apply_rules(state, actions, state.now.poses, state.safety)
 
         traced = jax.make_jaxpr(decision)(jax.random.key(0), env.action_shape)
         return str(traced), [np.asarray(x).tobytes() for x in traced.consts if not is_key(x)]

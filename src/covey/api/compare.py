@@ -62,7 +62,7 @@ def compare(
     with jax.default_matmul_precision("highest"):  # as in the script, where a GPU would use TF32
         measured = jax.device_get(replay(program.policy, first, jnp.asarray(ticks, float), actions))
         simulated = jax.device_get(record_from(program.policy, first))
-    cut_short_at = None if measured.standings.over[-1] else decisions
+    cut_short_at = None if measured.states.over[-1] else decisions
     if cut_short_at:
         beyond = max(len(simulated.path) - decisions, 0)
         simulated = jax.tree.map(lambda x: x[: len(x) - beyond], simulated)
@@ -108,5 +108,5 @@ def _check_shape(saved: Saved, program: Program) -> None:
 
 
 def _figures(recording: Recording) -> dict[str, float]:
-    figures = Program.figures(jax.tree.map(lambda x: x[-1], recording.standings._replace(state=None)))
+    figures = Program.figures(jax.tree.map(lambda x: x[-1], recording.states._replace(state=None)))
     return {name: float(value) for name, value in figures.items() if name != "guarded"}  # poses do not show the guard

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from covey.config.keys import Keys
 from covey.config.settings import RunSettings, adjust, make
-from covey.env.actor import Expert, Player
+from covey.env.actor import Actor, Expert
 from covey.errors import CoveyError
 from covey.evaluation.episodes import record
 from covey.evaluation.scoring import Evaluation, score
@@ -35,7 +35,7 @@ def prepare(source: Source, settings: Keys | None) -> Policy:
     return policy.on(adjust(policy.env, settings)) if settings else policy
 
 
-def player(source: Source, settings: Keys | None, expert: bool) -> Player:
+def actor(source: Source, settings: Keys | None, expert: bool) -> Actor:
     """An expert reads no observation, so it takes settings that the policy could not."""
     if not expert:
         return prepare(source, settings)
@@ -53,7 +53,7 @@ def evaluate(
     diversity: bool = False,
 ) -> Evaluation:
     """Score greedy play. `settings` may change the task and the world, as in `{"task.horizon": 50}`."""
-    return score(player(policy, settings, expert), episodes, seed, diversity)
+    return score(actor(policy, settings, expert), episodes, seed, diversity)
 
 
 def render(
@@ -70,7 +70,7 @@ def render(
     from covey.reporting.picture import Picture
 
     path = free_name(Path(EPISODE)) if out is None else Path(out)
-    write, team = writer(path), player(policy, settings, expert)
+    write, team = writer(path), actor(policy, settings, expert)
     with draft_file(path) as draft:
         write(Picture(team.env.task, record(team, seed)), draft)
     return path

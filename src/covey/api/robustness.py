@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from covey.api.policies import Source, player
+from covey.api.policies import Source, actor
 from covey.config.keys import Keys
 from covey.config.settings import RunSettings
 from covey.env.actor import Expert
@@ -44,7 +44,7 @@ def robustness(
 ) -> Robustness:
     """Score the same episodes at each step of the ladder, and plot them."""
     path = check_still(free_name(Path(PLOT)) if out is None else Path(out))
-    team = player(policy, settings, expert)
+    team = actor(policy, settings, expert)
     if not (task := team.env.task).on_wheels:
         raise CoveyError(f"The robots of {task.name} are particles, with no wheels or poses to disturb.")
     placed = Expert if isinstance(team, Expert) else team.on

@@ -16,7 +16,7 @@ from covey.evaluation.robustness import LADDER
 from covey.evaluation.scoring import Evaluation
 from covey.sim.robotarium import kernel as native
 from covey.sim.robotarium.robot import TICK
-from covey.sweeps.sweep import News, Sweep
+from covey.sweeps.sweep import Sweep, SweepProgress
 from covey.tasks import Task
 
 if TYPE_CHECKING:  # these import Matplotlib, which training need not wait for
@@ -76,10 +76,10 @@ def show_evaluation(evaluation: Evaluation, env: Env) -> None:
 
 
 def show_robustness(robustness: "Robustness", env: Env) -> None:
-    task, calm = env.task, robustness.steps["none"]
-    print(f"{task.name}: {env.robots} robots, {calm.episodes:,} episodes at each step")
+    task, undisturbed = env.task, robustness.steps["none"]
+    print(f"{task.name}: {env.robots} robots, {undisturbed.episodes:,} episodes at each step")
     rows = [["step", *LADDER["none"], task.headline, "sem", "kept", "return", "too_close", "outside"]]
-    gain = calm.metrics[task.headline].mean - task.idle_score
+    gain = undisturbed.metrics[task.headline].mean - task.idle_score
     for name, scored in robustness.steps.items():
         mean, sem = scored.metrics[task.headline]
         kept = f"{(mean - task.idle_score) / gain:.0%}" if gain else ""
@@ -122,9 +122,9 @@ def show_export(export: Export, env: Env, official: bool) -> None:
     print(f"Ask the testbed for a duration of {export.duration} s, which allows for its start-up.")
 
 
-def show_news(news: News) -> None:
-    outcome = "" if news.error is None else f" failed: {news.error}"
-    print(f"[{news.done}/{news.total}] {news.path.name}{outcome}", flush=True)
+def show_sweep_progress(update: SweepProgress) -> None:
+    outcome = "" if update.error is None else f" failed: {update.error}"
+    print(f"[{update.done}/{update.total}] {update.path.name}{outcome}", flush=True)
 
 
 def show_sweep(sweep: Sweep) -> None:

@@ -35,7 +35,7 @@ def evaluate(
     trust: Trust = False,
 ) -> None:
     """Score a policy."""
-    from covey.api.policies import player
+    from covey.api.policies import actor
     from covey.cli import messages
     from covey.evaluation.scoring import score
 
@@ -45,7 +45,7 @@ def evaluate(
         raise covey.CoveyError("--out names the plot of --robustness. Add that, or leave --out out.")
     _allow(policy, trust)
     keys = as_keys(assignments)
-    prepared = player(policy, keys, expert)
+    prepared = actor(policy, keys, expert)
     if robustness:
         stages.begin("Compiling, and playing the episodes at each step of the ladder")
         scored = covey.robustness(policy, out, episodes=episodes, seed=seed, settings=keys, expert=expert)

@@ -39,27 +39,27 @@ class TrainingBar:
         """A live bar shows its stage itself."""
         stages.begin(stage.capitalize() if self._bar.disable else "")
 
-    def show(self, news: loop.Progress) -> None:
+    def show(self, update: loop.Progress) -> None:
         if not self._recent:
             self._begin("")
-        self._recent.append(news)
+        self._recent.append(update)
         if episodes := sum(update.episodes for update in self._recent):
             headline = next(name for update in self._recent for name in update.scores)
             total = sum(update.scores.get(headline, 0) * update.episodes for update in self._recent)
             self._score = f"  {headline} {total / episodes:.2f}"
-        text = f"{news.steps / news.total:4.0%}{self._score}"
-        if (oldest := self._recent[0]) is not news:
-            rate = (news.steps - oldest.steps) / (news.seconds - oldest.seconds)
-            minutes, seconds = divmod(round((news.total - news.steps) / rate), 60)
+        text = f"{update.steps / update.total:4.0%}{self._score}"
+        if (oldest := self._recent[0]) is not update:
+            rate = (update.steps - oldest.steps) / (update.seconds - oldest.seconds)
+            minutes, seconds = divmod(round((update.total - update.steps) / rate), 60)
             text += f"  {rate:,.0f} steps/s  {minutes}:{seconds:02} left"
 
-        if news.steps == news.total:
-            self._console.print(f"Trained for {news.total:,} steps in {news.seconds:.0f} s.")
+        if update.steps == update.total:
+            self._console.print(f"Trained for {update.total:,} steps in {update.seconds:.0f} s.")
             self._begin(stage := "scoring, drawing and exporting")
             self._bar.reset(self._row, description=stage)
-            self._bar.update(self._row, total=news.total + 1, completed=news.total)
+            self._bar.update(self._row, total=update.total + 1, completed=update.total)
         elif not self._bar.disable:
-            self._bar.update(self._row, description=text, total=news.total, completed=news.steps)
-        elif news.steps * LINES_IN_A_LOG >= self._lines * news.total:
-            self._lines = news.steps * LINES_IN_A_LOG // news.total + 1
+            self._bar.update(self._row, description=text, total=update.total, completed=update.steps)
+        elif update.steps * LINES_IN_A_LOG >= self._lines * update.total:
+            self._lines = update.steps * LINES_IN_A_LOG // update.total + 1
             self._console.print(text)

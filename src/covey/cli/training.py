@@ -95,7 +95,7 @@ def sweep(
         side_by_side=side_by_side,
         scheduler=scheduler,
         trust=trust,
-        progress=messages.show_news,
+        progress=messages.show_sweep_progress,
     )
     messages.show_sweep(result)
     if result.failed:

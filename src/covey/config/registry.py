@@ -14,7 +14,7 @@ from covey.config.conformance import check_class, check_name
 from covey.config.user_errors import explained
 from covey.errors import CoveyError, require_known
 from covey.nets.networks import NETWORKS
-from covey.nets.user import Own, RobotNetwork
+from covey.nets.user import RobotNetwork, UserNetwork
 from covey.tasks import TASKS, Task
 
 GROUP = "covey.tasks"
@@ -35,7 +35,7 @@ def register(cls: Plugin) -> Plugin:
         _registered[cls.name] = cls
     elif isclass(cls) and issubclass(cls, RobotNetwork):
         check_name(cls, BUILT_IN_NETWORKS)
-        NETWORKS[cls.name] = partial(Own, cls)
+        NETWORKS[cls.name] = partial(UserNetwork, cls)
     else:
         raise CoveyError(f"{cls!r} is not a subclass of covey.tasks.Task or of covey.nets.RobotNetwork.")
     return cast(Plugin, cls)

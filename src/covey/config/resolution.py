@@ -67,5 +67,5 @@ def recipe_keys(chosen: Keys) -> dict[str, Any]:
 
 
 @cache
-def _recipe(name: str) -> tuple[dict[str, Any], list[overrides.Case]]:
+def _recipe(name: str) -> tuple[dict[str, Any], list[overrides.Override]]:
     return overrides.split(read(RECIPES / f"{name}.toml"))

@@ -59,9 +59,9 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_network(conform(self.env), self.net)
-        if self.world.continuous and self.algo.needs_moves:
+        if self.world.continuous and self.algo.discrete_only:
             raise CoveyError(
-                f"{self.algo.name} {self.algo.needs_moves}, and continuous actions have no list of moves. "
+                f"{self.algo.name} {self.algo.discrete_only}, and continuous actions have no list of moves. "
                 "Use ippo or mappo, or remove world.actions."
             )
         if self.world.continuous and self.run.diversity:

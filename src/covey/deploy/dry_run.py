@@ -16,7 +16,7 @@ from covey.errors import CoveyError
 
 REHEARSAL = Path(__file__).with_name("runtime") / "rehearsal.py"
 
-# For `begin`, `decide` and `settle`: each array that the function took, then each that it gave, stacked over its calls.
+# For `begin`, `decide` and `apply_rules`: each array that the function took, then each that it gave, stacked over its calls.
 Calls = dict[str, list[np.ndarray]]
 
 

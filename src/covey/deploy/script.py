@@ -19,11 +19,11 @@ from covey.deploy.translate import Translator
 from covey.env import MOVES_ROBOTS, Env, moves_robots
 from covey.env.sensing import Readings
 from covey.errors import CoveyError
-from covey.evaluation.episodes import Standing, begin, begin_at, episode_keys
+from covey.evaluation.episodes import EpisodeState, begin, begin_at, episode_keys
 from covey.nets.policy import Policy
 from covey.reporting import painter
 from covey.sim.robotarium.robot import TICK, Pose
-from covey.sim.robotarium.safety import Safety, judge
+from covey.sim.robotarium.safety import Safety, count_violations
 from covey.sim.robotarium.solver import Duals
 from covey.tasks.shapes import Shapes, forms
 from covey.tasks.task import Actions, Moment
@@ -63,7 +63,7 @@ class Program:
         check_fits(policy.env)
         # The testbed brings its own disturbances. The filter still leaves room for those that the world has.
         self.world = replace(policy.env.world.filtered(), kernel="jax")
-        self.env = Env(policy.env.task, self.world.calm())
+        self.env = Env(policy.env.task, self.world.undisturbed())
         self.policy, self.seed = policy.on(self.env), seed
         self.first = begin(self.policy, episode_keys(seed, 1)[0])
         self.start = reachable(np.asarray(self.first.state.now.poses))
@@ -79,49 +79,49 @@ class Program:
             begin: (poses, readings),
             decide: (episode,),
             self.control: (poses, goals, solver),
-            self.settle: (episode, actions, poses, solver, readings),
+            self.apply_rules: (episode, actions, poses, solver, readings),
             self.score: (episode,),
             self.scene: (episode, poses),
         }
 
-    def begin(self, poses: Poses, readings: Readings | None = None) -> tuple[Standing]:
+    def begin(self, poses: Poses, readings: Readings | None = None) -> tuple[EpisodeState]:
         """The episode's first state, with the robots where the testbed has put them."""
         return (begin_at(self.policy, self.first, poses, readings),)
 
-    def decide(self, episode: Standing) -> tuple[Standing, Actions, Poses, Solver]:
+    def decide(self, episode: EpisodeState) -> tuple[EpisodeState, Actions, Poses, Solver]:
         """The policy's actions, the goals that they set, and a fresh solver."""
         memory, actions = self.policy.act(episode.memory, episode.step.observation)
         now = episode.state.now
         goals = self.env.world.goals(now.poses, self.env.targets(episode.state, actions))
-        solver = self.env.world.cold(Pose.unpack(now.poses)), Safety.clean()
+        solver = self.env.world.cold_start(Pose.unpack(now.poses)), Safety.clean()
         return episode._replace(memory=memory), actions, goals, solver
 
     def control(self, poses: Poses, goals: Poses, solver: Solver) -> tuple[Float[Array, "robots 2"], Solver]:
         """One tick of controller, barrier and guard: a command (v, w) for each robot."""
         (duals, safety), pose = solver, Pose.unpack(poses)
         tick = self.world.tick(pose, Pose.unpack(goals), duals)
-        return tick.command.pack(), (tick.duals, safety.plus(judge(pose, tick.guarded)))
+        return tick.command.pack(), (tick.duals, safety.plus(count_violations(pose, tick.guarded)))
 
-    def settle(
-        self, episode: Standing, actions: Actions, poses: Poses, solver: Solver, readings: Readings
-    ) -> tuple[Standing, Bool[Array, ""]]:
+    def apply_rules(
+        self, episode: EpisodeState, actions: Actions, poses: Poses, solver: Solver, readings: Readings
+    ) -> tuple[EpisodeState, Bool[Array, ""]]:
         """The task's rules at the end of a decision, and whether the episode is over."""
         env = MeasuredEnv(self.env.task, self.env.world)
-        episode = episode.after(*env.settle(episode.state, actions, poses, solver[1], readings))
+        episode = episode.after(*env.apply_rules(episode.state, actions, poses, solver[1], readings))
         return episode, episode.over
 
-    def score(self, episode: Standing) -> tuple[Array, ...]:
+    def score(self, episode: EpisodeState) -> tuple[Array, ...]:
         """The return, the task's metrics and the safety counts."""
         return tuple(self.figures(episode).values())
 
-    def scene(self, episode: Standing, poses: Poses) -> tuple[list[Shapes]]:
+    def scene(self, episode: EpisodeState, poses: Poses) -> tuple[list[Shapes]]:
         """What the projector shows."""
         return (self.env.task.scene(episode.state.now._replace(poses=poses)),)
 
     @staticmethod
-    def figures(episode: Standing) -> dict[str, Array]:
+    def figures(episode: EpisodeState) -> dict[str, Array]:
         metrics = dict(sorted(episode.step.metrics.items()))
-        return {"return": episode.earned, **metrics, **episode.step.safety._asdict()} | metrics
+        return {"return": episode.episode_return, **metrics, **episode.step.safety._asdict()} | metrics
 
 
 def check_fits(env: Env) -> None:

@@ -20,11 +20,11 @@ class Expert:
         """It remembers nothing."""
 
 
-Player = Policy | Expert
+Actor = Policy | Expert
 
 
 def choose(
-    player: Player, memory: Memory | None, now: Moment, observation: Float[Array, "robots size"]
+    actor: Actor, memory: Memory | None, now: Moment, observation: Float[Array, "robots size"]
 ) -> tuple[Memory | None, Actions]:
     """An expert sees the state, and a policy only the observation."""
-    return (None, player.env.advice(now)) if isinstance(player, Expert) else player.act(memory, observation)
+    return (None, actor.env.expert_actions(now)) if isinstance(actor, Expert) else actor.act(memory, observation)

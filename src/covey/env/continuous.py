@@ -41,7 +41,7 @@ def targets(task: Task, world: World, now: Moment, actions: Actions) -> Float[Ar
     return jnp.column_stack([jnp.clip(allowed / seconds, -TOP_SPEED, TOP_SPEED), turn * MOST_TURN / seconds])
 
 
-def advice(task: Task, world: World, now: Moment) -> Actions:
+def expert_actions(task: Task, world: World, now: Moment) -> Actions:
     """The expert's actions in this world. Moves are converted, and continuous actions are already in its units."""
     actions = jnp.asarray(task.expert(now))
     if actions.shape == (task.robots, 2) and world.continuous:

@@ -25,9 +25,9 @@ class Perception:
 
     def measured(self, state: EnvState) -> Moment:
         """What robots go by. The task's rules go by the true poses."""
-        if not (state.conditions and self.world.pose_noise):
+        if not (state.disturbance and self.world.pose_noise):
             return state.now
-        poses = state.now.poses + state.conditions.misreadings(state.draw(Stream.POSES)).reshape(-1, 3)
+        poses = state.now.poses + state.disturbance.pose_errors(state.draw(Stream.POSES)).reshape(-1, 3)
         return state.now._replace(poses=jnp.column_stack([poses[:, :2], wrap(poses[:, 2])]))
 
     def _seen(self, state: EnvState) -> dict[str, Field]:

@@ -7,7 +7,7 @@ import jax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from covey.env import radio, sensing
-from covey.sim.robotarium.disturbance import Conditions
+from covey.sim.robotarium.disturbance import DisturbanceState
 from covey.sim.robotarium.safety import Safety
 from covey.tasks.task import Moment
 
@@ -15,7 +15,7 @@ from covey.tasks.task import Moment
 class Stream(IntEnum):
     """The world's draws at a decision. They are numbered far beyond any key that a task splits from the same one."""
 
-    CONDITIONS, UPSET, POSES, SENSORS, RADIO, WEAR = range(2**30, 2**30 + 6)
+    EPISODE_NOISE, STEP_NOISE, POSES, SENSORS, RADIO, WEAR = range(2**30, 2**30 + 6)
 
 
 class EnvState(NamedTuple):
@@ -24,7 +24,7 @@ class EnvState(NamedTuple):
     safety: Safety
     key: PRNGKeyArray
     completed: Int[Array, ""]  # the decision at which the job was first done; 0 until then
-    conditions: Conditions | None  # this and the rest are empty unless their settings are on
+    disturbance: DisturbanceState | None  # this and the rest are empty unless their settings are on
     readings: sensing.Readings
     inbox: radio.Inbox | None
 

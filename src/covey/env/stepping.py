@@ -15,8 +15,8 @@ from covey.env.precision import full_precision
 from covey.env.state import EnvState, Step, Stream
 from covey.errors import CoveyError
 from covey.sim.robotarium import kernel as native
-from covey.sim.robotarium.disturbance import Conditions
-from covey.sim.robotarium.drive import Drive, drive
+from covey.sim.robotarium.disturbance import DisturbanceState
+from covey.sim.robotarium.drive import Motion, drive
 from covey.sim.robotarium.safety import Safety
 from covey.sim.world import World
 from covey.tasks.builtin.particle_task import ParticleTask
@@ -101,11 +101,11 @@ class Env:
                 f"step takes {wanted} for each of the {self.robots} robots, not {actions.dtype.name}"
                 f"{list(actions.shape)}. For a batch of environments, use jax.vmap."
             )
-        return self.arrive(state, actions, self.drive(state, actions))
+        return self.finish_step(state, actions, self.simulate(state, actions))
 
     @full_precision
-    def advice(self, now: Moment) -> Actions:
-        return continuous.advice(self.task, self.world, now)
+    def expert_actions(self, now: Moment) -> Actions:
+        return continuous.expert_actions(self.task, self.world, now)
 
     def valid(self, actions: Actions) -> Bool[Array, "*batch robots"]:
         return continuous.valid(self.task, self.world, actions)
@@ -117,25 +117,25 @@ class Env:
         targets = continuous.targets(self.task, self.world, measured, bounded)
         return jnp.where(self.valid(actions)[:, None], targets, jnp.nan)
 
-    def drive(self, state: EnvState, actions: Actions, record: bool = False) -> Drive:
+    def simulate(self, state: EnvState, actions: Actions, record: bool = False) -> Motion:
         """The first half of a step: the robots move. In an exported script, the testbed does this."""
         if isinstance(self.task, ParticleTask):
             poses = self.task.coast(state.now)
-            return Drive(poses, Safety.clean(), poses[None] if record else None)
+            return Motion(poses, Safety.clean(), poses[None] if record else None)
         ticks, record = self.task.ticks, record or sensing.needs_path(self.task)
-        upset = state.conditions and state.conditions.in_decision(self.world, state.draw(Stream.UPSET), ticks)
-        return drive(self.world, state.now.poses, self.targets(state, actions), ticks, record, upset)
+        sample = state.disturbance and state.disturbance.sample(self.world, state.draw(Stream.STEP_NOISE), ticks)
+        return drive(self.world, state.now.poses, self.targets(state, actions), ticks, record, sample)
 
     @full_precision
-    def arrive(self, state: EnvState, actions: Actions, driven: Drive) -> tuple[EnvState, Step]:
+    def finish_step(self, state: EnvState, actions: Actions, motion: Motion) -> tuple[EnvState, Step]:
         """The second half, after a simulated drive."""
-        path = jnp.concatenate([state.now.poses[None], driven.poses[None] if driven.path is None else driven.path])
+        path = jnp.concatenate([state.now.poses[None], motion.poses[None] if motion.path is None else motion.path])
         readings = self._perception.read(state._replace(time=state.time + 1), path)
-        state = state._replace(conditions=state.conditions and state.conditions._replace(sent=driven.sent))
-        return self.settle(state, actions, driven.poses, driven.safety, readings)
+        state = state._replace(disturbance=state.disturbance and state.disturbance._replace(sent=motion.sent))
+        return self.apply_rules(state, actions, motion.poses, motion.safety, readings)
 
     @full_precision
-    def settle(
+    def apply_rules(
         self, state: EnvState, actions: Actions, poses: Poses, safety: Safety, readings: sensing.Readings | None = None
     ) -> tuple[EnvState, Step]:
         """The task judges where the robots ended up, and they hear from each other."""
@@ -186,9 +186,11 @@ class Env:
         team_key, task_key, key = jax.random.split(key, 3)
         poses, own = self.task.start(task_key)
         poses, own = jnp.asarray(poses, float), jax.tree.map(jnp.asarray, own)
-        vigour = jnp.ones(self.robots) if self.task.wear != "none" and not self.task.wears else None
-        now = Moment(poses, self.task.playing().draw(team_key, self.robots), own, vigour)
+        health = jnp.ones(self.robots) if self.task.wear != "none" and not self.task.wears else None
+        now = Moment(poses, self.task.playing().draw(team_key, self.robots), own, health)
         state = EnvState(now, jnp.int32(0), Safety.clean(), key, jnp.int32(0), None, {}, None)
         if self.world.disturbed:
-            state = state._replace(conditions=Conditions.draw(self.world, state.draw(Stream.CONDITIONS), self.robots))
+            state = state._replace(
+                disturbance=DisturbanceState.draw(self.world, state.draw(Stream.EPISODE_NOISE), self.robots)
+            )
         return self.placed(state, poses)

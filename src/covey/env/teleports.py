@@ -29,7 +29,7 @@ def moves_robots(env: Env) -> bool:
 
     def decide(state: EnvState, row: tuple[Array, Array]) -> tuple[EnvState, Float[Array, "robots 3"]]:
         actions, poses = row
-        state, _ = env.settle(state, actions, poses, state.safety)
+        state, _ = env.apply_rules(state, actions, poses, state.safety)
         return state, state.now.poses - poses
 
     def episode(key: PRNGKeyArray, rows: tuple[Array, Array]) -> Float[Array, ""]:

@@ -4,21 +4,21 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from covey.evaluation.episodes import Standing, begin, decide
+from covey.evaluation.episodes import EpisodeState, begin, decide
 from covey.nets.policy import Memory, Policy
 from covey.tasks.fields import cyclic_order
 
 
 def at_decision(policy: Policy, memory: Memory, observation: Float[Array, "robots size"]) -> Float[Array, ""]:
     """The total variation between softmaxes, as a mean over ordered pairs of robots."""
-    inputs = policy.think(memory, observation).inputs
+    inputs = policy.forward(memory, observation).inputs
 
-    def chances(lenders: Int[Array, " robots"]) -> Float[Array, "robots actions"]:
+    def probs(donors: Int[Array, " robots"]) -> Float[Array, "robots actions"]:
         """Each robot keeps its observation and memory, and takes its lender's capabilities and weights."""
-        network, borrowed = policy.network.lent(lenders), policy.with_capabilities(inputs, inputs[lenders])
+        network, borrowed = policy.network.with_weights_of(donors), policy.with_capabilities(inputs, inputs[donors])
         return jax.nn.softmax(network.scores(network.step(memory.hidden, borrowed)[1], borrowed))
 
-    each = jax.lax.map(chances, jnp.asarray(cyclic_order(len(inputs))))  # in the first, a robot is itself
+    each = jax.lax.map(probs, jnp.asarray(cyclic_order(len(inputs))))  # in the first, a robot is itself
     return jnp.abs(each - each[0]).sum() / 2 / max(len(inputs) * (len(inputs) - 1), 1)
 
 
@@ -26,7 +26,7 @@ def at_decision(policy: Policy, memory: Memory, observation: Float[Array, "robot
 def in_episodes(policy: Policy, keys: PRNGKeyArray) -> Float[Array, " episodes"]:
     """Its mean over the decisions of each greedy episode."""
 
-    def step(now: Standing, _: None) -> tuple[Standing, Float[Array, ""]]:
+    def step(now: EpisodeState, _: None) -> tuple[EpisodeState, Float[Array, ""]]:
         assert now.memory is not None
         return decide(policy, now, False)[0], ~now.over * at_decision(policy, now.memory, now.step.observation)
 

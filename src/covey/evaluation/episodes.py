@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, Shaped
 
 from covey.env import EnvState, Step
-from covey.env.actor import Player, choose
+from covey.env.actor import Actor, choose
 from covey.env.sensing import Readings
 from covey.errors import require_whole
 from covey.nets.policy import Memory
@@ -16,24 +16,24 @@ MOST_SEED, MOST_EPISODES = 2**31 - 1, 100_000
 EVALUATION_STREAM = 1
 
 
-class Standing(NamedTuple):
+class EpisodeState(NamedTuple):
     """An episode under way. Once it is over, nothing here changes."""
 
     state: EnvState
     step: Step
     memory: Memory | None
-    earned: Float[Array, ""]
+    episode_return: Float[Array, ""]
 
     @property
     def over(self) -> Bool[Array, ""]:
         return self.step.terminated | self.step.truncated
 
-    def after(self, state: EnvState, step: Step) -> "Standing":
-        return Standing(state, step, self.memory, self.earned + step.reward.mean())
+    def after(self, state: EnvState, step: Step) -> "EpisodeState":
+        return EpisodeState(state, step, self.memory, self.episode_return + step.reward.mean())
 
 
 class Recording(NamedTuple):
-    standings: Standing  # [decisions + 1]: at the start, and after each decision
+    states: EpisodeState  # [decisions + 1]: at the start, and after each decision
     actions: Shaped[Array, "decisions robots ..."]
     path: Float[Array, "decisions ticks robots 3"]
 
@@ -44,56 +44,58 @@ def episode_keys(seed: int, count: int) -> PRNGKeyArray:
     return jax.vmap(jax.random.fold_in, (None, 0))(stream, jnp.arange(count))
 
 
-def begin(player: Player, key: PRNGKeyArray) -> Standing:
-    state, step = player.env.reset(key)
-    return Standing(state, step, player.start(), jnp.zeros(()))
+def begin(actor: Actor, key: PRNGKeyArray) -> EpisodeState:
+    state, step = actor.env.reset(key)
+    return EpisodeState(state, step, actor.start(), jnp.zeros(()))
 
 
-def begin_at(player: Player, first: Standing, poses: Float[Array, "robots 3"], readings: Readings | None) -> Standing:
+def begin_at(
+    actor: Actor, first: EpisodeState, poses: Float[Array, "robots 3"], readings: Readings | None
+) -> EpisodeState:
     """The same episode, with the robots where the testbed has put them."""
-    state = player.env.placed(first.state, poses, readings)
-    return first._replace(state=state, step=player.env.report(state, jnp.zeros(()), jnp.asarray(False)))
+    state = actor.env.placed(first.state, poses, readings)
+    return first._replace(state=state, step=actor.env.report(state, jnp.zeros(()), jnp.asarray(False)))
 
 
-def decide(player: Player, before: Standing, record: bool) -> tuple[Standing, Recording | None]:
-    memory, actions = choose(player, before.memory, before.state.now, before.step.observation)
-    driven = player.env.drive(before.state, actions, record)
-    after = before._replace(memory=memory).after(*player.env.arrive(before.state, actions, driven))
+def decide(actor: Actor, before: EpisodeState, record: bool) -> tuple[EpisodeState, Recording | None]:
+    memory, actions = choose(actor, before.memory, before.state.now, before.step.observation)
+    motion = actor.env.simulate(before.state, actions, record)
+    after = before._replace(memory=memory).after(*actor.env.finish_step(before.state, actions, motion))
     after = jax.tree.map(lambda old, new: jax.lax.select(before.over, old, new), before, after)
-    return after, Recording(after, actions, driven.path) if record and driven.path is not None else None
+    return after, Recording(after, actions, motion.path) if record and motion.path is not None else None
 
 
-def finish(player: Player, first: Standing) -> Standing:
-    return jax.lax.scan(lambda now, _: decide(player, now, False), first, length=player.env.horizon)[0]
+def finish(actor: Actor, first: EpisodeState) -> EpisodeState:
+    return jax.lax.scan(lambda now, _: decide(actor, now, False), first, length=actor.env.horizon)[0]
 
 
 @jax.jit
-def play(player: Player, keys: PRNGKeyArray) -> Standing:
+def play(actor: Actor, keys: PRNGKeyArray) -> EpisodeState:
     """How each of a batch of episodes ends."""
-    return jax.vmap(lambda key: finish(player, begin(player, key)))(keys)
+    return jax.vmap(lambda key: finish(actor, begin(actor, key)))(keys)
 
 
-def record(player: Player, seed: int) -> Recording:
+def record(actor: Actor, seed: int) -> Recording:
     """The seed's first episode, tick by tick."""
-    return record_from(player, begin(player, episode_keys(seed, 1)[0]))
+    return record_from(actor, begin(actor, episode_keys(seed, 1)[0]))
 
 
-def record_from(player: Player, first: Standing) -> Recording:
-    recording = _record(player, first)
-    decisions = int(recording.standings.state.time[-1])
+def record_from(actor: Actor, first: EpisodeState) -> Recording:
+    recording = _record(actor, first)
+    decisions = int(recording.states.state.time[-1])
     # Standings have one more entry than the rest, so an early ending is cut from the back.
-    return jax.tree.map(lambda x: x[: len(x) - (player.env.horizon - decisions)], recording)
+    return jax.tree.map(lambda x: x[: len(x) - (actor.env.horizon - decisions)], recording)
 
 
 @jax.jit
-def _record(player: Player, first: Standing) -> Recording:
-    _, recording = jax.lax.scan(lambda now, _: decide(player, now, True), first, length=player.env.horizon)
+def _record(actor: Actor, first: EpisodeState) -> Recording:
+    _, recording = jax.lax.scan(lambda now, _: decide(actor, now, True), first, length=actor.env.horizon)
     assert recording is not None
     return whole(first, recording)
 
 
-def whole(first: Standing, recording: Recording) -> Recording:
+def whole(first: EpisodeState, recording: Recording) -> Recording:
     """With the standing before its first decision."""
     return recording._replace(
-        standings=jax.tree.map(lambda head, rest: jnp.concatenate([head[None], rest]), first, recording.standings)
+        states=jax.tree.map(lambda head, rest: jnp.concatenate([head[None], rest]), first, recording.states)
     )

@@ -17,4 +17,4 @@ LADDER = {name: dict(zip(DISTURBANCES, sizes, strict=True)) for name, sizes in _
 
 def at_step(env: Env, step: str) -> Env:
     """The step takes the place of whatever disturbances the world had."""
-    return Env(env.task, replace(env.world.calm(), **LADDER[step]))
+    return Env(env.task, replace(env.world.undisturbed(), **LADDER[step]))

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from covey.env.actor import Expert, Player
+from covey.env.actor import Actor, Expert
 from covey.errors import CoveyError, require_whole
 from covey.evaluation.diversity import in_episodes
 from covey.evaluation.episodes import MOST_EPISODES, episode_keys, play
@@ -53,47 +53,47 @@ class Evaluation:
         )
 
 
-def score(player: Player, episodes: int, seed: int, diversity: bool = False) -> Evaluation:
-    if diversity and isinstance(player, Expert):
+def score(actor: Actor, episodes: int, seed: int, diversity: bool = False) -> Evaluation:
+    if diversity and isinstance(actor, Expert):
         raise CoveyError("Diversity is measured on a network's outputs, and an expert has none. Leave one of them out.")
-    if diversity and player.env.world.continuous:
+    if diversity and actor.env.world.continuous:
         raise CoveyError("Diversity compares chances of the five moves, and this policy has none. Leave it out.")
     require_whole("The number of episodes", episodes, 1, MOST_EPISODES)
-    env = player.env
+    env = actor.env
     keys = episode_keys(seed, math.ceil(episodes / BATCH) * BATCH).reshape(-1, BATCH)
-    kept = [_outcomes(player, batch) for batch in keys]
-    earned, metrics, safety, decisions = jax.tree.map(lambda *parts: np.concatenate(parts)[:episodes], *kept)
-    _check_sound(player, earned, metrics, safety)
+    kept = [_outcomes(actor, batch) for batch in keys]
+    episode_return, metrics, safety, decisions = jax.tree.map(lambda *parts: np.concatenate(parts)[:episodes], *kept)
+    _check_sound(actor, episode_return, metrics, safety)
     return Evaluation(
         task=env.task.name,
         episodes=int(episodes),
         seed=int(seed),
-        parameters=player.parameters,
-        episode_return=Estimate.of(earned),
+        parameters=actor.parameters,
+        episode_return=Estimate.of(episode_return),
         metrics={name: Estimate.of(values) for name, values in metrics.items()},
         violations={"too_close": int((safety.too_close > 0).sum()), "outside": int((safety.outside > 0).sum())},
         guard_rate=float(safety.guarded.sum() / (decisions.sum() * env.task.ticks * env.robots)),
-        diversity=Estimate.of(np.concatenate([in_episodes(player, x) for x in keys])[:episodes]) if diversity else None,
+        diversity=Estimate.of(np.concatenate([in_episodes(actor, x) for x in keys])[:episodes]) if diversity else None,
     )
 
 
-def _outcomes(player: Player, keys: PRNGKeyArray) -> tuple:
+def _outcomes(actor: Actor, keys: PRNGKeyArray) -> tuple:
     """The rest of a batch's end state is let go before the next batch is played."""
-    end = play(player, keys)
-    return jax.device_get((end.earned, end.step.metrics, end.step.safety, end.state.time))
+    end = play(actor, keys)
+    return jax.device_get((end.episode_return, end.step.metrics, end.step.safety, end.state.time))
 
 
-def _check_sound(player: Player, earned: np.ndarray, metrics: dict[str, np.ndarray], safety: Safety) -> None:
+def _check_sound(actor: Actor, episode_return: np.ndarray, metrics: dict[str, np.ndarray], safety: Safety) -> None:
     """Name the first quantity that spoils the score, in the order in which one spoils the next."""
-    actor, in_task = (
-        "expert" if isinstance(player, Expert) else "policy",
+    who, in_task = (
+        "expert" if isinstance(actor, Expert) else "policy",
         "`covey check` looks for the cause in a task.",
     )
-    moves = "" if player.env.world.continuous else f", or not one of the moves 0 to {player.env.task.actions - 1}"
-    cause = "Correct the task's expert." if actor == "expert" else f"Its observation may not be finite. {in_task}"
+    moves = "" if actor.env.world.continuous else f", or not one of the moves 0 to {actor.env.task.actions - 1}"
+    cause = "Correct the task's expert." if who == "expert" else f"Its observation may not be finite. {in_task}"
     faults = {
-        f"an action of the {actor} is NaN or infinite{moves}. {cause}": safety.invalid_actions > 0,
-        f"the reward is NaN or infinite. {in_task}": ~np.isfinite(earned),
+        f"an action of the {who} is NaN or infinite{moves}. {cause}": safety.invalid_actions > 0,
+        f"the reward is NaN or infinite. {in_task}": ~np.isfinite(episode_return),
         **{f"the metric {name} is NaN or infinite. {in_task}": ~np.isfinite(x) for name, x in metrics.items()},
     }
     for fault, spoilt in faults.items():

@@ -15,78 +15,78 @@ constexpr int kLanes = 8;
 constexpr int kLanes = 4;  // NEON, SSE
 #endif
 
-using Real = float __attribute__((vector_size(4 * kLanes)));
-using Whole = int32_t __attribute__((vector_size(4 * kLanes)));  // a comparison gives -1 where it holds, else 0
+using FloatVec = float __attribute__((vector_size(4 * kLanes)));
+using IntVec = int32_t __attribute__((vector_size(4 * kLanes)));  // a comparison gives -1 where it holds, else 0
 
 constexpr float kPi = 3.14159265358979f;
 
 #define OUT_OF_LINE __attribute__((noinline))
 #define UNROLL _Pragma("GCC unroll 8")
 
-inline Real all(float x) { return x - Real{}; }
-inline Real min(Real a, Real b) { return a < b ? a : b; }
-inline Real max(Real a, Real b) { return a > b ? a : b; }
-inline Real abs(Real x) { return (Real)((Whole)x & INT32_MAX); }
-inline Real clip(Real x, Real low, Real high) { return min(max(x, low), high); }
-inline Real clip(Real x, float limit) { return clip(x, all(-limit), all(limit)); }
-inline Real cube(Real x) { return x * x * x; }
+inline FloatVec all(float x) { return x - FloatVec{}; }
+inline FloatVec min(FloatVec a, FloatVec b) { return a < b ? a : b; }
+inline FloatVec max(FloatVec a, FloatVec b) { return a > b ? a : b; }
+inline FloatVec abs(FloatVec x) { return (FloatVec)((IntVec)x & INT32_MAX); }
+inline FloatVec clip(FloatVec x, FloatVec low, FloatVec high) { return min(max(x, low), high); }
+inline FloatVec clip(FloatVec x, float limit) { return clip(x, all(-limit), all(limit)); }
+inline FloatVec cube(FloatVec x) { return x * x * x; }
 constexpr float square(float x) { return x * x; }
 
-inline Real sqrt(Real x) {
+inline FloatVec sqrt(FloatVec x) {
   for (int lane = 0; lane < kLanes; ++lane) x[lane] = std::sqrt(x[lane]);  // compiles to one instruction
   return x;
 }
 
 // Whether a comparison holds in any lane.
-inline bool any(Whole mask) {
+inline bool any(IntVec mask) {
   using Bytes = int8_t __attribute__((vector_size(kLanes)));
   Bytes bytes = __builtin_convertvector(mask, Bytes), none{};
   return __builtin_memcmp(&bytes, &none, sizeof bytes) != 0;
 }
 
 struct Vector {
-  Real x, y;
+  FloatVec x, y;
 
   Vector operator-(Vector other) const { return {x - other.x, y - other.y}; }
-  Vector operator*(Real scale) const { return {x * scale, y * scale}; }
-  Real dot(Vector other) const { return x * other.x + y * other.y; }
-  Real squared() const { return dot(*this); }
-  Vector along(Vector direction, Real amount) const { return {x + amount * direction.x, y + amount * direction.y}; }
+  Vector operator*(FloatVec scale) const { return {x * scale, y * scale}; }
+  FloatVec dot(Vector other) const { return x * other.x + y * other.y; }
+  FloatVec squared() const { return dot(*this); }
+  Vector along(Vector direction, FloatVec amount) const { return {x + amount * direction.x, y + amount * direction.y}; }
   // Its parts ahead of and to the left of a unit vector.
   Vector seen_from(Vector forward) const { return {dot(forward), y * forward.x - x * forward.y}; }
 };
 
-inline Vector where(Whole mask, Vector a, Vector b) { return {mask ? a.x : b.x, mask ? a.y : b.y}; }
+inline Vector where(IntVec mask, Vector a, Vector b) { return {mask ? a.x : b.x, mask ? a.y : b.y}; }
 
-inline Real wrap(Real angle) {
+inline FloatVec wrap(FloatVec angle) {
   constexpr float kRounder = 1.5f * (1 << 23);  // a float this large has no fraction
   return angle - 2 * kPi * ((angle * (0.5f / kPi) + kRounder) - kRounder);
 }
 
 // The Taylor series of cos x, or with kOrder = 1 of sin x / x, given x squared. Exact in float32 up to pi / 2.
 template <int kOrder>
-inline Real taylor(Real squared) {
+inline FloatVec taylor(FloatVec squared) {
   float terms[7] = {1};
   UNROLL for (int k = 1; k < 7; ++k) terms[k] = -terms[k - 1] / ((2 * k + kOrder) * (2 * k + kOrder - 1));
-  Real sum = all(terms[6]);
+  FloatVec sum = all(terms[6]);
   UNROLL for (int k = 5; k >= 0; --k) sum = sum * squared + terms[k];
   return sum;
 }
 
 // Cosine and sine of an angle in [-pi, pi].
-inline Vector direction(Real angle) {
-  Real half = 0.5f * angle;
-  Real cos = taylor<0>(half * half), sin = half * taylor<1>(half * half);
+inline Vector direction(FloatVec angle) {
+  FloatVec half = 0.5f * angle;
+  FloatVec cos = taylor<0>(half * half), sin = half * taylor<1>(half * half);
   return {(cos - sin) * (cos + sin), 2 * sin * cos};
 }
 
 // atan2, which is 0 for the zero vector.
-inline Real bearing(Vector v) {
-  Real across = abs(v.x), up = abs(v.y);
-  Real tangent = min(across, up) / max(max(across, up), all(1e-30f));
+inline FloatVec bearing(Vector v) {
+  FloatVec across = abs(v.x), up = abs(v.y);
+  FloatVec tangent = min(across, up) / max(max(across, up), all(1e-30f));
   for (int halving = 0; halving < 2; ++halving) tangent /= 1 + sqrt(1 + tangent * tangent);
-  Real t2 = tangent * tangent;  // at most 0.04, so five terms of the series are enough
-  Real angle = 4 * tangent * (1 + t2 * (-1 / 3.f + t2 * (1 / 5.f + t2 * (-1 / 7.f + t2 * (1 / 9.f)))));
+  FloatVec t2 = tangent * tangent;  // at most 0.04, so five terms of the series are enough
+  FloatVec angle = 4 * tangent * (1 + t2 * (-1 / 3.f + t2 * (1 / 5.f + t2 * (-1 / 7.f + t2 * (1 / 9.f)))));
   angle = up > across ? kPi / 2 - angle : angle;
   angle = v.x < 0 ? kPi - angle : angle;
   return v.y < 0 ? -angle : angle;

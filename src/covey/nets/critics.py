@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 from numpy.random import Generator
 
-from covey.nets.layers import Dense, Head, Stack
+from covey.nets.layers import Dense, DenseBlock, Head
 from covey.nets.policy import Policy
 
 TeamInputs = Float[Array, "*batch robots inputs"]
@@ -63,14 +63,14 @@ class SumMixer(eqx.Module):
 class MonotonicMixer(eqx.Module):
     """QMIX: a network on the robots' values, whose weights come from the global state and are never negative."""
 
-    trunks: list[Stack]  # of the first weights, the second weights, and the last bias
+    trunks: list[DenseBlock]  # of the first weights, the second weights, and the last bias
     outputs: list[Dense]
     bias: Dense
 
     def __init__(self, rng: Generator, policy: Policy, width: int, hyper_width: int) -> None:
         robots, state = policy.env.robots, policy.env.robots * policy.sizes.inputs
         sizes = [(hyper_width, robots * width), (hyper_width, width), (width, 1)]
-        self.trunks = [Stack(rng, [state, hidden]) for hidden, _ in sizes]
+        self.trunks = [DenseBlock(rng, [state, hidden]) for hidden, _ in sizes]
         self.outputs = [Dense(rng, *size, gain=0.01) for size in sizes]
         self.bias = Dense(rng, state, width, gain=0.01)
 

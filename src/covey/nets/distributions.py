@@ -14,11 +14,11 @@ Choice = Int[Array, "*batch"]
 Pair = Float[Array, "*batch 2"]
 
 MOST_MEAN = 1.5  # beyond 1, so that most draws can be at full speed
-SPREADS = (0.05, 1.25)
+STD_RANGE = (0.05, 1.25)
 
 
 @dataclass(frozen=True)
-class Discrete:
+class Categorical:
     scores: int
 
     @property
@@ -35,12 +35,12 @@ class Discrete:
         # The best of scores that hold a NaN is no move at all, so that the robot stands still and is counted.
         return jnp.where(jnp.isnan(scores).any(axis=-1), -1, scores.argmax(axis=-1))
 
-    def log_chance(self, scores: Scores, actions: Choice) -> Each:
+    def log_prob(self, scores: Scores, actions: Choice) -> Each:
         return (jax.nn.log_softmax(scores) * jax.nn.one_hot(actions, self.scores)).sum(axis=-1)
 
     def entropy(self, scores: Scores) -> Each:
-        log_chances = jax.nn.log_softmax(scores)
-        return -(jnp.exp(log_chances) * log_chances).sum(axis=-1)
+        log_probs = jax.nn.log_softmax(scores)
+        return -(jnp.exp(log_probs) * log_probs).sum(axis=-1)
 
     def none(self, batch: tuple[int, ...]) -> Choice:
         """The last action, before there is one."""
@@ -55,7 +55,7 @@ class Discrete:
 
 
 @dataclass(frozen=True)
-class Continuous:
+class Gaussian:
     """The scores are two means and two spreads. A robot that has to park can then be surer than one that travels."""
 
     scores, size = 4, 2
@@ -65,10 +65,10 @@ class Continuous:
 
     def pick(self, scores: Scores, noise: Pair | None = None) -> Pair:
         """A draw is not clipped, so that its chance is the Gaussian's."""
-        mean, spread = self._gaussian(scores)
-        return self.taken(mean) if noise is None else mean + spread * noise
+        mean, std = self._gaussian(scores)
+        return self.taken(mean) if noise is None else mean + std * noise
 
-    def log_chance(self, scores: Scores, actions: Pair) -> Each:
+    def log_prob(self, scores: Scores, actions: Pair) -> Each:
         return jax.scipy.stats.norm.logpdf(actions, *self._gaussian(scores)).sum(axis=-1)
 
     def entropy(self, scores: Scores) -> Each:
@@ -85,12 +85,12 @@ class Continuous:
         return none, jnp.where(none, 0, last)
 
     def _gaussian(self, scores: Scores) -> tuple[Pair, Pair]:
-        least, most = SPREADS
+        least, most = STD_RANGE
         return MOST_MEAN * jnp.tanh(scores[..., :2]), least + (most - least) * jax.nn.sigmoid(scores[..., 2:])
 
 
-Space = Discrete | Continuous
+ActionDistribution = Categorical | Gaussian
 
 
-def space_of(env: Env) -> Space:
-    return Continuous() if env.world.continuous else Discrete(env.task.actions)
+def distribution_of(env: Env) -> ActionDistribution:
+    return Gaussian() if env.world.continuous else Categorical(env.task.actions)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from covey.nets.distributions import Space
+from covey.nets.distributions import ActionDistribution
 from covey.sim.robotarium.robot import ARENA, Pose, Vector, direction, wrap
 from covey.sim.robotarium.sensors import NO_HIT, RAY_ANGLES
 from covey.tasks.fields import MATE_KINDS, MISSING, NOWHERE, Kind, Layout, Slot
@@ -17,28 +17,32 @@ from covey.tasks.fields import MATE_KINDS, MISSING, NOWHERE, Kind, Layout, Slot
 NEAR = 0.2  # the distance at which a place stops looking close: about one move
 CLOSE_UP = 0.03  # the same for the fine features: a fraction of a move
 STRIDE = 0.1  # what a robot covers in a decision
-PACE_MEMORY = 0.7  # the share of the running displacement that is kept at each decision
+STEP_DECAY = 0.7  # the share of the running displacement that is kept at each decision
 HISTORY = 6  # columns that follow the last action's
 SECTORS = np.arange(8) * np.pi / 4
 
 Column = Float[Array, "*batch count"]
 
 
-class Trail(NamedTuple):
+class History(NamedTuple):
     """What a robot remembers of its own past, which tells it when it is being blocked."""
 
     action: Array  # the last
     position: Float[Array, "*batch 2"]
-    pace: Float[Array, "*batch 2"]  # a running mean of its displacement
+    mean_step: Float[Array, "*batch 2"]  # a running mean of its displacement
 
     @classmethod
-    def start(cls, space: Space, batch: tuple[int, ...]) -> "Trail":
-        return cls(space.none(batch), jnp.zeros((*batch, 2)), jnp.zeros((*batch, 2)))
+    def start(cls, distribution: ActionDistribution, batch: tuple[int, ...]) -> "History":
+        return cls(distribution.none(batch), jnp.zeros((*batch, 2)), jnp.zeros((*batch, 2)))
 
 
 def derive(
-    layout: Layout, space: Space, trail: Trail, observation: Float[Array, "*batch size"], fine: bool = False
-) -> tuple[Trail, Float[Array, "*batch inputs"]]:
+    layout: Layout,
+    distribution: ActionDistribution,
+    history: History,
+    observation: Float[Array, "*batch size"],
+    fine: bool = False,
+) -> tuple[History, Float[Array, "*batch inputs"]]:
     parts = layout.split(observation)
     batch = observation.shape[:-1]
     own = own_pose(layout, parts, batch)
@@ -49,12 +53,12 @@ def derive(
             found = [jnp.where(_heard(parts[layout.links.name]), column, 0) for column in found]
         columns += found
 
-    first, last_action = space.recall(trail.action)
-    moved = jnp.where(first, 0, own[..., :2] - trail.position) / STRIDE
-    pace = PACE_MEMORY * trail.pace + (1 - PACE_MEMORY) * moved
-    columns += [last_action, moved, pace]
+    first, last_action = distribution.recall(history.action)
+    moved = jnp.where(first, 0, own[..., :2] - history.position) / STRIDE
+    mean_step = STEP_DECAY * history.mean_step + (1 - STEP_DECAY) * moved
+    columns += [last_action, moved, mean_step]
     columns += _own_frame(Vector(moved[..., :1], moved[..., 1:]), me)
-    return Trail(trail.action, own[..., :2], pace), jnp.concatenate(columns, axis=-1)
+    return History(history.action, own[..., :2], mean_step), jnp.concatenate(columns, axis=-1)
 
 
 def mate_rows(

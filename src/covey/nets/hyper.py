@@ -5,17 +5,17 @@ import jax
 from jaxtyping import Array, Float
 from numpy.random import Generator
 
-from covey.nets.layers import Dense, Head, Hidden, Stack
+from covey.nets.layers import Dense, DenseBlock, Head, Hidden
 
 GAIN = 0.2
 
 
 class Hypernetwork(eqx.Module):
-    hidden: Stack
+    hidden: DenseBlock
     output: Dense
 
     def __init__(self, rng: Generator, sizes: list[int], outputs: int, layer_norm: bool, gain: float) -> None:
-        self.hidden = Stack(rng, sizes, layer_norm, GAIN)
+        self.hidden = DenseBlock(rng, sizes, layer_norm, GAIN)
         self.output = Dense(rng, sizes[-1], outputs, gain)
 
     def __call__(self, inputs: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:

@@ -57,7 +57,7 @@ class LayerNorm(eqx.Module):
         return x * jax.lax.rsqrt((x * x).mean(axis=-1, keepdims=True) + 1e-6) * (1 + self.gain) + self.bias
 
 
-class Stack(eqx.Module):
+class DenseBlock(eqx.Module):
     """Dense layers of the given sizes, each followed by a layer norm if asked for, and a ReLU."""
 
     layers: list[Dense]
@@ -76,11 +76,11 @@ class Stack(eqx.Module):
 class Head(eqx.Module):
     """`depth` hidden layers, then a linear output."""
 
-    hidden: Stack
+    hidden: DenseBlock
     output: Dense
 
     def __init__(self, rng: Generator, width: int, depth: int, outputs: int, gain: float) -> None:
-        self.hidden = Stack(rng, [width] * (depth + 1))
+        self.hidden = DenseBlock(rng, [width] * (depth + 1))
         self.output = Dense(rng, width, outputs, gain)
 
     def __call__(self, x: Hidden) -> Float[Array, "*batch outputs"]:
@@ -108,15 +108,15 @@ class GRU(eqx.Module):
         """The state after each input. It is cleared before an input that is the `first` of an episode."""
 
         def step(hidden: Hidden, row: tuple[list[Hidden], Array]) -> tuple[Hidden, Hidden]:
-            driven, first = row
-            hidden = self._update(jnp.where(first[..., None], 0, hidden), driven)
+            motion, first = row
+            hidden = self._update(jnp.where(first[..., None], 0, hidden), motion)
             return hidden, hidden
 
         # Only what depends on the state is in the loop.
         return jax.lax.scan(step, hidden, ([layer(xs) for layer in self.from_input], first))[1]
 
-    def _update(self, hidden: Hidden, driven: list[Hidden]) -> Hidden:
+    def _update(self, hidden: Hidden, motion: list[Hidden]) -> Hidden:
         own = [product(hidden, weight) for weight in self.from_hidden]
-        reset, keep = jax.nn.sigmoid(driven[0] + own[0]), jax.nn.sigmoid(driven[1] + own[1])
-        candidate = jnp.tanh(driven[2] + reset * (own[2] + self.candidate_bias))
+        reset, keep = jax.nn.sigmoid(motion[0] + own[0]), jax.nn.sigmoid(motion[1] + own[1])
+        candidate = jnp.tanh(motion[2] + reset * (own[2] + self.candidate_bias))
         return candidate + keep * (hidden - candidate)

@@ -15,7 +15,7 @@ from numpy.random import Generator
 from covey.errors import require_known
 from covey.nets.attention import Attention
 from covey.nets.hyper import AdaptiveDecoder
-from covey.nets.layers import GRU, Head, Hidden, Stack
+from covey.nets.layers import GRU, DenseBlock, Head, Hidden
 
 Inputs = Float[Array, "*batch inputs"]
 Embedding = Float[Array, "*batch width"]
@@ -74,17 +74,17 @@ class Network(eqx.Module):
     @abstractmethod
     def scores(self, embedding: Embedding, inputs: Inputs) -> Scores: ...
 
-    def lent(self, lenders: Int[Array, " robots"]) -> "Network":
+    def with_weights_of(self, donors: Int[Array, " robots"]) -> "Network":
         """As if each robot had its lender's weights."""
         return self
 
 
 class Shared(Network):
-    encoder: Stack
+    encoder: DenseBlock
     decoder: Any
 
     def __init__(self, rng: Generator, settings: NetSettings, sizes: Sizes) -> None:
-        self.encoder = Stack(rng, [sizes.inputs, *[settings.width] * settings.depth], settings.layer_norm)
+        self.encoder = DenseBlock(rng, [sizes.inputs, *[settings.width] * settings.depth], settings.layer_norm)
         self.decoder = Head(rng, settings.width, settings.head_depth, sizes.actions, gain=0.01)
 
     def encode(self, inputs: Inputs) -> Embedding:
@@ -188,8 +188,8 @@ class Individual(Network):
     def scores(self, embedding: Embedding, inputs: Inputs) -> Scores:
         return self._each(type(self.copies).scores, embedding, inputs)
 
-    def lent(self, lenders: Int[Array, " robots"]) -> Network:
-        return jax.tree.map(lambda weights: weights[lenders], self)
+    def with_weights_of(self, donors: Int[Array, " robots"]) -> Network:
+        return jax.tree.map(lambda weights: weights[donors], self)
 
     def _each(self, function: Callable[..., Any], first: Array, second: Array) -> Any:
         return jax.vmap(function, in_axes=(0, -2, -2), out_axes=-2)(self.copies, first, second)

@@ -13,8 +13,8 @@ from numpy.random import Generator
 from covey.env import Env
 from covey.errors import CoveyError
 from covey.nets import neighbours
-from covey.nets.distributions import Space, space_of
-from covey.nets.features import HISTORY, Trail, derive, mate_rows
+from covey.nets.distributions import ActionDistribution, distribution_of
+from covey.nets.features import HISTORY, History, derive, mate_rows
 from covey.nets.layers import SHAPES_ONLY, Hidden
 from covey.nets.networks import Embedding, Inputs, NetSettings, Network, Sizes, build
 from covey.tasks.fields import Layout
@@ -23,13 +23,13 @@ from covey.tasks.task import Actions
 
 class Memory(NamedTuple):
     hidden: Hidden
-    trail: Trail
+    history: History
 
-    def after(self, space: Space, actions: Array) -> "Memory":
-        return Memory(self.hidden, self.trail._replace(action=space.taken(actions)))
+    def after(self, distribution: ActionDistribution, actions: Array) -> "Memory":
+        return Memory(self.hidden, self.history._replace(action=distribution.taken(actions)))
 
 
-class Thought(NamedTuple):
+class PolicyOutput(NamedTuple):
     """Everything that a policy works out from an observation, short of choosing."""
 
     memory: Memory
@@ -65,8 +65,8 @@ class Policy:
         return _sizes(self.trained_in, self.settings)
 
     @property
-    def space(self) -> Space:
-        return space_of(self.trained_in)
+    def distribution(self) -> ActionDistribution:
+        return distribution_of(self.trained_in)
 
     def on(self, env: Env) -> "Policy":
         """The same weights in another environment, where a robot must observe the same fields or more team-mates."""
@@ -76,32 +76,32 @@ class Policy:
     def start(self) -> Memory:
         """The team's memory at the start of an episode."""
         team = (self.env.robots,)
-        return Memory(self.network.start(team), Trail.start(self.space, team))
+        return Memory(self.network.start(team), History.start(self.distribution, team))
 
     @jax.jit
     def act(self, memory: Memory, observation: Float[ArrayLike, "robots size"]) -> tuple[Memory, Actions]:
         """The best action for each robot. Pure."""
         observation = jnp.asarray(observation, float)
-        expected = (*memory.trail.position.shape[:-1], self.env.layout.size)
+        expected = (*memory.history.position.shape[:-1], self.env.layout.size)
         if observation.shape != expected:
             raise CoveyError(
                 f"This policy takes an observation {list(expected)}, not {list(observation.shape)}. "
                 "For another environment use policy.on(env), and for a batch jax.vmap."
             )
-        thought = self.think(memory, observation)
-        actions = self.space.pick(thought.scores)
-        return thought.memory.after(self.space, actions), actions
+        output = self.forward(memory, observation)
+        actions = self.distribution.pick(output.scores)
+        return output.memory.after(self.distribution, actions), actions
 
-    def think(self, memory: Memory, observation: Float[Array, "*batch size"]) -> Thought:
+    def forward(self, memory: Memory, observation: Float[Array, "*batch size"]) -> PolicyOutput:
         seen, by_distance = self.env.layout, self.settings.mates == "nearest"
         read = seen if self.settings.name == "graph" else self.trained_in.layout
         if seen != read or by_distance:
             observation = neighbours.view(seen, read, observation, by_distance)
-        trail, inputs = _inputs(read, self.space, self.settings, memory.trail, observation)
+        history, inputs = _inputs(read, self.distribution, self.settings, memory.history, observation)
         if self.settings.capabilities == "hidden":
             inputs = self.with_capabilities(inputs, 0.0)
         hidden, embedding = self.network.step(memory.hidden, inputs)
-        return Thought(Memory(hidden, trail), inputs, embedding, self.network.scores(embedding, inputs))
+        return PolicyOutput(Memory(hidden, history), inputs, embedding, self.network.scores(embedding, inputs))
 
     def with_capabilities(self, inputs: Inputs, others: Inputs | float) -> Inputs:
         """`inputs`, with the capabilities in `others`."""
@@ -134,34 +134,38 @@ def check_transfer(trained_in: Env, settings: NetSettings, env: Env) -> None:
 
 @cache
 def _sizes(env: Env, settings: NetSettings) -> Sizes:
-    space, layout, found = space_of(env), env.layout, []
+    distribution, layout, found = distribution_of(env), env.layout, []
 
     def measure() -> None:
-        blank, trail = jnp.zeros(layout.size), Trail.start(space, ())
-        inputs = _inputs(layout, space, settings, trail, blank)[1].size
+        blank, history = jnp.zeros(layout.size), History.start(distribution, ())
+        inputs = _inputs(layout, distribution, settings, history, blank)[1].size
         own, row, capabilities = inputs, 0, layout.capabilities
         if settings.name == "graph":
             row = mate_rows(layout, blank, settings.features, True).shape[-1]
             own, capabilities = inputs - row * layout.mate_count, neighbours.alone(layout, blank)[0].capabilities
-        end = own if settings.features == "raw" else own - space.size - HISTORY
-        found.append(Sizes(inputs, space.scores, range(end - capabilities, end), own, row))
+        end = own if settings.features == "raw" else own - distribution.size - HISTORY
+        found.append(Sizes(inputs, distribution.scores, range(end - capabilities, end), own, row))
 
     jax.eval_shape(measure)
     return found[0]
 
 
 def _inputs(
-    layout: Layout, space: Space, settings: NetSettings, trail: Trail, observation: Float[Array, "*batch size"]
-) -> tuple[Trail, Inputs]:
+    layout: Layout,
+    distribution: ActionDistribution,
+    settings: NetSettings,
+    history: History,
+    observation: Float[Array, "*batch size"],
+) -> tuple[History, Inputs]:
     rows = None
     if settings.name == "graph":
         rows = mate_rows(layout, observation, settings.features, settings.capabilities == "shown")
         layout, observation = neighbours.alone(layout, observation)
     if settings.features != "raw":
-        trail, observation = derive(layout, space, trail, observation, fine=settings.features == "fine")
+        history, observation = derive(layout, distribution, history, observation, fine=settings.features == "fine")
     if rows is None:
-        return trail, observation
-    return trail, jnp.concatenate([observation, rows.reshape(*rows.shape[:-2], -1)], axis=-1)
+        return history, observation
+    return history, jnp.concatenate([observation, rows.reshape(*rows.shape[:-2], -1)], axis=-1)
 
 
 def _describe(env: Env) -> str:

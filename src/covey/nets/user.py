@@ -31,7 +31,7 @@ class RobotNetwork(eqx.Module):
         """From the state that `step` has just given."""
 
 
-class Own(Network):
+class UserNetwork(Network):
     weights: Any
     rest: Any = eqx.field(static=True)  # its other fields, such as activation functions
     width: int = eqx.field(static=True)

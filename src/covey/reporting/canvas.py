@@ -58,7 +58,9 @@ class Canvas:
         """In ticks."""
         return max(int(STRIDE_SECONDS / self.task.tick_seconds + 1e-6), 1)
 
-    def draw(self, now: Moment, path: Path, trail_ticks: int, tick: int, score: SupportsFloat, earned: float) -> None:
+    def draw(
+        self, now: Moment, path: Path, trail_ticks: int, tick: int, score: SupportsFloat, episode_return: float
+    ) -> None:
         """`path` ends where the robots are, at the episode's `tick`."""
         scene, colours = jax.device_get(self._view(now._replace(poses=path[-1])))
         self._painter.paint(jax.tree.leaves(scene))
@@ -67,7 +69,7 @@ class Canvas:
         self._parts[1].set_facecolor(colours)
         self._trace(path, trail_ticks, colours)
         self._captions[0].set_text(f"{self.task.name}   {tick * self.task.tick_seconds:.0f} s")
-        self._captions[1].set_text(f"{self.task.headline} {round(float(score), 2):g}   return {earned:.1f}")
+        self._captions[1].set_text(f"{self.task.headline} {round(float(score), 2):g}   return {episode_return:.1f}")
 
     def image(self) -> Image.Image:
         self._canvas.draw()

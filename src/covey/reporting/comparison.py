@@ -74,12 +74,12 @@ class Result:
 def _figures(
     stored: dict[str, Any], headline: str
 ) -> tuple[float, float, float | None, float | None, dict[str, float], int, int, int]:
-    score, earned = stored["metrics"][headline], stored["return"]
+    score, episode_return = stored["metrics"][headline], stored["return"]
     makespan, diversity = stored["metrics"].get("makespan"), stored.get("diversity")
-    measured = {"score": score, "episode_return": earned, "makespan": makespan, "diversity": diversity}
+    measured = {"score": score, "episode_return": episode_return, "makespan": makespan, "diversity": diversity}
     return (
         float(score["mean"]),
-        float(earned["mean"]),
+        float(episode_return["mean"]),
         makespan and float(makespan["mean"]),
         diversity and float(diversity["mean"]),
         {figure: float(estimate["sem"]) for figure, estimate in measured.items() if estimate},

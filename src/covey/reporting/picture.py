@@ -10,8 +10,8 @@ from covey.tasks.task import Moment, Task
 
 class Picture(Canvas):
     def __init__(self, task: Task, recording: Recording) -> None:
-        self.standings = jax.device_get(recording.standings._replace(state=recording.standings.state.now))
-        start = self.standings.state.poses[:1]
+        self.states = jax.device_get(recording.states._replace(state=recording.states.state.now))
+        start = self.states.state.poses[:1]
         self.path = np.concatenate([start, np.asarray(recording.path).reshape(-1, task.robots, 3)])
         super().__init__(task, self._moment(0))
 
@@ -22,8 +22,11 @@ class Picture(Canvas):
     def show(self, tick: int, trail_ticks: int) -> None:
         """The task's state is that of the last decision."""
         decision = tick // self.task.ticks
-        score, earned = self.standings.step.metrics[self.task.headline][decision], self.standings.earned[decision]
-        self.draw(self._moment(decision), self.path[: tick + 1], trail_ticks, tick, score, earned)
+        score, episode_return = (
+            self.states.step.metrics[self.task.headline][decision],
+            self.states.episode_return[decision],
+        )
+        self.draw(self._moment(decision), self.path[: tick + 1], trail_ticks, tick, score, episode_return)
 
     def _moment(self, decision: int) -> Moment:
-        return jax.tree.map(lambda x: x[decision], self.standings.state)
+        return jax.tree.map(lambda x: x[decision], self.states.state)

@@ -85,7 +85,7 @@ def side_by_side(task: Task, both: Mapping[str, Recording], gaps: Float[np.ndarr
     figure = Figure(figsize=(9, 5.6), layout="constrained")
     arenas, (scores, apart) = figure.subplots(2, 2, height_ratios=(3, 2))
     for axes, (name, recording), line in zip(arenas, both.items(), ("-", "--"), strict=True):
-        moments, score = recording.standings.state.now, recording.standings.step.metrics[task.headline]
+        moments, score = recording.states.state.now, recording.states.step.metrics[task.headline]
         last = jax.tree.map(lambda x: x[-1], moments)
         scene, colours = jax.device_get(jax.jit(lambda now: (task.scene(now), task.colours(now)))(last))
         Painter(axes, forms(scene)).paint(jax.tree.leaves(scene))
@@ -94,7 +94,7 @@ def side_by_side(task: Task, both: Mapping[str, Recording], gaps: Float[np.ndarr
             axes.plot(x, y, color=colour, lw=1.3, marker="o", markevery=[-1])
         width, height = task.arena
         axes.set(xlim=(-width, width), ylim=(-height, height), aspect=1, xticks=[], yticks=[])
-        title = f"{name}: {task.headline} {score[-1]:.3g}, return {recording.standings.earned[-1]:.1f}"
+        title = f"{name}: {task.headline} {score[-1]:.3g}, return {recording.states.episode_return[-1]:.1f}"
         axes.set_title(title, parse_math=False)
         scores.plot(np.arange(len(score)) * task.ticks * task.tick_seconds, score, line, color=INK, label=name)
     scores.set_ylabel(task.headline)

@@ -20,7 +20,7 @@ LATEX_ESCAPES = str.maketrans(
 def figures(cell: Cell) -> dict[str, Any]:
     """Errors and intervals cover the seeds and the episodes. One seed has none, as it shows no spread."""
     several = len(cell.results) > 1
-    score, earned = (Estimate.over_seeds(cell.with_errors(figure)) for figure in ("score", "episode_return"))
+    score, episode_return = (Estimate.over_seeds(cell.with_errors(figure)) for figure in ("score", "episode_return"))
     middle, (published, published_return) = bootstrap([cell.with_errors("score")]), cell.published or (None, None)
     return {
         "task": cell.task.name,
@@ -35,8 +35,8 @@ def figures(cell: Cell) -> dict[str, Any]:
         "iqm_low": middle.low if several else None,
         "iqm_high": middle.high if several else None,
         "published": published,
-        "return": earned.mean,
-        "return_sem": earned.sem if several else None,
+        "return": episode_return.mean,
+        "return_sem": episode_return.sem if several else None,
         "published_return": published_return,
         **_optional(cell, "makespan"),
         **_optional(cell, "diversity"),

@@ -13,24 +13,24 @@ from covey.runs.arrays import Arrays
 from covey.training.loop import Progress
 
 FOLDER = "checkpoints"
-POLICY = "agent.policy.network."
+POLICY = "params.policy.network."
 
 
 class Checkpoint(NamedTuple):
-    learner: Arrays  # weights, optimiser, replay, environments and keys
+    train_state: Arrays  # weights, optimiser, replay, environments and keys
     log: list[Progress]  # a row for each update so far
     settings: dict[str, Any]  # by dotted key
 
     @property
     def weights(self) -> Arrays:
-        return {name.removeprefix(POLICY): x for name, x in self.learner.items() if name.startswith(POLICY)}
+        return {name.removeprefix(POLICY): x for name, x in self.train_state.items() if name.startswith(POLICY)}
 
 
 def save(run: Path, checkpoint: Checkpoint) -> None:
     """The one before it is kept, in case this one is damaged later. Nothing is removed until this one is whole."""
     log = [row._asdict() for row in checkpoint.log]
     record = json.dumps({"format": migrations.FORMAT, "log": log, "settings": checkpoint.settings})
-    content = {**checkpoint.learner, "record": np.frombuffer(record.encode(), np.uint8)}
+    content = {**checkpoint.train_state, "record": np.frombuffer(record.encode(), np.uint8)}
     path = run / FOLDER / f"{len(checkpoint.log):012}.safetensors"
     files.write(path, arrays.encode(content | {"checksum": np.asarray(_checksum(content), np.uint32)}))
     for old in [x for x in listed(run) if x < path][:-1]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from covey.algorithms.algorithm import Learner
+from covey.algorithms.algorithm import TrainState
 from covey.config.keys import dotted
 from covey.config.settings import ASIDE, Settings
 from covey.errors import CoveyError
@@ -43,7 +43,7 @@ class Unfinished:
                     f"{', '.join(edited)} in {path / folder.SETTINGS} changed after training began. Undo that, or "
                     "start a new run from this one with `covey train --from`."
                 )
-            run.log, run.stored = checkpoint.log, checkpoint.learner
+            run.log, run.stored = checkpoint.log, checkpoint.train_state
         return run
 
     @property
@@ -55,13 +55,13 @@ class Unfinished:
             return None
         return folder.with_weights(self.path, self.settings, folder.read_weights(self.path / folder.START)).network
 
-    def restored(self, blank: Learner) -> Learner:
+    def restored(self, blank: TrainState) -> TrainState:
         state, self.stored = arrays.fill(blank, self.stored or {}), None
         if state is None:
             raise CoveyError(f"The checkpoints in {self.path} do not fit its task and network. Undo any edit to them.")
         return state
 
-    def save(self, state: Learner) -> None:
+    def save(self, state: TrainState) -> None:
         checkpoints.save(self.path, Checkpoint(arrays.named(state), self.log, self.keys))
         writing.write_log(self.path, self.settings, self.log)
 
@@ -102,19 +102,19 @@ def _train(runs: list[Unfinished], progress: Callback | None) -> list[Policy]:
             del states
         caught, due = stack.enter_context(signals.deferred()), 0.0  # the first update is saved, to try the disk
         while training.done < training.updates:
-            for run, news, told in zip(runs, training.advance(), listeners, strict=True):
-                run.log.append(news)
+            for run, update, told in zip(runs, training.advance(), listeners, strict=True):
+                run.log.append(update)
                 for listener in told:
-                    listener(news)
+                    listener(update)
             stop, late = hosts.anywhere(bool(caught), time.monotonic() >= due)
             if stop or late or training.done == training.updates:
                 for run, state in zip(runs, training.states(), strict=True):
                     hosts.on_leader(partial(run.save, state))
                 due = time.monotonic() + settings.run.checkpoint_seconds
             if stop:
-                news = first.log[-1]
+                update = first.log[-1]
                 logging.getLogger("covey").warning(
-                    f"Saved at step {news.steps:,} of {news.total:,}. To carry on: {folder.to_resume(first.path)}"
+                    f"Saved at step {update.steps:,} of {update.total:,}. To carry on: {folder.to_resume(first.path)}"
                 )
                 break
         else:

@@ -49,8 +49,8 @@ def load(source: str | PathLike, *, trust: bool = False) -> Policy:
         return final_policy(folder, settings)
     if not (checkpoint := checkpoints.latest(folder)):
         raise CoveyError(f"{folder} has no weights yet. `{to_resume(folder)}` trains it.")
-    news = checkpoint.log[-1]
-    logging.getLogger("covey").warning(f"{folder} is unfinished: using step {news.steps:,} of {news.total:,}.")
+    update = checkpoint.log[-1]
+    logging.getLogger("covey").warning(f"{folder} is unfinished: using step {update.steps:,} of {update.total:,}.")
     return with_weights(folder, settings, checkpoint.weights)
 
 

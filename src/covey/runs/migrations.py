@@ -5,9 +5,30 @@ import numpy as np
 from covey.runs.arrays import Arrays
 
 FORMAT = 3
+# The beginnings of format 2's keys, and what format 3 calls them. The first that fits is used.
+RENAMED = {
+    "agent.": "params.",
+    "optimiser.": "opt_state.",
+    "stage.lagging.": "context.target_params.",
+    "stage.scale.": "context.return_stats.",
+    "stage.": "context.",
+    "players.earned": "runner.episode_return",
+    "players.memory.trail.pace": "runner.memory.history.mean_step",
+    "players.memory.trail.": "runner.memory.history.",
+    "players.state.now.vigour": "runner.state.now.health",
+    "players.state.conditions.": "runner.state.disturbance.",
+    "players.": "runner.",
+    "replay.advice": "replay.expert_actions",
+}
 
 
 def upgraded(state: Arrays, stored_format: int) -> Arrays:
     if stored_format >= FORMAT:
         return state
-    return {**state, "players.state.safety.invalid_actions": np.zeros_like(state["players.state.safety.guarded"])}
+    state = {_renamed(key): array for key, array in state.items()}
+    state["runner.state.safety.invalid_actions"] = np.zeros_like(state["runner.state.safety.guarded"])
+    return state
+
+
+def _renamed(key: str) -> str:
+    return next((new + key.removeprefix(old) for old, new in RENAMED.items() if key.startswith(old)), key)

@@ -22,11 +22,11 @@ def logger(folder: Path, earlier: Sequence[Progress]) -> Iterator[Callable[[Prog
     # Absolute, or the library would read a colon in it as a cloud's prefix.
     with SummaryWriter(str(folder.resolve()), flush_secs=FLUSH_SECONDS) as writer:
 
-        def log(news: Progress) -> None:
-            for group, figures in (("scores", news.scores), ("diagnostics", news.diagnostics)):
+        def log(update: Progress) -> None:
+            for group, figures in (("scores", update.scores), ("diagnostics", update.diagnostics)):
                 for name, value in figures.items():
-                    writer.add_scalar(f"{group}/{name}", value, news.steps)
+                    writer.add_scalar(f"{group}/{name}", value, update.steps)
 
-        for news in earlier:
-            log(news)
+        for update in earlier:
+            log(update)
         yield log

@@ -6,7 +6,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 STEP = 0.1  # seconds
 DAMPING = 0.75  # the share of its velocity that a particle keeps
-PUSHES = np.array([(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1)], float)
+DIRECTIONS = np.array([(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1)], float)
 
 Vectors = Float[Array, "robots 2"]
 
@@ -16,10 +16,10 @@ def coast(poses: Float[Array, "robots 3"], velocities: Vectors) -> Float[Array, 
     return poses + jnp.pad(STEP * velocities, [(0, 0), (0, 1)])
 
 
-def push(velocities: Vectors, accelerations: Float[ArrayLike, "*robots"], directions: Vectors) -> Vectors:
+def accelerate(velocities: Vectors, accelerations: Float[ArrayLike, "*robots"], directions: Vectors) -> Vectors:
     return DAMPING * velocities + STEP * jnp.asarray(accelerations)[..., None] * directions
 
 
 def towards(positions: Vectors, targets: Vectors) -> Int[Array, " robots"]:
     """The push that points most nearly at each target. It never brakes, and so overshoots."""
-    return ((targets - positions)[:, None] * PUSHES).sum(axis=-1).argmax(axis=1)
+    return ((targets - positions)[:, None] * DIRECTIONS).sum(axis=-1).argmax(axis=1)

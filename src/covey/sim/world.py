@@ -9,7 +9,7 @@ from annotated_types import Interval
 from jaxtyping import Array, Bool, Float
 
 from covey.sim.robotarium.barriers import BARRIERS
-from covey.sim.robotarium.controllers import LAWS, POINT_REACH
+from covey.sim.robotarium.controllers import ALL_CONTROLLERS, POINT_REACH
 from covey.sim.robotarium.robot import TICK, TOP_SPEED, Command, Pose, Vector, limit_wheels, move
 from covey.sim.robotarium.safety import guard
 from covey.sim.robotarium.solver import Duals
@@ -56,7 +56,7 @@ class World:
         return self.actions != "discrete"
 
     @property
-    def law(self) -> str:
+    def active_controller(self) -> str:
         return "direct" if self.actions == "velocity" else self.controller
 
     @property
@@ -72,7 +72,7 @@ class World:
         """The room that the guard leaves each robot for its commands in flight, and for a misread pose."""
         return min(self.latency_ticks * TICK * TOP_SPEED + 2 * self.pose_noise, MOST_ALLOWANCE)
 
-    def calm(self) -> "World":
+    def undisturbed(self) -> "World":
         """With no disturbance."""
         return replace(self, drawn=(), **{name: getattr(World, name) for name in DISTURBANCES})
 
@@ -80,14 +80,14 @@ class World:
         """The testbed rejects a collision, so a script filters at every tick whatever its policy was trained with."""
         return replace(self, control="tick", barrier="robust" if self.barrier == "none" else self.barrier)
 
-    def cold(self, pose: Pose) -> Duals | None:
+    def cold_start(self, pose: Pose) -> Duals | None:
         """The solver's state at the start of a decision. New goals make the last decision's of little use."""
         barrier = BARRIERS[self.barrier]
-        return barrier.cold(pose) if barrier else None
+        return barrier.cold_start(pose) if barrier else None
 
     def command(self, pose: Pose, goal: Pose, duals: Duals | None, sweeps: int) -> tuple[Command, Duals | None]:
         """Controller, barrier and wheel limit."""
-        command = LAWS[self.law](pose, goal)
+        command = ALL_CONTROLLERS[self.active_controller](pose, goal)
         barrier = BARRIERS[self.barrier]
         if barrier and duals:
             command, duals = barrier.filter(pose, command, duals, sweeps)
@@ -123,7 +123,7 @@ class World:
 
     def _at_rest(self, poses: Float[Array, "robots 3"]) -> Float[Array, "robots 3"]:
         """The goals for which the controller asks for no motion."""
-        if self.law == "projected":
+        if self.active_controller == "projected":
             pose = Pose.unpack(poses)
             return pose._replace(centre=pose.ahead(POINT_REACH)).pack()
-        return jnp.zeros_like(poses) if self.law == "direct" else poses
+        return jnp.zeros_like(poses) if self.active_controller == "direct" else poses

@@ -52,7 +52,7 @@ def _name_tasks(settings: list[dict[str, Any]], whens: list[dict[str, Any]], hom
 
 
 def _plan(
-    common: dict[str, Any], special: list[overrides.Case], tasks: dict[str, type[Task]], trust: bool
+    common: dict[str, Any], special: list[overrides.Override], tasks: dict[str, type[Task]], trust: bool
 ) -> list[Planned]:
     if "task.name" not in common:
         raise CoveyError('No task is named. A sweep is made of settings, such as task.name = ["foraging", "rware"].')

@@ -22,7 +22,7 @@ from covey.errors import CoveyError, require_extra
 CONNECT_SECONDS = 10
 
 
-class Order(TypedDict):
+class WorkItem(TypedDict):
     runs: dict[str, Any]  # the settings for each folder, which differ only in their seeds
     source: str  # of the task's file in hexadecimal, if it has one
     trust: bool
@@ -30,17 +30,17 @@ class Order(TypedDict):
     home: str  # the sweep's folder
 
 
-Outcomes = Generator[tuple[Order, str | None], None, None]  # as they end, with why each failed, if it did
+Outcomes = Generator[tuple[WorkItem, str | None], None, None]  # as they end, with why each failed, if it did
 
 
-def carry_out(order: Order, cores: Sequence[int] = (), running: set[Popen] | None = None) -> str | None:
-    if unseen := [path for path in (order["cwd"], order["home"]) if not Path(path).is_dir()]:
+def run_item(item: WorkItem, cores: Sequence[int] = (), running: set[Popen] | None = None) -> str | None:
+    if unseen := [path for path in (item["cwd"], item["home"]) if not Path(path).is_dir()]:
         return f"Its worker cannot see {unseen[0]}. Start the sweep on a file system that the workers share."
     command, running = [sys.executable, "-P", "-m", "covey.sweeps.worker"], set() if running is None else running
     pipes: dict[str, Any] = {"stdin": PIPE, "stdout": PIPE, "stderr": STDOUT, "bufsize": 0}
-    with Popen(command, cwd=order["cwd"], env=_environment(cores), text=True, errors="replace", **pipes) as worker:
+    with Popen(command, cwd=item["cwd"], env=_environment(cores), text=True, errors="replace", **pipes) as worker:
         assert worker.stdout
-        _tell(worker, json.dumps({**order, "cores": list(cores)}))
+        _tell(worker, json.dumps({**item, "cores": list(cores)}))
         running.add(worker)
         said, status = worker.stdout.read(), worker.wait()
         running.discard(worker)
@@ -63,24 +63,24 @@ def _tell(worker: Popen, line: str) -> None:
         worker.stdin.write(f"{line}\n")
 
 
-def locally(orders: Sequence[Order], workers: int, cores: list[int]) -> Outcomes:
-    seats, running = SimpleQueue(), set()
+def locally(items: Sequence[WorkItem], workers: int, cores: list[int]) -> Outcomes:
+    core_sets, running = SimpleQueue(), set()
     for worker in range(workers):
-        seats.put(cores[worker % len(cores) :: workers])
+        core_sets.put(cores[worker % len(cores) :: workers])
 
-    def work(order: Order) -> str | None:
-        seat = seats.get()
+    def work(item: WorkItem) -> str | None:
+        core_set = core_sets.get()
         try:
-            return carry_out(order, seat, running)
+            return run_item(item, core_set, running)
         finally:
-            seats.put(seat)
+            core_sets.put(core_set)
 
     stages.begin(f"Training the runs, {workers} at a time")
     with ThreadPoolExecutor(workers) as pool:
         futures = {}
         try:
-            for order in orders:
-                futures[pool.submit(work, order)] = order
+            for item in items:
+                futures[pool.submit(work, item)] = item
             yield from ((futures[ended], ended.result()) for ended in as_completed(futures))
         finally:  # if the sweep is stopped, start nothing more, and have the rest save
             pool.shutdown(wait=False, cancel_futures=True)
@@ -92,7 +92,7 @@ def locally(orders: Sequence[Order], workers: int, cores: list[int]) -> Outcomes
                 wait(busy, timeout=0.1)
 
 
-def on_dask(orders: Sequence[Order], scheduler: str) -> Outcomes:
+def on_dask(items: Sequence[WorkItem], scheduler: str) -> Outcomes:
     """Dask gives a dead worker's order to another, which finds its checkpoints."""
     require_extra("distributed", "dask")
     import distributed
@@ -106,7 +106,7 @@ def on_dask(orders: Sequence[Order], scheduler: str) -> Outcomes:
         ) from error
     with client:
         stages.begin("Waiting for Dask's workers to train the runs")
-        futures = {client.submit(carry_out, x, pure=False, priority=-place): x for place, x in enumerate(orders)}
+        futures = {client.submit(run_item, x, pure=False, priority=-place): x for place, x in enumerate(items)}
         for ended in distributed.as_completed(futures, loop=client.loop):
             try:
                 failure = ended.result()

@@ -25,7 +25,7 @@ WORKER_BYTES = 500_000_000  # Python, JAX and its compiler, apart from the array
 Group = dict[Path, Settings]  # what one process trains
 
 
-class News(NamedTuple):
+class SweepProgress(NamedTuple):
     """Reported when a run ends."""
 
     done: int  # so far, with those that had finished before
@@ -53,7 +53,7 @@ def sweep(
     *,
     workers: int | None = None,
     side_by_side: bool = False,
-    progress: Callable[[News], object] | None = None,
+    progress: Callable[[SweepProgress], object] | None = None,
     scheduler: str | None = None,
     trust: bool = False,
 ) -> Sweep:
@@ -77,22 +77,22 @@ def sweep(
         finished = _found(home, folder.MANIFEST, folder.WEIGHTS, folder.METRICS, folder.EVALUATION)
         result = Sweep(home, [], [finished[run.settings] for run in planned if run.settings in finished], {})
         groups = _groups(home, [run for run in planned if run.settings not in finished], side_by_side)
-        orders = [_order(group, home, trust) for group in groups]
+        items = [_item(group, home, trust) for group in groups]
         if scheduler is None:
             count = _workers(groups, workers or (1 if side_by_side else None))
-            outcomes = pools.locally(orders, count, devices.cores())
+            outcomes = pools.locally(items, count, devices.cores())
         else:
-            outcomes = pools.on_dask(orders, scheduler)
+            outcomes = pools.on_dask(items, scheduler)
         with closing(outcomes):
-            for order, failure in outcomes:
-                for path in map(Path, order["runs"]):
+            for item, failure in outcomes:
+                for path in map(Path, item["runs"]):
                     if error := None if folder.finished(path) else failure or "Its process left it unfinished.":
                         result.failed[path] = error
                     else:
                         result.trained.append(path)
                     if progress:
                         done = len(result.trained) + len(result.skipped) + len(result.failed)
-                        progress(News(done, len(planned), path, error))
+                        progress(SweepProgress(done, len(planned), path, error))
     return result
 
 
@@ -118,10 +118,10 @@ def _without_seed(settings: Settings) -> Settings:
     return replace(settings, run=replace(settings.run, seed=0))
 
 
-def _order(group: Group, home: Path, trust: bool) -> pools.Order:
+def _item(group: Group, home: Path, trust: bool) -> pools.WorkItem:
     source = source_of(type(next(iter(group.values())).task)) or b""
     runs = {str(path): settings.tables() for path, settings in group.items()}
-    return pools.Order(runs=runs, source=source.hex(), trust=trust, cwd=str(Path.cwd()), home=str(home.resolve()))
+    return pools.WorkItem(runs=runs, source=source.hex(), trust=trust, cwd=str(Path.cwd()), home=str(home.resolve()))
 
 
 def _workers(groups: list[Group], asked: int | None) -> int:

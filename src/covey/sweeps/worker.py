@@ -32,7 +32,7 @@ def _listen(sweep: BinaryIO) -> None:
     os._exit(1)  # an orphan would hold a run that a restarted sweep wants
 
 
-def _work(order: dict[str, Any], sweep: BinaryIO) -> None:
+def _work(item: dict[str, Any], sweep: BinaryIO) -> None:
     from covey.config import registry
     from covey.config.settings import parse
     from covey.runs import folder, writing
@@ -41,27 +41,27 @@ def _work(order: dict[str, Any], sweep: BinaryIO) -> None:
 
     threading.Thread(target=_listen, args=(sweep,), daemon=True).start()  # only now that NumPy and JAX are loaded
     use_cores()
-    task = registry.execute(bytes.fromhex(order["source"]), Path(folder.TASK)) if order["source"] else None
-    runs = {Path(path): parse(tables, task) for path, tables in order["runs"].items()}
+    task = registry.execute(bytes.fromhex(item["source"]), Path(folder.TASK)) if item["source"] else None
+    runs = {Path(path): parse(tables, task) for path, tables in item["runs"].items()}
     with ExitStack() as stack:
         for path, settings in runs.items():
             memory.require(memory.needs(settings.training_env, settings.net, settings.algo), len(runs))
             if folder.is_run(path):
                 stack.enter_context(writing.hold(path))
             else:
-                start = folder.load(settings.run.start, trust=order["trust"]) if settings.run.start else None
+                start = folder.load(settings.run.start, trust=item["trust"]) if settings.run.start else None
                 stack.enter_context(writing.begin(path, settings, start))
         fit(list(runs))
 
 
 def main() -> None:
     sweep = _take_input()
-    order = json.loads(sweep.readline())
-    if order["cores"] and hasattr(os, "sched_setaffinity"):  # before JAX starts its threads
-        os.sched_setaffinity(0, order["cores"])
+    item = json.loads(sweep.readline())
+    if item["cores"] and hasattr(os, "sched_setaffinity"):  # before JAX starts its threads
+        os.sched_setaffinity(0, item["cores"])
     keep_compiled_programs()
     try:
-        _work(order, sweep)
+        _work(item, sweep)
     except Exception as error:
         # The sweep quotes the last line, which in a traceback is often a note from JAX.
         reason = str(error) if isinstance(error, CoveyError) else f"{type(error).__name__}: {error}"

@@ -36,7 +36,7 @@ MATE_KINDS = (Kind.MATE_POSES, Kind.MATE_OFFSETS, Kind.MATE_SPOTS)  # a row each
 NOWHERE = -5.0
 MISSING = -1  # in a field of links, which otherwise holds the age of what is known of each team-mate
 
-Order = Int[np.ndarray, "robots robots"]  # in which each robot lists itself, and then its team-mates
+MateOrder = Int[np.ndarray, "robots robots"]  # in which each robot lists itself, and then its team-mates
 Bound = float | tuple[float, ...]  # one for the whole field, or one for each entry of its last axis
 
 
@@ -47,12 +47,12 @@ class Field(NamedTuple):
     high: Bound = 1.0
 
 
-def cyclic_order(robots: int) -> Order:
+def cyclic_order(robots: int) -> MateOrder:
     """Row i is i, i + 1, ..."""
     return (np.arange(robots)[:, None] + np.arange(robots)) % robots
 
 
-def index_order(robots: int) -> Order:
+def index_order(robots: int) -> MateOrder:
     """Row i is i, 0, 1, ..."""
     return np.argsort(~np.eye(robots, dtype=bool), axis=1, kind="stable")
 
@@ -74,7 +74,7 @@ def own_position(positions: Float[Array, "robots 2"]) -> Field:
     return Field(Kind.OWN_POSITION, positions)
 
 
-def team_positions(positions: Float[Array, "robots 2"], order: Order) -> dict[str, Field]:
+def team_positions(positions: Float[Array, "robots 2"], order: MateOrder) -> dict[str, Field]:
     """With no headings: a robot's own position, and its team-mates' less its own."""
     mates = positions[order[:, 1:]] - positions[:, None]
     return {"position": own_position(positions), "mates": Field(Kind.MATE_OFFSETS, mates)}
@@ -85,7 +85,7 @@ def spots(places: Float[Array, "robots *points 2"]) -> Field:
     return Field(Kind.SPOTS, places)
 
 
-def mate_spots(positions: Float[Array, "robots 2"], places: Float[Array, "robots 2"], order: Order) -> Field:
+def mate_spots(positions: Float[Array, "robots 2"], places: Float[Array, "robots 2"], order: MateOrder) -> Field:
     """Each team-mate's position, and a spot that it reports."""
     return Field(Kind.MATE_SPOTS, jnp.hstack([positions, places])[order[:, 1:]])
 

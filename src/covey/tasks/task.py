@@ -13,7 +13,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Shaped
 from covey.errors import CoveyError
 from covey.sim.robotarium.robot import ARENA, MOST_ROBOTS, TICK, WAYPOINT_BOX
 from covey.sim.world import World
-from covey.tasks.fields import Field, Order, cyclic_order
+from covey.tasks.fields import Field, MateOrder, cyclic_order
 from covey.tasks.shapes import PALETTE, Shapes
 from covey.tasks.steering import MOVES
 from covey.tasks.teams import Roster, Team, Visibility, check_given, ids
@@ -40,7 +40,7 @@ class Moment(NamedTuple, Generic[State]):
     poses: Float[Array, "robots 3"]
     capabilities: Float[Array, "robots traits"]
     state: State  # the task's own
-    vigour: Float[Array, " robots"] | None = None  # what is left of their strides, where no capability can wear
+    health: Float[Array, " robots"] | None = None  # what is left of their strides, where no capability can wear
 
     @property
     def positions(self) -> Float[Array, "robots 2"]:
@@ -93,7 +93,7 @@ class Task(ABC, Generic[State]):
         return Roster(self.teams) if self.teams else self.lineup()
 
     @property
-    def order(self) -> Order:
+    def order(self) -> MateOrder:
         """In which a robot lists its team-mates, in every field."""
         return cyclic_order(self.robots)
 
@@ -105,8 +105,8 @@ class Task(ABC, Generic[State]):
         if self.wear == "failure":
             unlucky = jnp.arange(self.robots) == jax.random.randint(key, (), 0, self.robots)
             left = jnp.where(unlucky & (decisions == self.horizon // 2), FAILURE, 1)
-        if now.vigour is not None:
-            return now._replace(vigour=now.vigour * left)
+        if now.health is not None:
+            return now._replace(health=now.health * left)
         wearing = np.isin(np.arange(now.capabilities.shape[1]), self.wears)
         return now._replace(capabilities=now.capabilities * jnp.where(wearing, left[:, None], 1))
 
@@ -128,7 +128,7 @@ class Task(ABC, Generic[State]):
 
     def waypoints(self, now: Moment[State], actions: Actions) -> Float[Array, "robots 2"]:
         box, stride = jnp.asarray(self.waypoint_box), jnp.asarray(self.stride(now))
-        stride = stride if now.vigour is None else stride * now.vigour
+        stride = stride if now.health is None else stride * now.health
         return jnp.clip(now.positions + stride[..., None] * self.moves(actions), -box, box)
 
     def obstacles(self, now: Moment[State]) -> Float[Array, "segments 2 2"]:

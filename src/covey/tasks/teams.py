@@ -11,13 +11,13 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from covey.errors import CoveyError
-from covey.tasks.fields import Field, Kind, Order
+from covey.tasks.fields import Field, Kind, MateOrder
 
 Visibility = Literal["hidden", "own", "full"]
 Rows = Sequence[Sequence[float]]
 
 
-def spread(kinds: int, robots: int) -> Int[np.ndarray, " robots"]:
+def assign_kinds(kinds: int, robots: int) -> Int[np.ndarray, " robots"]:
     """Each robot's kind, where the team is split into equal runs."""
     return np.arange(robots) * kinds // robots
 
@@ -31,7 +31,7 @@ class Team(ABC):
         """The least and the greatest value of each trait."""
 
     def show(
-        self, capabilities: Float[Array, "robots traits"], visibility: Visibility, order: Order
+        self, capabilities: Float[Array, "robots traits"], visibility: Visibility, order: MateOrder
     ) -> dict[str, Field]:
         """What a robot sees: nothing, its own row, or its own and then its team-mates'."""
         if visibility == "hidden":
@@ -52,7 +52,7 @@ class CapabilitySet(Team):
         rows = np.asarray(self.rows, float)
         if self.sampled:
             return jnp.asarray(rows)[jax.random.randint(key, (robots,), 0, len(rows))]
-        return jnp.asarray(rows[spread(len(rows), robots)])
+        return jnp.asarray(rows[assign_kinds(len(rows), robots)])
 
     def bounds(self) -> tuple[Sequence[float], Sequence[float]]:
         return np.min(self.rows, axis=0), np.max(self.rows, axis=0)
@@ -81,7 +81,7 @@ class Roster(Team):
 
     def draw(self, key: PRNGKeyArray, robots: int) -> Float[Array, "robots traits"]:
         team_key, order_key = jax.random.split(key)
-        teams = np.asarray(self.teams, float)[:, spread(len(self.teams[0]), robots)]
+        teams = np.asarray(self.teams, float)[:, assign_kinds(len(self.teams[0]), robots)]
         rows = jnp.asarray(teams)[jax.random.randint(team_key, (), 0, len(teams))]
         return jax.random.permutation(order_key, rows) if self.shuffled else rows
 
@@ -96,7 +96,7 @@ class Kinds(Team):
     values: Sequence[Rows]  # [kinds, traits, choices]
 
     def draw(self, key: PRNGKeyArray, robots: int) -> Float[Array, "robots traits"]:
-        values = np.asarray(self.values, float)[spread(len(self.values), robots)]
+        values = np.asarray(self.values, float)[assign_kinds(len(self.values), robots)]
         chosen = jax.random.randint(key, values.shape[:2], 0, values.shape[2])
         return (values * jax.nn.one_hot(chosen, values.shape[2])).sum(axis=-1)
 

@@ -13,8 +13,8 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Int
 
-from covey.algorithms.algorithm import Agent, Algorithm, Diagnostics, Learner, Scalar
-from covey.algorithms.rollout import Tally
+from covey.algorithms.algorithm import Algorithm, Diagnostics, Params, Scalar, TrainState
+from covey.algorithms.rollout import EpisodeStats
 from covey.env import Env
 from covey.errors import CoveyError
 from covey.nets.networks import NetSettings, Network
@@ -23,7 +23,7 @@ from covey.training import hosts, shards
 from covey.training.shards import SHARED, SPLIT, Tree
 
 TRAINING_STREAM = 0  # evaluation draws from another, so it never meets a training episode's key
-PLACES = Learner(agent=SHARED, optimiser=SHARED, stage=SHARED, players=SPLIT, keys=SPLIT, replay=SPLIT)  # pyright: ignore
+PLACES = TrainState(params=SHARED, opt_state=SHARED, context=SHARED, runner=SPLIT, keys=SPLIT, replay=SPLIT)  # pyright: ignore
 
 
 class Progress(NamedTuple):
@@ -52,44 +52,44 @@ class Training:
         hosts.connect(self._mesh)
         self._headline, self._seeds = env.task.headline, list(starts)
         self.done, self.updates = 0, math.ceil(steps / algo.decisions_per_update)
-        agents = []
+        all_params = []
         for seed, network in starts.items():
             policy = Policy.create(rng := np.random.default_rng(seed), env, net)
-            agents.append(algo.equip(rng, policy if network is None else replace(policy, network=network)))
-        self._learners = _start(algo, self._mesh, _stack(agents), np.array(self._seeds))
+            all_params.append(algo.init(rng, policy if network is None else replace(policy, network=network)))
+        self._train_states = _start(algo, self._mesh, _stack(all_params), np.array(self._seeds))
 
     def advance(self) -> list[Progress]:
         """One update, and each seed's news of it."""
         remaining = np.float32(1 - self.done / self.updates)
-        self._learners, *news = _update(self._algo, self._mesh, self._learners, remaining)
+        self._train_states, *update = _update(self._algo, self._mesh, self._train_states, remaining)
         self.done += 1
-        return [self._progress(seed, *own) for seed, own in zip(self._seeds, _unstack(news), strict=True)]
+        return [self._progress(seed, *own) for seed, own in zip(self._seeds, _unstack(update), strict=True)]
 
     def policies(self) -> list[Policy]:
-        return jax.device_put(_unstack(self._learners.agent.policy))  # off the mesh
+        return jax.device_put(_unstack(self._train_states.params.policy))  # off the mesh
 
-    def states(self) -> list[Learner]:
+    def states(self) -> list[TrainState]:
         """All that each seed carries from one update to the next, in NumPy arrays that say nothing of devices."""
-        return _unstack(jax.tree.map(_plain, self._learners))
+        return _unstack(jax.tree.map(_plain, self._train_states))
 
-    def restore(self, states: Sequence[Learner], done: int, seconds: float) -> None:
+    def restore(self, states: Sequence[TrainState], done: int, seconds: float) -> None:
         def place(like: Array, stored: np.ndarray) -> Array:
             array = jax.make_array_from_callback(stored.shape, _plain(like).sharding, lambda part: stored[part])
             return jax.random.wrap_key_data(array) if is_key(like) else array
 
-        self._learners = jax.tree.map(place, self._learners, _stack(states))
+        self._train_states = jax.tree.map(place, self._train_states, _stack(states))
         self.done, self._began = done, self._began - seconds
 
-    def _progress(self, seed: int, tally: Tally, diagnostics: Diagnostics) -> Progress:
-        steps, names = self.done * self._algo.decisions_per_update, dict.fromkeys([self._headline, *tally.sums])
-        if culprit := _culprit(tally, diagnostics):
-            raise Diverged(f"Training stopped at step {steps:,} of seed {seed}: {culprit}")
+    def _progress(self, seed: int, stats: EpisodeStats, diagnostics: Diagnostics) -> Progress:
+        steps, names = self.done * self._algo.decisions_per_update, dict.fromkeys([self._headline, *stats.sums])
+        if cause := _first_non_finite(stats, diagnostics):
+            raise Diverged(f"Training stopped at step {steps:,} of seed {seed}: {cause}")
         return Progress(
             steps=steps,
             total=self.updates * self._algo.decisions_per_update,
             seconds=time.perf_counter() - self._began,
-            episodes=round(float(tally.episodes)),
-            scores={name: float(tally.sums[name]) / float(tally.episodes) for name in names if tally.episodes},
+            episodes=round(float(stats.episodes)),
+            scores={name: float(stats.sums[name]) / float(stats.episodes) for name in names if stats.episodes},
             diagnostics={name: float(value) for name, value in diagnostics.items()},
         )
 
@@ -104,19 +104,19 @@ def learn(
     return training.policies()[0]
 
 
-def _culprit(tally: Tally, diagnostics: Diagnostics) -> str | None:
+def _first_non_finite(stats: EpisodeStats, diagnostics: Diagnostics) -> str | None:
     """The first quantity that is not finite, in the order in which one spoils the next."""
-    of_task = [f"the {name}" for name in ("observation", "reward") if tally.faults[name]]
-    of_task += [f"the metric {name}" for name, total in tally.sums.items() if not np.isfinite(total)]
+    of_task = [f"the {name}" for name in ("observation", "reward") if stats.faults[name]]
+    of_task += [f"the metric {name}" for name, total in stats.sums.items() if not np.isfinite(total)]
     of_learner = [name for name, value in diagnostics.items() if not np.isfinite(value)]
-    of_learner += ["a weight"] * bool(tally.faults["weights"])
+    of_learner += ["a weight"] * bool(stats.faults["weights"])
     if of_task:
         return f"{of_task[0]} is NaN or infinite. `covey check` looks for the cause in a task."
     if of_learner:
         return f"{of_learner[0]} is NaN or infinite. Try a lower algo.learning_rate, or smaller rewards."
-    if tally.faults.get("expert"):
+    if stats.faults.get("expert"):
         return "an action of the expert is NaN, infinite or not one of the moves. Correct the task's expert."
-    if tally.faults["action"]:
+    if stats.faults["action"]:
         return (
             "an action, or the waypoint that it sets, is NaN or infinite. `covey check` looks for the cause in a task."
         )
@@ -124,21 +124,23 @@ def _culprit(tally: Tally, diagnostics: Diagnostics) -> str | None:
 
 
 @partial(jax.jit, static_argnums=(0, 1))
-def _start(algo: Algorithm, mesh: Mesh, agents: Agent, seeds: Int[Array, " seeds"]) -> Learner:
+def _start(algo: Algorithm, mesh: Mesh, all_params: Params, seeds: Int[Array, " seeds"]) -> TrainState:
     start = jax.shard_map(algo.start, mesh=mesh, in_specs=(SPLIT, SHARED), out_specs=PLACES, check_vma=False)
 
-    def one(agent: Agent, seed: Int[Array, ""]) -> Learner:
-        return start(jax.random.split(jax.random.fold_in(jax.random.key(seed), TRAINING_STREAM), algo.shards), agent)
+    def one(params: Params, seed: Int[Array, ""]) -> TrainState:
+        return start(jax.random.split(jax.random.fold_in(jax.random.key(seed), TRAINING_STREAM), algo.shards), params)
 
-    return _each_seed(one, agents, seeds)
+    return _each_seed(one, all_params, seeds)
 
 
 # The learners are donated, so that a replay buffer is written in place.
 @partial(jax.jit, static_argnums=(0, 1), donate_argnums=2)
-def _update(algo: Algorithm, mesh: Mesh, learners: Learner, remaining: Scalar) -> tuple[Learner, Tally, Diagnostics]:
+def _update(
+    algo: Algorithm, mesh: Mesh, train_states: TrainState, remaining: Scalar
+) -> tuple[TrainState, EpisodeStats, Diagnostics]:
     out_specs = (PLACES, SHARED, SHARED)
     update = jax.shard_map(algo.update, mesh=mesh, in_specs=(PLACES, SHARED), out_specs=out_specs, check_vma=False)
-    return _each_seed(lambda learner: update(learner, remaining), learners)
+    return _each_seed(lambda train_state: update(train_state, remaining), train_states)
 
 
 def _each_seed(function: Callable[..., Tree], *arguments: Any) -> Tree:

@@ -19,13 +19,13 @@ COPIES = 4  # of each weight: itself, its gradient, and the optimiser's two mome
 @cache
 def needs(env: Env, net: NetSettings, algo: Algorithm) -> dict[str, int]:
     """Bytes of the largest parts of training, by the settings that size them. It errs low, so what fits is let in."""
-    agent = jax.eval_shape(lambda: algo.equip(SHAPES_ONLY, Policy.create(SHAPES_ONLY, env, net)))
-    decisions, inputs = algo.rollout * env.robots, agent.policy.sizes.inputs
+    params = jax.eval_shape(lambda: algo.init(SHAPES_ONLY, Policy.create(SHAPES_ONLY, env, net)))
+    decisions, inputs = algo.rollout * env.robots, params.policy.sizes.inputs
     # Every matrix leaves a row of outputs for the backward pass. Individual weights have an axis of robots.
-    outputs = sum(x.shape[-1] for x in jax.tree.leaves(agent.policy) if x.ndim == 2 + net.individual)
+    outputs = sum(x.shape[-1] for x in jax.tree.leaves(params.policy) if x.ndim == 2 + net.individual)
     setting, kept = algo.sequences_kept
     numbers = {
-        "net.width or net.hyper_width": COPIES * sum(x.size for x in jax.tree.leaves(agent)),
+        "net.width or net.hyper_width": COPIES * sum(x.size for x in jax.tree.leaves(params)),
         f"{setting} or algo.rollout": kept * decisions * inputs,
         "net.width or algo.rollout": algo.sequences_in_a_step * decisions * outputs,
     }

@@ -22,7 +22,7 @@ class Experiment(NamedTuple):
 
     start: list[list[float]]  # one pose a robot
     ticks: int  # in a decision
-    sensors: list[str]  # in the order in which `begin` and `settle` take their readings
+    sensors: list[str]  # in the order in which `begin` and `apply_rules` take their readings
     obstacles: list[list[list[float]]]  # the two ends of each segment that range sensors meet
     label: str  # which policy, episode and settings these are
     figures: list[str]  # the names of what `score` returns
@@ -30,7 +30,7 @@ class Experiment(NamedTuple):
     begin: Callable[..., Any]
     decide: Callable[..., Any]
     control: Callable[..., Any]
-    settle: Callable[..., Any]
+    apply_rules: Callable[..., Any]
     score: Callable[..., Any]
     scene: Callable[..., Any]
 
@@ -113,7 +113,7 @@ def play(experiment: Experiment, testbed: Any, show: bool, log: Log) -> None:
             # The filter vouches for nobody unless it knows every pose and every command.
             send(commands if found and np.isfinite(commands).all() else np.zeros_like(commands))
             poses, found = measure(poses)
-        log.episode, over = experiment.settle(episode, actions, poses, solver, sense())
+        log.episode, over = experiment.apply_rules(episode, actions, poses, solver, sense())
 
 
 class Signals:

@@ -24,7 +24,7 @@ from covey.sim.robotarium.robot import (
     point_velocity,
     steer,
 )
-from covey.sim.robotarium.solver import Duals, EachRound, Pairs, Slab
+from covey.sim.robotarium.solver import Duals, EachRound, IntervalConstraint, Pairs
 
 GAIN = 150.0
 FAR = 0.45  # beyond this, no speeds within the limits can break a pair's constraint, so it is dropped
@@ -40,16 +40,16 @@ class Barrier(ABC):
     radius: ClassVar[float]
 
     @abstractmethod
-    def slabs(self, pose: Pose) -> list[Slab]:
+    def intervals(self, pose: Pose) -> list[IntervalConstraint]:
         """Each robot's own limits: its speed, and the walls."""
 
     def margin(self, offset: Vector, forward: Vector) -> EachRound | float:
         """One robot's share of half the pair's margin."""
         return 0.0
 
-    def cold(self, pose: Pose) -> Duals:
+    def cold_start(self, pose: Pose) -> Duals:
         """The solver's state when there is no earlier tick to start from."""
-        return solver.cold_duals(pose.heading, len(self.slabs(pose)))
+        return solver.zero_duals(pose.heading, len(self.intervals(pose)))
 
     def pairs(self, pose: Pose) -> Pairs:
         partner = solver.partners(len(pose.heading))
@@ -61,7 +61,7 @@ class Barrier(ABC):
 
     def filter(self, pose: Pose, wanted: Command, duals: Duals, sweeps: int) -> tuple[Command, Duals]:
         velocity = point_velocity(pose, wanted, self.reach)
-        velocity, duals = solver.solve(velocity, self.pairs(pose), self.slabs(pose), duals, sweeps)
+        velocity, duals = solver.solve(velocity, self.pairs(pose), self.intervals(pose), duals, sweeps)
         return steer(pose, velocity, self.reach), duals
 
 
@@ -76,15 +76,15 @@ class Robust(Barrier):
         sideways = jnp.abs(offset.dot(forward.left())) * (2 * self.reach / WHEEL_BASE)
         return WHEEL_ERROR * jnp.maximum(jnp.abs(offset.dot(forward)), sideways)
 
-    def slabs(self, pose: Pose) -> list[Slab]:
+    def intervals(self, pose: Pose) -> list[IntervalConstraint]:
         lever = WHEEL_BASE / 2 / self.reach
         length = math.hypot(1, lever)
         forward = Vector(pose.forward.x / length, pose.forward.y / length)
         wheels = [
-            Slab(forward.along(forward.left(), side * lever), -TOP_SPEED / length, TOP_SPEED / length)
+            IntervalConstraint(forward.along(forward.left(), side * lever), -TOP_SPEED / length, TOP_SPEED / length)
             for side in (-1, 1)
         ]
-        return [Slab(pose.forward, -_speed_to_wall(pose, -1), _speed_to_wall(pose, 1)), *wheels]
+        return [IntervalConstraint(pose.forward, -_speed_to_wall(pose, -1), _speed_to_wall(pose, 1)), *wheels]
 
 
 def _speed_to_wall(pose: Pose, sense: int) -> Each:
@@ -102,7 +102,7 @@ class Standard(Barrier):
     reach = 0.03
     radius = 0.18
 
-    def slabs(self, pose: Pose) -> list[Slab]:
+    def intervals(self, pose: Pose) -> list[IntervalConstraint]:
         def facing(x: float, y: float) -> Vector:
             return Vector(jnp.asarray(x), jnp.asarray(y))
 
@@ -112,10 +112,10 @@ class Standard(Barrier):
         x, y = pose.ahead(self.reach)
         diagonal = math.sqrt(0.5)
         return [
-            Slab(facing(diagonal, diagonal), -OCTAGON, OCTAGON),
-            Slab(facing(diagonal, -diagonal), -OCTAGON, OCTAGON),
-            Slab(facing(1.0, 0.0), -towards_wall(ARENA[0] + x), towards_wall(ARENA[0] - x)),
-            Slab(facing(0.0, 1.0), -towards_wall(ARENA[1] + y), towards_wall(ARENA[1] - y)),
+            IntervalConstraint(facing(diagonal, diagonal), -OCTAGON, OCTAGON),
+            IntervalConstraint(facing(diagonal, -diagonal), -OCTAGON, OCTAGON),
+            IntervalConstraint(facing(1.0, 0.0), -towards_wall(ARENA[0] + x), towards_wall(ARENA[0] - x)),
+            IntervalConstraint(facing(0.0, 1.0), -towards_wall(ARENA[1] + y), towards_wall(ARENA[1] - y)),
         ]
 
 

@@ -65,4 +65,4 @@ CONTROLLERS: dict[str, Callable[[Pose, Pose], Command]] = {
     "projected": projected,
     "pose": to_pose,
 }
-LAWS = CONTROLLERS | {"direct": direct}
+ALL_CONTROLLERS = CONTROLLERS | {"direct": direct}

@@ -7,16 +7,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from covey.sim.robotarium.robot import BODY_DIAMETER, Command, from_rims, rims
+from covey.sim.robotarium.robot import BODY_DIAMETER, Command, from_wheel_speeds, wheel_speeds
 from covey.sim.world import World
 
 # A heading is read from markers about a body apart, so a metre of error in position is this much in each coordinate.
-MISREADING = np.array([1, 1, 1 / BODY_DIAMETER])
+POSE_ERROR_SCALE = np.array([1, 1, 1 / BODY_DIAMETER])
 
 Sent = Float[Array, "*batch most_latency robots 2"]  # the latest commands, newest first
 
 
-class Conditions(NamedTuple):
+class DisturbanceState(NamedTuple):
     """An episode's."""
 
     action_noise: Float[Array, ""]
@@ -26,7 +26,7 @@ class Conditions(NamedTuple):
     sent: Sent
 
     @classmethod
-    def draw(cls, world: World, key: PRNGKeyArray, robots: int) -> "Conditions":
+    def draw(cls, world: World, key: PRNGKeyArray, robots: int) -> "DisturbanceState":
         size_key, gain_key = jax.random.split(key)
         shares = jax.random.uniform(size_key, (4,))
 
@@ -42,23 +42,23 @@ class Conditions(NamedTuple):
             sent=jnp.zeros((world.latency_ticks, robots, 2)),
         )
 
-    def misreadings(self, key: PRNGKeyArray, ticks: int = 1) -> Float[Array, " ticks*robots*3"]:
+    def pose_errors(self, key: PRNGKeyArray, ticks: int = 1) -> Float[Array, " ticks*robots*3"]:
         """Flat, because XLA draws four times as slowly along an axis of 3."""
-        scale = np.tile(MISREADING, ticks * len(self.gains))
+        scale = np.tile(POSE_ERROR_SCALE, ticks * len(self.gains))
         return self.pose_noise * scale * jax.random.normal(key, scale.shape)
 
-    def in_decision(self, world: World, key: PRNGKeyArray, ticks: int) -> "Upset":
-        pose_key, push_key = jax.random.split(key)
-        push = self.action_noise * jax.random.normal(push_key, self.gains.shape)
-        misreadings = self.misreadings(pose_key, ticks if world.pose_noise else 1)
-        return Upset(misreadings, push, self.gains, self.latency, self.sent)
+    def sample(self, world: World, key: PRNGKeyArray, ticks: int) -> "DisturbanceSample":
+        pose_key, noise_key = jax.random.split(key)
+        action_noise = self.action_noise * jax.random.normal(noise_key, self.gains.shape)
+        pose_errors = self.pose_errors(pose_key, ticks if world.pose_noise else 1)
+        return DisturbanceSample(pose_errors, action_noise, self.gains, self.latency, self.sent)
 
 
-class Upset(NamedTuple):
+class DisturbanceSample(NamedTuple):
     """A decision's. It is drawn beforehand, so that both kernels meet the same."""
 
-    misreadings: Float[Array, "*batch ticks*robots*3"]  # with no pose noise, one tick's zeros stand for all
-    push: Float[Array, "*batch robots 2"]  # added to (v, w)
+    pose_errors: Float[Array, "*batch ticks*robots*3"]  # with no pose noise, one tick's zeros stand for all
+    action_noise: Float[Array, "*batch robots 2"]  # added to (v, w)
     gains: Float[Array, "*batch robots 2"]
     latency: Int[Array, "*batch"]
     sent: Sent
@@ -67,6 +67,6 @@ class Upset(NamedTuple):
         """The latest commands once `command` has joined them, and what the wheels do in that tick."""
         sent = jnp.concatenate([command.pack()[..., None, :, :], sent], axis=-3)
         due = self.latency[..., None] == np.arange(sent.shape[-3])
-        wanted = Command(*(jnp.where(due[..., None, None], sent, 0).sum(axis=-3) + self.push).T)
-        left, right = (rim * gain for rim, gain in zip(rims(wanted), self.gains.T, strict=True))
-        return sent[..., :-1, :, :], from_rims(left, right)
+        wanted = Command(*(jnp.where(due[..., None, None], sent, 0).sum(axis=-3) + self.action_noise).T)
+        left, right = (rim * gain for rim, gain in zip(wheel_speeds(wanted), self.gains.T, strict=True))
+        return sent[..., :-1, :, :], from_wheel_speeds(left, right)

@@ -102,20 +102,20 @@ def steer(pose: Pose, velocity: Vector, reach: float) -> Command:
     return Command(velocity.dot(pose.forward), velocity.dot(pose.forward.left()) / reach)
 
 
-def rims(command: Command) -> tuple[Each, Each]:
+def wheel_speeds(command: Command) -> tuple[Each, Each]:
     """The speeds that a command asks of the left and right wheels."""
     spin = command.turn * (WHEEL_BASE / 2)
     return command.speed - spin, command.speed + spin
 
 
-def from_rims(left: Each, right: Each) -> Command:
+def from_wheel_speeds(left: Each, right: Each) -> Command:
     """Each wheel is clipped on its own, as on the robot. This bends the path."""
     left, right = (jnp.clip(rim, -TOP_SPEED, TOP_SPEED) for rim in (left, right))
     return Command((left + right) / 2, (right - left) / WHEEL_BASE)
 
 
 def limit_wheels(command: Command) -> Command:
-    return from_rims(*rims(command))
+    return from_wheel_speeds(*wheel_speeds(command))
 
 
 def move(pose: Pose, command: Command) -> Pose:

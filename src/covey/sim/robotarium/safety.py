@@ -37,7 +37,7 @@ def _squared_gaps(own: Vector, others: Vector) -> Float[Array, "robots robots *b
     return jnp.where(itself, jnp.inf, offset.dot(offset))
 
 
-def judge(pose: Pose, guarded: Bool[Array, "robots *batch"]) -> Safety:
+def count_violations(pose: Pose, guarded: Bool[Array, "robots *batch"]) -> Safety:
     """One tick's counts."""
     point = pose.ahead(COLLISION_REACH)
     too_close = _squared_gaps(point, point) <= COLLISION_DISTANCE**2

@@ -5,7 +5,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from covey.sim.robotarium.robot import BODY_DIAMETER, TICK, WHEEL_RADIUS, Command, Pose, Vector, direction, rims, wrap
+from covey.sim.robotarium.robot import (
+    BODY_DIAMETER,
+    TICK,
+    WHEEL_RADIUS,
+    Command,
+    Pose,
+    Vector,
+    direction,
+    wheel_speeds,
+    wrap,
+)
 
 REACH, NO_HIT = 1.2, -1.0
 SENSING_CENTRE = 0.01  # ahead of the centre
@@ -43,16 +53,16 @@ def ranges(poses: Float[Array, "robots 3"], segments: Float[Array, "segments 2 2
 
 def noisy(exact: Ranges, dropout: float, key: PRNGKeyArray) -> Ranges:
     luck_key, noise_key = jax.random.split(key)
-    luck = jax.random.uniform(luck_key, exact.shape)
+    uniform = jax.random.uniform(luck_key, exact.shape)
     # Where a hit is not dropped, the same draw is still uniform, and says whether it is an outlier, and which.
-    outlier = (luck - dropout) / max(OUTLIERS * (1 - dropout), 1e-9)
+    outlier = (uniform - dropout) / max(OUTLIERS * (1 - dropout), 1e-9)
     blurred = jnp.clip(exact * (1 + RANGE_NOISE * jax.random.normal(noise_key, exact.shape)), 0, REACH)
-    return jnp.where((exact == NO_HIT) | (luck < dropout), NO_HIT, jnp.where(outlier < 1, REACH * outlier, blurred))
+    return jnp.where((exact == NO_HIT) | (uniform < dropout), NO_HIT, jnp.where(outlier < 1, REACH * outlier, blurred))
 
 
 def encoders(path: Path, key: PRNGKeyArray) -> Float[Array, "robots 2"]:
     """The counts of the left and right wheels along a path."""
-    counts = COUNTS_PER_METRE * TICK * jnp.stack(rims(_motion(path)), axis=-1)
+    counts = COUNTS_PER_METRE * TICK * jnp.stack(wheel_speeds(_motion(path)), axis=-1)
     noise = ENCODER_NOISE * jnp.sqrt(jnp.maximum(jnp.abs(counts), 1)) * jax.random.normal(key, counts.shape)
     return jnp.round(counts + noise).sum(axis=1)
 

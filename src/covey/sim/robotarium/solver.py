@@ -29,7 +29,7 @@ class Pairs(NamedTuple):
     least: EachRound  # minus infinity for a pair that is dropped
 
 
-class Slab(NamedTuple):
+class IntervalConstraint(NamedTuple):
     normal: Vector  # of unit length
     low: Each | float
     high: Each | float
@@ -37,7 +37,7 @@ class Slab(NamedTuple):
 
 class Duals(NamedTuple):
     pairs: EachRound
-    slabs: tuple[Each, ...]
+    intervals: tuple[Each, ...]
 
 
 def partners(robots: int) -> Int[np.ndarray, "rounds robots"]:
@@ -57,36 +57,38 @@ def of_partner(values: Vector, partner: Int[np.ndarray | Array, "..."]) -> Vecto
     return Vector(*(v.at[partner].get(mode="promise_in_bounds", wrap_negative_indices=False) for v in values))
 
 
-def cold_duals(like: Each, slabs: int) -> Duals:
-    return Duals(jnp.zeros((len(partners(len(like))), *like.shape), like.dtype), (jnp.zeros_like(like),) * slabs)
+def zero_duals(like: Each, intervals: int) -> Duals:
+    return Duals(jnp.zeros((len(partners(len(like))), *like.shape), like.dtype), (jnp.zeros_like(like),) * intervals)
 
 
-def solve(wanted: Vector, pairs: Pairs, slabs: Sequence[Slab], duals: Duals, sweeps: int) -> tuple[Vector, Duals]:
+def solve(
+    wanted: Vector, pairs: Pairs, intervals: Sequence[IntervalConstraint], duals: Duals, sweeps: int
+) -> tuple[Vector, Duals]:
     """Improve on `duals`, the last tick's, for a fixed number of sweeps."""
     schedule = jnp.asarray(partners(len(wanted.x)))
     stiffness = 2 * jnp.maximum(pairs.offset.dot(pairs.offset), SHORTEST_OFFSET**2)
 
     def play_round(q: Vector, row: tuple[Int[Array, " robots"], Pairs, Each, Each]) -> tuple[Vector, Each]:
-        partner, (offset, least), stiffness, push = row
+        partner, (offset, least), stiffness, multiplier = row
         shortfall = least - offset.dot(q.minus(of_partner(q, partner)))
         # XLA copies cheap arithmetic into each of its users, which halves the speed here. Newer releases stop at an
         # optimisation barrier; older ones stop only at a division, so `stiffness` is not inverted beforehand.
-        new_push = optimization_barrier(jnp.maximum(push + shortfall / stiffness, 0))
-        return optimization_barrier(q.along(offset, new_push - push)), new_push
+        new_multiplier = optimization_barrier(jnp.maximum(multiplier + shortfall / stiffness, 0))
+        return optimization_barrier(q.along(offset, new_multiplier - multiplier)), new_multiplier
 
     def sweep(_: int, carry: tuple[Vector, Duals]) -> tuple[Vector, Duals]:
         q, duals = carry
         rows = (schedule, pairs, stiffness, duals.pairs)
-        q, pair_pushes = jax.lax.scan(play_round, q, rows, unroll=len(schedule) <= 3)
-        slab_pushes = []
-        for (normal, low, high), push in zip(slabs, duals.slabs, strict=True):
-            free = normal.dot(q) - push
-            slab_pushes.append(jnp.clip(free, low, high) - free)
-            q = q.along(normal, slab_pushes[-1] - push)
-        return q, Duals(pair_pushes, tuple(slab_pushes))
+        q, pair_multipliers = jax.lax.scan(play_round, q, rows, unroll=len(schedule) <= 3)
+        interval_multipliers = []
+        for (normal, low, high), multiplier in zip(intervals, duals.intervals, strict=True):
+            free = normal.dot(q) - multiplier
+            interval_multipliers.append(jnp.clip(free, low, high) - free)
+            q = q.along(normal, interval_multipliers[-1] - multiplier)
+        return q, Duals(pair_multipliers, tuple(interval_multipliers))
 
     duals = duals._replace(pairs=jnp.where(pairs.least > -jnp.inf, duals.pairs, 0))
     q = Vector(*(w + (duals.pairs * offset).sum(axis=0) for w, offset in zip(wanted, pairs.offset, strict=True)))
-    for slab, push in zip(slabs, duals.slabs, strict=True):
-        q = q.along(slab.normal, push)
+    for interval, multiplier in zip(intervals, duals.intervals, strict=True):
+        q = q.along(interval.normal, multiplier)
     return jax.lax.fori_loop(0, sweeps, sweep, (q, duals))

@@ -52,7 +52,7 @@ def _follow(
     world: World, ticks: int, poses: Float[Array, "robots 3"], waypoints: Float[Array, "legs robots size"]
 ) -> Float[Array, "legs ticks robots 3"]:
     def leg(poses: Float[Array, "robots 3"], waypoints: Float[Array, "robots size"]) -> tuple[Array, Any]:
-        driven = drive(world, poses, waypoints, ticks, record=True)
-        return driven.poses, driven.path
+        motion = drive(world, poses, waypoints, ticks, record=True)
+        return motion.poses, motion.path
 
     return jax.lax.scan(leg, poses, waypoints)[1]

@@ -73,7 +73,7 @@ class Firefighting(ParticleTask[State]):
         self, now: Moment[State], actions: Actions, key: PRNGKeyArray
     ) -> tuple[Moment[State], Float[Array, " robots"]]:
         spare, nearer = surplus(now), steering.gaps(now.positions, now.state.fires).min(axis=1)
-        velocities = particles.push(now.state.velocities, now.capabilities[:, 0], self.moves(actions))
+        velocities = particles.accelerate(now.state.velocities, now.capabilities[:, 0], self.moves(actions))
         reward = jnp.where(spare >= 0, COVER_REWARD, spare).sum() - DISTANCE_PENALTY * nearer
         return now._replace(state=now.state._replace(velocities=velocities)), reward
 

@@ -38,11 +38,11 @@ class FleetTask(Task[State]):
         return 2 if self.robots > PUBLISHED_TEAM else 1
 
     @property
-    def order(self) -> fields.Order:
+    def order(self) -> fields.MateOrder:
         return fields.index_order(self.robots)
 
     def lined_up(self, key: PRNGKeyArray, sites: lattices.Lattice = STARTS) -> Float[Array, "robots 3"]:
         return lattices.scatter(key, sites, self.robots) * jnp.array([1, 1, 0])
 
     def by_kind(self, first: np.ndarray, second: np.ndarray) -> Float[Array, "robots 3"]:
-        return jnp.asarray(np.array([first, second])[teams.spread(2, self.robots)])
+        return jnp.asarray(np.array([first, second])[teams.assign_kinds(2, self.robots)])

@@ -79,7 +79,7 @@ class MaterialTransportCash(FleetTask[State]):
         return {"completion": 1 - (now.state.stocks.sum() + now.state.loads.sum()) / now.state.total}
 
     def expert(self, now: Moment[State]) -> Int[Array, " robots"]:
-        fast = teams.spread(2, self.robots) == 0
+        fast = teams.assign_kinds(2, self.robots) == 0
         return fleet_task.renumbered(
             material_transport.haul(now.positions, now.state.stocks, now.state.loads > 0, fast)
         )

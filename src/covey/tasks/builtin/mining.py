@@ -71,7 +71,7 @@ class Mining(ParticleTask[State]):
         deliveries = (within[:, 2:] & (balances < 0)) * payloads  # once its quota is met, a load stays on for good
         balances = jnp.minimum(balances, 0) + deliveries.sum(axis=0)
         reward = LOAD_REWARD * loads.any(axis=1) + DELIVERY_REWARD * deliveries.any(axis=1)
-        velocities = particles.push(velocities, ACCELERATION, self.moves(actions))
+        velocities = particles.accelerate(velocities, ACCELERATION, self.moves(actions))
         state = State(velocities, payloads + loads - deliveries, balances)
         return now._replace(state=state), reward + jnp.where((balances >= 0).all(), DONE_REWARD, -TIME_PENALTY)
 

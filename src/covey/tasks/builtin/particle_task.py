@@ -18,7 +18,7 @@ class ParticleTask(Task[State]):
     """Its state has `velocities`, which `advance` pushes. No `world` setting applies, and there is no export."""
 
     on_wheels = False
-    move_of = particles.PUSHES
+    move_of = particles.DIRECTIONS
     ticks = 1
     tick_seconds = particles.STEP
     arena = (1.5, 1.3)  # only what a picture shows

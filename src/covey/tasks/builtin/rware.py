@@ -35,8 +35,8 @@ def among(shelves: Int[Array, " some"], others: Int[Array, " others"]) -> Bool[A
 
 def refill(key: PRNGKeyArray, requests: Int[Array, " requests"]) -> Int[Array, " requests"]:
     """Fill the empty slots, without repeats. A shelf that was just delivered may come up again."""
-    luck = jnp.where(among(jnp.asarray(SHELVES), requests), -1, jax.random.uniform(key, SHELVES.shape))
-    place = (luck[:, None] < luck).sum(axis=1) + jnp.tril(luck[:, None] == luck, -1).sum(axis=1)
+    uniform = jnp.where(among(jnp.asarray(SHELVES), requests), -1, jax.random.uniform(key, SHELVES.shape))
+    place = (uniform[:, None] < uniform).sum(axis=1) + jnp.tril(uniform[:, None] == uniform, -1).sum(axis=1)
     turn = (requests == NONE).cumsum() - 1
     return jnp.where(requests == NONE, ((turn[:, None] == place) * SHELVES).sum(axis=1), requests)
 

@@ -10,8 +10,8 @@ from jaxtyping import Array, Float, Int
 from covey.errors import CoveyError
 from covey.native import build
 from covey.sim.robotarium.barriers import BARRIERS
-from covey.sim.robotarium.controllers import LAWS
-from covey.sim.robotarium.disturbance import Sent, Upset
+from covey.sim.robotarium.controllers import ALL_CONTROLLERS
+from covey.sim.robotarium.disturbance import DisturbanceSample, Sent
 from covey.sim.world import World
 
 SOURCES, TARGET = Path(__file__).parent, "covey_drive"
@@ -52,25 +52,25 @@ def run_ticks(
     record: bool,
     poses: Float[Array, "robots 3"],
     goals: Float[Array, "robots 3"],
-    upset: Upset | None,
+    sample: DisturbanceSample | None,
 ) -> tuple[Float[Array, "robots 3"], Int[Array, " 3"], Float[Array, "recorded robots 3"], Sent | None]:
     """The final poses, the safety counts, the path and the latest commands. Under vmap, a batch goes in one call."""
     results = (
         jax.ShapeDtypeStruct(poses.shape, np.float32),
         jax.ShapeDtypeStruct((3,), np.int32),
         jax.ShapeDtypeStruct((ticks * record, *poses.shape), np.float32),
-        *([jax.ShapeDtypeStruct(upset.sent.shape, np.float32)] if upset else []),
+        *([jax.ShapeDtypeStruct(sample.sent.shape, np.float32)] if sample else []),
     )
     final, counts, path, *sent = jax.ffi.ffi_call(TARGET, results, vmap_method="broadcast_all")(
         poses,
         goals,
-        *(upset or ()),
+        *(sample or ()),
         barrier=np.int32(list(BARRIERS).index(world.barrier)),
-        controller=np.int32(list(LAWS).index(world.law)),
+        controller=np.int32(list(ALL_CONTROLLERS).index(world.active_controller)),
         held=world.control == "held",
         ticks=np.int32(ticks),
         sweeps=np.int32(world.sweeps),
         allowance=np.float32(world.allowance),
         devices=np.int32(max(jax.sharding.get_abstract_mesh().size, 1)),  # in a shard_map, they share XLA's threads
     )
-    return final, counts, path, sent[0] if upset else None
+    return final, counts, path, sent[0] if sample else None

@@ -15,18 +15,18 @@ struct Block {
   // Spare lanes repeat the block's last environment.
   int64_t env(int lane) const { return first_env + std::min(lane, used_lanes - 1); }
 
-  OUT_OF_LINE Real gather(const float* first, int64_t stride) const {
-    Real values;
+  OUT_OF_LINE FloatVec gather(const float* first, int64_t stride) const {
+    FloatVec values;
     for (int lane = 0; lane < kLanes; ++lane) values[lane] = first[env(lane) * stride];
     return values;
   }
 
-  OUT_OF_LINE void scatter(Real values, float* first, int64_t stride) const {
+  OUT_OF_LINE void scatter(FloatVec values, float* first, int64_t stride) const {
     for (int lane = 0; lane < used_lanes; ++lane) first[env(lane) * stride] = values[lane];
   }
 
   OUT_OF_LINE Pose load(const float* row, int64_t stride) const {
-    Real x, y, heading;
+    FloatVec x, y, heading;
     for (int lane = 0; lane < kLanes; ++lane) {
       const float* from = row + env(lane) * stride;
       x[lane] = from[0], y[lane] = from[1], heading[lane] = from[2];
@@ -34,7 +34,7 @@ struct Block {
     return Pose::at({x, y}, heading);
   }
 
-  OUT_OF_LINE void store(Real x, Real y, Real heading, float* row, int64_t stride) const {
+  OUT_OF_LINE void store(FloatVec x, FloatVec y, FloatVec heading, float* row, int64_t stride) const {
     heading = wrap(heading);
     for (int lane = 0; lane < used_lanes; ++lane) {
       float* to = row + (first_env + lane) * stride;

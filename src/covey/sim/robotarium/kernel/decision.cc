@@ -9,33 +9,33 @@
 
 // Clang's `flatten` inlines only one level of calls, which halves the speed.
 #ifdef __clang__
-#pragma clang attribute push(__attribute__((always_inline)), apply_to = function)
+#pragma clang attribute multiplier(__attribute__((always_inline)), apply_to = function)
 #endif
 
+#include "disturbance.h"
 #include "safety.h"
 #include "solver.h"
-#include "upset.h"
 
 namespace covey {
 
 // Barrier is void for none. Everything that this calls is inlined, so that a fixed team becomes straight-line code.
-template <class Barrier, int kFixed, bool kUpset = false>
+template <class Barrier, int kFixed, bool kDisturbed = false>
 __attribute__((flatten)) void decide(const Job& shared_job, int64_t first_env) {
   constexpr bool kFiltered = !std::is_void_v<Barrier>;
   const Job job = shared_job;
-  const Roster<kFixed> team{job.robots};
+  const RobotLoops<kFixed> team{job.robots};
   const Block block{first_env, static_cast<int>(std::min<int64_t>(kLanes, job.envs - first_env))};
   const int64_t row = 3 * team.size();
 
-  typename Roster<kFixed>::template PerRobot<Pose> poses, goals, moved, misread;
-  typename Roster<kFixed>::template PerRobot<Command> commands{};
+  typename RobotLoops<kFixed>::template PerRobot<Pose> poses, goals, moved, measured;
+  typename RobotLoops<kFixed>::template PerRobot<Command> commands{};
   for (auto* list : {&poses, &goals, &moved}) team.resize(*list, team.size());
   team.resize(commands, team.size());
-  std::conditional_t<kFiltered, Solver<Barrier, kFixed>, Roster<kFixed>> solver(team);
+  std::conditional_t<kFiltered, Solver<Barrier, kFixed>, RobotLoops<kFixed>> solver(team);
   Safety<kFixed> safety(team);
-  std::optional<Upset> upset;
-  if constexpr (kUpset) upset.emplace(job, block), team.resize(misread, team.size());
-  const auto& seen = kUpset ? misread : poses;
+  std::optional<Disturbance> disturbance;
+  if constexpr (kDisturbed) disturbance.emplace(job, block), team.resize(measured, team.size());
+  const auto& seen = kDisturbed ? measured : poses;
 
   auto store = [&](float* rows, int64_t stride) {
     team.each_robot(
@@ -47,8 +47,8 @@ __attribute__((flatten)) void decide(const Job& shared_job, int64_t first_env) {
   });
 
   for (int tick = 0; tick < job.ticks; ++tick) {
-    if constexpr (kUpset) team.each_robot([&](int i) { misread[i] = upset->seen(poses[i], i, tick); });
-    Real spare{};  // positive where every pair is sure to end this tick with its clearance
+    if constexpr (kDisturbed) team.each_robot([&](int i) { measured[i] = disturbance->seen(poses[i], i, tick); });
+    FloatVec spare{};  // positive where every pair is sure to end this tick with its clearance
     if (!job.held || tick == 0) {
       team.each_robot(
           [&](int i) { commands[i] = control(static_cast<Controller>(job.controller), seen[i], goals[i]); });
@@ -61,16 +61,16 @@ __attribute__((flatten)) void decide(const Job& shared_job, int64_t first_env) {
     }
 
     team.each_robot([&](int i) { moved[i] = move(seen[i], commands[i]); });
-    if constexpr (kUpset) {
+    if constexpr (kDisturbed) {
       if (kFiltered && !job.held) safety.guard(seen, moved, job.allowance);
       team.each_robot([&](int i) {
         const Vector command = where(safety.held(i), Vector{}, {commands[i].speed, commands[i].turn});
-        moved[i] = move(poses[i], upset->send(command, i));
+        moved[i] = move(poses[i], disturbance->send(command, i));
       });
-      safety.judge(moved);
+      safety.count_violations(moved);
     } else if (any(min(spare, safety.room(moved)) <= 0)) {
       if (kFiltered && !job.held) safety.guard(poses, moved);
-      safety.judge(moved);
+      safety.count_violations(moved);
     }
     const bool refresh = tick % 32 == 31;  // before rounding lets `forward` drift from the heading
     team.each_robot([&](int i) { poses[i] = refresh ? Pose::at(moved[i].centre, moved[i].heading) : moved[i]; });
@@ -78,7 +78,7 @@ __attribute__((flatten)) void decide(const Job& shared_job, int64_t first_env) {
   }
 
   store(job.final_poses, row);
-  if constexpr (kUpset) upset->store();
+  if constexpr (kDisturbed) disturbance->store();
   for (int lane = 0; lane < block.used_lanes; ++lane) {
     int32_t* counts = job.counts + 3 * (first_env + lane);
     counts[0] = safety.too_close[lane], counts[1] = safety.outside[lane], counts[2] = safety.guarded[lane];
@@ -92,9 +92,9 @@ __attribute__((flatten)) void decide(const Job& shared_job, int64_t first_env) {
 #endif
 
 // The benchmark's teams get code of their own; each size adds to the build.
-covey::Decider covey::decider(int barrier, int robots, bool upset) {
-  constexpr Decider kUpset[] = {decide<Robust, 0, true>, decide<Standard, 0, true>, decide<void, 0, true>};
-  if (upset) return kUpset[barrier];
+covey::Decider covey::decider(int barrier, int robots, bool disturbed) {
+  constexpr Decider kWithDisturbance[] = {decide<Robust, 0, true>, decide<Standard, 0, true>, decide<void, 0, true>};
+  if (disturbed) return kWithDisturbance[barrier];
   if (barrier == 1) return robots == 4 ? decide<Standard, 4> : decide<Standard, 0>;
   if (barrier == 2) return robots == 4 ? decide<void, 4> : decide<void, 0>;
   return robots == 3 ? decide<Robust, 3> : robots == 4 ? decide<Robust, 4> : decide<Robust, 0>;

@@ -8,12 +8,12 @@
 
 namespace covey {
 
-class Upset {
+class Disturbance {
  public:
-  OUT_OF_LINE Upset(const Job& job, Block block) : arrays_(job.upset), block_(block), robots_(job.robots) {
+  OUT_OF_LINE Disturbance(const Job& job, Block block) : arrays_(job.disturbance), block_(block), robots_(job.robots) {
     for (int lane = 0; lane < kLanes; ++lane) latency_[lane] = arrays_.latency[block.env(lane)];
     for (int i = 0; i < robots_; ++i) {
-      push_.push_back(pair(arrays_.push + 2 * i, 2 * robots_));
+      action_noise_.push_back(pair(arrays_.action_noise + 2 * i, 2 * robots_));
       gains_.push_back(pair(arrays_.gains + 2 * i, 2 * robots_));
     }
     const int kept = arrays_.most_latency * robots_;
@@ -21,8 +21,8 @@ class Upset {
   }
 
   OUT_OF_LINE Pose seen(const Pose& pose, int robot, int tick) const {
-    const int64_t stride = 3 * robots_ * arrays_.misread_ticks;
-    const float* error = arrays_.misreadings + 3 * (tick % arrays_.misread_ticks * robots_ + robot);
+    const int64_t stride = 3 * robots_ * arrays_.noise_ticks;
+    const float* error = arrays_.pose_errors + 3 * (tick % arrays_.noise_ticks * robots_ + robot);
     const Vector shift = pair(error, stride);
     return Pose::at({pose.centre.x + shift.x, pose.centre.y + shift.y},
                     pose.heading + block_.gather(error + 2, stride));
@@ -35,8 +35,8 @@ class Upset {
       std::swap(command, sent_[late * robots_ + robot]);
       due = where(latency_ == late + 1, command, due);
     }
-    const Vector wanted = rims({due.x + push_[robot].x, due.y + push_[robot].y});
-    return from_rims({wanted.x * gains_[robot].x, wanted.y * gains_[robot].y});
+    const Vector wanted = wheel_speeds({due.x + action_noise_[robot].x, due.y + action_noise_[robot].y});
+    return from_wheel_speeds({wanted.x * gains_[robot].x, wanted.y * gains_[robot].y});
   }
 
   OUT_OF_LINE void store() const {
@@ -52,11 +52,11 @@ class Upset {
     return {block_.gather(first, stride), block_.gather(first + 1, stride)};
   }
 
-  const UpsetArrays arrays_;
+  const DisturbanceArrays arrays_;
   const Block block_;
   const int robots_;
-  Whole latency_;
-  std::vector<Vector> push_, gains_, sent_;
+  IntVec latency_;
+  std::vector<Vector> action_noise_, gains_, sent_;
 };
 
 }  // namespace covey

@@ -28,23 +28,24 @@ struct Queue {
   }
 };
 
-UpsetArrays unpack(ffi::RemainingArgs upset, ffi::RemainingRets final_sent, int robots) {
-  auto floats = [&](int index) { return *upset.get<ffi::Buffer<ffi::F32>>(index); };
-  const auto misread = floats(0).dimensions(), sent = floats(4).dimensions();
-  return {static_cast<int>(misread.back() / (3 * robots)),
+DisturbanceArrays unpack(ffi::RemainingArgs disturbance, ffi::RemainingRets final_sent, int robots) {
+  auto floats = [&](int index) { return *disturbance.get<ffi::Buffer<ffi::F32>>(index); };
+  const auto measured = floats(0).dimensions(), sent = floats(4).dimensions();
+  return {static_cast<int>(measured.back() / (3 * robots)),
           static_cast<int>(sent[sent.size() - 3]),
           floats(0).typed_data(),
           floats(1).typed_data(),
           floats(2).typed_data(),
-          upset.get<ffi::Buffer<ffi::S32>>(3)->typed_data(),
+          disturbance.get<ffi::Buffer<ffi::S32>>(3)->typed_data(),
           floats(4).typed_data(),
           (*final_sent.get<ffi::Buffer<ffi::F32>>(0))->typed_data()};
 }
 
 ffi::Error drive(ffi::ThreadPool pool, ffi::Buffer<ffi::F32> poses, ffi::Buffer<ffi::F32> goals,
-                 ffi::RemainingArgs upset, ffi::ResultBuffer<ffi::F32> final_poses, ffi::ResultBuffer<ffi::S32> counts,
-                 ffi::ResultBuffer<ffi::F32> path, ffi::RemainingRets final_sent, int32_t barrier, int32_t controller,
-                 bool held, int32_t ticks, int32_t sweeps, float allowance, int32_t devices) {
+                 ffi::RemainingArgs disturbance, ffi::ResultBuffer<ffi::F32> final_poses,
+                 ffi::ResultBuffer<ffi::S32> counts, ffi::ResultBuffer<ffi::F32> path, ffi::RemainingRets final_sent,
+                 int32_t barrier, int32_t controller, bool held, int32_t ticks, int32_t sweeps, float allowance,
+                 int32_t devices) {
   const auto shape = poses.dimensions();
   const int robots = shape[shape.size() - 2];
   const int64_t envs = counts->element_count() / 3;
@@ -63,8 +64,8 @@ ffi::Error drive(ffi::ThreadPool pool, ffi::Buffer<ffi::F32> poses, ffi::Buffer<
                 path->element_count() ? path->typed_data() : nullptr,
                 counts->typed_data(),
                 allowance,
-                upset.empty() ? UpsetArrays{} : unpack(upset, final_sent, robots)};
-  queue->run = decider(barrier, robots, !upset.empty());
+                disturbance.empty() ? DisturbanceArrays{} : unpack(disturbance, final_sent, robots)};
+  queue->run = decider(barrier, robots, !disturbance.empty());
   queue->blocks = (envs + kLanes - 1) / kLanes;
 
   const int64_t threads =
@@ -79,7 +80,7 @@ ffi::Error drive(ffi::ThreadPool pool, ffi::Buffer<ffi::F32> poses, ffi::Buffer<
 }  // namespace
 }  // namespace covey
 
-#pragma GCC visibility push(default)
+#pragma GCC visibility multiplier(default)
 XLA_FFI_DEFINE_HANDLER_SYMBOL(covey_drive, covey::drive,
                               ffi::Ffi::Bind()
                                   .Ctx<ffi::ThreadPool>()

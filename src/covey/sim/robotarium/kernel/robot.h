@@ -10,35 +10,35 @@ constexpr float kWheelRadius = 0.016f, kWheelBase = 0.11f, kTopSpeed = 0.2f;
 
 struct Pose {
   Vector centre;
-  Real heading;
+  FloatVec heading;
   Vector forward;
 
-  static Pose at(Vector centre, Real heading) { return {centre, wrap(heading), direction(wrap(heading))}; }
+  static Pose at(Vector centre, FloatVec heading) { return {centre, wrap(heading), direction(wrap(heading))}; }
   Vector ahead(float distance) const { return centre.along(forward, all(distance)); }
 };
 
 struct Command {
-  Real speed, turn;
+  FloatVec speed, turn;
 };
 
 // The left wheel's speed and the right one's.
-inline Vector rims(Command command) {
-  Real spin = command.turn * (kWheelBase / 2);
+inline Vector wheel_speeds(Command command) {
+  FloatVec spin = command.turn * (kWheelBase / 2);
   return {command.speed - spin, command.speed + spin};
 }
 
-inline Command from_rims(Vector rims) {
-  Real left = clip(rims.x, kTopSpeed), right = clip(rims.y, kTopSpeed);
+inline Command from_wheel_speeds(Vector wheel_speeds) {
+  FloatVec left = clip(wheel_speeds.x, kTopSpeed), right = clip(wheel_speeds.y, kTopSpeed);
   return {0.5f * (left + right), (right - left) * (1 / kWheelBase)};
 }
 
-inline Command limit_wheels(Command command) { return from_rims(rims(command)); }
+inline Command limit_wheels(Command command) { return from_wheel_speeds(wheel_speeds(command)); }
 
 // A tick turns a robot by at most 0.12, so a short series turns `forward`. The heading is left unwrapped.
 inline Pose move(const Pose& pose, Command command) {
-  Real turn = kTick * command.turn, squared = turn * turn;
-  Real cos_less_one = squared * (squared * (1 / 24.f) - 0.5f),
-       sin = turn + turn * squared * (squared * (1 / 120.f) - 1 / 6.f);
+  FloatVec turn = kTick * command.turn, squared = turn * turn;
+  FloatVec cos_less_one = squared * (squared * (1 / 24.f) - 0.5f),
+           sin = turn + turn * squared * (squared * (1 / 120.f) - 1 / 6.f);
   Vector forward = pose.forward.along(pose.forward, cos_less_one).along({-pose.forward.y, pose.forward.x}, sin);
   return {pose.centre.along(pose.forward, kTick * command.speed), pose.heading + turn, forward};
 }
@@ -54,12 +54,12 @@ inline Command towards_point(Vector forward, Vector error) {
 OUT_OF_LINE inline Command towards_pose(Pose pose, Pose goal) {
   constexpr float kTurnGain = 2.7f, kRimSpeed = 10 * kWheelRadius, kAssumedWheelBase = 0.105f;
   Vector error = goal.centre - pose.centre;
-  Real lies = bearing(error.seen_from(goal.forward));
-  Real off = wrap(lies - (pose.heading - goal.heading));
+  FloatVec lies = bearing(error.seen_from(goal.forward));
+  FloatVec off = wrap(lies - (pose.heading - goal.heading));
   Vector facing = direction(off);
-  Real sinc = abs(off) < 1e-6f ? all(1) : facing.y / off;
-  Real speed = sqrt(error.squared()) * facing.x, turn = kTurnGain * off + facing.x * sinc * (off + lies);
-  Real scale = kRimSpeed / max(abs(speed) + abs(turn) * (kAssumedWheelBase / 2), all(kRimSpeed));
+  FloatVec sinc = abs(off) < 1e-6f ? all(1) : facing.y / off;
+  FloatVec speed = sqrt(error.squared()) * facing.x, turn = kTurnGain * off + facing.x * sinc * (off + lies);
+  FloatVec scale = kRimSpeed / max(abs(speed) + abs(turn) * (kAssumedWheelBase / 2), all(kRimSpeed));
   return {scale * speed, scale * turn};
 }
 

@@ -17,7 +17,7 @@ struct Link {
 // kFixed is the size of the team if that is known when compiling, or 0. A fixed team's loops unroll and its lists live
 // on the stack, so that much of its solver runs in registers.
 template <int kFixed>
-struct Roster {
+struct RobotLoops {
   int robots;
 
   template <class T>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "robot.h"
-#include "roster.h"
+#include "robot_loops.h"
 
 namespace covey {
 
@@ -15,26 +15,25 @@ constexpr float kClearance = kCollisionDistance + kGuardMargin + kMostTravel;
 template <int kFixed>
 class Safety {
  public:
-  using Poses = typename Roster<kFixed>::template PerRobot<Pose>;
+  using Poses = typename RobotLoops<kFixed>::template PerRobot<Pose>;
 
-  Whole too_close{}, outside{}, guarded{};
+  IntVec too_close{}, outside{}, guarded{};
 
-  explicit Safety(Roster<kFixed> team) : team_(team) {
+  explicit Safety(RobotLoops<kFixed> team) : team_(team) {
     team.resize(held_, team.size());
     team.resize(was_, team.size());
     team.resize(will_be_, team.size());
   }
 
   // Positive in the lanes where every robot is further from the walls than the guard minds.
-  Real room(const Poses& poses) const {
+  FloatVec room(const Poses& poses) const {
     Vector furthest{};
-    team_.each_robot([&](int i) {
-      furthest = {max(furthest.x, abs(poses[i].centre.x)), max(furthest.y, abs(poses[i].centre.y))};
-    });
+    team_.each_robot(
+        [&](int i) { furthest = {max(furthest.x, abs(poses[i].centre.x)), max(furthest.y, abs(poses[i].centre.y))}; });
     return min(kArenaX - kGuardMargin - furthest.x, kArenaY - kGuardMargin - furthest.y);
   }
 
-  Whole held(int robot) const { return held_[robot]; }
+  IntVec held(int robot) const { return held_[robot]; }
 
   // Takes back the moves that could break the rule.
   void guard(const Poses& old, Poses& moved, float allowance = 0) {
@@ -47,21 +46,22 @@ class Safety {
     });
     team_.each_pair([&](Link link) {
       const int me = link.me, you = link.you;
-      const Real allowed = min((was_[me] - was_[you]).squared(), all(square(kCollisionDistance + margin + allowance)));
-      const Real both_move = (will_be_[me] - will_be_[you]).squared();
+      const FloatVec allowed =
+          min((was_[me] - was_[you]).squared(), all(square(kCollisionDistance + margin + allowance)));
+      const FloatVec both_move = (will_be_[me] - will_be_[you]).squared();
       held_[me] |= min(both_move, (will_be_[me] - was_[you]).squared()) < allowed;
       held_[you] |= min(both_move, (was_[me] - will_be_[you]).squared()) < allowed;
     });
     team_.each_robot([&](int i) {
-      const Whole held = held_[i];
+      const IntVec held = held_[i];
       moved[i] = {where(held, old[i].centre, moved[i].centre), held ? old[i].heading : moved[i].heading,
                   where(held, old[i].forward, moved[i].forward)};
       guarded -= held;
     });
   }
 
-  void judge(const Poses& poses) {
-    Whole pairs{}, robots{};
+  void count_violations(const Poses& poses) {
+    IntVec pairs{}, robots{};
     team_.each_robot([&](int i) {
       will_be_[i] = poses[i].ahead(kCollisionReach);
       robots -= max(abs(poses[i].centre.x) - kArenaX, abs(poses[i].centre.y) - kArenaY) > 0;
@@ -74,9 +74,9 @@ class Safety {
   }
 
  private:
-  const Roster<kFixed> team_;
-  typename Roster<kFixed>::template PerRobot<Whole> held_{};
-  typename Roster<kFixed>::template PerRobot<Vector> was_{}, will_be_{};  // collision points
+  const RobotLoops<kFixed> team_;
+  typename RobotLoops<kFixed>::template PerRobot<IntVec> held_{};
+  typename RobotLoops<kFixed>::template PerRobot<Vector> was_{}, will_be_{};  // collision points
 };
 
 }  // namespace covey

@@ -1,8 +1,8 @@
-// The safety filter of solver.py: sweeps over a barrier's constraints, starting from the last tick's pushes.
+// The safety filter of solver.py: sweeps over a barrier's constraints, starting from the last tick's multipliers.
 #pragma once
 
 #include "barriers.h"
-#include "roster.h"
+#include "robot_loops.h"
 
 namespace covey {
 
@@ -10,23 +10,23 @@ template <class Barrier, int kFixed>
 class Solver {
  public:
   template <class T>
-  using PerRobot = typename Roster<kFixed>::template PerRobot<T>;
+  using PerRobot = typename RobotLoops<kFixed>::template PerRobot<T>;
 
-  explicit Solver(Roster<kFixed> team) : team_(team) {
+  explicit Solver(RobotLoops<kFixed> team) : team_(team) {
     team.resize(robots_, team.size());
     team.resize(pairs_, team.pairs());
     if constexpr (!kFixed) near_.resize(team.pairs());
   }
 
   // Makes the commands safe. Returns the least squared gap between the points that the barrier steers.
-  Real filter(const PerRobot<Pose>& poses, PerRobot<Command>& commands, int sweeps) {
+  FloatVec filter(const PerRobot<Pose>& poses, PerRobot<Command>& commands, int sweeps) {
     team_.each_robot([&](int i) {
       Robot& robot = robots_[i];
       robot.point = poses[i].ahead(Barrier::kReach);
       robot.velocity = {commands[i].speed, Barrier::kReach * commands[i].turn};
-      robot.limits.aim(poses[i], robot.velocity);
+      robot.limits.warm_start(poses[i], robot.velocity);
     });
-    const Real least_gap = aim_pairs(poses);
+    const FloatVec least_gap = warm_start_pairs(poses);
 
     while (sweeps--) {
       Sweep sweep;
@@ -36,9 +36,8 @@ class Solver {
       if (!sweep.changed()) break;
     }
 
-    team_.each_robot([&](int i) {
-      commands[i] = {robots_[i].velocity.x, robots_[i].velocity.y * (1 / Barrier::kReach)};
-    });
+    team_.each_robot(
+        [&](int i) { commands[i] = {robots_[i].velocity.x, robots_[i].velocity.y * (1 / Barrier::kReach)}; });
     return least_gap;
   }
 
@@ -49,8 +48,8 @@ class Solver {
   };
 
   // A team that is not fixed lists the pairs that are near in any lane, and sweeps only those.
-  Real aim_pairs(const PerRobot<Pose>& poses) {
-    Real least_gap = all(INFINITY);
+  FloatVec warm_start_pairs(const PerRobot<Pose>& poses) {
+    FloatVec least_gap = all(INFINITY);
     int listed = 0;
     team_.each_pair([&](Link link) {
       Robot &me = robots_[link.me], &you = robots_[link.you];
@@ -61,7 +60,7 @@ class Solver {
         if (!any(offset.squared() < square(kFar))) return pair.release();
         near_[listed++] = link;
       }
-      pair.aim<Barrier>(offset, poses[link.me].forward, poses[link.you].forward, me.velocity, you.velocity);
+      pair.warm_start<Barrier>(offset, poses[link.me].forward, poses[link.you].forward, me.velocity, you.velocity);
     });
     listed_ = listed;
     return least_gap;
@@ -73,9 +72,9 @@ class Solver {
     for (int k = 0, listed = listed_; k < listed; ++k) visit(near_[k]);
   }
 
-  const Roster<kFixed> team_;
+  const RobotLoops<kFixed> team_;
   PerRobot<Robot> robots_{};
-  typename Roster<kFixed>::template PerPair<Pair> pairs_{};
+  typename RobotLoops<kFixed>::template PerPair<Pair> pairs_{};
   std::vector<Link> near_;
   int listed_ = 0;
 };
