@@ -24,7 +24,7 @@ def typical_decision():
     state, _ = jax.vmap(env.reset)(jax.random.split(jax.random.key(0), 16))
     for _ in range(env.horizon):
         actions = rng.integers(5, size=(16, 4))
-        goals = jax.vmap(env.world.goals)(state.now.poses, jax.vmap(env.task.waypoints)(state.now, actions))
+        goals = jax.vmap(env.world.goals)(state.now.poses, jax.vmap(env.targets)(state, actions))
         stages.append((state.now.poses, goals))
         state, _ = jax.vmap(env.step)(state, actions)
     return np.float32(stages)[np.linspace(2, env.horizon - 2, ENVS // 16, dtype=int)].swapaxes(0, 1).tobytes()

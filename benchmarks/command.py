@@ -13,6 +13,7 @@ from common import report, save
 
 from covey.runs import folder
 from covey.tasks import TASKS
+from covey.tasks.declarations import Benchmark
 
 SMOOTHING = 10  # updates
 
@@ -37,8 +38,11 @@ def trial(task, seed):
         evaluation = json.loads((run / folder.EVALUATION).read_text())
         log = np.genfromtxt(run / folder.METRICS, delimiter=",", names=True)
     steps, seconds = (log[name] - log[name][0] for name in ("steps", "seconds"))
-    idle, recent = TASKS[task].idle_score, np.convolve(log[headline], np.ones(SMOOTHING) / SMOOTHING, "valid")
-    ahead = (recent - idle) / (TASKS[task].published[headline] - idle) >= 1
+    idle, recent = (
+        Benchmark.of(TASKS[task]).idle_score,
+        np.convolve(log[headline], np.ones(SMOOTHING) / SMOOTHING, "valid"),
+    )
+    ahead = (recent - idle) / (Benchmark.of(TASKS[task]).published[headline] - idle) >= 1
     return report(
         task=task,
         seed=seed,

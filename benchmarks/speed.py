@@ -28,7 +28,7 @@ def covey_rate(*case):
 def official_rate(decisions=3):
     """Random moves under the approach controller and its own barrier, at every tick. It has no task to compute."""
     from covey.tasks.lattices import FINE
-    from covey.tasks.task import MOVES
+    from covey.tasks.steering import MOVES
 
     rng = np.random.default_rng()
     poses = np.column_stack([rng.permutation(FINE)[:4], rng.uniform(-np.pi, np.pi, 4)])

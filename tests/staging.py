@@ -44,3 +44,7 @@ def assert_uniform_on_distinct_sites(places, xs, ys):
     assert_allclose(sites, [(x, y) for x in xs for y in ys], atol=1e-6)
     assert np.abs(counts - counts.mean()).max() < 4.5 * np.sqrt(counts.mean())
     assert all(len(np.unique(episode, axis=0)) == len(episode) for episode in places)
+
+
+def waypoints(env, now, actions):
+    return env.targets(env.reset(jax.random.key(0))[0]._replace(now=now), jnp.asarray(actions))

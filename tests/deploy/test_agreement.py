@@ -12,7 +12,7 @@ from covey.deploy import agreement, rules
 from covey.deploy.agreement import Original
 from covey.deploy.script import Program
 from covey.env import Env
-from covey.sim.robotarium.safety import Safety
+from covey.sim.dynamics import Safety
 from covey.sim.world import World
 
 

@@ -19,7 +19,6 @@ from covey.deploy.agreement import check_agreement
 from covey.deploy.dry_run import dry_run
 from covey.deploy.script import Program, script_of, write_script
 from covey.deploy.starts import reachable
-from covey.env import sensing
 from covey.evaluation.episodes import episode_keys
 from covey.sim.robotarium.robot import Pose
 from covey.tasks import TASKS
@@ -143,7 +142,9 @@ EXPERIMENT = EXPERIMENT._replace(settle=spy)
     trial = rehearse(tmp_path, policy, simulator=SIMULATOR and Path(SIMULATOR), edit=lambda source: source + spy)
     now, key = env.reset(episode_keys(0, 1)[0])[0].now, jax.random.key(0)
     paths = np.array([trial.trajectory[tick : tick + 31] for tick in range(0, 180, 30)])
-    own = jax.jit(jax.vmap(lambda path: sensing.read(env.task, env.world, now, path, key)))(paths)
+    own = jax.jit(jax.vmap(lambda path: env.dynamics.sense(env.world, sensors, path, env.task.obstacles(now), key)))(
+        paths
+    )
     encoders, gyro, ranges = np.split(np.load(given), [2, 3], axis=-1)
     assert np.abs(encoders).max() > 1000
     assert_allclose(encoders, own["encoders"], atol=100)

@@ -9,6 +9,7 @@ from support import quiz
 
 import covey
 from covey.tasks import TASKS
+from covey.tasks.declarations import Benchmark
 
 # Robots, decisions, observation size; and the mean and deviation of the return in 256 episodes of random play,
 # recorded from JaxRobotarium for its own tasks.
@@ -68,8 +69,9 @@ def test_random_play_has_the_published_shapes_and_return(name):
 def test_the_expert_solves_it(name):
     task, played = TASKS[name], covey.evaluate(name, episodes=250, expert=True)
     # Where nothing is published, the mark is the 0.9 that the shipped policy has to reach.
-    score, best = played.metrics[task.headline].mean, task.published.get(task.headline, 0.9)
-    assert (score - task.idle_score) / (best - task.idle_score) > 0.9
+    score, best = played.metrics[task.headline].mean, Benchmark.of(task).published.get(task.headline, 0.9)
+    idle = Benchmark.of(task).idle_score
+    assert (score - idle) / (best - idle) > 0.9
     assert (played.parameters, played.violations) == (0, {"too_close": 0, "outside": 0})
 
 

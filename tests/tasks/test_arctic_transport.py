@@ -2,7 +2,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from staging import at, put, started, starts
+from staging import at, put, started, starts, waypoints
 
 import covey
 
@@ -27,7 +27,7 @@ def test_a_stride_depends_on_the_cell_that_the_decision_starts_in(code, ice, wat
     terrain[4] = code
     env, state = started("arctic-transport", {"terrain": terrain})
     now = at(state, [centre(4, column) for column in range(4)]).now
-    assert_allclose(env.task.waypoints(now, jnp.ones(4, int))[:, 1] + 0.125, [0.2, 0.2, ice, water], atol=1e-6)
+    assert_allclose(waypoints(env, now, jnp.ones(4, int))[:, 1] + 0.125, [0.2, 0.2, ice, water], atol=1e-6)
 
 
 def test_every_robot_sees_its_own_cell_and_both_drones_windows():

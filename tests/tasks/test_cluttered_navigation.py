@@ -1,6 +1,6 @@
 import numpy as np
 from numpy.testing import assert_allclose
-from staging import at, put, started
+from staging import at, put, started, waypoints
 
 import covey
 
@@ -18,7 +18,7 @@ def test_a_robot_arrives_or_crashes_once_and_then_stays():
     state, step = put(env, state, places)
     assert_allclose(step.reward, [0.2 + 1, -0.2 - 1, 2 - np.hypot(2.19, 0.06)], atol=1e-6)
     assert_allclose([step.metrics["success"], step.metrics["crashed"]], [1 / 3, 1 / 3])
-    assert_allclose(env.task.waypoints(state.now, np.full(3, 4)) - places, [(0, 0), (0, 0), (-0.2, 0)], atol=1e-6)
+    assert_allclose(waypoints(env, state.now, np.full(3, 4)) - places, [(0, 0), (0, 0), (-0.2, 0)], atol=1e-6)
     state, step = put(env, state, [(0, 0.5), (1.35, 0.4), places[2]])
     assert_allclose(step.reward, 0, atol=1e-6)
     assert_allclose([step.metrics["success"], step.metrics["crashed"]], [1 / 3, 1 / 3])

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from staging import at, put, started, starts
+from staging import at, put, started, starts, waypoints
 
 import covey
+from covey.env.team import playing
 
 MT, PCP = "material-transport-cash", "predator-capture-prey"
 TRUCKS = [[(4, 0.4), (6, 0.5), (14, 0.1), (20, 0.3)]]
@@ -36,7 +37,7 @@ def test_starts_and_teams_are_drawn_as_published():
 
 @pytest.mark.parametrize("task", [MT, PCP])
 def test_no_unseen_capability_lies_within_its_kind_s_training_range(task):
-    usual, unseen = (np.array(covey.make(task, team=team).task.playing().values) for team in ("train", "unseen"))
+    usual, unseen = (np.array(playing(covey.make(task, team=team).task).values) for team in ("train", "unseen"))
     assert ((unseen < usual.min(axis=2)[..., None]) | (unseen > usual.max(axis=2)[..., None]) | (unseen == 0)).all()
 
 
@@ -44,8 +45,8 @@ def test_their_world_and_moves():
     env, state = started(MT, teams=TRUCKS)
     assert (env.world.controller, env.world.barrier, env.world.control) == ("projected", "standard", "tick")
     now = at(state, [(-1.2, 0), (0, 0), (0, 0.5), (0, 0.8)]).now
-    assert_allclose(env.task.waypoints(now, np.arange(4)), [(-1.4, 0), (0.5, 0), (0, 0.4), (0, 0.9)], atol=1e-6)
-    assert_allclose(env.task.waypoints(now, np.array(STAY)), now.positions)
+    assert_allclose(waypoints(env, now, np.arange(4)), [(-1.4, 0), (0.5, 0), (0, 0.4), (0, 0.9)], atol=1e-6)
+    assert_allclose(waypoints(env, now, np.array(STAY)), now.positions)
 
 
 def test_loading_goes_by_index_is_seen_a_decision_late_and_pays_by_the_unit():

@@ -4,14 +4,14 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from staging import COARSE, FINE, STAY, assert_uniform_on_distinct_sites, put, started, starts
+from staging import COARSE, FINE, STAY, assert_uniform_on_distinct_sites, put, started, starts, waypoints
 
 
 def test_waypoints_are_a_step_along_an_axis_inside_the_box():
     env, state = started("warehouse", robots=6)
     now = state.now._replace(poses=jnp.zeros((6, 3)).at[5].set(jnp.array([1.4, 0.95, 1])))
     expected = [(0, 0), (0, 0.2), (0, -0.2), (0.2, 0), (-0.2, 0), (1.5, 0.9)]
-    assert_allclose(env.task.waypoints(now, jnp.array([0, 1, 2, 3, 4, 3])), expected, atol=1e-6)
+    assert_allclose(waypoints(env, now, jnp.array([0, 1, 2, 3, 4, 3])), expected, atol=1e-6)
 
 
 def test_warehouse_starts_empty_on_the_fine_lattice():

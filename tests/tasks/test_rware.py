@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from staging import at, put, started, starts
+from staging import at, put, started, starts, waypoints
 
 CELL = [(-1.1, 0.25), (-0.25, 0.25), (0.6, 0.25), (-1.1, -0.25), (-0.25, -0.25), (0.6, -0.25)]
 AWAY, ZONE = (0, -0.8), (1.11, 0)
@@ -39,7 +39,7 @@ def test_the_observation_holds_raw_numbers():
 )
 def test_a_stored_shelf_blocks_a_loaded_robot(carried, stored, start, moves):
     env, state = started("rware", {"carried": [carried], "stored": [-1, 1, stored, 3, 4, 5]}, robots=1)
-    waypoint = env.task.waypoints(at(state, [start]).now, jnp.array([3]))[0]
+    waypoint = waypoints(env, at(state, [start]).now, jnp.array([3]))[0]
     assert_allclose(waypoint, (start[0] + 0.2 * moves, start[1]), atol=1e-6)
 
 

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from staging import started
+from staging import started, waypoints
 
 import covey
 from covey.config.resolution import resolve
@@ -47,7 +47,7 @@ def test_failure_and_drain_follow_the_published_protocols(task, after, left):
 def test_where_robots_have_only_a_class_their_stride_wears():
     env, state = started("warehouse", wear="drain", drain=0.5)
     state, step = env.step(state, [0] * 4)
-    assert_allclose(env.task.waypoints(state.now, np.full(4, 3)) - state.now.positions, [(0.1, 0)] * 4, atol=1e-6)
+    assert_allclose(waypoints(env, state.now, np.full(4, 3)) - state.now.positions, [(0.1, 0)] * 4, atol=1e-6)
     assert step.observation[0, -2:].tolist() == [1, 0]
 
 

@@ -53,7 +53,7 @@ class JaxMARLEnv(MultiAgentEnv):
     def __init__(self, env: Env) -> None:
         super().__init__(env.robots)
         self.env = env
-        moves = Box(-1.0, 1.0, (2,)) if env.world.continuous else Discrete(env.task.actions)
+        moves = Box(-1.0, 1.0, (2,)) if env.world.continuous else Discrete(env.action_space.moves.shape[0])
         self.observation_spaces = {agent: Unbounded(env.layout.size) for agent in self.agents}
         self.action_spaces = dict.fromkeys(self.agents, moves)
 
@@ -68,7 +68,7 @@ class JaxMARLEnv(MultiAgentEnv):
     ) -> tuple[ByAgent, State, ByAgent, ByAgent, ByAgent]:
         """`key` is not used: an episode's draws all follow from the key that reset it."""
         # JaxMARL's trainers pass a discrete action as [] or as [1].
-        team = jnp.stack([actions[agent] for agent in self.agents]).reshape(self.env.action_shape.shape)
+        team = jnp.stack([actions[agent] for agent in self.agents]).reshape(self.env.action_space.spec.shape)
         episode, step = self.env.step(state.episode, team)
         state = State(episode, step.observation)
         dones = {agent: step.terminated | step.truncated for agent in [*self.agents, "__all__"]}
@@ -81,7 +81,9 @@ class JaxMARLEnv(MultiAgentEnv):
         return self._by_agent(state.observation)
 
     def get_avail_actions(self, state: State) -> ByAgent:
-        return dict.fromkeys(self.agents, jnp.ones(2 if self.env.world.continuous else self.env.task.actions, bool))
+        return dict.fromkeys(
+            self.agents, jnp.ones(2 if self.env.world.continuous else self.env.action_space.moves.shape[0], bool)
+        )
 
     @property
     def name(self) -> str:

@@ -39,7 +39,7 @@ class PettingZooEnv(ParallelEnv):
         self.env, self.render_mode = env, render_mode
         self.possible_agents, self.agents = [f"agent_{robot}" for robot in range(env.robots)], []
         self.action_spaces = {
-            agent: spaces.Box(-1, 1, (2,)) if env.world.continuous else spaces.Discrete(env.task.actions)
+            agent: spaces.Box(-1, 1, (2,)) if env.world.continuous else spaces.Discrete(env.action_space.moves.shape[0])
             for agent in self.possible_agents
         }
         self.observation_spaces = {x: spaces.Box(-np.inf, np.inf, (env.layout.size,)) for x in self.possible_agents}
@@ -111,7 +111,7 @@ class PettingZooEnv(ParallelEnv):
 
     def _team(self, actions: ByAgent) -> np.ndarray:
         """Compiled code cannot check a value, so it is checked here."""
-        continuous, wanted = self.env.world.continuous, self.env.action_shape
+        continuous, wanted = self.env.world.continuous, self.env.action_space.spec
         for agent in self.agents:
             action = np.asarray(actions.get(agent, np.nan))
             if not (

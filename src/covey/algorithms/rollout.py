@@ -134,7 +134,9 @@ def expert_labels(
 ) -> tuple[Shaped[Array, "time envs robots ..."], EpisodeStats]:
     """What the task's expert would have done at each decision. An invalid action is a fault."""
     expert_actions = jax.vmap(jax.vmap(env.expert_actions))(transitions.before)
-    return expert_actions, stats._replace(faults=stats.faults | {"expert": 1.0 - env.valid(expert_actions).all()})
+    return expert_actions, stats._replace(
+        faults=stats.faults | {"expert": 1.0 - env.action_space.valid(expert_actions).all()}
+    )
 
 
 def fault(numbers: Float[Array, "..."]) -> Float[Array, ""]:

@@ -45,10 +45,10 @@ def _checks(env: Env) -> Iterator[str]:
     yield f"It traces, and its shapes stay fixed: {env.robots} robots, each observing {env.layout.size} numbers."
     with in_task(type(task)):
         _check_repeatable(env)
-        actions = env.random_actions(np.random.default_rng(0), EPISODES, min(env.horizon, MOST_DECISIONS))
+        actions = env.action_space.sample(np.random.default_rng(0), EPISODES, min(env.horizon, MOST_DECISIONS))
         poses, played = jax.device_get(_play(env, jax.random.split(jax.random.key(0), EPISODES), actions))
     yield "An episode depends on its key alone."
-    if task.on_wheels:
+    if env.dynamics.testbed:
         _check_starts(poses)
         yield f"In {EPISODES} episodes, robots start inside the arena and at least {LEAST_START_GAP} m apart."
     _check_finite(played)
@@ -63,7 +63,7 @@ def _checks(env: Env) -> Iterator[str]:
     with TemporaryDirectory() as scratch, in_task(type(task)):
         render(policy, Path(scratch, "episode.png"))
         yield "It draws."
-        if task.on_wheels:
+        if env.dynamics.testbed:
             check_fits(env)
             export(policy, Path(scratch, EXPERIMENT))
             yield "It exports, and the script passes a dry run."
@@ -77,7 +77,7 @@ def _check_repeatable(env: Env) -> None:
             state = Env.reset.__wrapped__(env, key)[0]  # pyright: ignore[reportAttributeAccessIssue]
             return env.apply_rules(state, actions, state.now.poses, state.safety)
 
-        traced = jax.make_jaxpr(decision)(jax.random.key(0), env.action_shape)
+        traced = jax.make_jaxpr(decision)(jax.random.key(0), env.action_space.spec)
         return str(traced), [np.asarray(x).tobytes() for x in traced.consts if not is_key(x)]
 
     if trace() != trace():

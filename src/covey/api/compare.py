@@ -60,8 +60,8 @@ def compare(
     ticks = saved.trajectory[1 : 1 + decisions * policy.env.task.ticks].reshape(decisions, -1, policy.env.robots, 3)
     actions = None if saved.actions is None else saved.actions[:decisions]
     with jax.default_matmul_precision("highest"):  # as in the script, where a GPU would use TF32
-        measured = jax.device_get(replay(program.policy, first, jnp.asarray(ticks, float), actions))
-        simulated = jax.device_get(record_from(program.policy, first))
+        measured = jax.device_get(replay(program.actor, first, jnp.asarray(ticks, float), actions))
+        simulated = jax.device_get(record_from(program.actor, first))
     cut_short_at = None if measured.states.over[-1] else decisions
     if cut_short_at:
         beyond = max(len(simulated.path) - decisions, 0)
@@ -100,7 +100,7 @@ def _check_shape(saved: Saved, program: Program) -> None:
             f"{env.task.ticks} ticks, with {env.robots} robots. {remedy}"
         )
     if saved.actions is not None and (
-        saved.actions.shape[1:] != env.action_shape.shape or len(saved.actions) < (poses - 1) // env.task.ticks
+        saved.actions.shape[1:] != env.action_space.spec.shape or len(saved.actions) < (poses - 1) // env.task.ticks
     ):
         raise CoveyError(f"This result's actions do not match its poses. Name the {RESULT} that the script saved.")
     if np.linalg.norm((saved.trajectory[0] - program.start)[:, :2], axis=1).max() > START_TOLERANCE:

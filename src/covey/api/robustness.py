@@ -8,8 +8,6 @@ from typing import Any
 from covey.api.policies import Source, actor
 from covey.config.keys import Keys
 from covey.config.settings import RunSettings
-from covey.env.actor import Expert
-from covey.errors import CoveyError
 from covey.evaluation.robustness import LADDER, at_step
 from covey.evaluation.scoring import Evaluation, score
 from covey.reporting import plots
@@ -45,10 +43,8 @@ def robustness(
     """Score the same episodes at each step of the ladder, and plot them."""
     path = check_still(free_name(Path(PLOT)) if out is None else Path(out))
     team = actor(policy, settings, expert)
-    if not (task := team.env.task).on_wheels:
-        raise CoveyError(f"The robots of {task.name} are particles, with no wheels or poses to disturb.")
-    placed = Expert if isinstance(team, Expert) else team.on
+    placed = {name: team.on(at_step(team.env, name)) for name in LADDER}
     with draft_file(path) as draft:
-        steps = {name: score(placed(at_step(team.env, name)), episodes, seed) for name in LADDER}
-        plots.ladder(task, steps).savefig(draft, dpi=150)
+        steps = {name: score(disturbed, episodes, seed) for name, disturbed in placed.items()}
+        plots.ladder(team.env.task, steps).savefig(draft, dpi=150)
     return Robustness(path, steps)

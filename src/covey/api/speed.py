@@ -38,7 +38,7 @@ class Stopwatch:
         mesh = shards.mesh(math.gcd(envs, max(envs // LEAST_SHARE, 1)) if sharded else 1)
         by_env, by_decision = shards.SPLIT, PartitionSpec(None, shards.AXIS)
         decisions = min(max(PAIR_DECISIONS_PER_CALL // (envs * env.robots**2), 1), env.horizon)
-        actions = env.random_actions(np.random.default_rng(0), decisions, envs)
+        actions = env.action_space.sample(np.random.default_rng(0), decisions, envs)
         self._actions = jax.device_put(actions, NamedSharding(mesh, by_decision))
         start = jax.jit(jax.vmap(env.reset))(jax.random.split(jax.random.key(0), envs))
         self._start = jax.device_put(start, NamedSharding(mesh, by_env))

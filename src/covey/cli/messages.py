@@ -18,6 +18,7 @@ from covey.sim.robotarium import kernel as native
 from covey.sim.robotarium.robot import TICK
 from covey.sweeps.sweep import Sweep, SweepProgress
 from covey.tasks import Task
+from covey.tasks.declarations import Benchmark
 
 if TYPE_CHECKING:  # these import Matplotlib, which training need not wait for
     from covey.api.compare import Comparison
@@ -31,7 +32,7 @@ def _table(rows: Sequence[Sequence[object]]) -> None:
 
 
 def _explain_kernel(env: Env) -> None:
-    if env.world.kernel == "auto" and env.task.on_wheels and (reason := native.obstacle()):
+    if env.world.kernel == "auto" and env.dynamics.testbed and (reason := native.obstacle()):
         print(f"The native kernel was not used: {reason}.")
 
 
@@ -43,31 +44,33 @@ def show_tasks() -> None:
         except CoveyError as error:  # one broken package must not hide the rest
             rows.append((name, "", "", "", str(error)))
             continue
-        best = f"{task.headline} {task.published[task.headline]:g}" if task.published else "none"
+        bests = Benchmark.of(task).published
+        best = f"{task.headline} {bests[task.headline]:g}" if bests else "none"
         best += f" ({x})" if (x := _published_with(task)) else ""
         rows.append((name, str(task.robots), str(task.horizon), best, (inspect.getdoc(task) or "").partition("\n")[0]))
     _table(rows)
 
 
 def _published_with(task: Task | type[Task]) -> str:
-    return ", ".join(f"task.{option}={value}" for option, value in task.published_with.items())
+    return ", ".join(f"task.{option}={value}" for option, value in Benchmark.of(task).options.items())
 
 
 def show_evaluation(evaluation: Evaluation, env: Env) -> None:
     task, world, comparable = env.task, env.world, published.comparable(env)
-    bests, particles = task.published if comparable else {}, not task.on_wheels
-    setting = "particles" if particles else f"barrier {world.barrier}, control {world.control}, {env.kernel} kernel"
+    bests, setting = Benchmark.of(task).published, type(env.dynamics).__name__.lower()
+    if env.dynamics.testbed:
+        setting = f"barrier {world.barrier}, control {world.control}, {env.kernel} kernel"
     print(f"{task.name}: {env.robots} robots, {evaluation.episodes:,} episodes, {setting}")
     estimates = {task.headline: evaluation.metrics[task.headline], **evaluation.metrics}
     estimates |= {"return": evaluation.episode_return} | ({"diversity": x} if (x := evaluation.diversity) else {})
     rows = [("", "mean", "sem", "published best" if comparable else "")]
     for name, (mean, sem) in estimates.items():
-        rows.append((name, f"{mean:.3f}", f"{sem:.3f}", f"{bests[name]:g}" if name in bests else ""))
+        rows.append((name, f"{mean:.3f}", f"{sem:.3f}", f"{bests[name]:g}" if comparable and name in bests else ""))
     _table(rows)
-    if task.published and not comparable:
-        best, where = task.published[task.headline], _published_with(task) or "the default task and world"
+    if bests and not comparable:
+        best, where = bests[task.headline], _published_with(task) or "the default task and world"
         print(f"The published best ({task.headline} {best:g}) is for {where}, so does not compare.")
-    if not particles:
+    if env.dynamics.testbed:
         print(
             f"Episodes with robots too close: {evaluation.violations['too_close']}; outside: "
             f"{evaluation.violations['outside']}. The guard acted in {evaluation.guard_rate:.4%} of robot-ticks."
@@ -79,10 +82,10 @@ def show_robustness(robustness: "Robustness", env: Env) -> None:
     task, undisturbed = env.task, robustness.steps["none"]
     print(f"{task.name}: {env.robots} robots, {undisturbed.episodes:,} episodes at each step")
     rows = [["step", *LADDER["none"], task.headline, "sem", "kept", "return", "too_close", "outside"]]
-    gain = undisturbed.metrics[task.headline].mean - task.idle_score
+    gain = undisturbed.metrics[task.headline].mean - Benchmark.of(task).idle_score
     for name, scored in robustness.steps.items():
         mean, sem = scored.metrics[task.headline]
-        kept = f"{(mean - task.idle_score) / gain:.0%}" if gain else ""
+        kept = f"{(mean - Benchmark.of(task).idle_score) / gain:.0%}" if gain else ""
         figures = f"{mean:.3f}", f"{sem:.3f}", kept, f"{scored.episode_return.mean:.3f}"
         rows.append([name, *(f"{x:g}" for x in LADDER[name].values()), *figures, *map(str, scored.violations.values())])
     _table(rows)

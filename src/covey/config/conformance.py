@@ -16,6 +16,7 @@ from jaxtyping import Array
 
 from covey.config.user_errors import explained
 from covey.env import MOVES_ROBOTS, Env, moves_robots
+from covey.env.team import first_moment
 from covey.errors import CoveyError, require_whole
 from covey.sim.robotarium.robot import MOST_ROBOTS
 from covey.tasks import TASKS, Moment, Task
@@ -92,16 +93,16 @@ def conform(env: Env) -> Env:
 
 def _trace(env: Env, key: Array) -> None:
     task, robots = env.task, env.robots
-    poses, state = _pair("start", task.start(key), "poses, state")
+    poses, _ = _pair("start", task.start(key), "poses, state")
     _require_shape("The poses from start", poses, [(robots, 3)])
-    now = Moment(jnp.asarray(poses, float), task.playing().draw(key, robots), jax.tree.map(jnp.asarray, state))
+    now = first_moment(task, key, key)
     _check_observation(task.observe(now), robots)
     _check_metrics(task, task.metrics(now))
     _require_shape("The result of stride", task.stride(now), [(), (robots,)])
     _require_shape("The result of ended", task.ended(now), [()])
     if (complete := task.complete(now)) is not None:
         _require_shape("The result of complete", complete, [()])
-    actions = jnp.zeros(env.action_shape.shape, env.action_shape.dtype)
+    actions = jnp.zeros(env.action_space.spec.shape, env.action_space.spec.dtype)
     after, reward = _pair("advance", task.advance(task.react(now), actions, key), "now, reward")
     _require_shape("The reward from advance", reward, [(), (robots,)])
     _check_unchanged(now, after)

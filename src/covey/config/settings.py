@@ -22,6 +22,7 @@ from covey.nets.networks import NetSettings
 from covey.nets.policy import check_network, check_transfer
 from covey.sim.world import World
 from covey.tasks import TASKS, Task
+from covey.tasks.declarations import Physics
 from covey.tasks.task import MOST_HORIZON
 
 MOST_ROLLOUT = 10_000_000  # robot decisions in memory at once
@@ -103,7 +104,7 @@ def make(task: TaskSource, *, world: Keys | None = None, **task_options: Any) ->
 
 def _environment(cls: type[Task], task: Keys, world: Keys) -> Env:
     with nullcontext() if cls in TASKS.values() else in_task(cls):
-        return Env(build(cls, "task", task), build(World, "world", asdict(cls.standard_world) | dict(world)))
+        return Env(build(cls, "task", task), build(World, "world", asdict(Physics.of(cls).world) | dict(world)))
 
 
 def parse(given: Keys, task: type[Task] | None = None) -> Settings:

@@ -16,7 +16,7 @@ from covey.errors import CoveyError
 
 REHEARSAL = Path(__file__).with_name("runtime") / "rehearsal.py"
 
-# For `begin`, `decide` and `apply_rules`: each array that the function took, then each that it gave, stacked over its calls.
+# For each function that is compared with Covey: the arrays that it took, then those that it gave, stacked over calls.
 Calls = dict[str, list[np.ndarray]]
 
 

@@ -10,8 +10,8 @@ import jax
 import numpy as np
 from jaxtyping import Float, Shaped
 
+from covey.env.actor import Actor
 from covey.errors import CoveyError
-from covey.nets.policy import Policy
 
 RESULT = "result.npy"
 
@@ -25,15 +25,15 @@ class Saved(NamedTuple):
     settings: dict[str, Any] | None = None
 
 
-def checksum(policy: Policy) -> int:
-    return zlib.crc32(b"".join(np.asarray(leaf, "<f4").tobytes() for leaf in jax.tree.leaves(policy)))
+def checksum(actor: Actor) -> int:
+    return zlib.crc32(b"".join(np.asarray(leaf, "<f4").tobytes() for leaf in jax.tree.leaves(actor)))
 
 
-def label(policy: Policy, seed: int) -> str:
+def label(actor: Actor, seed: int) -> str:
     """What a script saves about itself, so that its episode can be played again."""
-    task, world = policy.env.task, policy.env.world
+    task, world = actor.env.task, actor.env.world
     settings = {"task": asdict(task), "world": asdict(world)}
-    return json.dumps({"task": task.name, "weights": checksum(policy), "seed": int(seed), "settings": settings})
+    return json.dumps({"task": task.name, "weights": checksum(actor), "seed": int(seed), "settings": settings})
 
 
 def read(path: Path) -> Saved:

@@ -17,19 +17,17 @@ from covey.deploy.runtime import draws, experiment, ops
 from covey.deploy.starts import reachable
 from covey.deploy.translate import Translator
 from covey.env import MOVES_ROBOTS, Env, moves_robots
-from covey.env.sensing import Readings
+from covey.env.actor import Actor, choose
 from covey.errors import CoveyError
 from covey.evaluation.episodes import EpisodeState, begin, begin_at, episode_keys
-from covey.nets.policy import Policy
 from covey.reporting import painter
+from covey.sim.dynamics import Readings, Safety, Testbed
 from covey.sim.robotarium.robot import TICK, Pose
-from covey.sim.robotarium.safety import Safety, count_violations
+from covey.sim.robotarium.safety import count_violations
 from covey.sim.robotarium.solver import Duals
 from covey.tasks.shapes import Shapes, forms
 from covey.tasks.task import Actions, Moment
 
-TESTBED_ROBOTS = 20
-TESTBED_SECONDS = 900
 START_UP_SECONDS = 150  # the testbed's has taken from 34 to 131
 LATENESS = 1.1  # an allowance for ticks that overrun
 
@@ -59,13 +57,13 @@ class MeasuredEnv(Env):
 class Program:
     """One episode, cut at the points where the testbed measures the robots."""
 
-    def __init__(self, policy: Policy, seed: int) -> None:
-        check_fits(policy.env)
+    def __init__(self, actor: Actor, seed: int) -> None:
+        check_fits(actor.env)
         # The testbed brings its own disturbances. The filter still leaves room for those that the world has.
-        self.world = replace(policy.env.world.filtered(), kernel="jax")
-        self.env = Env(policy.env.task, self.world.undisturbed())
-        self.policy, self.seed = policy.on(self.env), seed
-        self.first = begin(self.policy, episode_keys(seed, 1)[0])
+        self.world = replace(actor.env.world.filtered(), kernel="jax")
+        self.env = Env(actor.env.task, self.world.undisturbed())
+        self.actor, self.seed = actor.on(self.env), seed
+        self.first = begin(self.actor, episode_keys(seed, 1)[0])
         self.start = reachable(np.asarray(self.first.state.now.poses))
 
     @cached_property
@@ -86,11 +84,11 @@ class Program:
 
     def begin(self, poses: Poses, readings: Readings | None = None) -> tuple[EpisodeState]:
         """The episode's first state, with the robots where the testbed has put them."""
-        return (begin_at(self.policy, self.first, poses, readings),)
+        return (begin_at(self.actor, self.first, poses, readings),)
 
     def decide(self, episode: EpisodeState) -> tuple[EpisodeState, Actions, Poses, Solver]:
         """The policy's actions, the goals that they set, and a fresh solver."""
-        memory, actions = self.policy.act(episode.memory, episode.step.observation)
+        memory, actions = choose(self.actor, episode.memory, episode.state, episode.step)
         now = episode.state.now
         goals = self.env.world.goals(now.poses, self.env.targets(episode.state, actions))
         solver = self.env.world.cold_start(Pose.unpack(now.poses)), Safety.clean()
@@ -124,18 +122,19 @@ class Program:
         return {"return": episode.episode_return, **metrics, **episode.step.safety._asdict()} | metrics
 
 
-def check_fits(env: Env) -> None:
-    if not env.task.on_wheels:
-        raise CoveyError(f"The robots of {env.task.name} are particles, which the testbed cannot run.")
-    if env.robots > TESTBED_ROBOTS:
-        raise CoveyError(f"The testbed has {TESTBED_ROBOTS} robots, and this team has {env.robots}. Lower task.robots.")
+def check_fits(env: Env) -> Testbed:
+    if (testbed := env.dynamics.testbed) is None:
+        kind = type(env.dynamics).__name__.lower()
+        raise CoveyError(f"The robots of {env.task.name} are {kind}, which the testbed cannot run.")
+    if env.robots > testbed.robots:
+        raise CoveyError(f"The testbed has {testbed.robots} robots, and this team has {env.robots}. Lower task.robots.")
     if moves_robots(env):
         raise CoveyError(MOVES_ROBOTS)
-    most = int(TESTBED_SECONDS / TICK / env.task.ticks)
-    if env.horizon > most:
+    if env.horizon > (most := int(testbed.seconds / TICK / env.task.ticks)):
         raise CoveyError(
-            f"The testbed allows {TESTBED_SECONDS} s, which is {most} decisions, not {env.horizon}. Lower task.horizon."
+            f"The testbed allows {testbed.seconds} s, which is {most} decisions, not {env.horizon}. Lower task.horizon."
         )
+    return testbed
 
 
 def episode_seconds(env: Env) -> float:
@@ -144,11 +143,11 @@ def episode_seconds(env: Env) -> float:
 
 def duration(env: Env) -> int:
     """The seconds to ask the testbed for, up to the most that it allows."""
-    return min(10 * math.ceil((START_UP_SECONDS + LATENESS * episode_seconds(env)) / 10), TESTBED_SECONDS)
+    return min(10 * math.ceil((START_UP_SECONDS + LATENESS * episode_seconds(env)) / 10), check_fits(env).seconds)
 
 
-def write_script(policy: Policy, seed: int) -> str:
-    return script_of(Program(policy, seed))
+def write_script(actor: Actor, seed: int) -> str:
+    return script_of(Program(actor, seed))
 
 
 def script_of(program: Program) -> str:
@@ -165,7 +164,7 @@ def script_of(program: Program) -> str:
         "ticks": repr(program.env.task.ticks),
         "sensors": repr(sorted(readings)),
         "obstacles": repr(np.asarray(program.env.task.obstacles(now), float).round(6).tolist()),
-        "label": repr(label(program.policy, seed)),
+        "label": repr(label(program.actor, seed)),
         "figures": repr(list(program.figures(episode))),
         "forms": repr(forms(*jax.eval_shape(program.scene, episode, poses))),
         **{function.__name__: function.__name__ for function in calls},

@@ -1,30 +1,61 @@
-"""A task's scripted expert, in the place of a policy."""
+"""Whatever chooses a team's actions. Evaluation, drawing and export know nothing else of it."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
 import jax
-from jaxtyping import Array, Float
+from jaxtyping import Array, PRNGKeyArray
 
-from covey.env import Env
-from covey.nets.policy import Memory, Policy
+from covey.env.state import EnvState, Step, Stream
+from covey.env.stepping import Env
 from covey.tasks.task import Actions, Moment
+
+
+class View(NamedTuple):
+    observation: dict[str, Array]  # the named fields, each with a row for each robot
+    state: Moment | None  # the true state, which only a privileged actor is given
+
+
+@runtime_checkable
+class Actor(Protocol):
+    """A pytree whose methods are pure JAX, so that export can trace them. Its leaves are its parameters."""
+
+    @property
+    def env(self) -> Env: ...
+
+    @property
+    def privileged(self) -> bool: ...
+
+    def on(self, env: Env) -> Self:
+        """The same actor in another environment. Raises with the reason if it does not fit."""
+        ...
+
+    def start(self) -> Any:
+        """Its memory at the start of an episode."""
+
+    def select_action(self, memory: Any, view: View, key: PRNGKeyArray) -> tuple[Any, Actions]: ...
 
 
 @jax.tree_util.register_static
 @dataclass(frozen=True)
 class Expert:
+    """The task's scripted expert."""
+
     env: Env
-    parameters = 0
+    privileged = True
+
+    def on(self, env: Env) -> "Expert":
+        return Expert(env)
 
     def start(self) -> None:
         """It remembers nothing."""
 
+    def select_action(self, memory: None, view: View, key: PRNGKeyArray) -> tuple[None, Actions]:
+        assert view.state is not None
+        return None, self.env.expert_actions(view.state)
 
-Actor = Policy | Expert
 
-
-def choose(
-    actor: Actor, memory: Memory | None, now: Moment, observation: Float[Array, "robots size"]
-) -> tuple[Memory | None, Actions]:
-    """An expert sees the state, and a policy only the observation."""
-    return (None, actor.env.expert_actions(now)) if isinstance(actor, Expert) else actor.act(memory, observation)
+def choose(actor: Actor, memory: Any, state: EnvState, step: Step) -> tuple[Any, Actions]:
+    """Show an actor what it may see of an episode, and return its memory and its actions."""
+    view = View(actor.env.layout.split(step.observation), state.now if actor.privileged else None)
+    return actor.select_action(memory, view, state.draw(Stream.ACTOR))

@@ -7,8 +7,10 @@ from jaxtyping import Array, Float
 
 from covey.env import radio, sensing
 from covey.env.state import EnvState, Stream
+from covey.sim.dynamics import Readings
 from covey.sim.robotarium.robot import wrap
 from covey.sim.world import World
+from covey.tasks.declarations import Physics
 from covey.tasks.fields import Field
 from covey.tasks.task import Moment, Task
 
@@ -18,10 +20,11 @@ class Perception:
     task: Task
     world: World
 
-    def read(self, state: EnvState, path: Float[Array, "ticks+1 robots 3"]) -> sensing.Readings:
+    def read(self, state: EnvState, path: Float[Array, "ticks+1 robots 3"]) -> Readings:
         if not self.task.sensors:
             return {}
-        return sensing.read(self.task, self.world, state.now, path, state.draw(Stream.SENSORS))
+        dynamics, obstacles = Physics.of(self.task).dynamics, jnp.asarray(self.task.obstacles(state.now), float)
+        return dynamics.sense(self.world, self.task.sensors, path, obstacles, state.draw(Stream.SENSORS))
 
     def measured(self, state: EnvState) -> Moment:
         """What robots go by. The task's rules go by the true poses."""

@@ -6,16 +6,16 @@ from typing import NamedTuple
 import jax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from covey.env import radio, sensing
+from covey.env import radio
+from covey.sim.dynamics import Readings, Safety
 from covey.sim.robotarium.disturbance import DisturbanceState
-from covey.sim.robotarium.safety import Safety
 from covey.tasks.task import Moment
 
 
 class Stream(IntEnum):
     """The world's draws at a decision. They are numbered far beyond any key that a task splits from the same one."""
 
-    EPISODE_NOISE, STEP_NOISE, POSES, SENSORS, RADIO, WEAR = range(2**30, 2**30 + 6)
+    EPISODE_NOISE, STEP_NOISE, POSES, SENSORS, RADIO, WEAR, ACTOR = range(2**30, 2**30 + 7)
 
 
 class EnvState(NamedTuple):
@@ -25,7 +25,7 @@ class EnvState(NamedTuple):
     key: PRNGKeyArray
     completed: Int[Array, ""]  # the decision at which the job was first done; 0 until then
     disturbance: DisturbanceState | None  # this and the rest are empty unless their settings are on
-    readings: sensing.Readings
+    readings: Readings
     inbox: radio.Inbox | None
 
     def draw(self, stream: Stream) -> PRNGKeyArray:

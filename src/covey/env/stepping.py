@@ -1,30 +1,23 @@
 """Starting an episode, and taking it through a decision."""
 
-from dataclasses import dataclass, field, fields
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, Shaped
-from numpy.random import Generator
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
-from covey.env import continuous, sensing
+from covey.env import team
+from covey.env.actions import ActionSpace
 from covey.env.perception import Perception
 from covey.env.precision import full_precision
 from covey.env.state import EnvState, Step, Stream
-from covey.errors import CoveyError
-from covey.sim.robotarium import kernel as native
+from covey.sim.dynamics import Dynamics, Motion, Poses, Readings, Safety
 from covey.sim.robotarium.disturbance import DisturbanceState
-from covey.sim.robotarium.drive import Motion, drive
-from covey.sim.robotarium.safety import Safety
 from covey.sim.world import World
-from covey.tasks.builtin.particle_task import ParticleTask
+from covey.tasks.declarations import Physics
 from covey.tasks.fields import Layout, flatten
 from covey.tasks.task import Actions, Moment, Task
-
-FOR_PARTICLES = ("kernel", "actions", "radio_range", "message_loss", "message_delay")
-Poses = Float[Array, "robots 3"]
 
 
 @jax.tree_util.register_static
@@ -37,20 +30,19 @@ class Env:
     time_limit: int | None = None  # truncates episodes early, while the task's rules still read its own horizon
 
     def __post_init__(self) -> None:
-        if self.task.on_wheels:
-            return
-        changed = [x.name for x in fields(World) if getattr(self.world, x.name) != x.default]
-        unfit = [f"world.{name}" for name in changed if name not in FOR_PARTICLES]
-        unfit += ["world.actions = velocity"] * (self.world.actions == "velocity")
-        unfit += ["task.sensors"] * bool(set(self.task.sensors) - {"mates"})
-        if unfit:
-            raise CoveyError(
-                f"The robots of {self.task.name} are particles, with no wheels or sensors. Remove {', '.join(unfit)}."
-            )
+        self.dynamics.check(self.world, self.task.sensors)
+
+    @property
+    def dynamics(self) -> Dynamics:
+        return Physics.of(self.task).dynamics
+
+    @property
+    def action_space(self) -> ActionSpace:
+        return ActionSpace(self.world.actions, self.robots, Physics.of(self.task).moves)
 
     @property
     def kernel(self) -> str:
-        return native.kernel(self.world) if self.task.on_wheels else "jax"
+        return self.dynamics.kernel(self.world)
 
     @property
     def robots(self) -> int:
@@ -71,16 +63,6 @@ class Env:
     def metric_names(self) -> list[str]:
         return list(jax.eval_shape(lambda: self.reset(jax.random.key(0)))[1].metrics)
 
-    @property
-    def action_shape(self) -> jax.ShapeDtypeStruct:
-        shape, dtype = ((self.robots, 2), jnp.float32) if self.world.continuous else ((self.robots,), jnp.int32)
-        return jax.ShapeDtypeStruct(shape, dtype)
-
-    def random_actions(self, rng: Generator, *batch: int) -> Shaped[np.ndarray, "..."]:
-        shape = (*batch, *self.action_shape.shape)
-        drawn = rng.uniform(-1, 1, shape) if self.world.continuous else rng.integers(self.task.actions, size=shape)
-        return drawn.astype(self.action_shape.dtype)
-
     @jax.jit
     def reset(self, key: PRNGKeyArray) -> tuple[EnvState, Step]:
         state = self._start(key)
@@ -88,61 +70,47 @@ class Env:
 
     @jax.jit
     def step(self, state: EnvState, actions: ArrayLike) -> tuple[EnvState, Step]:
-        actions = jnp.asarray(actions)
-        if self.world.continuous:
-            wanted, fits = "two numbers from -1 to 1", actions.shape == (self.robots, 2)
-        else:
-            wanted, fits = (
-                "one whole number",
-                actions.shape == (self.robots,) and jnp.isdtype(actions.dtype, "integral"),
-            )
-        if not fits:
-            raise CoveyError(
-                f"step takes {wanted} for each of the {self.robots} robots, not {actions.dtype.name}"
-                f"{list(actions.shape)}. For a batch of environments, use jax.vmap."
-            )
+        self.action_space.check(actions := jnp.asarray(actions))
         return self.finish_step(state, actions, self.simulate(state, actions))
 
     @full_precision
     def expert_actions(self, now: Moment) -> Actions:
-        return continuous.expert_actions(self.task, self.world, now)
-
-    def valid(self, actions: Actions) -> Bool[Array, "*batch robots"]:
-        return continuous.valid(self.task, self.world, actions)
+        return self.action_space.of_expert(self.task, now)
 
     @full_precision
     def targets(self, state: EnvState, actions: Actions) -> Float[Array, "robots 2"]:
         """What the controller is given for a decision. It is NaN for an invalid action, which stops that robot."""
-        measured, bounded = self._perception.measured(state), continuous.bounded(self.task, self.world, actions)
-        targets = continuous.targets(self.task, self.world, measured, bounded)
-        return jnp.where(self.valid(actions)[:, None], targets, jnp.nan)
+        task, space, now = self.task, self.action_space, self._perception.measured(state)
+        stride, limit = jnp.asarray(task.stride(now)), partial(Physics.of(task).limit_targets, now)
+        moves, stride = task.moves(space.bounded(actions)), stride if now.health is None else stride * now.health
+        targets = self.dynamics.targets(self.world, now.poses, moves, stride, task.ticks, limit)
+        return jnp.where(space.valid(actions)[:, None], targets, jnp.nan)
 
     def simulate(self, state: EnvState, actions: Actions, record: bool = False) -> Motion:
-        """The first half of a step: the robots move. In an exported script, the testbed does this."""
-        if isinstance(self.task, ParticleTask):
-            poses = self.task.coast(state.now)
-            return Motion(poses, Safety.clean(), poses[None] if record else None)
-        ticks, record = self.task.ticks, record or sensing.needs_path(self.task)
-        sample = state.disturbance and state.disturbance.sample(self.world, state.draw(Stream.STEP_NOISE), ticks)
-        return drive(self.world, state.now.poses, self.targets(state, actions), ticks, record, sample)
+        """The first half of a step, in which the robots move. In an exported script, the testbed does this."""
+        now, ticks, targets = state.now, self.task.ticks, self.targets(state, actions)
+        record = record or not {"encoders", "gyro"}.isdisjoint(self.task.sensors)  # they read the whole path
+        noise = state.disturbance and state.disturbance.sample(self.world, state.draw(Stream.STEP_NOISE), ticks)
+        return self.dynamics.step(self.world, now.poses, now.robot_state, targets, ticks, record, noise)
 
     @full_precision
     def finish_step(self, state: EnvState, actions: Actions, motion: Motion) -> tuple[EnvState, Step]:
         """The second half, after a simulated drive."""
         path = jnp.concatenate([state.now.poses[None], motion.poses[None] if motion.path is None else motion.path])
         readings = self._perception.read(state._replace(time=state.time + 1), path)
-        state = state._replace(disturbance=state.disturbance and state.disturbance._replace(sent=motion.sent))
+        disturbance = state.disturbance and state.disturbance._replace(sent=motion.sent)
+        state = state._replace(now=state.now._replace(robot_state=motion.robot_state), disturbance=disturbance)
         return self.apply_rules(state, actions, motion.poses, motion.safety, readings)
 
     @full_precision
     def apply_rules(
-        self, state: EnvState, actions: Actions, poses: Poses, safety: Safety, readings: sensing.Readings | None = None
+        self, state: EnvState, actions: Actions, poses: Poses, safety: Safety, readings: Readings | None = None
     ) -> tuple[EnvState, Step]:
         """The task judges where the robots ended up, and they hear from each other."""
         stopped = ~jnp.isfinite(self.targets(state, actions)).all(axis=1)
         safety = safety._replace(invalid_actions=stopped.sum(dtype=jnp.int32))
         # The key is derived, not split, so a task that draws nothing pays for nothing.
-        key, actions = jax.random.fold_in(state.key, state.time), continuous.bounded(self.task, self.world, actions)
+        key, actions = jax.random.fold_in(state.key, state.time), self.action_space.bounded(actions)
         now, reward = self._advance(self.task.react(state.now)._replace(poses=poses), actions, key)
         time, completed = state.time + 1, state.completed
         if (complete := self.task.complete(now)) is not None:
@@ -150,11 +118,11 @@ class Env:
         state = state._replace(now=now, time=time, safety=state.safety.plus(safety), completed=completed)
         state = self._perception.exchange(state._replace(readings=readings or state.readings))
         # Wear acts on the next decision, and the observation after that one shows it.
-        ended = jnp.asarray(self.task.ended(now), bool)
-        return state._replace(now=self.task.worn(now, time, state.draw(Stream.WEAR))), self.report(state, reward, ended)
+        step = self.report(state, reward, jnp.asarray(self.task.ended(now), bool))
+        return state._replace(now=team.worn(self.task, now, time, state.draw(Stream.WEAR))), step
 
     @full_precision
-    def placed(self, state: EnvState, poses: Poses, readings: sensing.Readings | None = None) -> EnvState:
+    def placed(self, state: EnvState, poses: Poses, readings: Readings | None = None) -> EnvState:
         """An episode's first state, with the robots at rest at `poses`."""
         state = state._replace(now=state.now._replace(poses=poses), inbox=None)
         readings = readings or self._perception.read(state, jnp.stack([poses, poses]))
@@ -184,13 +152,9 @@ class Env:
     @full_precision
     def _start(self, key: PRNGKeyArray) -> EnvState:
         team_key, task_key, key = jax.random.split(key, 3)
-        poses, own = self.task.start(task_key)
-        poses, own = jnp.asarray(poses, float), jax.tree.map(jnp.asarray, own)
-        health = jnp.ones(self.robots) if self.task.wear != "none" and not self.task.wears else None
-        now = Moment(poses, self.task.playing().draw(team_key, self.robots), own, health)
+        now = team.first_moment(self.task, team_key, task_key)
         state = EnvState(now, jnp.int32(0), Safety.clean(), key, jnp.int32(0), None, {}, None)
         if self.world.disturbed:
-            state = state._replace(
-                disturbance=DisturbanceState.draw(self.world, state.draw(Stream.EPISODE_NOISE), self.robots)
-            )
-        return self.placed(state, poses)
+            drawn = DisturbanceState.draw(self.world, state.draw(Stream.EPISODE_NOISE), self.robots)
+            state = state._replace(disturbance=drawn)
+        return self.placed(state, now.poses)

@@ -22,7 +22,7 @@ MOVES_ROBOTS = (
 @cache
 def moves_robots(env: Env) -> bool:
     """Whether `advance` returns other poses than it was given, with the robots put anywhere in the arena."""
-    if not env.task.on_wheels or _passes_poses_on(env):
+    if not env.dynamics.testbed or _passes_poses_on(env):
         return False
     rng, decisions = np.random.default_rng(0), min(env.horizon, MOST_DECISIONS)
     poses = rng.uniform(-1, 1, (EPISODES, decisions, env.robots, 3)) * (*ARENA, np.pi)
@@ -36,7 +36,7 @@ def moves_robots(env: Env) -> bool:
         shifts = jax.lax.scan(decide, env.reset(key)[0], rows)[1]
         return jnp.abs(shifts.at[..., 2].set(wrap(shifts[..., 2]))).max()
 
-    keys, actions = jax.random.split(jax.random.key(0), EPISODES), env.random_actions(rng, EPISODES, decisions)
+    keys, actions = jax.random.split(jax.random.key(0), EPISODES), env.action_space.sample(rng, EPISODES, decisions)
     return bool(jax.jit(jax.vmap(episode))(keys, (actions, poses)).max() > ROUNDING)
 
 
@@ -48,5 +48,5 @@ def _passes_poses_on(env: Env) -> bool:
         now = env.reset(key := jax.random.key(0))[0].now
         same.append(env.task.advance(env.task.react(now)._replace(poses=now.poses), actions, key)[0].poses is now.poses)
 
-    jax.eval_shape(trace, env.action_shape)
+    jax.eval_shape(trace, env.action_space.spec)
     return same[0]

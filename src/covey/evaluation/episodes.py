@@ -1,6 +1,6 @@
 """Greedy episodes. A seed names a sequence of them: `eval` plays the first few, `render` and `export` the first."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,9 +8,8 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray, Shaped
 
 from covey.env import EnvState, Step
 from covey.env.actor import Actor, choose
-from covey.env.sensing import Readings
 from covey.errors import require_whole
-from covey.nets.policy import Memory
+from covey.sim.dynamics import Readings
 
 MOST_SEED, MOST_EPISODES = 2**31 - 1, 100_000
 EVALUATION_STREAM = 1
@@ -21,7 +20,7 @@ class EpisodeState(NamedTuple):
 
     state: EnvState
     step: Step
-    memory: Memory | None
+    memory: Any
     episode_return: Float[Array, ""]
 
     @property
@@ -58,7 +57,7 @@ def begin_at(
 
 
 def decide(actor: Actor, before: EpisodeState, record: bool) -> tuple[EpisodeState, Recording | None]:
-    memory, actions = choose(actor, before.memory, before.state.now, before.step.observation)
+    memory, actions = choose(actor, before.memory, before.state, before.step)
     motion = actor.env.simulate(before.state, actions, record)
     after = before._replace(memory=memory).after(*actor.env.finish_step(before.state, actions, motion))
     after = jax.tree.map(lambda old, new: jax.lax.select(before.over, old, new), before, after)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from covey.env import Env
 from covey.sim.world import World
+from covey.tasks.declarations import Benchmark, Physics
 
 ALGORITHMS = ("pqn", "qmix", "mappo", "ippo")
 SCORES = {
@@ -31,8 +32,8 @@ RETURNS = {
 def comparable(env: Env) -> bool:
     """Whether it has the published rules. The kernel and the solver's effort are no part of them."""
     world = replace(env.world, kernel=World.kernel, sweeps=World.sweeps)
-    task = type(env.task)
-    return bool(task.published) and (env.task, world) == (task(**task.published_with), task.standard_world)
+    task, benchmark = type(env.task), Benchmark.of(env.task)
+    return bool(benchmark.published) and (env.task, world) == (task(**benchmark.options), Physics.of(task).world)
 
 
 def result(env: Env, algorithm: str) -> tuple[float, float] | None:

@@ -4,28 +4,28 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Shaped
 
+from covey.env.actor import Actor, choose
 from covey.evaluation.episodes import EpisodeState, Recording, whole
-from covey.nets.policy import Policy
-from covey.sim.robotarium.drive import Motion
+from covey.sim.dynamics import Motion
 from covey.sim.robotarium.robot import Pose
 from covey.sim.robotarium.safety import count_violations
 
 
 @jax.jit
 def replay(
-    policy: Policy,
+    actor: Actor,
     first: EpisodeState,
     path: Float[Array, "decisions ticks robots 3"],
     actions: Shaped[Array, "decisions robots ..."] | None,
 ) -> Recording:
-    """Without the `actions` that were taken, the policy chooses them again from the same poses."""
+    """Without the `actions` that were taken, the actor chooses them again from the same poses."""
 
     def decide(before: EpisodeState, row: tuple) -> tuple[EpisodeState, Recording]:
         (path, taken), pose = row, Pose.unpack(row[0])
-        memory, chosen = policy.act(before.memory, before.step.observation)
+        memory, chosen = choose(actor, before.memory, before.state, before.step)
         actions = chosen if taken is None else taken
         safety = jax.tree.map(jnp.sum, count_violations(pose, jnp.zeros(pose.heading.shape, bool)))
-        arrived = policy.env.finish_step(before.state, actions, Motion(path[-1], safety, path))
+        arrived = actor.env.finish_step(before.state, actions, Motion(path[-1], safety, path))
         after = before._replace(memory=memory).after(*arrived)
         return after, Recording(after, actions, path)
 

@@ -13,7 +13,8 @@ from covey.errors import CoveyError, require_whole
 from covey.evaluation.diversity import in_episodes
 from covey.evaluation.episodes import MOST_EPISODES, episode_keys, play
 from covey.evaluation.statistics import Estimate
-from covey.sim.robotarium.safety import Safety
+from covey.nets.policy import Policy
+from covey.sim.dynamics import Safety
 
 BATCH = 250  # episodes played at once: always this many, so that an episode does not depend on how many are asked for
 
@@ -54,7 +55,7 @@ class Evaluation:
 
 
 def score(actor: Actor, episodes: int, seed: int, diversity: bool = False) -> Evaluation:
-    if diversity and isinstance(actor, Expert):
+    if diversity and not isinstance(actor, Policy):
         raise CoveyError("Diversity is measured on a network's outputs, and an expert has none. Leave one of them out.")
     if diversity and actor.env.world.continuous:
         raise CoveyError("Diversity compares chances of the five moves, and this policy has none. Leave it out.")
@@ -68,7 +69,7 @@ def score(actor: Actor, episodes: int, seed: int, diversity: bool = False) -> Ev
         task=env.task.name,
         episodes=int(episodes),
         seed=int(seed),
-        parameters=actor.parameters,
+        parameters=sum(leaf.size for leaf in jax.tree.leaves(actor)),
         episode_return=Estimate.of(episode_return),
         metrics={name: Estimate.of(values) for name, values in metrics.items()},
         violations={"too_close": int((safety.too_close > 0).sum()), "outside": int((safety.outside > 0).sum())},
@@ -89,7 +90,9 @@ def _check_sound(actor: Actor, episode_return: np.ndarray, metrics: dict[str, np
         "expert" if isinstance(actor, Expert) else "policy",
         "`covey check` looks for the cause in a task.",
     )
-    moves = "" if actor.env.world.continuous else f", or not one of the moves 0 to {actor.env.task.actions - 1}"
+    moves = (
+        "" if actor.env.world.continuous else f", or not one of the moves 0 to {len(actor.env.action_space.moves) - 1}"
+    )
     cause = "Correct the task's expert." if who == "expert" else f"Its observation may not be finite. {in_task}"
     faults = {
         f"an action of the {who} is NaN or infinite{moves}. {cause}": safety.invalid_actions > 0,

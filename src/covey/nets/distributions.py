@@ -93,4 +93,4 @@ ActionDistribution = Categorical | Gaussian
 
 
 def distribution_of(env: Env) -> ActionDistribution:
-    return Gaussian() if env.world.continuous else Categorical(env.task.actions)
+    return Gaussian() if env.world.continuous else Categorical(len(env.action_space.moves))

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from numpy.random import Generator
 
 from covey.env import Env
+from covey.env.actor import View
 from covey.errors import CoveyError
 from covey.nets import neighbours
 from covey.nets.distributions import ActionDistribution, distribution_of
@@ -45,6 +46,7 @@ class Policy:
     env: Env = field(metadata={"static": True})
     settings: NetSettings = field(metadata={"static": True})
     trained_in: Env = field(metadata={"static": True})  # which decides what the network reads
+    privileged = False
 
     @classmethod
     def create(cls, rng: Generator, env: Env, settings: NetSettings) -> "Policy":
@@ -91,6 +93,9 @@ class Policy:
         output = self.forward(memory, observation)
         actions = self.distribution.pick(output.scores)
         return output.memory.after(self.distribution, actions), actions
+
+    def select_action(self, memory: Memory, view: View, key: PRNGKeyArray) -> tuple[Memory, Actions]:
+        return self.act(memory, self.env.layout.join(view.observation))
 
     def forward(self, memory: Memory, observation: Float[Array, "*batch size"]) -> PolicyOutput:
         seen, by_distance = self.env.layout, self.settings.mates == "nearest"

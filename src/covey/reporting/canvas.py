@@ -13,6 +13,7 @@ from PIL import Image
 
 from covey.reporting.painter import Painter
 from covey.sim.robotarium.robot import BODY_DIAMETER
+from covey.tasks.declarations import Physics
 from covey.tasks.shapes import INK, forms
 from covey.tasks.task import Moment, Task
 
@@ -22,16 +23,14 @@ STRIDE_SECONDS = 0.165  # between the points of a trail, and at least between fr
 
 Path = Float[np.ndarray, "ticks robots 3"]
 
-# A robot's parts in its own frame, in body radii.
 _ANGLES = np.linspace(0, 2 * np.pi, 32, endpoint=False)
 BODY = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
-WHEELS = np.array([(-0.5, -1.15), (0.5, -1.15), (0.5, 1.15), (-0.5, 1.15)])
-ARROW = np.array([(0.75, 0), (-0.45, 0.5), (-0.15, 0), (-0.45, -0.5)])
 
 
 class Canvas:
     def __init__(self, task: Task, example: Moment) -> None:
-        self.task, arena = task, task.arena
+        self.task, self.dynamics = task, Physics.of(task).dynamics
+        arena = self.dynamics.arena
         self._view = jax.jit(lambda now: (task.scene(now), task.colours(now)))
 
         left, bottom = -arena[0] - BORDER, -arena[1] - CAPTION
@@ -44,8 +43,6 @@ class Canvas:
         self._painter = Painter(axes, forms(self._view(example)[0]))
         self._trails = LineCollection([], linewidths=1.8, capstyle="butt", zorder=1)
         self._parts = [PolyCollection([], linewidths=0, facecolors=colour, zorder=2) for colour in ([INK], "k", "w")]
-        for artist in self._parts[::2]:  # a particle has no wheels and no front
-            artist.set_visible(task.on_wheels)
         for artist in (self._trails, *self._parts):
             axes.add_collection(artist, autolim=False)
         self._captions = [
@@ -56,7 +53,7 @@ class Canvas:
     @property
     def stride(self) -> int:
         """In ticks."""
-        return max(int(STRIDE_SECONDS / self.task.tick_seconds + 1e-6), 1)
+        return max(int(STRIDE_SECONDS / self.dynamics.dt + 1e-6), 1)
 
     def draw(
         self, now: Moment, path: Path, trail_ticks: int, tick: int, score: SupportsFloat, episode_return: float
@@ -64,11 +61,12 @@ class Canvas:
         """`path` ends where the robots are, at the episode's `tick`."""
         scene, colours = jax.device_get(self._view(now._replace(poses=path[-1])))
         self._painter.paint(jax.tree.leaves(scene))
-        for artist, outline in zip(self._parts, (WHEELS, BODY, ARROW), strict=True):
+        under, over = self.dynamics.outline
+        for artist, outline in zip(self._parts, (under, BODY, over), strict=True):
             artist.set_verts(list(_placed(outline * BODY_DIAMETER / 2, path[-1])))
         self._parts[1].set_facecolor(colours)
         self._trace(path, trail_ticks, colours)
-        self._captions[0].set_text(f"{self.task.name}   {tick * self.task.tick_seconds:.0f} s")
+        self._captions[0].set_text(f"{self.task.name}   {tick * self.dynamics.dt:.0f} s")
         self._captions[1].set_text(f"{self.task.headline} {round(float(score), 2):g}   return {episode_return:.1f}")
 
     def image(self) -> Image.Image:

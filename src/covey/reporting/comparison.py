@@ -21,6 +21,7 @@ from covey.evaluation.statistics import Interval, Runs, bootstrap
 from covey.runs import damage, folder
 from covey.runs.names import brief
 from covey.tasks import TASKS, Task
+from covey.tasks.declarations import Benchmark
 
 TELLING = (
     "run.recipe",
@@ -119,8 +120,8 @@ class Cell:
 
     def relative(self, score: Any) -> Any:
         """0 for doing nothing and 1 for the best published score, whichever way the metric runs."""
-        best = self.task.published.get(self.task.headline, self.task.idle_score + 1)
-        return (score - self.task.idle_score) / (best - self.task.idle_score)
+        idle, bests = Benchmark.of(self.task).idle_score, Benchmark.of(self.task).published
+        return (score - idle) / (bests.get(self.task.headline, idle + 1) - idle)
 
     def matches_published(self) -> bool | None:
         if self.published is None:

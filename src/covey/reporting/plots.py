@@ -16,6 +16,7 @@ from covey.evaluation.scoring import Evaluation
 from covey.evaluation.statistics import Interval
 from covey.reporting.comparison import Cell
 from covey.reporting.painter import Painter
+from covey.tasks.declarations import Benchmark, Physics
 from covey.tasks.shapes import BLUE, GREEN, INK, ORANGE, PURPLE, RED, SKY, forms
 from covey.tasks.task import Task
 
@@ -37,7 +38,7 @@ def curves(cells: Sequence[Cell], looks: Styles) -> Figure:
         for cell in cells:
             curve(axes, cell, column, looks[cell.method])
         if any(published.comparable(cell.settings.env) for cell in cells):
-            axes.axhline(task.published[task.headline], color=INK, ls="--", lw=1, label="best published")
+            axes.axhline(Benchmark.of(task).published[task.headline], color=INK, ls="--", lw=1, label="best published")
         axes.set_xlim(left=0)
         _tidy(axes, ("steps", "seconds, with compilation")[column])
     both[0].xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -82,7 +83,7 @@ def ladder(task: Task, steps: Mapping[str, Evaluation]) -> Figure:
 
 def side_by_side(task: Task, both: Mapping[str, Recording], gaps: Float[np.ndarray, "ticks robots"]) -> Figure:
     """Each episode's trails over its last scene, then their scores and how far apart they run."""
-    figure = Figure(figsize=(9, 5.6), layout="constrained")
+    figure, dynamics = Figure(figsize=(9, 5.6), layout="constrained"), Physics.of(task).dynamics
     arenas, (scores, apart) = figure.subplots(2, 2, height_ratios=(3, 2))
     for axes, (name, recording), line in zip(arenas, both.items(), ("-", "--"), strict=True):
         moments, score = recording.states.state.now, recording.states.step.metrics[task.headline]
@@ -92,14 +93,14 @@ def side_by_side(task: Task, both: Mapping[str, Recording], gaps: Float[np.ndarr
         path = np.concatenate([moments.poses[:1], np.reshape(recording.path, (-1, task.robots, 3))])
         for (x, y, _), colour in zip(path.transpose(1, 2, 0), colours, strict=True):
             axes.plot(x, y, color=colour, lw=1.3, marker="o", markevery=[-1])
-        width, height = task.arena
+        width, height = dynamics.arena
         axes.set(xlim=(-width, width), ylim=(-height, height), aspect=1, xticks=[], yticks=[])
         title = f"{name}: {task.headline} {score[-1]:.3g}, return {recording.states.episode_return[-1]:.1f}"
         axes.set_title(title, parse_math=False)
-        scores.plot(np.arange(len(score)) * task.ticks * task.tick_seconds, score, line, color=INK, label=name)
+        scores.plot(np.arange(len(score)) * task.ticks * dynamics.dt, score, line, color=INK, label=name)
     scores.set_ylabel(task.headline)
     scores.legend(frameon=False)
-    apart.plot(np.arange(1, len(gaps) + 1) * task.tick_seconds, 1000 * gaps.max(axis=1), color=INK)
+    apart.plot(np.arange(1, len(gaps) + 1) * dynamics.dt, 1000 * gaps.max(axis=1), color=INK)
     apart.set(ylabel="greatest gap between them, mm", ylim=(0, None))
     for axes in (scores, apart):
         _tidy(axes, "seconds")

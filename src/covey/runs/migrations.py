@@ -20,13 +20,16 @@ RENAMED = {
     "players.": "runner.",
     "replay.advice": "replay.expert_actions",
 }
+PARTICLE_TASKS = ("firefighting", "mining")
 
 
-def upgraded(state: Arrays, stored_format: int) -> Arrays:
+def upgraded(state: Arrays, stored_format: int, task: str) -> Arrays:
     if stored_format >= FORMAT:
         return state
     state = {_renamed(key): array for key, array in state.items()}
     state["runner.state.safety.invalid_actions"] = np.zeros_like(state["runner.state.safety.guarded"])
+    if task in PARTICLE_TASKS:  # a user's task may have velocities of its own
+        state["runner.state.now.robot_state"] = state.pop("runner.state.now.state.velocities")
     return state
 
 

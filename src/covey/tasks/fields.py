@@ -4,6 +4,7 @@ Flattened in order, the fields are the published vector. The kinds let a network
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
@@ -185,3 +186,7 @@ class Layout:
             parts[slot.name] = observation[..., start:stop].reshape(*observation.shape[:-1], *slot.shape)
             start = stop
         return parts
+
+    def join(self, parts: Mapping[str, Float[Array, "..."]]) -> Float[Array, "*batch size"]:
+        batch = (first := parts[self.slots[0].name]).shape[: first.ndim - len(self.slots[0].shape)]
+        return jnp.concatenate([parts[slot.name].reshape(*batch, -1) for slot in self.slots], axis=-1)

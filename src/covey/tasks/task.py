@@ -4,19 +4,17 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from annotated_types import Interval, MaxLen
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Shaped
 
 from covey.errors import CoveyError
-from covey.sim.robotarium.robot import ARENA, MOST_ROBOTS, TICK, WAYPOINT_BOX
-from covey.sim.world import World
+from covey.sim.robotarium.robot import MOST_ROBOTS
+from covey.tasks.declarations import Physics
 from covey.tasks.fields import Field, MateOrder, cyclic_order
 from covey.tasks.shapes import PALETTE, Shapes
-from covey.tasks.steering import MOVES
-from covey.tasks.teams import Roster, Team, Visibility, check_given, ids
+from covey.tasks.teams import Team, Visibility, check_given, ids
 
 MOST_HORIZON = 10_000
 Horizon = Annotated[int, Interval(ge=1, le=MOST_HORIZON)]
@@ -30,7 +28,6 @@ GivenTeams = Annotated[
 Sensor = Literal["ranges", "encoders", "gyro", "mates"]
 Sensors = Annotated[tuple[Sensor, ...], 'a list of any of ranges, encoders, gyro and mates, such as ["ranges"]']
 Actions = Int[Array, " robots"] | Float[Array, "robots 2"]  # continuous ones are from -1 to 1
-FAILURE = 0.25  # what is left of a robot that fails
 State = TypeVar("State")
 
 
@@ -41,6 +38,7 @@ class Moment(NamedTuple, Generic[State]):
     capabilities: Float[Array, "robots traits"]
     state: State  # the task's own
     health: Float[Array, " robots"] | None = None  # what is left of their strides, where no capability can wear
+    robot_state: Any = None  # what the dynamics keep beside the poses, such as velocities
 
     @property
     def positions(self) -> Float[Array, "robots 2"]:
@@ -53,18 +51,8 @@ class Task(ABC, Generic[State]):
 
     name: ClassVar[str]
     headline: ClassVar[str]  # the metric that is its score
-    idle_score: ClassVar[float] = 0.0  # of a team that does nothing
-    published: ClassVar[dict[str, float]] = {}  # the best published results
-    published_with: ClassVar[dict[str, Any]] = {}  # their options, where those are not the defaults
-    on_wheels: ClassVar[bool] = True  # as on the testbed; otherwise its robots are particles
-    standard_world: ClassVar[World] = World()
     ticks: ClassVar[int] = 30  # in a decision
-    tick_seconds: ClassVar[float] = TICK
-    arena: ClassVar[tuple[float, float]] = ARENA
-    waypoint_box: ClassVar[tuple[float, float]] = WAYPOINT_BOX
     wears: ClassVar[tuple[int, ...]] = ()  # the capabilities that wear out. With none, a robot's stride does
-    move_of: ClassVar[Float[np.ndarray, "actions 2"]] = MOVES
-    actions: ClassVar[int] = len(MOVES)
 
     robots: Annotated[int, Interval(ge=1, le=MOST_ROBOTS)]
     horizon: Horizon
@@ -78,7 +66,8 @@ class Task(ABC, Generic[State]):
     def __post_init__(self) -> None:
         if self.teams:
             check_given(self.teams, self.lineup(), self.robots)
-        self.playing()
+        if self.team == "unseen":
+            self.unseen()  # raises if there are none
 
     def lineup(self) -> Team:
         """How the robots differ in training. Capabilities are scaled by its bounds, whichever team plays."""
@@ -87,28 +76,10 @@ class Task(ABC, Generic[State]):
     def unseen(self) -> Team:
         raise CoveyError(f"The task {self.name} has no unseen teams. Give your own as task.teams.")
 
-    def playing(self) -> Team:
-        if self.team == "unseen":
-            return self.unseen()
-        return Roster(self.teams) if self.teams else self.lineup()
-
     @property
     def order(self) -> MateOrder:
         """In which a robot lists its team-mates, in every field."""
         return cyclic_order(self.robots)
-
-    def worn(self, now: Moment[State], decisions: Int[Array, ""], key: PRNGKeyArray) -> Moment[State]:
-        """The team at the end of a decision."""
-        if self.wear == "none":
-            return now
-        left = jnp.full(self.robots, self.drain)
-        if self.wear == "failure":
-            unlucky = jnp.arange(self.robots) == jax.random.randint(key, (), 0, self.robots)
-            left = jnp.where(unlucky & (decisions == self.horizon // 2), FAILURE, 1)
-        if now.health is not None:
-            return now._replace(health=now.health * left)
-        wearing = np.isin(np.arange(now.capabilities.shape[1]), self.wears)
-        return now._replace(capabilities=now.capabilities * jnp.where(wearing, left[:, None], 1))
 
     @abstractmethod
     def start(self, key: PRNGKeyArray) -> tuple[Float[Array, "robots 3"], State]:
@@ -120,16 +91,11 @@ class Task(ABC, Generic[State]):
 
     def moves(self, actions: Actions) -> Float[Array, "robots 2"]:
         """In strides."""
-        return jnp.asarray(actions if actions.ndim == 2 else jnp.asarray(self.move_of)[actions])
+        return jnp.asarray(actions if actions.ndim == 2 else jnp.asarray(Physics.of(self).moves)[actions])
 
     def staying(self, actions: Actions) -> Bool[Array, " robots"]:
         """For rules that ask a robot to stand still."""
         return (self.moves(actions) ** 2).sum(axis=1) < 0.5**2
-
-    def waypoints(self, now: Moment[State], actions: Actions) -> Float[Array, "robots 2"]:
-        box, stride = jnp.asarray(self.waypoint_box), jnp.asarray(self.stride(now))
-        stride = stride if now.health is None else stride * now.health
-        return jnp.clip(now.positions + stride[..., None] * self.moves(actions), -box, box)
 
     def obstacles(self, now: Moment[State]) -> Float[Array, "segments 2 2"]:
         """What range sensors meet beside robots. The testbed takes them once, so they must not move in an episode."""

@@ -1,28 +1,20 @@
 """A decision: a team drives towards its waypoints for a fixed number of ticks."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.custom_batching import custom_vmap
 from jaxtyping import Array, Float, Int
 
+from covey.sim.dynamics import Motion, Poses, Safety
 from covey.sim.robotarium import kernel as native
-from covey.sim.robotarium.disturbance import DisturbanceSample, Sent
+from covey.sim.robotarium.disturbance import DisturbanceSample
 from covey.sim.robotarium.robot import Pose, move
-from covey.sim.robotarium.safety import Safety, count_violations
+from covey.sim.robotarium.safety import count_violations
 from covey.sim.robotarium.solver import Duals
 from covey.sim.world import Tick, World
-
-Poses = Float[Array, "*batch robots 3"]
-
-
-class Motion(NamedTuple):
-    poses: Poses
-    safety: Safety
-    path: Float[Array, "*batch ticks robots 3"] | None  # the poses after each tick, if they were asked for
-    sent: Sent | None = None  # if it was upset
 
 
 def drive(

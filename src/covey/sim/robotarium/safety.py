@@ -1,32 +1,15 @@
 """The rule by which the testbed rejects an experiment, and the guard that keeps to it."""
 
-from typing import NamedTuple
-
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float
 
+from covey.sim.dynamics import Safety
 from covey.sim.robotarium.robot import ARENA, Pose, Vector
 
 COLLISION_REACH = 0.025
 COLLISION_DISTANCE = 0.135
 GUARD_MARGIN = 0.005
-
-
-class Safety(NamedTuple):
-    """Counts. The first three are summed over ticks, and the last over decisions."""
-
-    too_close: Int[Array, "*batch"]  # pairs of robots that broke the rule
-    outside: Int[Array, "*batch"]  # robots whose centre was outside the arena
-    guarded: Int[Array, "*batch"]  # robots that the guard held still
-    invalid_actions: Int[Array, "*batch"]  # robots that stood still because their action could not be carried out
-
-    @classmethod
-    def clean(cls, batch: tuple[int, ...] = ()) -> "Safety":
-        return cls(*jnp.zeros((4, *batch), jnp.int32))
-
-    def plus(self, other: "Safety") -> "Safety":
-        return Safety(*(a + b for a, b in zip(self, other, strict=True)))
 
 
 def _squared_gaps(own: Vector, others: Vector) -> Float[Array, "robots robots *batch"]:

@@ -1,5 +1,5 @@
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, NamedTuple
+from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +8,7 @@ from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from covey.tasks import fields, shapes, steering, teams
+from covey.tasks.declarations import Benchmark
 from covey.tasks.task import Actions, Horizon, Moment, Task
 
 ROWS, COLUMNS, TILE = 8, 12, 0.25
@@ -38,7 +39,7 @@ class ArcticTransport(Task[State]):
 
     name = "arctic-transport"
     headline = "success"
-    published: ClassVar = {"success": 1.0, "return": -3.4}
+    benchmark = Benchmark({"success": 1.0, "return": -3.4})
 
     robots: Annotated[int, Interval(ge=4, le=4)] = 4
     horizon: Horizon = 101

@@ -1,5 +1,5 @@
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, NamedTuple
+from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +8,7 @@ from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from covey.tasks import fields, lattices, shapes, steering, teams
+from covey.tasks.declarations import Benchmark
 from covey.tasks.task import Actions, Horizon, Moment, Task
 
 LANDMARKS = 6
@@ -28,7 +29,7 @@ class Discovery(Task[State]):
 
     name = "discovery"
     headline = "tagged"
-    published: ClassVar = {"tagged": 5.7, "return": 30.0}
+    benchmark = Benchmark({"tagged": 5.7, "return": 30.0})
     wears = (0, 1)
 
     robots: Annotated[int, Interval(ge=2, le=len(STARTS))] = 4

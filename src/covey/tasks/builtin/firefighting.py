@@ -1,5 +1,5 @@
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, NamedTuple
+from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from covey.sim import particles
 from covey.tasks import fields, shapes, steering, teams
 from covey.tasks.builtin.particle_task import ParticleTask
+from covey.tasks.declarations import Benchmark
 from covey.tasks.task import Actions, Moment
 
 WEAKEST, STRONGEST, DRAWS = 0.2, 0.3, 19
@@ -32,7 +33,6 @@ UNSEEN = [
 
 
 class State(NamedTuple):
-    velocities: particles.Vectors
     fires: Float[Array, "2 2"]
     strengths: Float[Array, " 2"]  # also their radii
 
@@ -49,8 +49,7 @@ class Firefighting(ParticleTask[State]):
 
     name = "firefighting"
     headline = "success"
-    published: ClassVar = {"success": 0.92}
-    published_with: ClassVar = {"team": "unseen"}
+    benchmark = Benchmark({"success": 0.92}, {"team": "unseen"})
     wears = (0,)
 
     robots: Annotated[int, Interval(ge=3, le=3)] = 3
@@ -66,16 +65,16 @@ class Firefighting(ParticleTask[State]):
         strengths = jax.random.uniform(strength_key, (2,), minval=WEAKEST, maxval=STRONGEST)
         places = jax.random.uniform(place_key, (1 + DRAWS, 2), minval=-1, maxval=1)
         second = (jnp.linalg.norm(places - places[0], axis=1) > strengths.sum()).argmax()
-        poses, velocities = self.at_rest()
-        return poses, State(velocities, jnp.stack([places[0], places[second]]), strengths)
+        return jnp.zeros((self.robots, 3)), State(jnp.stack([places[0], places[second]]), strengths)
+
+    def stride(self, now: Moment[State]) -> Float[Array, " robots"]:
+        return now.capabilities[:, 0]
 
     def advance(
         self, now: Moment[State], actions: Actions, key: PRNGKeyArray
     ) -> tuple[Moment[State], Float[Array, " robots"]]:
         spare, nearer = surplus(now), steering.gaps(now.positions, now.state.fires).min(axis=1)
-        velocities = particles.accelerate(now.state.velocities, now.capabilities[:, 0], self.moves(actions))
-        reward = jnp.where(spare >= 0, COVER_REWARD, spare).sum() - DISTANCE_PENALTY * nearer
-        return now._replace(state=now.state._replace(velocities=velocities)), reward
+        return now, jnp.where(spare >= 0, COVER_REWARD, spare).sum() - DISTANCE_PENALTY * nearer
 
     def observe(self, now: Moment[State]) -> dict[str, fields.Field]:
         return self.motion(now) | {

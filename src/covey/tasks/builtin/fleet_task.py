@@ -1,15 +1,17 @@
 """What CASH's two Robotarium tasks share: their world, moves and starts, and a team of two kinds."""
 
 from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 import jax.numpy as jnp
 import numpy as np
 from annotated_types import Interval
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from covey.sim.robotarium.dynamics import Robotarium
 from covey.sim.world import World
 from covey.tasks import fields, lattices, steering, teams
+from covey.tasks.declarations import Physics
 from covey.tasks.task import State, Task
 
 PUBLISHED_TEAM = 4
@@ -24,10 +26,7 @@ def renumbered(actions: Int[Array, " robots"]) -> Int[Array, " robots"]:
 @dataclass(frozen=True, kw_only=True)
 class FleetTask(Task[State]):
     headline = "completion"
-    published_with: ClassVar = {"robots": 12}
-    standard_world = World(controller="projected", barrier="standard")
-    waypoint_box = (1.4, 0.9)
-    move_of = steering.MOVES[::-1]
+    physics = Physics(Robotarium((1.4, 0.9)), World(controller="projected", barrier="standard"), steering.MOVES[::-1])
 
     robots: Annotated[int, Interval(ge=2, le=len(STARTS))] = PUBLISHED_TEAM
     visibility: teams.Visibility = "full"

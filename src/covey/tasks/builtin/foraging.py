@@ -1,5 +1,5 @@
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, NamedTuple
+from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +8,7 @@ from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from covey.tasks import fields, lattices, shapes, steering, teams
+from covey.tasks.declarations import Benchmark
 from covey.tasks.task import Actions, Horizon, Moment, Task
 
 RESOURCES = 2
@@ -26,7 +27,7 @@ class Foraging(Task[State]):
 
     name = "foraging"
     headline = "foraged"
-    published: ClassVar = {"foraged": 1.3, "return": 7.1}
+    benchmark = Benchmark({"foraged": 1.3, "return": 7.1})
 
     robots: Annotated[int, Interval(ge=2, le=4)] = 3  # the whole team has to fit within reach of one resource
     horizon: Horizon = 101

@@ -1,5 +1,5 @@
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, NamedTuple
+from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +9,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from covey.sim.robotarium.robot import ARENA
 from covey.tasks import fields, lattices, shapes, steering, teams
+from covey.tasks.declarations import Benchmark
 from covey.tasks.task import Actions, Horizon, Moment, Task
 
 STARTS = lattices.lattice((-0.3125, -0.75), 0.3, columns=3, rows=5)
@@ -28,8 +29,7 @@ class MaterialTransport(Task[State]):
 
     name = "material-transport"
     headline = "material_left"
-    idle_score = float(STOCK_MEAN.sum())
-    published: ClassVar = {"material_left": 4.2, "return": 4.6}
+    benchmark = Benchmark({"material_left": 4.2, "return": 4.6}, idle_score=float(STOCK_MEAN.sum()))
     ticks = 60
     wears = (0,)
 

@@ -1,5 +1,5 @@
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,7 @@ from covey.tasks import fields, shapes, teams
 from covey.tasks.builtin import fleet_task, material_transport
 from covey.tasks.builtin.fleet_task import FleetTask
 from covey.tasks.builtin.material_transport import NEAR_RADIUS, STOCK_DEVIATION, STOCK_MEAN
+from covey.tasks.declarations import Benchmark
 from covey.tasks.task import Actions, Horizon, Moment
 
 STARTS = np.array([*((-1.4, y) for y in (-0.6, -0.3, 0, 0.3, 0.6)), (-1.1, -0.9)])
@@ -33,7 +34,7 @@ class MaterialTransportCash(FleetTask[State]):
     """Robots whose speeds and capacities are drawn afresh empty two depots, and are paid by the unit."""
 
     name = "material-transport-cash"
-    published: ClassVar = {"completion": 0.67}
+    benchmark = Benchmark({"completion": 0.67}, {"robots": 12})
     ticks = 74
     wears = (1,)
 

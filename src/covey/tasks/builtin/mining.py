@@ -1,5 +1,5 @@
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, NamedTuple
+from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from covey.sim import particles
 from covey.tasks import fields, shapes, steering, teams
 from covey.tasks.builtin.particle_task import ParticleTask
+from covey.tasks.declarations import Benchmark
 from covey.tasks.task import Actions, Moment
 
 ZONES, RADIUS = np.array([(-0.5, 0.5), (0.5, 0.5), (0, -0.5)]), 0.3  # the two deposits, then the drop-off
@@ -35,7 +36,6 @@ UNSEEN = [
 
 
 class State(NamedTuple):
-    velocities: particles.Vectors
     payloads: Float[Array, "robots 2"]
     balances: Float[Array, " 2"]  # negative while a quota is open
 
@@ -46,8 +46,7 @@ class Mining(ParticleTask[State]):
 
     name = "mining"
     headline = "success"
-    published: ClassVar = {"success": 0.88}
-    published_with: ClassVar = {"team": "unseen"}
+    benchmark = Benchmark({"success": 0.88}, {"team": "unseen"})
     wears = (0, 1)
 
     robots: Annotated[int, Interval(ge=4, le=12)] = 4  # the expert tries every way to split the team
@@ -59,20 +58,21 @@ class Mining(ParticleTask[State]):
         return teams.Roster(UNSEEN)
 
     def start(self, key: PRNGKeyArray) -> tuple[Float[Array, "robots 3"], State]:
-        poses, velocities = self.at_rest()
         quotas = self.robots * jax.random.uniform(key, (2,), minval=0.125, maxval=0.25)
-        return poses, State(velocities, jnp.zeros((self.robots, 2)), -quotas)
+        return jnp.zeros((self.robots, 3)), State(jnp.zeros((self.robots, 2)), -quotas)
+
+    def stride(self, now: Moment[State]) -> float:
+        return ACCELERATION
 
     def advance(
         self, now: Moment[State], actions: Actions, key: PRNGKeyArray
     ) -> tuple[Moment[State], Float[Array, " robots"]]:
-        (velocities, payloads, balances), within = now.state, steering.gaps(now.positions, ZONES) <= RADIUS
+        (payloads, balances), within = now.state, steering.gaps(now.positions, ZONES) <= RADIUS
         loads = (within[:, :2] & ~payloads.any(axis=1, keepdims=True)) * now.capabilities
         deliveries = (within[:, 2:] & (balances < 0)) * payloads  # once its quota is met, a load stays on for good
         balances = jnp.minimum(balances, 0) + deliveries.sum(axis=0)
         reward = LOAD_REWARD * loads.any(axis=1) + DELIVERY_REWARD * deliveries.any(axis=1)
-        velocities = particles.accelerate(velocities, ACCELERATION, self.moves(actions))
-        state = State(velocities, payloads + loads - deliveries, balances)
+        state = State(payloads + loads - deliveries, balances)
         return now._replace(state=state), reward + jnp.where((balances >= 0).all(), DONE_REWARD, -TIME_PENALTY)
 
     def observe(self, now: Moment[State]) -> dict[str, fields.Field]:
@@ -96,7 +96,7 @@ class Mining(ParticleTask[State]):
         return particles.towards(now.positions, jnp.asarray(ZONES)[zone] / 2)  # as published: it counts on overshooting
 
     def scene(self, now: Moment[State]) -> list[shapes.Shapes]:
-        (_, payloads, balances), colours = now.state, np.vstack([MATERIAL_COLOURS, shapes.PURPLE])
+        (payloads, balances), colours = now.state, np.vstack([MATERIAL_COLOURS, shapes.PURPLE])
         wanted = jnp.ceil(-100 * jnp.minimum(balances, 0))  # in hundredths
         carried = jnp.asarray(MATERIAL_COLOURS)[payloads.argmax(axis=1)]
         return [

@@ -1,11 +1,12 @@
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, NamedTuple
+from typing import Annotated, NamedTuple
 
 import jax.numpy as jnp
 from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from covey.tasks import fields, lattices, shapes, steering
+from covey.tasks.declarations import Benchmark
 from covey.tasks.task import Actions, Horizon, Moment, Task
 
 GOAL_RADIUS = 0.1
@@ -25,7 +26,7 @@ class Navigation(Task[State]):
 
     name = "navigation"
     headline = "success"
-    published: ClassVar = {"success": 0.97, "return": -12.7}
+    benchmark = Benchmark({"success": 0.97, "return": -12.7})
 
     robots: Annotated[int, Interval(ge=1, le=len(lattices.FINE) // 2)] = 3
     horizon: Horizon = 101

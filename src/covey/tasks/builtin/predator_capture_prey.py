@@ -1,5 +1,5 @@
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from covey.tasks import fields, lattices, shapes, steering, teams
 from covey.tasks.builtin.discovery import search_scene
 from covey.tasks.builtin.fleet_task import FleetTask, renumbered
+from covey.tasks.declarations import Benchmark
 from covey.tasks.task import Actions, Drain, Horizon, Moment
 
 PREY = 6
@@ -31,7 +32,7 @@ class PredatorCapturePrey(FleetTask[State]):
     """Sensing robots find hidden prey, and capturing robots stop beside them. Their radii are drawn afresh."""
 
     name = "predator-capture-prey"
-    published: ClassVar = {"completion": 0.68}
+    benchmark = Benchmark({"completion": 0.68}, {"robots": 12})
     ticks = 29
     wears = (0, 1)
 

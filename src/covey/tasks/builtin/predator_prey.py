@@ -1,5 +1,5 @@
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, NamedTuple
+from typing import Annotated, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -8,6 +8,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from covey.sim.robotarium.robot import WAYPOINT_BOX
 from covey.tasks import fields, lattices, shapes, steering
+from covey.tasks.declarations import Benchmark
 from covey.tasks.task import Actions, Horizon, Moment, Task
 
 TAG_RADIUS, TAG_REWARD = 0.2, 10.0
@@ -29,7 +30,7 @@ class PredatorPrey(Task[State]):
 
     name = "predator-prey"
     headline = "tags"
-    published: ClassVar = {"tags": 5.9, "return": 58.8}
+    benchmark = Benchmark({"tags": 5.9, "return": 58.8})
 
     robots: Annotated[int, Interval(ge=1, le=len(lattices.COARSE) - 1)] = 3
     horizon: Horizon = 101

@@ -1,5 +1,5 @@
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from covey.sim.robotarium.robot import ARENA
 from covey.tasks import fields, shapes, steering
+from covey.tasks.declarations import Benchmark, Physics
 from covey.tasks.task import Actions, Horizon, Moment, Task
 
 CELLS = np.array([(x, y) for y in (0.25, -0.25) for x in (-1.1, -0.25, 0.6)])
@@ -41,13 +42,22 @@ def refill(key: PRNGKeyArray, requests: Int[Array, " requests"]) -> Int[Array, "
     return jnp.where(requests == NONE, ((turn[:, None] == place) * SHELVES).sum(axis=1), requests)
 
 
+def clear_of_shelves(now: Moment[State], wanted: steering.Positions) -> steering.Positions:
+    """A loaded robot stays put if its way would lead under a stored shelf."""
+    x, y = now.positions.T[..., None] + (wanted - now.positions).T[..., None] * np.linspace(0, 1, 5)
+    under = (abs(x[..., None] - CELLS[:, 0]) < CELL_SIDE / 2) & (abs(y[..., None] - CELLS[:, 1]) < CELL_SIDE / 2)
+    blocked = (now.state.carried != NONE) & (under & (now.state.stored != NONE)).any(axis=(1, 2))
+    return jnp.where(blocked[:, None], now.positions, wanted)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Rware(Task[State]):
     """Robots fetch the shelves that are asked for, and put them back."""
 
     name = "rware"
     headline = "deliveries"
-    published: ClassVar = {"deliveries": 5.9, "return": 5.9}
+    benchmark = Benchmark({"deliveries": 5.9, "return": 5.9})
+    physics = Physics(limit_targets=clear_of_shelves)
     ticks = 60
 
     robots: Annotated[int, Interval(ge=1, le=len(CELLS))] = 3
@@ -59,13 +69,6 @@ class Rware(Task[State]):
         poses = jnp.array([(x, -0.75, np.pi / 2) for x in np.linspace(-1.1, 1.1, self.robots)])
         empty = jnp.full(self.robots, NONE, int)
         return poses, State(empty, jnp.asarray(SHELVES), refill(key, jnp.full(REQUESTS, NONE)), jnp.int32(0))
-
-    def waypoints(self, now: Moment[State], actions: Actions) -> Float[Array, "robots 2"]:
-        wanted = super().waypoints(now, actions)
-        x, y = now.positions.T[..., None] + (wanted - now.positions).T[..., None] * np.linspace(0, 1, 5)
-        under = (abs(x[..., None] - CELLS[:, 0]) < CELL_SIDE / 2) & (abs(y[..., None] - CELLS[:, 1]) < CELL_SIDE / 2)
-        blocked = (now.state.carried != NONE) & (under & (now.state.stored != NONE)).any(axis=(1, 2))
-        return jnp.where(blocked[:, None], now.positions, wanted)
 
     def advance(
         self, now: Moment[State], actions: Actions, key: PRNGKeyArray

@@ -1,5 +1,5 @@
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, NamedTuple
+from typing import Annotated, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -8,6 +8,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from covey.sim.robotarium.robot import ARENA
 from covey.tasks import fields, lattices, shapes, steering, teams
+from covey.tasks.declarations import Benchmark
 from covey.tasks.task import Actions, Horizon, Moment, Task
 
 ZONE_EDGE = 1.1
@@ -27,7 +28,7 @@ class Warehouse(Task[State]):
 
     name = "warehouse"
     headline = "deliveries"
-    published: ClassVar = {"deliveries": 1.7, "return": 8.4}
+    benchmark = Benchmark({"deliveries": 1.7, "return": 8.4})
 
     robots: Annotated[int, Interval(ge=1, le=len(lattices.FINE))] = 4
     horizon: Horizon = 71

@@ -1,0 +1,39 @@
+"""The team that plays an episode, and how it wears out."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Int, PRNGKeyArray
+
+from covey.tasks.declarations import Physics
+from covey.tasks.task import Moment, Task
+from covey.tasks.teams import Roster, Team
+
+FAILURE = 0.25  # the share of its capabilities that a robot keeps when it fails
+
+
+def playing(task: Task) -> Team:
+    if task.team == "unseen":
+        return task.unseen()
+    return Roster(task.teams) if task.teams else task.lineup()
+
+
+def first_moment(task: Task, team_key: PRNGKeyArray, task_key: PRNGKeyArray) -> Moment:
+    poses, state = task.start(task_key)
+    poses, capabilities = jnp.asarray(poses, float), playing(task).draw(team_key, task.robots)
+    health = jnp.ones(task.robots) if task.wear != "none" and not task.wears else None
+    return Moment(poses, capabilities, jax.tree.map(jnp.asarray, state), health, Physics.of(task).dynamics.init(poses))
+
+
+def worn(task: Task, now: Moment, decisions: Int[Array, ""], key: PRNGKeyArray) -> Moment:
+    """The team at the end of a decision."""
+    if task.wear == "none":
+        return now
+    left = jnp.full(task.robots, task.drain)
+    if task.wear == "failure":
+        failing = jnp.arange(task.robots) == jax.random.randint(key, (), 0, task.robots)
+        left = jnp.where(failing & (decisions == task.horizon // 2), FAILURE, 1)
+    if now.health is not None:
+        return now._replace(health=now.health * left)
+    wearing = np.isin(np.arange(now.capabilities.shape[1]), task.wears)
+    return now._replace(capabilities=now.capabilities * jnp.where(wearing, left[:, None], 1))

@@ -1,0 +1,79 @@
+"""How a kind of robot moves and senses. Another kind of robot is one more frozen dataclass with these methods."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+if TYPE_CHECKING:
+    from covey.sim.robotarium.disturbance import DisturbanceSample, Sent
+    from covey.sim.world import World
+
+    Noise = DisturbanceSample | None
+
+Poses = Float[Array, "*batch robots 3"]
+Pairs = Float[Array, "robots 2"]
+Limit = Callable[[Pairs], Pairs]  # from the targets that robots want to those that a task allows
+Readings = dict[str, Float[Array, "robots size"]]
+
+
+class Safety(NamedTuple):
+    """Counts. The first three are summed over ticks, and the last over decisions."""
+
+    too_close: Int[Array, "*batch"]  # pairs of robots that broke the rule
+    outside: Int[Array, "*batch"]  # robots whose centre was outside the arena
+    guarded: Int[Array, "*batch"]  # robots that the guard held still
+    invalid_actions: Int[Array, "*batch"]  # robots that stood still because their action could not be carried out
+
+    @classmethod
+    def clean(cls, batch: tuple[int, ...] = ()) -> "Safety":
+        return cls(*jnp.zeros((4, *batch), jnp.int32))
+
+    def plus(self, other: "Safety") -> "Safety":
+        return Safety(*(a + b for a, b in zip(self, other, strict=True)))
+
+
+class Motion(NamedTuple):
+    poses: Poses
+    safety: Safety
+    path: Float[Array, "*batch ticks robots 3"] | None  # the poses after each tick, if they were asked for
+    sent: "Sent | None" = None  # the commands still in flight, if the world is disturbed
+    robot_state: Any = None
+
+
+class Testbed(NamedTuple):
+    """The limits of an experiment on real robots."""
+
+    robots: int
+    seconds: int
+
+
+class Dynamics(Protocol):
+    dt: ClassVar[float]  # the seconds in a tick
+    arena: ClassVar[tuple[float, float]]  # half of its width and height
+    outline: ClassVar[Float[np.ndarray, "2 corners 2"]]  # what is drawn under and over the round body, in its radii
+    testbed: ClassVar[Testbed | None]  # None if no script can be exported
+
+    def check(self, world: "World", sensors: Sequence[str]) -> None:
+        """Refuse the settings that it cannot honour."""
+
+    def kernel(self, world: "World") -> str: ...
+
+    def init(self, poses: Poses) -> Any:
+        """What robots have beside their poses, which tasks see as `now.robot_state`."""
+
+    def targets(self, world: "World", poses: Poses, moves: Pairs, stride: Array, ticks: int, limit: Limit) -> Pairs:
+        """What `step` takes: waypoints, velocities or changes of velocity. A robot does nothing if they are NaN."""
+        ...
+
+    def step(
+        self, world: "World", poses: Poses, robot_state: Any, targets: Pairs, ticks: int, record: bool, noise: "Noise"
+    ) -> Motion: ...
+
+    def sense(
+        self, world: "World", sensors: Sequence[str], path: Poses, obstacles: Array, key: PRNGKeyArray
+    ) -> Readings:
+        """The readings at the end of a path."""
+        ...

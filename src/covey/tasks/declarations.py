@@ -1,0 +1,39 @@
+"""What a task declares beside its rules.
+
+A declaration is found by its type and not by its name, so a task's own methods and options may have any names.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from jaxtyping import Float
+
+from covey.sim.dynamics import Dynamics, Pairs
+from covey.sim.robotarium.dynamics import Robotarium
+from covey.sim.world import World
+from covey.tasks.steering import MOVES
+
+
+class Declaration:
+    @classmethod
+    def of(cls, task: object) -> Self:
+        """That of a task or of its class, or else the default."""
+        bases = (task if isinstance(task, type) else type(task)).__mro__
+        return next((x for base in bases for x in vars(base).values() if isinstance(x, cls)), None) or cls()
+
+
+@dataclass(frozen=True, eq=False)
+class Physics(Declaration):
+    dynamics: Dynamics = field(default_factory=Robotarium)
+    world: World = field(default_factory=World)  # the task's defaults for the `world` settings
+    moves: Float[np.ndarray, "actions 2"] = field(default_factory=lambda: MOVES)  # of each discrete action, in strides
+    limit_targets: Callable[[Any, Pairs], Pairs] = lambda now, targets: targets  # to keep robots out of places
+
+
+@dataclass(frozen=True, eq=False)
+class Benchmark(Declaration):
+    published: Mapping[str, float] = field(default_factory=dict)  # the best published results
+    options: Mapping[str, Any] = field(default_factory=dict)  # those that they were measured with, if not the defaults
+    idle_score: float = 0.0  # of a team that does nothing
