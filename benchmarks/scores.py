@@ -11,6 +11,7 @@ import numpy as np
 from common import RESULTS, report, save
 
 import covey
+from covey.api.process import REGISTRY
 from covey.reporting import tables
 from covey.reporting.comparison import Result, gather, overall
 from covey.runs import folder
@@ -22,7 +23,7 @@ SWEEPS = Path(__file__).with_name("sweeps")
 def record(name):
     swept = covey.sweep(SWEEPS / f"{name}.toml")
     assert not swept.failed, swept.failed
-    cells = gather([Result.read(path) for path in swept.trained + swept.skipped])
+    cells = gather([Result.read(REGISTRY, path) for path in swept.trained + swept.skipped])
     (RESULTS / f"{name}.csv").write_text(tables.as_csv(cells), encoding="utf-8")
     figures = ("score", "episode_return", "violations", "steps", "seconds")
     runs = [run for cell in cells for run in cell.results]

@@ -3,6 +3,7 @@
 import statistics
 import time
 from dataclasses import replace
+from functools import partial
 
 import jax
 import numpy as np
@@ -11,10 +12,12 @@ from common import kernels, report, save, use_cores
 from covey.algorithms.algorithm import TrainContext
 from covey.algorithms.returns import RunningMeanStd
 from covey.algorithms.rollout import reset_envs
+from covey.api.process import REGISTRY
 from covey.api.speed import Stopwatch
 from covey.config.resolution import resolve
 from covey.nets.policy import Policy
 from covey.training import loop, shards
+from covey.training.update import collect
 
 
 def seconds(function, *arguments):
@@ -24,16 +27,16 @@ def seconds(function, *arguments):
 
 
 def profile(kernel):
-    settings = resolve("warehouse", None, {"world.kernel": kernel, "algo.imitation_weight": 0})
+    settings = resolve(REGISTRY, "warehouse", None, {"world.kernel": kernel, "algo.imitation_weight": 0})
     algo = replace(settings.algo, envs=settings.algo.envs // settings.algo.shards, shards=1)
     mesh, rng, key = shards.mesh(1), np.random.default_rng(0), jax.random.key(0)
     params = algo.init(rng, Policy.create(rng, settings.env, settings.net))
     train_state = loop._start(algo, mesh, jax.tree.map(lambda x: x[None], params), np.array([0]))
     runner = reset_envs(params.policy, key, algo.envs)
-    stopwatch, play = Stopwatch(settings.env, algo.envs), jax.jit(algo.play)
+    stopwatch, play = Stopwatch(settings.env, algo.envs), jax.jit(partial(collect, algo))
     rounds = [
         (
-            algo.decisions_per_update / stopwatch.rate(0),
+            algo.envs * algo.rollout / stopwatch.rate(0),
             seconds(play, params, TrainContext(1.0, 0, RunningMeanStd.start()), runner, key),
             seconds(loop._update, algo, mesh, jax.tree.map(lambda x: x.copy(), train_state), np.float32(1)),
         )
@@ -43,12 +46,12 @@ def profile(kernel):
     weights = sum(leaf.size for leaf in jax.tree.leaves(params))
     return report(
         kernel=kernel,
-        steps_per_s=algo.decisions_per_update / whole,
+        steps_per_s=algo.envs * algo.rollout / whole,
         simulator=simulating / whole,
         acting=(playing - simulating) / whole,
         learning=1 - playing / whole,
         # Two operations a weight going forwards, and four going back.
-        learning_gflops=6e-9 * weights * algo.decisions_per_update * settings.env.robots / (whole - playing),
+        learning_gflops=6e-9 * weights * algo.envs * algo.rollout * settings.env.robots / (whole - playing),
     )
 
 

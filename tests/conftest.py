@@ -4,6 +4,7 @@ import os
 import jax
 import pytest
 
+from covey.api.process import REGISTRY
 from covey.sim.robotarium import kernel as native
 
 jax.config.update("jax_num_cpu_devices", 2)  # as training does on two cores, when it is the first to use JAX
@@ -56,15 +57,16 @@ def unshown(monkeypatch):
 
 
 @pytest.fixture
-def new_process(monkeypatch):
-    """Call it to forget every task file that has been run, and every class that has been registered."""
+def new_process():
+    """Call it to forget every file that has been run, and every class that has been registered."""
 
     def forget():
-        monkeypatch.setattr("covey.config.registry._executed", {})
-        monkeypatch.setattr("covey.config.registry._registered", {})
+        REGISTRY.known.clear()
+        REGISTRY.modules.clear()
 
     forget()
-    return forget
+    yield forget
+    forget()
 
 
 @pytest.fixture

@@ -26,11 +26,11 @@ def at(state, positions):
 
 def put(env, state, positions, actions=STAY):
     """End a decision with the robots at these positions."""
-    return _settle(env, state, jnp.array(actions)[: env.robots], at(state, positions).now.poses)
+    return _apply_rules(env, state, jnp.array(actions)[: env.robots], at(state, positions).now.poses)
 
 
 @jax.jit
-def _settle(env, state, actions, poses):
+def _apply_rules(env, state, actions, poses):
     return env.apply_rules(state, actions, poses, state.safety)
 
 

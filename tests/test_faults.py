@@ -15,6 +15,7 @@ from covey import CoveyError
 from covey.algorithms.dagger import DAgger
 from covey.algorithms.ppo import PPO
 from covey.api.new import new
+from covey.api.process import REGISTRY
 from covey.config.resolution import resolve
 from covey.env import Env, moves_robots
 from covey.env.actor import Expert
@@ -190,7 +191,7 @@ def test_scoring_lets_go_of_each_batch_s_end_state(monkeypatch):
 @pytest.mark.slow
 def test_values_stay_within_what_rewards_allow_in_episodes_of_two_decisions():
     keys = {"task.horizon": 2, "net.name": "mlp", "algo": {"rollout": 4, "envs": 16, "shards": 1}}
-    settings = resolve("navigation", None, keys)
+    settings = resolve(REGISTRY, "navigation", None, keys)
     training = loop.Training(settings.training_env, settings.net, settings.algo, {0: None}, 1500 * 64)
     while training.done < training.updates:
         training.advance()
@@ -200,7 +201,7 @@ def test_values_stay_within_what_rewards_allow_in_episodes_of_two_decisions():
 
 
 def test_the_training_horizon_does_not_bring_a_failure_forward():
-    env = resolve("mining", None, {"task.wear": "failure", "run.training_horizon": 10}).training_env
+    env = resolve(REGISTRY, "mining", None, {"task.wear": "failure", "run.training_horizon": 10}).training_env
     first, _ = env.reset(KEY)
     last, steps = jax.lax.scan(env.step, first, jnp.zeros((10, 4), int))
     assert steps.truncated.tolist() == [False] * 9 + [True]

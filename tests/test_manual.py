@@ -72,10 +72,7 @@ def test_writing_a_task():
     "page", [x for x in PAGES if blocks(x, "python") and x.stem != "own-task"], ids=lambda x: x.stem
 )
 def test_python_runs_and_leaves_its_runs(page, unshown):
-    try:
-        exec("\n".join(blocks(page, "python")), {"__name__": "manual"})
-    finally:
-        covey.nets.networks.NETWORKS.pop("leaky", None)
+    exec("\n".join(blocks(page, "python")), {"__name__": "manual"})
     assert list(Path("runs").glob("*/run.json"))
 
 

@@ -6,22 +6,21 @@ from typing import TYPE_CHECKING, Any
 from covey.errors import CoveyError
 
 if TYPE_CHECKING:
-    from covey import adapters, nets, sim, tasks
+    from covey import adapters, algorithms, nets, sim, tasks
     from covey.api.check import check
     from covey.api.compare import compare
     from covey.api.policies import evaluate, export, render
+    from covey.api.process import load, make, register
     from covey.api.report import report
     from covey.api.robustness import robustness
+    from covey.api.sweep import sweep
     from covey.api.train import resume, train
-    from covey.config.registry import register
-    from covey.config.settings import make
-    from covey.runs.folder import load
-    from covey.sweeps.sweep import sweep
 
 __version__ = "0.1.0"
 __all__ = [
     "CoveyError",
     "adapters",
+    "algorithms",
     "check",
     "compare",
     "evaluate",
@@ -49,17 +48,17 @@ _HOMES = {
     "render": "covey.api.policies",
     "report": "covey.api.report",
     "robustness": "covey.api.robustness",
-    "sweep": "covey.sweeps.sweep",
+    "sweep": "covey.api.sweep",
     "train": "covey.api.train",
     "resume": "covey.api.train",
-    "register": "covey.config.registry",
-    "load": "covey.runs.folder",
-    "make": "covey.config.settings",
+    "register": "covey.api.process",
+    "load": "covey.api.process",
+    "make": "covey.api.process",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("adapters", "nets", "sim", "tasks"):
+    if name in ("adapters", "algorithms", "nets", "sim", "tasks"):
         return import_module(f"covey.{name}")
     if name in _HOMES:
         return getattr(import_module(_HOMES[name]), name)

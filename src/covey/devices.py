@@ -52,7 +52,6 @@ def start_sharing() -> None:
     """Start JAX so that it leaves a GPU's memory to other processes. It reads the variable only as it starts."""
     import jax
 
-    use_cores()
     if PREALLOCATE not in os.environ:
         os.environ[PREALLOCATE] = "false"
         try:

@@ -7,6 +7,7 @@ from support import FIRST_CONTEXT, quiz, untrained
 from covey.algorithms.algorithm import Params
 from covey.algorithms.dagger import Batch, DAgger
 from covey.algorithms.rollout import reset_envs
+from covey.training.update import collect
 
 STAYER = Params(jax.tree.map(jnp.zeros_like, untrained(quiz(), name="mlp", features="raw")), None)  # always plays 0
 
@@ -19,7 +20,9 @@ def test_the_expert_s_share_falls_as_published():
 
 def test_the_learner_really_acts_in_its_own_environment_and_the_label_is_always_the_expert_s():
     algo, runner = DAgger(rollout=6, handover=0.5), reset_envs(STAYER.policy, jax.random.key(0), 2000)
-    play = jax.jit(lambda left: algo.play(STAYER, FIRST_CONTEXT._replace(remaining=left), runner, jax.random.key(1)))
+    play = jax.jit(
+        lambda left: collect(algo, STAYER, FIRST_CONTEXT._replace(remaining=left), runner, jax.random.key(1))
+    )
     for remaining, share in [(1.0, 1), (0.79, 0.504), (0.1, 0)]:
         _, batch, stats = play(remaining)
         # On its own, the learner is right when the secret happens to be 0.

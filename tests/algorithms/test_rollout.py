@@ -1,5 +1,7 @@
 """Episode boundaries, on rollouts that are deliberately out of step with them."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,17 +9,23 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support import FIRST_CONTEXT, quiz, untrained
 
+from covey.algorithms.exploration import first_visits
 from covey.algorithms.ppo import PPO
 from covey.algorithms.returns import RunningMeanStd, advantages
-from covey.algorithms.roaming import first_visits
-from covey.algorithms.rollout import Transition, reset_envs, run_rollout
+from covey.algorithms.rollout import Rollout, Transition, reset_envs
 from covey.nets.distributions import Categorical
+from covey.training.update import collect
 
 KEY = jax.random.key(0)
 
 
 def roll(policy, value_fn, length=17):
-    return jax.jit(lambda: run_rollout(policy, jax.random.gumbel, value_fn, reset_envs(policy, KEY, 16), KEY, length))()
+    @jax.jit
+    def play():
+        transitions = (rollout := Rollout(reset_envs(policy, KEY, 16), KEY, length))(policy, value_fn=value_fn)
+        return rollout.runner, transitions, rollout.stats
+
+    return play()
 
 
 def test_the_next_value_is_of_the_real_last_observation():
@@ -57,7 +65,7 @@ def test_memory_clears_before_an_episode_s_first_observation_and_not_before_its_
 def test_replaying_a_batch_gives_ratios_of_one(name):
     algo, env = PPO(rollout=7), quiz(may_end=True, horizon=5)
     old, new = (algo.init(np.random.default_rng(0), untrained(env, seed, name=name)) for seed in (0, 1))
-    play = jax.jit(algo.play)
+    play = jax.jit(partial(collect, algo))
     runner, _, _ = play(old, FIRST_CONTEXT, reset_envs(old.policy, KEY, 8), KEY)
     _, batch, _ = play(new, FIRST_CONTEXT, runner, KEY)  # it starts mid-episode, with new weights
     assert not batch.first[0].all()
@@ -70,7 +78,9 @@ def test_replaying_a_batch_gives_ratios_of_one(name):
 def test_the_central_critic_s_rows_line_up_with_their_own_environment_s_rewards_and_resets():
     algo, env = PPO(name="mappo", rollout=11, gamma=0.5, gae_lambda=0), quiz(robots=3, may_end=True, horizon=5)
     params = algo.init(np.random.default_rng(0), untrained(env, name="mlp", features="raw"))
-    batch = jax.device_get(jax.jit(algo.play)(params, FIRST_CONTEXT, reset_envs(params.policy, KEY, 6), KEY)[1])
+    batch = jax.device_get(
+        jax.jit(partial(collect, algo))(params, FIRST_CONTEXT, reset_envs(params.policy, KEY, 6), KEY)[1]
+    )
     value = jax.jit(
         lambda inputs: FIRST_CONTEXT.return_stats.std * params.critic(inputs, params.policy.network.encoder(inputs))
     )
@@ -79,6 +89,8 @@ def test_the_central_critic_s_rows_line_up_with_their_own_environment_s_rewards_
         inputs = batch.inputs[time, row]
         ending = int(inputs[0, 0]) + 1 if batch.first[time + 1, row] else None
         following = 0 if ending == 3 else value(inputs + np.array([1, 0]))
+        if ending == 5:  # rewards of 0 to 1 add up to 0 to 2, and the bound has a margin of a tenth
+            following = np.clip(following, -0.2, 2.2)
         assert_allclose(batch.value[time, row], value(inputs), atol=1e-5)
         assert_allclose(batch.target[time, row], (batch.actions[time, row] == inputs[:, 1]) + following / 2, atol=1e-5)
         endings.add(ending)
@@ -104,7 +116,7 @@ def test_actions_are_drawn_with_the_chances_that_are_recorded():
 @pytest.mark.parametrize(
     ("ending", "expected"),
     [
-        # Surprises are 1 + 0.5 * 20 - 10 = 1, then 2 + 0.5 * 40 - 20 = 2 (or 2 - 20), then 3 + 0.5 * 60 - 30 = 3.
+        # The TD errors are 1 + 0.5 * 20 - 10 = 1, then 2 + 0.5 * 40 - 20 = 2 (or 2 - 20), then 3 + 0.5 * 60 - 30 = 3.
         (None, [1 + 0.25 * 2.75, 2 + 0.25 * 3, 3]),
         ("truncated", [1 + 0.25 * 2, 2, 3]),
         ("terminated", [1 + 0.25 * -18, -18, 3]),
@@ -113,7 +125,7 @@ def test_actions_are_drawn_with_the_chances_that_are_recorded():
 def test_a_time_limit_bootstraps_and_a_true_ending_does_not(ending, expected):
     value, next_value, reward = jnp.array([[10.0, 20, 30], [20, 40, 60], [1, 2, 3]]).reshape(3, 3, 1, 1)
     flags = {name: jnp.array([[False], [name == ending], [False]]) for name in ("terminated", "truncated")}
-    transitions = Transition(None, None, None, None, None, None, value, next_value, reward, None, **flags)
+    transitions = Transition(None, None, None, None, None, value, next_value, reward, **flags)
     assert advantages(transitions, gamma=0.5, lam=0.5).ravel().tolist() == expected
 
 

@@ -11,6 +11,7 @@ from support import TINY, as_flags, covey_here
 
 import covey
 from covey.api.new import new
+from covey.api.process import REGISTRY
 from covey.config import registry
 from covey.config.resolution import resolve
 from covey.config.settings import parse
@@ -112,8 +113,8 @@ def test_a_task_s_options_survive_its_settings_file(file):
         "radius: float",
         "zones: tuple = ((0, 1.5), (2, 3))\n    on: tuple[bool, ...] = (True,)\n    radius: float",
     )
-    settings = resolve(file)
-    assert parse(tomllib.loads(settings.as_toml()), type(settings.task)) == settings
+    settings = resolve(REGISTRY, file)
+    assert parse(REGISTRY.including(type(settings.task)), tomllib.loads(settings.as_toml())) == settings
 
 
 def test_new_overwrites_nothing_and_its_task_opens_as_windows_saves_it(file):
@@ -159,7 +160,7 @@ def test_a_run_outlives_its_file_and_its_code_runs_only_on_the_user_s_word(file,
 
 
 def test_stored_settings_cannot_name_a_file_to_run(file, tmp_path, monkeypatch):
-    monkeypatch.setattr(registry, "execute", lambda *_: pytest.fail("it ran"))
+    monkeypatch.setattr(registry.Registry, "execute", lambda *_: pytest.fail("it ran"))
     run = shutil.copytree(covey.runs.folder.SHIPPED / "navigation", tmp_path / "run")
     edited(run / "settings.toml", '"navigation"', repr(str(file)))
     for job in (lambda: covey.load(run), lambda: covey.train("navigation", config=run / "settings.toml")):
@@ -182,7 +183,7 @@ def test_a_sweep_finds_a_file_beside_it_and_its_values_cannot_shape_a_path(file)
     cases = "[[case]]\nwhen.task.name = 'My_Task'\ntask.note = ['../a', 'b c']"
     (grid := file.with_name("grid.toml")).write_text(f"task.name = ['My_Task.py', 'Predator_Prey']\n{cases}")
     names = {"predator-prey-ippo-mlp-seed0", *(f"my-task-ippo-mlp-note={x}-seed0" for x in (".._a", "b_c"))}
-    assert {run.name for run in plan(grid)} == names
+    assert {run.name for run in plan(REGISTRY, grid)} == names
 
 
 def test_an_installed_package_adds_a_task_and_a_broken_one_hides_none(file, monkeypatch):

@@ -10,6 +10,7 @@ import pytest
 from support import covey_here
 
 import covey
+from covey.api.process import REGISTRY
 from covey.config.keys import dotted
 from covey.config.settings import parse
 from covey.reporting import tables
@@ -22,7 +23,7 @@ ODD_NAME = "<script>alert(1) & é"
 
 def fake_run(path, score, settings, task="foraging", sem=0.0):
     shutil.copytree(folder.SHIPPED / task, path)
-    chosen = parse(dotted(folder.load_settings(path).tables()) | {"algo.name": "ippo"} | settings)
+    chosen = parse(REGISTRY, dotted(folder.load_settings(REGISTRY, path).tables()) | {"algo.name": "ippo"} | settings)
     (path / folder.SETTINGS).write_text(chosen.as_toml())
     final = json.loads((path / folder.EVALUATION).read_text())
     final["metrics"][chosen.task.headline], final["violations"]["outside"] = {"mean": score, "sem": sem}, 1
@@ -42,7 +43,7 @@ def runs(tmp_path):
 
 
 def cells(home):
-    return gather([Result.read(path) for path in folder.runs_in(home)])
+    return gather([Result.read(REGISTRY, path) for path in folder.runs_in(home)])
 
 
 def test_the_page_and_tables(runs):

@@ -31,7 +31,7 @@ def until_said(stage, read=lambda: sys.stderr.getvalue()):
 @pytest.mark.parametrize(
     ("arguments", "job", "stage"),
     [
-        ("eval navigation", "covey.evaluation.scoring.score", "Compiling, and playing the episodes"),
+        ("eval navigation", "covey.evaluate", "Compiling, and playing the episodes"),
         ("eval navigation --robustness", "covey.robustness", "Compiling, .* ladder"),
         ("render navigation", "covey.render", "Playing the episode"),
         ("export navigation", "covey.export", "Writing the script"),
@@ -40,7 +40,7 @@ def until_said(stage, read=lambda: sys.stderr.getvalue()):
         ("speed navigation", "covey.api.speed.speed", "Compiling the simulator"),
         ("check navigation", "covey.check", "Trying the task"),
         ("sweep grid.toml", "covey.sweeps.sweep.plan", "Planning the sweep"),
-        ("sweep grid.toml", "covey.sweeps.pools.carry_out", "Training the runs, 1 at a time"),
+        ("sweep grid.toml", "covey.sweeps.pools.run_item", "Training the runs, 1 at a time"),
         ("sweep grid.toml --scheduler tcp://127.0.0.1:1", "distributed.Client", "Waiting for the Dask scheduler"),
         ("train navigation", "covey.train", "Compiling"),
         ("resume run --coordinator 127.0.0.1:1", "covey.training.hosts.join", "Waiting for the other hosts"),
@@ -74,6 +74,6 @@ def test_a_log_of_training_says_what_follows_the_last_update(capsys):
 
 def test_python_stays_silent(tmp_path, monkeypatch, capfd):
     (tmp_path / "grid.toml").write_text("task.name = 'navigation'")
-    monkeypatch.setattr(pools, "carry_out", lambda *_: time.sleep(0.1) or "not started")
+    monkeypatch.setattr(pools, "run_item", lambda *_: time.sleep(0.1) or "not started")
     assert covey.sweep("grid.toml").failed
     assert capfd.readouterr() == ("", "")

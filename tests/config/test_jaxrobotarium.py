@@ -6,6 +6,7 @@ from support import ROOT
 import covey
 from covey import CoveyError
 from covey.algorithms import ALGORITHMS
+from covey.api.process import REGISTRY
 from covey.config.jaxrobotarium import EQUIVALENTS
 from covey.config.keys import dotted
 from covey.config.resolution import resolve
@@ -26,7 +27,7 @@ max_steps: 40
 def test_its_file_is_answered_key_by_key(tmp_path, name):
     (path := tmp_path / name).write_text(YAML)
     with pytest.raises(CoveyError, match=r"(?s)is YAML.*docs/from-jaxrobotarium\.md") as caught:
-        resolve("warehouse", path)
+        resolve(REGISTRY, "warehouse", path)
     for row in ("num_agents: task.robots", "max_steps: task.horizon", "barrier_fn: world.barrier", "LR: algo.learning"):
         assert row in str(caught.value)
 
@@ -44,7 +45,7 @@ def test_its_file_is_answered_key_by_key(tmp_path, name):
 )
 def test_its_key_is_answered_with_the_setting(key, message):
     with pytest.raises(CoveyError, match=message):
-        resolve("warehouse", None, {key: 1})
+        resolve(REGISTRY, "warehouse", None, {key: 1})
 
 
 def test_its_keywords_are_answered_too():
@@ -53,7 +54,9 @@ def test_its_keywords_are_answered_too():
 
 
 def test_the_page_has_every_key_and_every_setting_named_exists():
-    known = {key for x in ALGORITHMS for key in dotted(parse({"task.name": "rware", "algo.name": x}).tables())}
+    known = {
+        key for x in ALGORITHMS for key in dotted(parse(REGISTRY, {"task.name": "rware", "algo.name": x}).tables())
+    }
     page = (ROOT / "docs" / "from-jaxrobotarium.md").read_text().splitlines()
     for keys, here in EQUIVALENTS.items():
         named = set(re.findall(r"\b(?:task|world|net|algo|run)\.\w+", here))

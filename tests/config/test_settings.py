@@ -9,6 +9,7 @@ from support import DATA, ROOT
 import covey
 from covey import CoveyError
 from covey.algorithms import ALGORITHMS
+from covey.api.process import REGISTRY
 from covey.config.keys import assignments, dotted
 from covey.config.resolution import resolve
 from covey.config.settings import adjust, parse
@@ -21,24 +22,24 @@ CLEAN = "[task]\nrobots = 6\n\n[run]\nsteps = 1000000\n\n[algo]\ngamma = 1.0\n"
 def from_file(tmp_path, content, *layers):
     path = tmp_path / "mes réglages.toml"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return resolve("warehouse", path, *layers)
+    return resolve(REGISTRY, "warehouse", path, *layers)
 
 
 def test_single_keys_override_the_file_which_overrides_the_recipe(tmp_path):
     settings = from_file(tmp_path, CLEAN, {"task.robots": 8})
     assert (settings.task.robots, settings.algo.gamma) == (8, 1)
-    assert settings.algo.rollout == resolve("warehouse").algo.rollout != type(settings.algo)().rollout
+    assert settings.algo.rollout == resolve(REGISTRY, "warehouse").algo.rollout != type(settings.algo)().rollout
 
 
 def test_an_older_run_s_settings_take_nothing_from_today_s_recipe():
-    saved = folder.load_settings(DATA / "format-1")
-    assert resolve(saved.task.name, DATA / "format-1" / "settings.toml") == saved
+    saved = folder.load_settings(REGISTRY, DATA / "format-1")
+    assert resolve(REGISTRY, saved.task.name, DATA / "format-1" / "settings.toml") == saved
     assert saved.algo.imitation_weight == saved.run.training_horizon == 0
 
 
 def test_resolved_settings_read_back_as_they_were(tmp_path):
-    settings = resolve("warehouse", None, {"world": {"barrier": "standard"}, "net.name": "mlp"})
-    assert parse(tomllib.loads(settings.as_toml())) == settings == from_file(tmp_path, settings.as_toml())
+    settings = resolve(REGISTRY, "warehouse", None, {"world": {"barrier": "standard"}, "net.name": "mlp"})
+    assert parse(REGISTRY, tomllib.loads(settings.as_toml())) == settings == from_file(tmp_path, settings.as_toml())
 
 
 @pytest.mark.parametrize(
@@ -56,7 +57,7 @@ def test_a_file_as_people_save_it(tmp_path, typed):
 
 def test_values_as_people_type_them():
     typed = ["run.steps=2e6", " algo.gamma = .5", "world.barrier=none", 'net.name="mlp"', "task.robots=06"]
-    settings = resolve(" Warehouse", None, assignments(typed))
+    settings = resolve(REGISTRY, " Warehouse", None, assignments(typed))
     assert (settings.run.steps, settings.algo.gamma, settings.task.robots) == (2_000_000, 0.5, 6)
     assert (settings.world.barrier, settings.net.name) == ("none", "mlp")
 
@@ -92,7 +93,7 @@ def test_values_as_people_type_them():
 )
 def test_a_bad_setting_names_the_cause(typed, message):
     with pytest.raises(CoveyError, match=message):
-        resolve("warehouse", None, assignments([typed]))
+        resolve(REGISTRY, "warehouse", None, assignments([typed]))
 
 
 @pytest.mark.parametrize(
@@ -124,7 +125,7 @@ def test_a_value_too_deep_or_too_long_for_python_is_refused(tmp_path, value, mes
     with pytest.raises(CoveyError, match=f"mes réglages.toml .*{message}"):
         from_file(tmp_path, f"algo.gamma = {value}")
     with pytest.raises(CoveyError, match=f"algo.gamma .*{message}"):
-        resolve("warehouse", None, assignments([f"algo.gamma={value}"]))
+        resolve(REGISTRY, "warehouse", None, assignments([f"algo.gamma={value}"]))
 
 
 def test_more_robots_than_start_sites_are_counted():
@@ -160,7 +161,7 @@ def test_the_manual_lists_every_setting_with_its_default():
     page = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
     listed = dict(re.findall(r"^\| `(\w+\.\w+)` \| `?(.*?)`? \|", page, re.MULTILINE))
     for algo in ALGORITHMS:
-        defaults = dotted(parse({"task.name": "rware", "algo.name": algo}).tables()) | {"algo.name": "ippo"}
+        defaults = dotted(parse(REGISTRY, {"task.name": "rware", "algo.name": algo}).tables()) | {"algo.name": "ippo"}
         del defaults["task.name"]
         assert {key: listed.get(key) for key in defaults} == {
             key: "the task's" if key in THE_TASK_S else (str(value).lower().replace("()", "[]") or '""')
@@ -186,20 +187,20 @@ def test_the_published_recipe_has_the_published_sizes_and_trains_held_but_scores
     millions, *widths = PUBLISHED[task]
     envs = (128 if task == "warehouse" else 256, 8, 16, 16)
     for algo, *expected in zip(("pqn", "qmix", "mappo", "ippo"), widths, envs, (5e-4, 5e-3, 2e-3, 5e-4), strict=True):
-        chosen = resolve(task, None, {"run.recipe": "published", "algo.name": algo})
+        chosen = resolve(REGISTRY, task, None, {"run.recipe": "published", "algo.name": algo})
         assert [chosen.net.width, chosen.algo.envs, chosen.algo.learning_rate] == expected
         assert (chosen.run.steps, chosen.algo.rollout) == (millions * 10**6, chosen.task.horizon)
         assert (chosen.env, chosen.training_env) == (covey.make(task), covey.make(task, world={"control": "held"}))
 
 
 def test_training_may_cut_episodes_short_but_never_lengthens_them():
-    chosen = [resolve("rware", None, {"task.horizon": 30, "run.training_horizon": x}) for x in (0, 20, 40)]
+    chosen = [resolve(REGISTRY, "rware", None, {"task.horizon": 30, "run.training_horizon": x}) for x in (0, 20, 40)]
     assert [(x.training_env.horizon, x.env.horizon) for x in chosen] == [(30, 30), (20, 30), (30, 30)]
 
 
 def test_settings_that_fit_only_a_task_s_former_algorithm_still_get_it():
     given = ({}, {"algo.gamma": 0.9}, {"algo.handover": 0.3}, {"algo.envs": 8})
-    assert [resolve("mining", None, keys).algo.name for keys in given] == ["ippo", "ippo", "dagger", "dagger"]
+    assert [resolve(REGISTRY, "mining", None, keys).algo.name for keys in given] == ["ippo", "ippo", "dagger", "dagger"]
     for task, keys in [("mining", {"algo.name": "ippo"}), ("warehouse", {}), ("mining", {"algo.clip": 0.1})]:
         with pytest.raises(covey.CoveyError, match="handover is a setting of dagger"):
-            resolve(task, None, keys | {"algo.handover": 0.3})
+            resolve(REGISTRY, task, None, keys | {"algo.handover": 0.3})

@@ -136,8 +136,8 @@ def test_a_script_reads_the_testbed_s_own_sensors(tmp_path):
 def spy(*arguments, seen=[]):
     seen.append(np.hstack(arguments[-1]))
     np.save({str(given)!r}, seen)
-    return settle(*arguments)
-EXPERIMENT = EXPERIMENT._replace(settle=spy)
+    return apply_rules(*arguments)
+EXPERIMENT = EXPERIMENT._replace(apply_rules=spy)
 """
     trial = rehearse(tmp_path, policy, simulator=SIMULATOR and Path(SIMULATOR), edit=lambda source: source + spy)
     now, key = env.reset(episode_keys(0, 1)[0])[0].now, jax.random.key(0)

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import covey
+from covey.api.process import REGISTRY
 from covey.config.resolution import resolve
 from covey.nets.distributions import Gaussian
 
@@ -46,19 +47,19 @@ def test_the_filter_holds_against_velocities_and_the_expert_still_arrives():
 
 def test_the_gaussian_s_chances_and_entropy():
     distribution, scores = Gaussian(), np.array([0.3, -2.0, 0.0, -1.0])
-    draws = np.asarray(distribution.pick(scores, distribution.noise(KEY, (100_000, 2))))
+    draws = np.asarray(distribution.sample(scores, distribution.noise(KEY, (100_000, 2))))
     fitted = stats.norm(draws.mean(axis=0), draws.std(axis=0))
     assert_allclose(distribution.log_prob(scores, draws[:5]), fitted.logpdf(draws[:5]).sum(axis=1), atol=0.03)
     assert distribution.entropy(scores) == pytest.approx(fitted.entropy().sum(), abs=0.01)
-    assert_allclose(distribution.pick(scores), [draws[:, 0].mean(), -1], atol=0.01)
+    assert_allclose(distribution.mode(scores), [draws[:, 0].mean(), -1], atol=0.01)
 
 
 @pytest.mark.parametrize(
     ("task", "settings", "message"),
     [
-        ("navigation", {"algo.name": "pqn"}, "pqn learns a value for each move.*Use ippo or mappo"),
-        ("navigation", {"algo.name": "qmix"}, "qmix learns a value for each move"),
-        ("navigation", {"algo.name": "dagger"}, "dagger learns to name"),
+        ("navigation", {"algo.name": "pqn"}, "pqn chooses among a list of moves.*Use ippo or mappo"),
+        ("navigation", {"algo.name": "qmix"}, "qmix chooses among"),
+        ("navigation", {"algo.name": "dagger"}, "dagger chooses among"),
         ("navigation", {"run.diversity": True}, "Remove run.diversity or world.actions"),
         ("navigation", {"run.trials": ["world.actions=discrete"]}, "world.actions is offset, not discrete"),
         ("mining", {"world.actions": "velocity"}, "particles.*Remove world.actions"),
@@ -66,4 +67,4 @@ def test_the_gaussian_s_chances_and_entropy():
 )
 def test_what_needs_moves_is_refused(task, settings, message):
     with pytest.raises(covey.CoveyError, match=message):
-        resolve(task, None, {"world.actions": "offset"} | settings)
+        resolve(REGISTRY, task, None, {"world.actions": "offset"} | settings)

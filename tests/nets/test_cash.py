@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import untrained
 
 import covey
+from covey.api.process import REGISTRY
 from covey.config.resolution import resolve
 from covey.nets import layers, neighbours
 from covey.nets.policy import Policy
@@ -16,7 +17,7 @@ def first_sight(policy):
 
 
 def published_size(task, algo, **net):
-    chosen = resolve(task, None, {"run.recipe": "published", "algo.name": algo, "net": net})
+    chosen = resolve(REGISTRY, task, None, {"run.recipe": "published", "algo.name": algo, "net": net})
     return Policy.create(np.random.default_rng(0), chosen.env, chosen.net).parameters, chosen.net.width
 
 
@@ -89,7 +90,7 @@ def test_a_failure_changes_the_generated_decoder_as_soon_as_it_is_observed():
 
 
 def test_every_layer_of_the_bias_hypernetwork_learns():
-    chosen = resolve("mining")
+    chosen = resolve(REGISTRY, "mining")
     policy = Policy.create(np.random.default_rng(0), chosen.env, chosen.net)
     seen = first_sight(policy)
     slope = jax.jit(jax.grad(lambda policy: ((policy.forward(policy.start(), seen).scores - 1) ** 2).mean()))
@@ -113,7 +114,8 @@ def test_in_a_larger_team_a_robot_sees_what_it_would_with_only_its_three_nearest
     state, _ = large.reset(jax.random.key(0))
     now = state.now._replace(poses=jax.random.uniform(jax.random.key(1), (12, 3), minval=-1))
     state = state._replace(now=now)
-    found = neighbours.view(large.layout, small.layout, large.report(state, 0, np.False_).observation)
+    parts = large.layout.split(large.report(state, 0, np.False_).observation)
+    found = small.layout.join(neighbours.view(large.layout, small.layout, parts, (12,)))
     for robot in (0, 7):
         kept = np.argsort(np.linalg.norm(now.positions - now.positions[robot], axis=1))[:4]
         own = jax.tree.map(lambda x, kept=kept: x[kept] if x.shape[:1] == (12,) else x, now)
@@ -135,4 +137,4 @@ def test_in_a_larger_team_a_robot_sees_what_it_would_with_only_its_three_nearest
 )
 def test_what_cannot_work_is_refused_before_training(task, settings, message):
     with pytest.raises(covey.CoveyError, match=message):
-        resolve(task, None, settings)
+        resolve(REGISTRY, task, None, settings)

@@ -4,16 +4,17 @@ from numpy.testing import assert_allclose
 
 from covey.nets.distributions import Categorical
 from covey.nets.features import History, derive
+from covey.nets.inputs import joined
 from covey.tasks import fields
 
 POSE = jnp.array([[0.8, -0.5, np.pi / 2]])
 OWN, HISTORY = 4, 5 + 6  # columns
 
 
-def features(history=None, **seen):
-    return derive(
-        fields.Layout.of(seen), Categorical(5), history or History.start(Categorical(5), (1,)), fields.flatten(seen)
-    )
+def features(history=None, fine=False, **seen):
+    layout, history = fields.Layout.of(seen), history or History.start(Categorical(5), (1,))
+    history, columns = derive(layout, Categorical(5), history, layout.split(fields.flatten(seen)), fine)
+    return history, joined(columns, None)
 
 
 def test_a_place_is_seen_from_the_robot_whether_given_as_a_point_or_an_offset():
@@ -27,9 +28,7 @@ def test_a_place_is_seen_from_the_robot_whether_given_as_a_point_or_an_offset():
 def test_fine_features_add_a_close_up_that_peaks_three_centimetres_away():
     for away, expected in [(0.03, [1, 0, 0, -1, 1]), (0.57, [0.19, 0, 0, -0.19, 0.1])]:
         seen = {"pose": fields.own_pose(POSE), "it": fields.offsets(jnp.array([[away, 0]]))}
-        _, fine = derive(
-            fields.Layout.of(seen), Categorical(5), History.start(Categorical(5), (1,)), fields.flatten(seen), fine=True
-        )
+        _, fine = features(fine=True, **seen)
         assert_allclose(fine[0, :-HISTORY], [*features(**seen)[1][0, :-HISTORY], *expected], atol=1e-6)
 
 

@@ -8,8 +8,9 @@ import covey
 from covey.algorithms.ppo import PPO
 from covey.algorithms.qlearning import QMIX
 from covey.evaluation.scoring import score
-from covey.nets.networks import NETWORKS, NetSettings
+from covey.nets.networks import NetSettings
 from covey.nets.policy import Policy
+from covey.nets.user import adapted
 from covey.training.loop import learn
 
 
@@ -34,10 +35,8 @@ class Gated(covey.nets.RobotNetwork):
 
 
 @pytest.fixture(autouse=True)
-def registered():
+def registered(new_process):
     covey.register(Gated)
-    yield
-    NETWORKS.pop("gated", None)
 
 
 SETTINGS = {"envs": 32, "rollout": 16, "learning_rate": 0.01, "gamma": 0.5}
@@ -47,15 +46,17 @@ SETTINGS = {"envs": 32, "rollout": 16, "learning_rate": 0.01, "gamma": 0.5}
     "algo", [PPO(**SETTINGS, entropy_weight=0.2), QMIX(**SETTINGS, replay=128)], ids=["ippo", "qmix"]
 )
 def test_it_learns_to_remember(algo):
-    policy = learn(quiz(shown=1), NetSettings(name="gated", width=16), algo, 0, 60_000, lambda _: None)
+    policy = learn(
+        quiz(shown=1), NetSettings(name="gated", width=16, user_network=adapted(Gated)), algo, 0, 60_000, lambda _: None
+    )
     assert score(policy, 200, seed=0).metrics["right"].mean > 0.95
 
 
-def test_its_run_exports_and_opens_wherever_its_class_is_registered(tmp_path):
+def test_its_run_exports_and_opens_wherever_its_class_is_registered(tmp_path, new_process):
     settings = TINY | {"net": {"width": 4, "features": "raw"}}
     run = covey.train("navigation", net=Gated, settings=settings, out=tmp_path / "run")
     assert run.not_exported is None
-    del NETWORKS["gated"]
+    new_process()
     with pytest.raises(covey.CoveyError, match=r"'gated'.*covey\.register"):
         covey.load(run)
     covey.register(Gated)
@@ -67,9 +68,8 @@ def test_a_wrong_shape_is_named():
         def step(self, hidden, inputs):
             return jnp.zeros(3)
 
-    covey.register(Narrow)
     with pytest.raises(covey.CoveyError, match=r"Narrow\.step must return one array of 32"):
-        Policy.blank(quiz(), NetSettings(name="gated"))
+        Policy.blank(quiz(), NetSettings(name="gated", user_network=adapted(Narrow)))
 
 
 def test_a_network_without_weights_is_refused():
@@ -77,6 +77,5 @@ def test_a_network_without_weights_is_refused():
         def __init__(self, key, inputs, width, outputs):
             self.cell, self.head = (lambda inputs, hidden: hidden), (lambda hidden: hidden[:outputs])
 
-    covey.register(Empty)
     with pytest.raises(covey.CoveyError, match="Empty has no weights"):
-        Policy.blank(quiz(), NetSettings(name="gated"))
+        Policy.blank(quiz(), NetSettings(name="gated", user_network=adapted(Empty)))

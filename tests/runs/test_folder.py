@@ -12,6 +12,7 @@ from support import DATA
 
 import covey
 from covey import CoveyError
+from covey.api.process import REGISTRY
 from covey.config.resolution import resolve
 from covey.nets.policy import Policy
 from covey.runs import folder, writing
@@ -29,7 +30,7 @@ def run(tmp_path):
 
 @pytest.fixture
 def settings(run):
-    return folder.load_settings(run)
+    return folder.load_settings(REGISTRY, run)
 
 
 @pytest.mark.parametrize("version", range(1, folder.FORMAT + 1))
@@ -155,7 +156,7 @@ def test_every_shipped_policy_has_its_checksum(task, tmp_path):
 @pytest.mark.parametrize("kind", ["mlp", "rnn", "cash", "graph", "individual", "pruned"])
 def test_an_older_run_keeps_the_zeros_that_it_began_with(kind, tmp_path):
     keys = {"individual": {"net.individual": True}, "pruned": {"run.start": "a policy in Python"}}
-    settings = resolve("warehouse", None, {"net.layer_norm": True}, keys.get(kind, {"net.name": kind}))
+    settings = resolve(REGISTRY, "warehouse", None, {"net.layer_norm": True}, keys.get(kind, {"net.name": kind}))
     policy = Policy.create(np.random.default_rng(1), settings.env, settings.net)
     start = policy = jax.tree.map(np.zeros_like, policy) if kind == "pruned" else policy
     with writing.begin(tmp_path / "old", settings, start if settings.run.start else None) as old:

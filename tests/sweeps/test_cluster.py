@@ -89,7 +89,7 @@ hosts.join(sys.argv[1], 2, int(sys.argv[2]))
 joined, room = connections(), memory.capacity()
 unchanged.append(connections() == joined)
 net, algo = {"net.name": "mlp", "net.width": 4, "net.features": "raw"}, {"algo.envs": 8, "algo.rollout": 2}
-settings = resolve("navigation", None, net | algo | {"algo.shards": 4, "algo.minibatches": 1, "world.barrier": "none"})
+settings = resolve(REGISTRY, "navigation", None, net | algo | {"algo.shards": 4, "algo.minibatches": 1, "world.barrier": "none"})
 training = loop.Training(settings.env, settings.net, settings.algo, {0: None}, 1)
 ready = connections()
 training.advance(), training.states()
@@ -175,7 +175,7 @@ def test_a_dask_sweep_of_a_task_file_finishes_after_a_worker_is_killed(cluster, 
 
 
 def test_a_worker_that_cannot_see_the_sweep_s_folder_says_so(tmp_path):
-    item = pools.WorkItem(runs={}, source="", trust=False, cwd=str(tmp_path), home=str(tmp_path / "elsewhere"))
+    item = pools.WorkItem(runs={}, sources={}, trust=False, cwd=str(tmp_path), home=str(tmp_path / "elsewhere"))
     assert "file system that the workers share" in pools.run_item(item)
 
 

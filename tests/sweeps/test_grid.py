@@ -2,6 +2,7 @@ import pytest
 from support import ROOT
 
 from covey import CoveyError
+from covey.api.process import REGISTRY
 from covey.config.resolution import resolve
 from covey.sweeps.grid import plan, run_name
 
@@ -25,7 +26,7 @@ run.steps = 2e6
 
 def planned(tmp_path, text):
     (path := tmp_path / "ma grille é.toml").write_bytes(text.encode())
-    return plan(path)
+    return plan(REGISTRY, path)
 
 
 def test_every_combination_comes_once_and_a_seed_at_a_time(tmp_path):
@@ -33,7 +34,7 @@ def test_every_combination_comes_once_and_a_seed_at_a_time(tmp_path):
     assert [run.settings.run.seed for run in runs] == [0] * 5 + [1] * 5
     assert len({run.name for run in runs}) == 10
     special = {"algo.name": "ippo", "algo.clip": 0.25, "run.steps": 2e6, "run.seed": 1}
-    assert ("predator-prey-ippo-mlp-clip=0.25-seed1", resolve("predator-prey", None, special)) in runs
+    assert ("predator-prey-ippo-mlp-clip=0.25-seed1", resolve(REGISTRY, "predator-prey", None, special)) in runs
     assert sum(run.settings.run.steps == 10**6 for run in runs) == 6
 
 
@@ -45,7 +46,7 @@ def test_a_list_of_sensors_is_one_value_and_names_its_run(tmp_path):
 
 @pytest.mark.parametrize("letter", "é長𠮷")
 def test_a_long_label_in_any_script_makes_a_name_that_a_folder_can_have(letter):
-    settings = resolve("foraging", None, {"run.start": letter * 150})
+    settings = resolve(REGISTRY, "foraging", None, {"run.start": letter * 150})
     name = run_name(settings, ["run.start"])
     assert len(name.encode()) < 240 and name.startswith("foraging") and name.endswith("-seed0")
 
@@ -76,15 +77,15 @@ def test_a_bad_sweep_names_the_cause(tmp_path, old, new, message):
 
 
 def test_the_benchmark_s_sweep_is_the_whole_table():
-    runs = [run.settings for run in plan(ROOT / "benchmarks" / "sweeps" / "table.toml")]
+    runs = [run.settings for run in plan(REGISTRY, ROOT / "benchmarks" / "sweeps" / "table.toml")]
     assert len(runs) == len({(run.task.name, run.algo.name, run.run.seed) for run in runs}) == 8 * 4 * 3
-    assert all(run.env == resolve(run.task.name).env for run in runs)
+    assert all(run.env == resolve(REGISTRY, run.task.name).env for run in runs)
 
 
 @pytest.mark.parametrize(("name", "cells"), [("particles", 2 * 3 * 5), ("individual", 2 * 2), ("fleets", 2 * 4)])
 def test_both_sizes_of_cash_s_experiments_have_the_same_cells(name, cells):
     def kinds(folder):
-        runs = [run.settings for run in plan(ROOT / "benchmarks" / folder / f"cash-{name}.toml")]
+        runs = [run.settings for run in plan(REGISTRY, ROOT / "benchmarks" / folder / f"cash-{name}.toml")]
         switches = ("name", "capabilities", "individual", "layer_norm", "hyper_layer_norm")
         return {(x.task, x.algo.name, x.run.trials, *(getattr(x.net, key) for key in switches)) for x in runs}
 

@@ -14,6 +14,7 @@ from support import covey_command, ended, start_command, wait_for
 
 import covey
 from covey import devices
+from covey.api.process import REGISTRY
 from covey.devices import cores
 from covey.runs import checkpoints, folder
 from covey.sweeps import pools
@@ -77,7 +78,7 @@ def test_seeds_side_by_side_learn_what_they_learn_alone(swept, tmp_path):
 
 def test_a_run_is_skipped_for_its_settings_and_not_for_its_name(swept, tmp_path, monkeypatch):
     items = []
-    monkeypatch.setattr(pools, "carry_out", lambda item, *_: items.append(item) or "not started")
+    monkeypatch.setattr(pools, "run_item", lambda item, *_: items.append(item) or "not started")
     (file := tmp_path / "edited.toml").write_text(GRID.replace("= 24", "= [24, 48]") + "world.kernel = 'jax'")
     result = covey.sweep(file, swept[0] / "runs" / "grid")
     assert len(result.skipped) == len(result.failed) == 2
@@ -86,7 +87,7 @@ def test_a_run_is_skipped_for_its_settings_and_not_for_its_name(swept, tmp_path,
 
 def test_a_worker_ends_when_its_sweep_has_gone(tmp_path):
     endless = {"task.name": "navigation", "run.steps": 10**12}
-    item = json.dumps({"cores": cores(), "source": "", "runs": {str(tmp_path / "run"): endless}})
+    item = json.dumps({"cores": cores(), "sources": {}, "runs": {str(tmp_path / "run"): endless}})
     done = subprocess.run(
         [sys.executable, "-m", "covey.sweeps.worker"], input=item, text=True, capture_output=True, timeout=120
     )
@@ -107,7 +108,7 @@ def test_a_stopped_sweep_saves_its_runs_and_carries_them_on(tmp_path):
 
 def test_no_more_runs_are_trained_at_once_than_memory_holds(tmp_path, monkeypatch):
     (file := tmp_path / "grid.toml").write_text(GRID)
-    settings, chosen = plan(file)[0].settings, []
+    settings, chosen = plan(REGISTRY, file)[0].settings, []
     one = sum(memory.needs(settings.env, settings.net, settings.algo).values())
     monkeypatch.setattr(memory, "capacity", lambda: one + 1)
     monkeypatch.setattr(pools, "locally", lambda items, workers, cores: chosen.append(workers) or (x for x in ()))
@@ -157,8 +158,8 @@ def test_workers_save_and_stop_without_a_signal_from_outside(tmp_path, monkeypat
     """As on Windows, where `terminate` kills."""
     monkeypatch.setattr(subprocess.Popen, "terminate", subprocess.Popen.kill)
     (file := tmp_path / "grid.toml").write_text(GRID.replace("24", "1e9"))
-    run, tables = tmp_path / "run", plan(file)[0].settings.tables()
-    item = pools.WorkItem(runs={str(run): tables}, source="", trust=False, cwd=str(tmp_path), home=str(tmp_path))
+    run, tables = tmp_path / "run", plan(REGISTRY, file)[0].settings.tables()
+    item = pools.WorkItem(runs={str(run): tables}, sources={}, trust=False, cwd=str(tmp_path), home=str(tmp_path))
 
     def interrupted(futures):
         while not (run / folder.METRICS).exists():

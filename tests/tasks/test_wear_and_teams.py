@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from staging import started, waypoints
 
 import covey
+from covey.api.process import REGISTRY
 from covey.config.resolution import resolve
 from covey.config.settings import adjust
 from covey.sweeps.grid import plan
@@ -61,11 +62,11 @@ def test_given_teams_play_and_are_repeated_to_fill_a_larger_one():
 def test_in_a_sweep_a_list_of_teams_is_one_value_and_a_list_of_those_is_an_axis(tmp_path):
     task = f"task = {{ name = 'mining', teams = {[[PAIR], [PAIR[::-1]]]} }}\n"
     (file := tmp_path / "grid.toml").write_text(task + "run.trials = ['task.wear=drain', 'task.robots=8']")
-    first, second = plan(file)
+    first, second = plan(REGISTRY, file)
     assert first.name != second.name and "(" not in first.name
     assert first.settings.run.trials == ("task.wear=drain", "task.robots=8")
     file.write_text(first.settings.as_toml())
-    assert [run.settings for run in plan(file)] == [resolve("mining", file)] == [first.settings]
+    assert [run.settings for run in plan(REGISTRY, file)] == [resolve(REGISTRY, "mining", file)] == [first.settings]
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import pytest
 from support import Quiz
 
 from covey.algorithms.ppo import PPO
+from covey.api.process import REGISTRY
 from covey.config.resolution import resolve
 from covey.env import Env
 from covey.errors import CoveyError
@@ -20,12 +21,10 @@ from covey.training import loop, memory
     "keys", [{"algo.envs": 256}, {"algo.name": "qmix", "algo.replay": 4096}], ids=["rollout", "replay"]
 )
 def test_the_estimate_of_memory_is_below_xla_s_own_account_and_not_far(keys):
-    settings = resolve("navigation", None, {"algo.shards": 1, "net.name": "mlp"} | keys)
+    settings = resolve(REGISTRY, "navigation", None, {"algo.shards": 1, "net.name": "mlp"} | keys)
     training = loop.Training(settings.env, settings.net, settings.algo, {0: None}, 1)
     usage = (
-        loop._update.lower(settings.algo, training._mesh, training._train_states, np.float32(1))
-        .compile()
-        .memory_analysis()
+        loop._update.lower(settings.algo, training._mesh, training._states, np.float32(1)).compile().memory_analysis()
     )
     estimate = sum(memory.needs(settings.env, settings.net, settings.algo).values())
     assert 0.1 < estimate / (usage.argument_size_in_bytes + usage.temp_size_in_bytes) < 1

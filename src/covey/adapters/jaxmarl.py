@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray, Shaped
 
-from covey.config import settings
-from covey.config.registry import TaskSource
+from covey.api import process
+from covey.config.registry import Source
 from covey.env import Env, EnvState
 from covey.errors import require_extra
 
@@ -40,9 +40,9 @@ class Unbounded(Box):
         return jax.random.normal(rng, self.shape)
 
 
-def make(task: TaskSource, **options: Any) -> "JaxMARLEnv":
+def make(task: Source, **options: Any) -> "JaxMARLEnv":
     """The keywords are those of `covey.make`."""
-    return JaxMARLEnv(settings.make(task, **options))
+    return JaxMARLEnv(process.make(task, **options))
 
 
 # Its methods take Covey's state, where JaxMARL's annotations name a base class that its own environments replace too.

@@ -8,8 +8,8 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, UInt8, UInt32
 
-from covey.config import settings
-from covey.config.registry import TaskSource
+from covey.api import process
+from covey.config.registry import Source
 from covey.env import Env, EnvState, Step
 from covey.errors import CoveyError, require_extra, require_known
 from covey.reporting.canvas import Canvas
@@ -25,9 +25,9 @@ RENDER_MODES = ["rgb_array", "human"]
 FRAMES_PER_SECOND = 5
 
 
-def parallel_env(task: TaskSource, *, render_mode: str | None = None, **options: Any) -> "PettingZooEnv":
+def parallel_env(task: Source, *, render_mode: str | None = None, **options: Any) -> "PettingZooEnv":
     """The other keywords are those of `covey.make`."""
-    return PettingZooEnv(settings.make(task, **options), render_mode)
+    return PettingZooEnv(process.make(task, **options), render_mode)
 
 
 class PettingZooEnv(ParallelEnv):

@@ -1,4 +1,4 @@
-"""Training: one rollout and one loop, shared by every algorithm."""
+"""What is learnt. `docs/own-algorithm.md` shows how to write an algorithm with these names."""
 
 from covey.algorithms.algorithm import Algorithm
 from covey.algorithms.dagger import DAgger

@@ -1,65 +1,113 @@
-"""The latest sequences, first in and first out. It is a batch like any other: arrays [shards, time, sequences, ...]."""
+"""What is stored of the rollouts, and which of its sequences each gradient step learns from.
 
+Each shard has its own sequences, so what is stored is a batch whose arrays are [shards, time, sequences, ...].
+"""
+
+import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import partial
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from annotated_types import Interval
 from jaxtyping import Array, Int, PRNGKeyArray
 
-from covey.algorithms.algorithm import Algorithm, Batch, Keys, Minibatches, Params, TrainContext, TrainState
+from covey.errors import CoveyError
 
+Epochs = Annotated[int, Interval(ge=1, le=100)]
+Minibatches = Annotated[int, Interval(ge=1, le=1024)]
 Count = Annotated[int, Interval(ge=1, le=1_000_000)]
+Batch = TypeVar("Batch")  # whole sequences of whole teams, as a tree of arrays [time, envs, ...]
+Indices = Int[Array, "gradient_steps sequences"]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Replaying(Algorithm[Batch]):
-    """An algorithm that learns from sequences drawn at random from the latest `replay`."""
+class Buffer(ABC):
+    @abstractmethod
+    def check(self, envs: int, shards: int) -> None:
+        """Refuse sizes that cannot be dealt out evenly."""
 
-    replay: Count = 512
-    batch: Count = 8
-    gradient_steps: Minibatches = 8
+    @abstractmethod
+    def size(self, envs: int) -> tuple[str, int]:
+        """The setting that decides how many sequences are in memory at once, and that number."""
 
-    def __post_init__(self) -> None:
-        self.require_multiple("envs", "shards")
-        self.require_multiple("batch", "shards")
-        self.require_multiple("replay", "envs")
+    @abstractmethod
+    def minibatch_size(self, envs: int) -> int: ...
 
-    @property
-    def sequences_kept(self) -> tuple[str, int]:
-        return max(("algo.replay", self.replay), ("algo.batch", self.batch), key=lambda setting: setting[1])
+    @abstractmethod
+    def minibatch_indices(self, key: PRNGKeyArray, updates: Int[Array, ""], envs: int, shards: int) -> Indices:
+        """Among one shard's sequences."""
 
-    @property
-    def sequences_in_a_step(self) -> int:
+    def init(self, example: Any, shards: int) -> Any:
+        """What is carried from one update to the next. `example` gives the shapes of a batch when it is called."""
+        return None
+
+    def store(self, carried: Any, batches: Batch, updates: Int[Array, ""]) -> tuple[Any, Batch]:
+        """What to carry to the next update, and what to learn from in this one."""
+        return None, batches
+
+
+@dataclass(frozen=True)
+class OnPolicy(Buffer):
+    """Goes over the latest rollout `epochs` times, and keeps nothing."""
+
+    epochs: int = 1
+    minibatches: int = 4
+
+    def check(self, envs: int, shards: int) -> None:
+        _require_multiple("envs", envs, minibatches=self.minibatches, shards=shards)
+
+    def size(self, envs: int) -> tuple[str, int]:
+        return "algo.envs", envs
+
+    def minibatch_size(self, envs: int) -> int:
+        return envs // self.minibatches
+
+    def minibatch_indices(self, key: PRNGKeyArray, updates: Int[Array, ""], envs: int, shards: int) -> Indices:
+        orders = jnp.tile(jnp.arange(envs // shards), (self.epochs, 1))
+        if self.epochs > 1:  # environments are independent, so one pass needs no shuffle
+            orders = jax.random.permutation(key, orders, axis=1, independent=True)
+        return orders.reshape(self.epochs * self.minibatches, -1)
+
+
+@dataclass(frozen=True)
+class Replay(Buffer):
+    """Keeps the latest `capacity` sequences, and draws `batch` of them for each gradient step."""
+
+    capacity: int = 512
+    batch: int = 8
+    gradient_steps: int = 8
+
+    def check(self, envs: int, shards: int) -> None:
+        _require_multiple("envs", envs, shards=shards)
+        _require_multiple("batch", self.batch, shards=shards)
+        _require_multiple("replay", self.capacity, envs=envs)
+
+    def size(self, envs: int) -> tuple[str, int]:
+        return ("algo.replay", self.capacity) if self.capacity >= self.batch else ("algo.batch", self.batch)
+
+    def minibatch_size(self, envs: int) -> int:
         return self.batch
 
-    def start(self, keys: Keys, params: Params) -> TrainState:
-        train_state = super().start(keys, params)
-        _, batches, _ = jax.eval_shape(
-            jax.vmap(partial(self.play, params, train_state.context)), train_state.runner, keys
+    def minibatch_indices(self, key: PRNGKeyArray, updates: Int[Array, ""], envs: int, shards: int) -> Indices:
+        filled = jnp.minimum(updates + 1, self.capacity // envs) * envs
+        return jax.random.randint(key, (self.gradient_steps, self.batch // shards), 0, filled // shards)
+
+    def init(self, example: Any, shards: int) -> Any:
+        share = self.capacity // shards
+        return jax.tree.map(lambda x: jnp.zeros((*x.shape[:2], share, *x.shape[3:]), x.dtype), example())
+
+    def store(self, carried: Batch, batches: Batch, updates: Int[Array, ""]) -> tuple[Batch, Batch]:
+        def overwrite_oldest(kept: Array, new: Array) -> Array:
+            size = new.shape[2]
+            return jax.lax.dynamic_update_slice_in_dim(kept, new, updates % (kept.shape[2] // size) * size, axis=2)
+
+        return (stored := jax.tree.map(overwrite_oldest, carried, batches)), stored
+
+
+def _require_multiple(setting: str, value: int, **factors: int) -> None:
+    if value % math.prod(factors.values()):
+        raise CoveyError(
+            f"algo.{setting} ({value}) must be a multiple of {' x '.join(f'algo.{name}' for name in factors)} "
+            f"({' x '.join(map(str, factors.values()))}), because whole environments are dealt out evenly."
         )
-        return train_state._replace(replay=empty(batches, self.replay // self.shards))
-
-    def keep(self, train_state: TrainState, batches: Batch) -> tuple[TrainState, Batch]:
-        kept = add(train_state.replay, batches, train_state.context.updates)
-        return train_state._replace(replay=kept), kept
-
-    def schedule(self, context: TrainContext, key: PRNGKeyArray) -> Int[Array, "steps some"]:
-        filled = jnp.minimum(context.updates + 1, self.replay // self.envs) * self.envs
-        return jax.random.randint(key, (self.gradient_steps, self.batch // self.shards), 0, filled // self.shards)
-
-
-def empty(like: Batch, capacity: int) -> Batch:
-    return jax.tree.map(lambda x: jnp.zeros((*x.shape[:2], capacity, *x.shape[3:]), x.dtype), like)
-
-
-def add(kept: Batch, new: Batch, earlier: Int[Array, ""]) -> Batch:
-    """Overwrite the oldest. `earlier` batches were added before this one, and a whole number of them fit."""
-
-    def put(kept: Array, new: Array) -> Array:
-        size = new.shape[2]
-        return jax.lax.dynamic_update_slice_in_dim(kept, new, earlier % (kept.shape[2] // size) * size, axis=2)
-
-    return jax.tree.map(put, kept, new)

@@ -5,23 +5,13 @@ from typing import Annotated, Literal, NamedTuple
 
 import jax.numpy as jnp
 from annotated_types import Interval
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped
+from jaxtyping import Array, Bool, Float, Shaped
 from numpy.random import Generator
 
-from covey.algorithms.algorithm import (
-    Algorithm,
-    Diagnostics,
-    Epochs,
-    Minibatches,
-    Params,
-    Scalar,
-    Share,
-    TrainContext,
-    anneal,
-    linear_decay,
-)
+from covey.algorithms.algorithm import Algorithm, Diagnostics, Params, Scalar, Share, TrainContext, anneal, linear_decay
+from covey.algorithms.buffers import Epochs, Minibatches, OnPolicy
 from covey.algorithms.returns import advantages, bounded_next_values
-from covey.algorithms.rollout import EpisodeStats, PerStep, RunnerState, expert_labels, run_rollout
+from covey.algorithms.rollout import PerStep, Rollout, unroll
 from covey.nets.critics import CentralCritic, LocalCritic
 from covey.nets.policy import Policy, PolicyOutput
 
@@ -40,7 +30,7 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class PPO(Algorithm[Batch]):
-    name: Literal["ippo", "mappo"] = "ippo"  # pyright: ignore[reportIncompatibleVariableOverride]
+    name: str = "ippo"
     epochs: Epochs = 2
     minibatches: Minibatches = 4
     gae_lambda: Share = 0.9
@@ -54,59 +44,45 @@ class PPO(Algorithm[Batch]):
     imitation_decay: Annotated[float, Interval(gt=0, le=1)] = 0.2
     final_imitation: Share = 0.0
 
-    def __post_init__(self) -> None:
-        self.require_multiple("envs", "minibatches", "shards")
-
     def init(self, rng: Generator, policy: Policy) -> Params:
         return Params(policy, (CentralCritic if self.name == "mappo" else LocalCritic)(rng, policy))
 
-    def play(
-        self, params: Params, context: TrainContext, runner: RunnerState, key: PRNGKeyArray
-    ) -> tuple[RunnerState, Batch, EpisodeStats]:
+    def buffer(self) -> OnPolicy:
+        return OnPolicy(self.epochs, self.minibatches)
+
+    def collect(self, params: Params, context: TrainContext, run_rollout: Rollout) -> Batch:
         def value_fn(output: PolicyOutput) -> Float[Array, "envs robots"]:
             return context.return_stats.mean + context.return_stats.std * params.critic(output.inputs, output.embedding)
 
-        moved, transitions, stats = run_rollout(
-            params.policy, params.policy.distribution.noise, value_fn, runner, key, self.rollout
-        )
-        ended = transitions.terminated | (transitions.truncated & (self.time_limit == "ending"))
-        transitions = transitions._replace(reward=self.shaped_reward(transitions, context), terminated=ended)
-        advantage = advantages(
-            transitions._replace(next_value=bounded_next_values(transitions, self.gamma)), self.gamma, self.gae_lambda
-        )
-        expert_actions, stats = (
-            expert_labels(params.policy.env, transitions, stats) if self.imitation_weight else (None, stats)
-        )
-        batch = Batch(
-            hidden=runner.memory.hidden[None],
-            inputs=transitions.inputs,
-            first=transitions.first,
-            actions=transitions.actions,
-            log_prob=transitions.log_prob,
+        steps = run_rollout(params.policy, value_fn=value_fn, expert_labels=self.imitation_weight > 0)
+        ended = steps.terminated | (steps.truncated & (self.time_limit == "ending"))
+        steps = steps._replace(terminated=ended, next_value=bounded_next_values(steps, self.gamma))
+        advantage = advantages(steps, self.gamma, self.gae_lambda)
+        return Batch(
+            hidden=steps.hidden,
+            inputs=steps.inputs,
+            first=steps.first,
+            actions=steps.actions,
+            log_prob=steps.log_prob,
             advantage=(advantage - advantage.mean()) / (advantage.std() + 1e-8),
-            value=transitions.value,
-            target=advantage + transitions.value,
-            expert_actions=expert_actions,
+            value=steps.value,
+            target=advantage + steps.value,
+            expert_actions=steps.expert_actions,
         )
-        return moved, batch, stats
 
     def returns(self, batch: Batch) -> PerStep:
         return batch.target
 
-    def schedule(self, context: TrainContext, key: PRNGKeyArray) -> Int[Array, "steps some"]:
-        return self.passes(key, self.epochs, self.minibatches)
-
     def loss(self, params: Params, context: TrainContext, batch: Batch) -> tuple[Scalar, Diagnostics]:
-        network, distribution = params.policy.network, params.policy.distribution
-        embedding = network.unroll(batch.hidden[0], batch.inputs, batch.first[..., None])
-        scores = network.scores(embedding, batch.inputs)
+        distribution, (embedding, scores) = params.policy.distribution, unroll(params.policy, batch)
         log_ratio = distribution.log_prob(scores, batch.actions) - batch.log_prob
         ratio = jnp.exp(log_ratio)
-        gain = jnp.minimum(ratio * batch.advantage, jnp.clip(ratio, 1 - self.clip, 1 + self.clip) * batch.advantage)
+        low, high = 1 - self.clip, 1 + self.clip
+        surrogate = jnp.minimum(ratio * batch.advantage, jnp.clip(ratio, low, high) * batch.advantage)
         entropy = distribution.entropy(scores).mean()
         value_loss = self._value_loss(params.critic(batch.inputs, embedding), context, batch)
         entropy_weight = self.entropy_weight * anneal(self.final_entropy, context.remaining)
-        loss = -gain.mean() + self.value_weight * value_loss - entropy_weight * entropy
+        loss = -surrogate.mean() + self.value_weight * value_loss - entropy_weight * entropy
         if batch.expert_actions is not None:
             weight = self.imitation_weight * anneal(self.final_imitation, linear_decay(context, self.imitation_decay))
             loss -= weight * distribution.log_prob(scores, batch.expert_actions).mean()

@@ -1,4 +1,4 @@
-"""What a learner should have expected."""
+"""Advantages, lambda-returns, and the running scale of returns."""
 
 from typing import NamedTuple
 
@@ -13,35 +13,36 @@ STATS_DECAY = 0.95
 BOUND_MARGIN = 0.1  # so that the ordinary errors of a value near its bound are not clipped on one side only
 
 
-def advantages(transition: Transition, gamma: float, lam: float) -> PerStep:
+def advantages(steps: Transition, gamma: float, lam: float) -> PerStep:
     """Generalised advantage estimates. A time limit bootstraps, a true ending does not, and neither is looked past."""
-    terminated, truncated = transition.terminated[..., None], transition.truncated[..., None]
-    td_error = transition.reward + gamma * jnp.where(terminated, 0, transition.next_value) - transition.value
+    terminated, truncated = steps.terminated[..., None], steps.truncated[..., None]
+    td_error = steps.reward + gamma * jnp.where(terminated, 0, steps.next_value) - steps.value
     return _summed_backwards(td_error, jnp.where(terminated | truncated, 0, gamma * lam))
 
 
-def bounded_next_values(transition: Transition, gamma: float) -> PerStep:
+def bounded_next_values(steps: Transition, gamma: float) -> PerStep:
     """The next values, with those at a time limit clipped to what the rollout's rewards could add up to.
 
     A critic is never trained on the states after a time limit. In short episodes its errors there are most of the
     return, so they widen the scale of returns, which widens the errors, until they overflow.
     """
-    reward, steps = transition.reward, 1 / max(1 - gamma, 1 / MOST_HORIZON)
-    low, high = steps * reward.min(initial=0), steps * reward.max(initial=0)
+    reward, horizon = steps.reward, 1 / max(1 - gamma, 1 / MOST_HORIZON)
+    low, high = horizon * reward.min(initial=0), horizon * reward.max(initial=0)
     margin = BOUND_MARGIN * (high - low)
-    bounded = jnp.clip(transition.next_value, low - margin, high + margin)
-    return jnp.where(transition.truncated[..., None], bounded, transition.next_value)
+    bounded = jnp.clip(steps.next_value, low - margin, high + margin)
+    return jnp.where(steps.truncated[..., None], bounded, steps.next_value)
 
 
 def q_returns(
-    reward: Float[Array, "time envs"],
-    next_value: Float[Array, "time envs"],
+    reward: Float[Array, "time envs *robots"],
+    next_value: Float[Array, "time envs *robots"],
     terminated: Bool[Array, "time envs"],
     truncated: Bool[Array, "time envs"],
     gamma: float,
     lam: float,
-) -> Float[Array, "time envs"]:
+) -> Float[Array, "time envs *robots"]:
     """Peng's Q(lambda), which exploratory actions do not cut. At lambda 0 it is the one-step target."""
+    terminated, truncated = (jnp.expand_dims(x, range(2, reward.ndim)) for x in (terminated, truncated))
     mix = jnp.where((terminated | truncated).at[-1].set(True), 0, lam)
     return _summed_backwards(reward + gamma * (1 - mix) * jnp.where(terminated, 0, next_value), gamma * mix)
 

@@ -1,20 +1,24 @@
 """Many environments played side by side. Episodes may end at any decision, and carry on across rollouts."""
 
+import math
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, PRNGKeyArray, Shaped
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, Shaped
 
-from covey.env import Env, EnvState
+from covey.algorithms.exploration import Exploration, first_visits, sampling
+from covey.env import EnvState
+from covey.errors import CoveyError
 from covey.nets.policy import Memory, Policy, PolicyOutput
-from covey.tasks.task import Moment
 
 MOST_ENVS = 65_536
 
 Tree = TypeVar("Tree")
 PerStep = Float[Array, "time envs robots"]
+ValueFn = Callable[[PolicyOutput], Float[Array, "envs robots"]]
 
 
 class RunnerState(NamedTuple):
@@ -23,22 +27,23 @@ class RunnerState(NamedTuple):
     state: EnvState
     observation: Float[Array, "envs robots size"]
     memory: Memory
-    episode_return: Float[Array, " envs"]  # the episode's return so far
+    episode_return: Float[Array, " envs"]  # so far
 
 
 class Transition(NamedTuple):
-    before: Moment  # the whole state at each decision, for an expert to advise on
-    inputs: Float[Array, "time envs robots inputs"]
+    inputs: Float[Array, "time envs robots inputs"]  # the network's
     final_inputs: Float[Array, "time envs robots inputs"]  # of the next observation, if it ends an episode or rollout
-    first: Bool[Array, "time envs"]  # of an episode, so that memory was cleared before it
+    first: Bool[Array, "time envs"]  # whether it begins an episode, so that memory was cleared before it
     actions: Shaped[Array, "time envs robots ..."]
-    log_prob: PerStep  # of those actions, as the policy would draw them
+    log_prob: PerStep  # of those actions, under the policy's own distribution
     value: PerStep
-    next_value: PerStep  # of the real next observation, never of the next episode's first
+    next_value: PerStep  # of the real next observation, and never of the next episode's first
     reward: PerStep
-    reached: Float[Array, "time envs robots 2"]  # where the actions took the robots
     terminated: Bool[Array, "time envs"]
     truncated: Bool[Array, "time envs"]
+    hidden: Any = None  # [1, envs, robots, width]: the network's state before the first decision
+    ends: Any = None  # [ends, envs]: the decisions that a time limit or the rollout's end follows, and then others
+    expert_actions: Any = None  # what the task's expert would have done, if that was asked for
 
 
 class EpisodeStats(NamedTuple):
@@ -46,7 +51,55 @@ class EpisodeStats(NamedTuple):
 
     episodes: Float[Array, ""]
     sums: dict[str, Float[Array, ""]]
-    faults: dict[str, Float[Array, ""]]  # by quantity, above 0 if any of its numbers was not finite
+    faults: dict[str, Float[Array, ""]]  # by quantity, above 0 if any of its values was invalid
+
+
+@dataclass
+class Rollout:
+    """One shard's rollout, which an algorithm runs by calling it. The trainer then reads `runner` and `stats`."""
+
+    runner: RunnerState
+    key: PRNGKeyArray
+    length: int
+    roaming_bonus: Float[Array, ""] | None = None
+    stats: EpisodeStats | None = None
+
+    def __call__(
+        self,
+        policy: Policy,
+        *,
+        explore: Exploration | None = None,
+        value_fn: ValueFn = lambda output: jnp.zeros(output.scores.shape[:-1]),
+        expert_labels: bool = False,
+        expert_share: ArrayLike | None = None,
+    ) -> Transition:
+        """Actions are drawn from the policy's distribution, unless `explore` chooses them.
+
+        At each decision, a whole team takes the expert's actions instead with the probability `expert_share`.
+        """
+        if self.stats is not None:
+            raise CoveyError("collect must call run_rollout once, and this is its second call.")
+        env, key, hidden, follow_expert = policy.env, self.key, self.runner.memory.hidden[None], None
+        if expert_share is not None:
+            expert_key, key = jax.random.split(key)
+            follow_expert = jax.random.bernoulli(expert_key, expert_share, (self.length, hidden.shape[1]))
+        explore = explore or sampling(policy.distribution)
+        self.runner, (steps, before, after, stats) = _play(
+            policy, explore, value_fn, self.runner, key, self.length, follow_expert
+        )
+        cut = steps.truncated | (jnp.arange(self.length) == self.length - 1)[:, None]
+        steps = steps._replace(
+            next_value=jnp.where((cut | steps.terminated)[..., None], steps.next_value, jnp.roll(steps.value, -1, 0)),
+            hidden=hidden,
+            ends=jnp.argsort(~cut, axis=0)[: math.ceil(self.length / env.horizon) + 1],
+        )
+        self.stats = stats = jax.tree.map(jnp.sum, stats)
+        if self.roaming_bonus is not None:
+            steps = steps._replace(reward=steps.reward + self.roaming_bonus * first_visits(after, steps.first))
+        if expert_labels:
+            steps = steps._replace(expert_actions=jax.vmap(jax.vmap(env.expert_actions))(before))
+            stats.faults["expert"] = 1.0 - env.action_space.valid(steps.expert_actions).all()
+        return steps
 
 
 def reset_envs(policy: Policy, key: PRNGKeyArray, envs: int) -> RunnerState:
@@ -59,34 +112,28 @@ def reset_envs(policy: Policy, key: PRNGKeyArray, envs: int) -> RunnerState:
     return jax.vmap(one)(jax.random.split(key, envs))
 
 
-def run_rollout(
+def _play(
     policy: Policy,
-    explore: Callable[[PRNGKeyArray, tuple[int, ...]], Float[Array, "time envs robots actions"]],
-    value_fn: Callable[[PolicyOutput], Float[Array, "envs robots"]],
+    explore: Exploration,
+    value_fn: ValueFn,
     runner: RunnerState,
     key: PRNGKeyArray,
     length: int,
-    follow_expert: Bool[Array, "time envs"] | None = None,
-) -> tuple[RunnerState, Transition, EpisodeStats]:
-    """Play `length` decisions, with actions that the policy picks under `explore`'s noise.
-
-    Where a decision is `follow_expert`, the whole team takes the expert's actions instead.
-    """
+    follow_expert: Bool[Array, "time envs"] | None,
+) -> tuple[RunnerState, tuple]:
+    """Also returns, for each decision, its transition, the moment before it, the positions after it and its stats."""
     env, distribution, envs = policy.env, policy.distribution, len(runner.episode_return)
 
-    def decide(runner: RunnerState, row: tuple) -> tuple[RunnerState, tuple[Transition, EpisodeStats]]:
+    def decide(runner: RunnerState, row: tuple) -> tuple[RunnerState, tuple]:
         noise, reset_key, last, follow_expert = row
         output = policy.forward(runner.memory, runner.observation)
-        actions = distribution.pick(output.scores, noise)
+        actions = explore.select(output.scores, noise)
         if follow_expert is not None:
-            actions = jnp.where(follow_expert[:, None], jax.vmap(env.expert_actions)(runner.state.now), actions)
+            follow = follow_expert.reshape(-1, *[1] * (actions.ndim - 1))
+            actions = jnp.where(follow, jax.vmap(env.expert_actions)(runner.state.now), actions)
         state, step = jax.vmap(env.step)(runner.state, actions)
-        moved = RunnerState(
-            state,
-            step.observation,
-            output.memory.after(distribution, actions),
-            runner.episode_return + step.reward.mean(axis=-1),
-        )
+        episode_return = runner.episode_return + step.reward.mean(axis=-1)
+        moved = RunnerState(state, step.observation, output.memory.after(distribution, actions), episode_return)
         over, value = step.terminated | step.truncated, value_fn(output)
 
         def finish_episodes() -> tuple[RunnerState, Array, Array]:
@@ -94,11 +141,10 @@ def run_rollout(
             return _where(over, reset_envs(policy, reset_key, envs), moved), final.inputs, value_fn(final)
 
         # After most decisions, no episode has ended and the next decision will value the next observation anyway.
-        seated, final_inputs, final_value = jax.lax.cond(
+        following, final_inputs, final_value = jax.lax.cond(
             over.any() | last, finish_episodes, lambda: (moved, output.inputs, value)
         )
         transition = Transition(
-            before=runner.state.now,
             inputs=output.inputs,
             final_inputs=final_inputs,
             first=runner.state.time == 0,
@@ -107,36 +153,24 @@ def run_rollout(
             value=value,
             next_value=final_value,
             reward=step.reward,
-            reached=state.now.positions,
             terminated=step.terminated,
             truncated=step.truncated,
         )
-        sums = {name: jnp.where(over, x, 0) for name, x in {"return": moved.episode_return, **step.metrics}.items()}
+        sums = {name: jnp.where(over, x, 0) for name, x in {"return": episode_return, **step.metrics}.items()}
         faults = {"observation": fault(runner.observation) + fault(step.observation), "reward": fault(step.reward)}
         faults["action"] = step.safety.invalid_actions.any().astype(float)
-        return seated, (transition, EpisodeStats(over.astype(float), sums, faults))
+        stats = EpisodeStats(over.astype(float), sums, faults)
+        return following, (transition, runner.state.now, state.now.positions, stats)
 
     noise_key, reset_key = jax.random.split(key)
-    noise = explore(noise_key, (length, envs, env.robots, distribution.size))
-    last = jnp.arange(length) == length - 1
-    runner, (transitions, stats) = jax.lax.scan(
-        decide, runner, (noise, jax.random.split(reset_key, length), last, follow_expert)
-    )
-    final = (transitions.terminated | transitions.truncated | last[:, None])[..., None]
-    transitions = transitions._replace(
-        next_value=jnp.where(final, transitions.next_value, jnp.roll(transitions.value, -1, axis=0))
-    )
-    return runner, transitions, jax.tree.map(jnp.sum, stats)
+    noise, last = explore.noise(noise_key, (length, envs, env.robots)), jnp.arange(length) == length - 1
+    return jax.lax.scan(decide, runner, (noise, jax.random.split(reset_key, length), last, follow_expert))
 
 
-def expert_labels(
-    env: Env, transitions: Transition, stats: EpisodeStats
-) -> tuple[Shaped[Array, "time envs robots ..."], EpisodeStats]:
-    """What the task's expert would have done at each decision. An invalid action is a fault."""
-    expert_actions = jax.vmap(jax.vmap(env.expert_actions))(transitions.before)
-    return expert_actions, stats._replace(
-        faults=stats.faults | {"expert": 1.0 - env.action_space.valid(expert_actions).all()}
-    )
+def unroll(policy: Policy, batch: Any) -> tuple[Float[Array, "time envs robots width"], Float[Array, "..."]]:
+    """The embeddings and scores along the sequences of any batch that has a `Transition`'s hidden, inputs and first."""
+    embedding = policy.network.unroll(batch.hidden[0], batch.inputs, batch.first[..., None])
+    return embedding, policy.scores(embedding, batch.inputs)
 
 
 def fault(numbers: Float[Array, "..."]) -> Float[Array, ""]:

@@ -1,8 +1,9 @@
-"""Trying a user's task before any training is spent on it."""
+"""Trying a user's task, network or algorithm before any training is spent on it."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,38 +13,68 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from covey.api.policies import EXPERIMENT, export, render
-from covey.config.conformance import in_task
-from covey.config.keys import Keys
-from covey.config.registry import TaskSource
-from covey.config.settings import adjust, make
+from covey.api.process import REGISTRY, make
+from covey.config.classes import in_code_of
+from covey.config.keys import Keys, dotted
+from covey.config.registry import Source
+from covey.config.resolution import resolve
+from covey.config.settings import Settings, adjust
 from covey.deploy.script import check_fits
 from covey.env import Env, EnvState, Step
 from covey.env.actor import Expert
-from covey.errors import CoveyError
+from covey.errors import CoveyError, place_of
 from covey.evaluation.scoring import score
 from covey.nets.networks import NetSettings
 from covey.nets.policy import Policy
 from covey.runs import arrays
 from covey.sim.robotarium.robot import ARENA
 from covey.tasks import Task
-from covey.training.loop import is_key
+from covey.training.loop import Training, is_key
 
-EPISODES, MOST_DECISIONS = 64, 500
+EPISODES, MOST_DECISIONS, UPDATES = 64, 500, 2
 LEAST_START_GAP = 0.25  # the testbed's start-up never ends if robots are nearer
 
 
-def check(task: TaskSource, *, settings: Keys | None = None, progress: Callable[[str], object] | None = None) -> None:
+def check(
+    task: Source,
+    *,
+    settings: Keys | None = None,
+    progress: Callable[[str], object] | None = None,
+    algo: Source | None = None,
+    net: Source | None = None,
+) -> None:
     """Raises at the first thing that is wrong. `progress` is told of each that is right."""
-    env = adjust(make(task), settings or {})
-    for passed in _checks(env):
+    named = {key: value for key, value in {"algo.name": algo, "net.name": net}.items() if value is not None}
+    registry, typed = REGISTRY.open_all(named | dotted(settings or {}))
+    if all(key.startswith(("task.", "world.")) for key in typed):
+        checks = _checks(adjust(make(task), typed), NetSettings(name="mlp"))
+    else:
+        chosen = resolve(registry, task, None, typed)
+        checks = chain(_checks(chosen.env, chosen.net), _learner_checks(chosen))
+    for passed in checks:
         if progress:
             progress(passed)
 
 
-def _checks(env: Env) -> Iterator[str]:
+def _learner_checks(settings: Settings) -> Iterator[str]:
+    algo = settings.algo
+    training = Training(settings.training_env, settings.net, algo, {0: None}, UPDATES * algo.envs * algo.rollout)
+    before = jax.tree.leaves(training.policies())
+    while training.done < training.updates:
+        training.advance()
+    learning = algo.lr_schedule(training.states()[0].context._replace(updates=jnp.int32(UPDATES - 1))) > 0
+    if learning and all(map(np.array_equal, before, jax.tree.leaves(training.policies()))):
+        raise CoveyError(
+            f"{place_of(type(algo).loss)}: {UPDATES} updates left the policy's weights as they were. The loss must "
+            "depend on params.policy, outside any stop_gradient or argmax."
+        )
+    yield f"In {UPDATES} updates of {algo.name} with the network {settings.net.name}, every number stays finite."
+
+
+def _checks(env: Env, net: NetSettings) -> Iterator[str]:
     task = env.task
     yield f"It traces, and its shapes stay fixed: {env.robots} robots, each observing {env.layout.size} numbers."
-    with in_task(type(task)):
+    with in_code_of(type(task)):
         _check_repeatable(env)
         actions = env.action_space.sample(np.random.default_rng(0), EPISODES, min(env.horizon, MOST_DECISIONS))
         poses, played = jax.device_get(_play(env, jax.random.split(jax.random.key(0), EPISODES), actions))
@@ -54,13 +85,13 @@ def _checks(env: Env) -> Iterator[str]:
     _check_finite(played)
     yield "Under random actions, every number stays finite."
     if type(task).expert is not Task.expert:
-        with in_task(type(task)):
+        with in_code_of(type(task)):
             score(Expert(replace(env, time_limit=min(env.horizon, MOST_DECISIONS))), EPISODES, seed=0)
         yield "Its expert's actions are valid."
 
     brief = replace(env, task=replace(task, horizon=min(env.horizon, 2)))
-    policy = Policy.create(np.random.default_rng(0), brief, NetSettings(name="mlp"))
-    with TemporaryDirectory() as scratch, in_task(type(task)):
+    policy = Policy.create(np.random.default_rng(0), brief, net)
+    with TemporaryDirectory() as scratch, in_code_of(type(task)):
         render(policy, Path(scratch, "episode.png"))
         yield "It draws."
         if env.dynamics.testbed:

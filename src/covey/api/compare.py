@@ -12,10 +12,10 @@ from covey.api.policies import Source, prepare
 from covey.config.keys import Keys
 from covey.deploy.result import RESULT, Saved, checksum, read
 from covey.deploy.script import Program, duration
+from covey.env.actor import Actor
 from covey.errors import CoveyError
 from covey.evaluation.episodes import Recording, record_from
 from covey.evaluation.replay import replay
-from covey.nets.policy import Policy
 from covey.reporting import plots
 from covey.reporting.formats import check_still
 from covey.runs.files import draft_file, free_name
@@ -47,7 +47,7 @@ def compare(
 ) -> Comparison:
     """`seed` and `settings` are those of the export. They are needed only for a bare trajectory.npy."""
     path = check_still(free_name(Path(COMPARISON)) if out is None else Path(out))
-    saved, policy = read(Path(result)), prepare(policy, None)
+    saved, policy = read(Path(result)), prepare(policy)
     if saved.settings is not None:
         _check_origin(saved, policy, given=seed is not None or bool(settings))
         seed, settings = saved.seed, saved.settings
@@ -76,7 +76,7 @@ def compare(
     )
 
 
-def _check_origin(saved: Saved, policy: Policy, given: bool) -> None:
+def _check_origin(saved: Saved, policy: Actor, given: bool) -> None:
     if saved.task != policy.env.task.name:
         raise CoveyError(f"This result is of {saved.task!r}, and the policy is for {policy.env.task.name!r}.")
     if saved.weights != checksum(policy):

@@ -4,7 +4,7 @@ import keyword
 from pathlib import Path
 
 from covey.config import registry
-from covey.config.conformance import NAME
+from covey.config.classes import NAME
 from covey.errors import CoveyError
 from covey.tasks import TASKS
 
@@ -14,7 +14,7 @@ TEMPLATE = Path(__file__).with_name("template.py")
 def new(name: str) -> Path:
     """Write a small working task to NAME.py."""
     path = Path(name if registry.is_file(name) else f"{name}.py")
-    spelt = "-".join(registry.task_name(path.stem).split())
+    spelt = "-".join(registry.spelling(path.stem).split())
     if not NAME.fullmatch(spelt):
         raise CoveyError(f"A task's name is letters from a to z, then digits and hyphens too, unlike {path.stem!r}.")
     if spelt in TASKS:

@@ -4,19 +4,19 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
+from covey.api.process import REGISTRY, load, make
 from covey.config.keys import Keys
-from covey.config.settings import RunSettings, adjust, make
+from covey.config.settings import RunSettings, adjust
 from covey.env.actor import Actor, Expert
 from covey.errors import CoveyError
 from covey.evaluation.episodes import record
 from covey.evaluation.scoring import Evaluation, score
-from covey.nets.policy import Policy
 from covey.runs.files import draft_file, free_name
-from covey.runs.folder import load, names_a_task
+from covey.runs.folder import names_a_task
 
 EPISODE, EXPERIMENT = "episode.gif", "experiment.py"
 
-Source = Policy | str | PathLike  # a policy, a run folder, or the name of a task for its shipped policy
+Source = Actor | str | PathLike  # a policy, a run folder, or the name of a task for its shipped policy
 
 
 @dataclass(frozen=True)
@@ -30,17 +30,16 @@ class Export(PathLike):
         return str(self.path)
 
 
-def prepare(source: Source, settings: Keys | None) -> Policy:
-    policy = source if isinstance(source, Policy) else load(source)
-    return policy.on(adjust(policy.env, settings)) if settings else policy
-
-
-def actor(source: Source, settings: Keys | None, expert: bool) -> Actor:
-    """An expert reads no observation, so it takes settings that the policy could not."""
-    if not expert:
-        return prepare(source, settings)
-    env = make(source) if not isinstance(source, Policy) and names_a_task(source) else prepare(source, None).env
-    return Expert(adjust(env, settings or {}))
+def prepare(source: Source, settings: Keys | None = None, expert: bool = False, trust: bool = False) -> Actor:
+    """The actor that the user has named. An expert reads no observation, so it takes settings that a policy cannot."""
+    if isinstance(source, Actor):
+        actor = source
+    elif expert and names_a_task(REGISTRY, source):
+        actor = Expert(make(source))
+    else:
+        actor = load(source, trust=trust)
+    actor = Expert(actor.env) if expert else actor
+    return actor.on(adjust(actor.env, settings)) if settings else actor
 
 
 def evaluate(
@@ -53,7 +52,7 @@ def evaluate(
     diversity: bool = False,
 ) -> Evaluation:
     """Score greedy play. `settings` may change the task and the world, as in `{"task.horizon": 50}`."""
-    return score(actor(policy, settings, expert), episodes, seed, diversity)
+    return score(prepare(policy, settings, expert), episodes, seed, diversity)
 
 
 def render(
@@ -70,7 +69,7 @@ def render(
     from covey.reporting.picture import Picture
 
     path = free_name(Path(EPISODE)) if out is None else Path(out)
-    write, team = writer(path), actor(policy, settings, expert)
+    write, team = writer(path), prepare(policy, settings, expert)
     with draft_file(path) as draft:
         write(Picture(team.env.task, record(team, seed)), draft)
     return path

@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from covey.api.policies import EPISODE, render
+from covey.api.process import REGISTRY
 from covey.errors import CoveyError
 from covey.reporting import tables
 from covey.reporting.comparison import Cell, Result, gather
@@ -31,11 +32,11 @@ def report(
             )
     found = {}
     for source in [runs] if isinstance(runs, str | PathLike) else runs:
-        for run in folder.runs_in(Path(source)) or [folder.locate(source)]:
+        for run in folder.runs_in(Path(source)) or [folder.locate(REGISTRY, source)]:
             found[run.resolve()] = run
     if not found:
         raise CoveyError("A report needs at least one run. Name a run folder, or a sweep's folder.")
-    cells = gather([Result.read(run, trust) for run in found.values()])
+    cells = gather([Result.read(REGISTRY, run, trust) for run in found.values()])
     with (
         draft_file(path) as html,
         draft_file(path.with_suffix(".csv")) as csv,
@@ -58,4 +59,4 @@ def _episode(cells: list[Cell], task: str) -> tuple[Result, bytes]:
     results = [result for cell in own for result in cell.results]
     best = max(results, key=lambda result: (own[0].relative(result.score), result.episode_return))
     with TemporaryDirectory() as scratch:
-        return best, render(best.path, Path(scratch, EPISODE)).read_bytes()
+        return best, render(folder.policy_in(best.path, best.settings), Path(scratch, EPISODE)).read_bytes()

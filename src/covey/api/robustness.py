@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from covey.api.policies import Source, actor
+from covey.api.policies import Source, prepare
 from covey.config.keys import Keys
 from covey.config.settings import RunSettings
 from covey.evaluation.robustness import LADDER, at_step
@@ -42,7 +42,7 @@ def robustness(
 ) -> Robustness:
     """Score the same episodes at each step of the ladder, and plot them."""
     path = check_still(free_name(Path(PLOT)) if out is None else Path(out))
-    team = actor(policy, settings, expert)
+    team = prepare(policy, settings, expert)
     placed = {name: team.on(at_step(team.env, name)) for name in LADDER}
     with draft_file(path) as draft:
         steps = {name: score(disturbed, episodes, seed) for name, disturbed in placed.items()}

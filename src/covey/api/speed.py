@@ -11,6 +11,9 @@ from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Array, Int
 
 from covey.algorithms.rollout import MOST_ENVS
+from covey.api.process import make, on_every_core
+from covey.config.keys import Keys
+from covey.config.settings import adjust
 from covey.env import Env, EnvState, Step
 from covey.errors import require_whole
 from covey.training import shards
@@ -68,6 +71,7 @@ class Stopwatch:
         return self._actions.shape[0] * self._actions.shape[1] / statistics.median(times)
 
 
-def speed(env: Env, envs: int, seconds: float = 2.0) -> Speed:
-    stopwatch = Stopwatch(env, envs)
-    return Speed(env.task.name, envs, env.robots, env.kernel, stopwatch.rate(seconds), stopwatch.compile_s)
+@on_every_core
+def speed(task: str, settings: Keys, envs: int, seconds: float = 2.0) -> tuple[Speed, Env]:
+    stopwatch = Stopwatch(env := adjust(make(task), settings), envs)
+    return Speed(env.task.name, envs, env.robots, env.kernel, stopwatch.rate(seconds), stopwatch.compile_s), env

@@ -11,9 +11,10 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from covey.api.policies import EPISODE, EXPERIMENT, Source, export, render
-from covey.config.keys import Keys
-from covey.config.registry import TaskSource, register
+from covey.api.policies import EPISODE, EXPERIMENT, export, render
+from covey.api.process import REGISTRY, on_every_core
+from covey.config.keys import Keys, dotted
+from covey.config.registry import Source as ClassSource
 from covey.config.resolution import merged
 from covey.config.settings import Settings
 from covey.errors import CoveyError
@@ -41,38 +42,37 @@ class Run(PathLike):
         return str(self.path)
 
 
+@on_every_core
 def train(
-    task: TaskSource | None = None,
+    task: ClassSource | None = None,
     *,
-    algo: str | None = None,
-    net: str | type | None = None,
+    algo: ClassSource | None = None,
+    net: ClassSource | None = None,
     seed: int | None = None,
     steps: float | None = None,
     config: str | PathLike | None = None,
     settings: Keys | None = None,
     out: str | PathLike | None = None,
     progress: Callback | None = None,
-    start: Source | None = None,
+    start: Policy | str | PathLike | None = None,
     trust: bool = False,
 ) -> Run:
     """The recipe is overridden in turn by the settings of `start`, `config`, the named arguments and `settings`."""
-    shards.use_cores()
-    net = register(net).name if isinstance(net, type) else net
     named = {"algo.name": algo, "net.name": net, "run.seed": seed, "run.steps": steps}
-    keys = merged(config, {key: value for key, value in named.items() if value is not None}, settings or {})
-    chosen, first = resolve_with_start(task, keys, trust, start)
+    registry, typed = REGISTRY.open_all({key: x for key, x in named.items() if x is not None} | dotted(settings or {}))
+    chosen, first = resolve_with_start(registry, task, merged(registry, config, typed), trust, start)
     _check_machine(chosen)
     path = Path("runs", run_name(chosen, [])) if out is None else Path(out)
     return _complete(writing.begin(path, chosen, first, numbered=out is None), chosen, progress)
 
 
+@on_every_core
 def resume(run: str | PathLike, *, progress: Callback | None = None, trust: bool = False) -> Run:
     """Carry on from the latest checkpoint. A run that is finished gets only what it lacks."""
-    shards.use_cores()
     path = Path(run)
     if not folder.is_run(path):
         raise CoveyError(f"{path} is not a run. Name the folder that `covey train` was writing, which is in runs/.")
-    settings = folder.load_settings(path, trust)
+    settings = folder.load_settings(REGISTRY, path, trust)
     if not folder.finished(path):
         _check_machine(settings)
     return _complete(writing.hold(path), settings, progress)
@@ -86,7 +86,7 @@ def _check_machine(settings: Settings) -> None:
 def _complete(holding: AbstractContextManager[Path], settings: Settings, progress: Callback | None) -> Run:
     with ExitStack() as stack:
         path = Path(hosts.on_leader(lambda: str(stack.enter_context(holding))))
-        fit([path], progress)
+        fit({path: settings}, progress)
     stored = folder.read_json(path / folder.EVALUATION)
     with damage.reading(path / folder.EVALUATION):
         evaluation = _evaluation(stored, settings)

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from covey.api.policies import EPISODE, EXPERIMENT, Export
+from covey.api.process import REGISTRY
 from covey.api.speed import Speed
 from covey.api.train import Run
-from covey.config.registry import find_task, task_names
+from covey.config.registry import TASK
 from covey.env import Env
 from covey.errors import CoveyError
 from covey.evaluation import published
@@ -38,9 +39,9 @@ def _explain_kernel(env: Env) -> None:
 
 def show_tasks() -> None:
     rows = [("task", "robots", "decisions", "published best", "")]
-    for name in task_names():
+    for name in REGISTRY.names(TASK):
         try:
-            task = find_task(name)
+            task = REGISTRY.find(TASK, name)
         except CoveyError as error:  # one broken package must not hide the rest
             rows.append((name, "", "", "", str(error)))
             continue

@@ -9,9 +9,13 @@ PolicyName = Annotated[str, typer.Argument(metavar="POLICY", help="A run folder,
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, such as task.horizon=50.")
 ]
+Algo = Annotated[
+    str | None, typer.Option(metavar="NAME", help="ippo, mappo, pqn, qmix, vdn, iql, masac, dagger, or a Python file.")
+]
+Net = Annotated[str | None, typer.Option(metavar="NAME", help="The network: mlp, rnn, cash, graph, or a Python file.")]
 EpisodeSeed = Annotated[int, typer.Option(help="Which episodes are played.")]
 AsExpert = Annotated[bool, typer.Option("--expert", help="Play the task's scripted expert instead.")]
-Trust = Annotated[bool, typer.Option("--trust", help="Run the task's code that a run folder holds.")]
+Trust = Annotated[bool, typer.Option("--trust", help="Run the code that a run folder holds.")]
 Coordinator = Annotated[
     str | None, typer.Option(metavar="HOST:PORT", help="Train on several hosts, which meet at this address of host 0.")
 ]

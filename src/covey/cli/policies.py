@@ -12,14 +12,6 @@ from covey import stages
 from covey.cli.options import AsExpert, AsJson, Assignments, EpisodeSeed, PolicyName, Trust, as_keys
 
 
-def _allow(policy: str, trust: bool) -> None:
-    """Once a run's task has been loaded, it opens like any other."""
-    from covey.runs import folder
-
-    if trust and folder.is_run(Path(policy)):
-        folder.load_settings(Path(policy), trust)
-
-
 def evaluate(
     policy: PolicyName,
     episodes: Annotated[int, typer.Option(help="How many to play.")] = 500,
@@ -35,23 +27,20 @@ def evaluate(
     trust: Trust = False,
 ) -> None:
     """Score a policy."""
-    from covey.api.policies import actor
+    from covey.api.policies import prepare
     from covey.cli import messages
-    from covey.evaluation.scoring import score
 
     if robustness and diversity:
         raise covey.CoveyError("--robustness does not measure diversity. Ask for one at a time.")
     if out is not None and not robustness:
         raise covey.CoveyError("--out names the plot of --robustness. Add that, or leave --out out.")
-    _allow(policy, trust)
-    keys = as_keys(assignments)
-    prepared = actor(policy, keys, expert)
+    prepared = prepare(policy, as_keys(assignments), expert, trust)
     if robustness:
         stages.begin("Compiling, and playing the episodes at each step of the ladder")
-        scored = covey.robustness(policy, out, episodes=episodes, seed=seed, settings=keys, expert=expert)
+        scored = covey.robustness(prepared, out, episodes=episodes, seed=seed)
         show = partial(messages.show_robustness, scored)
     else:
-        scored = score(prepared, episodes, seed, diversity)
+        scored = covey.evaluate(prepared, episodes=episodes, seed=seed, diversity=diversity)
         show = partial(messages.show_evaluation, scored)
     if as_json:
         print(json.dumps(scored.as_dict()))
@@ -70,8 +59,9 @@ def render(
     trust: Trust = False,
 ) -> None:
     """Draw an episode."""
-    _allow(policy, trust)
-    print(f"Wrote {covey.render(policy, out, seed=seed, settings=as_keys(assignments), expert=expert)}")
+    from covey.api.policies import prepare
+
+    print(f"Wrote {covey.render(prepare(policy, as_keys(assignments), expert, trust), out, seed=seed)}")
 
 
 def export(
@@ -88,8 +78,7 @@ def export(
     from covey.api.policies import prepare
     from covey.cli import messages
 
-    _allow(policy, trust)
-    prepared = prepare(policy, as_keys(assignments))
+    prepared = prepare(policy, as_keys(assignments), trust=trust)
     exported = covey.export(prepared, out, seed=seed, simulator=simulator)
     messages.show_export(exported, prepared.env, official=simulator is not None)
 
@@ -105,10 +94,11 @@ def compare(
     trust: Trust = False,
 ) -> None:
     """Show an episode from the testbed beside the same start in Covey."""
+    from covey.api.policies import prepare
     from covey.cli import messages
 
-    _allow(policy, trust)
-    messages.show_comparison(covey.compare(policy, result, out, seed=seed, settings=as_keys(assignments)))
+    prepared = prepare(policy, trust=trust)
+    messages.show_comparison(covey.compare(prepared, result, out, seed=seed, settings=as_keys(assignments)))
 
 
 def report(

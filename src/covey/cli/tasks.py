@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import covey
-from covey.cli.options import AsJson, Assignments, TaskName, as_keys
+from covey.cli.options import Algo, AsJson, Assignments, Net, TaskName, as_keys
 
 
 def tasks() -> None:
@@ -26,10 +26,11 @@ def new(name: Annotated[str, typer.Argument(help="Of the task, which is written 
     print(f"Wrote {path}. Edit it, then:\n  covey check {path}\n  covey train {path}")
 
 
-def check(task: TaskName, assignments: Assignments = None) -> None:
-    """Try a task, and explain what is wrong with it."""
-    covey.check(task, settings=as_keys(assignments), progress=partial(print, "ok ", flush=True))
-    print(f"All is well. Next: covey train {shlex.quote(task)}")
+def check(task: TaskName, algo: Algo = None, net: Net = None, assignments: Assignments = None) -> None:
+    """Try a task, and any network or algorithm on it, and explain what is wrong."""
+    covey.check(task, algo=algo, net=net, settings=as_keys(assignments), progress=partial(print, "ok ", flush=True))
+    flags = [word for flag, value in (("--algo", algo), ("--net", net)) if value for word in (flag, value)]
+    print(f"All is well. Next: covey train {shlex.join([task, *flags])}")
 
 
 def speed(
@@ -43,13 +44,9 @@ def speed(
     """Measure the simulator."""
     from covey.api import speed
     from covey.cli import messages
-    from covey.config.settings import adjust
-    from covey.devices import use_cores
 
     named = {"world.kernel": kernel} | ({"task.robots": robots} if robots is not None else {})
-    use_cores()
-    env = adjust(covey.make(task), named | as_keys(assignments))
-    measured = speed.speed(env, envs)
+    measured, env = speed.speed(task, named | as_keys(assignments), envs)
     if as_json:
         print(json.dumps(measured._asdict()))
     else:

@@ -9,7 +9,7 @@ import typer
 
 import covey
 from covey import stages
-from covey.cli.options import Assignments, Coordinator, Host, Hosts, Trust, as_keys
+from covey.cli.options import Algo, Assignments, Coordinator, Host, Hosts, Net, Trust, as_keys
 
 if TYPE_CHECKING:
     from covey.api.train import Run
@@ -19,8 +19,8 @@ def train(
     task: Annotated[
         str | None, typer.Argument(help="A name from `covey tasks`, or a Python file.  [default: that of --from]")
     ] = None,
-    algo: Annotated[str | None, typer.Option(metavar="NAME", help="One of ippo, mappo, pqn, qmix or dagger.")] = None,
-    net: Annotated[str | None, typer.Option(metavar="NAME", help="The network: mlp, rnn, cash or graph.")] = None,
+    algo: Algo = None,
+    net: Net = None,
     recipe: Annotated[str | None, typer.Option(metavar="NAME", help="tuned or published.  [default: tuned]")] = None,
     seed: Annotated[int | None, typer.Option(help="The training seed.  [default: 0]")] = None,
     steps: Annotated[float | None, typer.Option(metavar="COUNT", help="Decisions to train for, such as 2e6.")] = None,
@@ -56,13 +56,14 @@ def resume(
 
 
 def _watch(job: Callable[..., "Run"], coordinator: str | None, count: int | None, host: int | None) -> None:
+    from covey.api.process import on_every_core
     from covey.cli import messages
     from covey.cli.progress import TrainingBar
     from covey.training import hosts
 
     if coordinator is not None:
         stages.begin(f"Waiting for the other hosts at {coordinator}")
-        hosts.join(coordinator, count, host)
+        on_every_core(hosts.join)(coordinator, count, host)
     elif (count, host) != (None, None):
         raise covey.CoveyError("--hosts and --host need --coordinator, the address at which the hosts meet.")
     following = coordinator is not None and not hosts.leading()

@@ -1,30 +1,23 @@
 """What a user's task must be, as far as tracing can tell. It is quick, so every use of such a task begins with it."""
 
 import logging
-import re
-from collections.abc import Container
-from contextlib import AbstractContextManager
-from dataclasses import MISSING, asdict, fields
 from functools import cache
-from inspect import get_annotations, isfunction
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import tomli_w
 from jaxtyping import Array
 
-from covey.config.user_errors import explained
+from covey.config.classes import in_code_of, is_users, require_storable
 from covey.env import MOVES_ROBOTS, Env, moves_robots
 from covey.env.team import first_moment
 from covey.errors import CoveyError, require_whole
 from covey.sim.robotarium.robot import MOST_ROBOTS
-from covey.tasks import TASKS, Moment, Task
+from covey.tasks import Moment, Task
 from covey.tasks.fields import Field, Kind
 from covey.tasks.shapes import Shapes
 from covey.tasks.task import MOST_HORIZON
 
-NAME = re.compile(r"[a-z][a-z0-9-]{0,59}")  # it goes into the names of folders
 # The log and an exported script's report have these beside a task's metrics.
 RESERVED = {
     *("return", "steps", "seconds", "episodes", "makespan", "tick_ms_mean", "tick_ms_max"),
@@ -34,45 +27,12 @@ RESERVED = {
 LAST_AXES = {Kind.OWN_POSE: 3, Kind.MATE_POSES: 3, Kind.SIGHTINGS: 3, Kind.POINTS: 2, Kind.OFFSETS: 2, Kind.SPOTS: 2}
 
 
-def in_task(cls: type) -> AbstractContextManager[None]:
-    """Explains what goes wrong in the code of this task."""
-    own = [base for base in cls.__mro__ if base.__module__.partition(".")[0] != "covey"]
-    files = {x.__code__.co_filename for base in own for x in vars(base).values() if isfunction(x)}
-    return explained({file for file in files if not file.startswith("<")}, f"In the task {cls.__name__}")
-
-
-def check_name(cls: type, taken: Container[str]) -> None:
-    name = getattr(cls, "name", None)
-    if not (isinstance(name, str) and NAME.fullmatch(name)):
-        raise CoveyError(f'{cls.__name__} needs a line such as name = "my-name": small letters, digits and hyphens.')
-    if name in taken:
-        raise CoveyError(f"The name {name!r} is one of Covey's own. Give {cls.__name__} another.")
-
-
-def check_class(cls: type[Task]) -> None:
-    check_name(cls, TASKS)
-    title, options = cls.__name__, {x.name: x for x in fields(cls)}
-    if "__dataclass_fields__" not in vars(cls) and get_annotations(cls):
-        raise CoveyError(f"Put @dataclass(frozen=True, kw_only=True) on the line above class {title}.")
-    if cls.__abstractmethods__:
-        raise CoveyError(f"{title} lacks {', '.join(sorted(cls.__abstractmethods__))}, which every task must have.")
-    if not isinstance(getattr(cls, "headline", None), str):
-        raise CoveyError(f'{title} needs a line such as headline = "success", to name the metric that is its score.')
-    for name, option in options.items():
-        if name in ("name", "headline"):
-            raise CoveyError(f"In {title}, an annotation makes {name} an option. Write {name} = ... without one.")
-        if (option.default, option.default_factory) == (MISSING, MISSING) or (
-            name in vars(cls) and name not in get_annotations(cls)
-        ):
-            raise CoveyError(f"In {title}, the option {name} needs a type and a default, as in `robots: int = 4`.")
-
-
 @cache
 def _conform(env: Env) -> None:
     task = env.task
     require_whole("task.robots", task.robots, 1, MOST_ROBOTS)
     require_whole("task.horizon", task.horizon, 1, MOST_HORIZON)
-    with in_task(type(task)):
+    with in_code_of(type(task)):
         jax.eval_shape(lambda: _trace(env, jax.random.key(0)))
         if moves_robots(env):
             logging.getLogger("covey").warning(f"{MOVES_ROBOTS} Until then, {task.name} cannot be exported.")
@@ -80,13 +40,8 @@ def _conform(env: Env) -> None:
 
 def conform(env: Env) -> Env:
     """Built-in tasks have their tests instead."""
-    if type(env.task) not in TASKS.values():
-        for name, value in asdict(env.task).items():
-            try:
-                hash(value)  # as a key of compiled programs
-                tomli_w.dumps({name: value})
-            except TypeError:
-                raise CoveyError(f"The option {name} must be a number, a text, a bool or a tuple of them.") from None
+    if is_users(type(env.task)):
+        require_storable(env.task)
         _conform(env)
     return env
 

@@ -1,112 +1,156 @@
-"""Tasks and networks from outside Covey: a file, an installed package, or a class registered from Python."""
+"""Finding tasks, networks and algorithms: built in, registered from Python, in an installed package, or in a file."""
 
 import hashlib
 import sys
-from functools import partial
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 from inspect import isclass
 from os import PathLike
 from pathlib import Path
 from types import ModuleType
-from typing import TypeVar, cast
+from typing import Any
 
-from covey.config.conformance import check_class, check_name
+from covey.algorithms import ALGORITHMS, Algorithm
+from covey.config import classes
 from covey.config.user_errors import explained
 from covey.errors import CoveyError, require_known
 from covey.nets.networks import NETWORKS
-from covey.nets.user import RobotNetwork, UserNetwork
+from covey.nets.user import RobotNetwork
 from covey.tasks import TASKS, Task
 
-GROUP = "covey.tasks"
 MOST_SOURCE_BYTES = 2**22
-BUILT_IN_NETWORKS = tuple(NETWORKS)
-
-TaskSource = str | PathLike | type[Task]  # a name, a Python file or a class
-Plugin = TypeVar("Plugin", bound=type)
-
-_registered: dict[str, type[Task]] = {}
-_executed: dict[bytes, type[Task]] = {}  # the same text always gives the same class, so that settings compare equal
+Source = str | PathLike | type  # a name, a Python file or a class
 
 
-def register(cls: Plugin) -> Plugin:
-    """Make a task or a network known by its `name` in this process. It serves as a decorator."""
-    if isclass(cls) and issubclass(cls, Task):
-        check_class(cls)
-        _registered[cls.name] = cls
-    elif isclass(cls) and issubclass(cls, RobotNetwork):
-        check_name(cls, BUILT_IN_NETWORKS)
-        NETWORKS[cls.name] = partial(UserNetwork, cls)
-    else:
-        raise CoveyError(f"{cls!r} is not a subclass of covey.tasks.Task or of covey.nets.RobotNetwork.")
-    return cast(Plugin, cls)
+@dataclass(frozen=True, eq=False)
+class Kind:
+    noun: str
+    package: str  # where users find its base class
+    base: type
+    built_in: Mapping[str, type]
+    check: Callable[[Any], None]
+    key: str  # the setting that names one
+
+    @property
+    def file(self) -> str:
+        """What a run calls its copy of the file."""
+        return f"{self.noun}.py"
 
 
-def task_name(text: object) -> str:
+TASK = Kind("task", "covey.tasks", Task, TASKS, classes.check_task, "task.name")
+NETWORK = Kind("network", "covey.nets", RobotNetwork, NETWORKS, classes.check_network, "net.name")
+ALGORITHM = Kind("algorithm", "covey.algorithms", Algorithm, ALGORITHMS, classes.check_algorithm, "algo.name")
+KINDS = (TASK, NETWORK, ALGORITHM)
+NAMING = {"task.name": TASK, "net.name": NETWORK, "net.core": NETWORK, "algo.name": ALGORITHM}
+
+
+@dataclass(frozen=True)
+class Registry:
+    """The classes that are known by name, and the files that have been run, which are therefore trusted."""
+
+    known: dict[tuple[Kind, str], type] = field(default_factory=dict)
+    modules: dict[bytes, ModuleType] = field(default_factory=dict)  # so that one text always gives equal settings
+
+    def register(self, cls: Any) -> None:
+        (kind := kind_of(cls)).check(cls)
+        self.known[kind, cls.name] = cls
+
+    def including(self, *found: Any) -> "Registry":
+        """A registry that also knows these classes by their names. This one stays as it is."""
+        own = {(kind_of(cls), cls.name): cls for cls in found if classes.is_users(cls)}
+        return Registry(self.known | own, self.modules)
+
+    def names(self, kind: Kind) -> list[str]:
+        installed = (spelling(point.name) for point in entry_points(group=f"covey.{kind.noun}s"))
+        return list(dict.fromkeys([*kind.built_in, *(name for of, name in self.known if of is kind), *installed]))
+
+    def find(self, kind: Kind, name: object) -> Any:
+        """By name alone, which is all that a stored file can ask for."""
+        name = spelling(name) if kind is TASK else str(name)
+        if found := self.known.get((kind, name)) or kind.built_in.get(name):
+            return found
+        if is_file(name):
+            raise CoveyError(f"A settings file cannot name code to run. Give {name} on the command line.")
+        require_known("task" if kind is TASK else kind.key, name, self.names(kind))
+        point = next(x for x in entry_points(group=f"covey.{kind.noun}s") if spelling(x.name) == name)
+        try:
+            cls = point.load()
+        except Exception as error:
+            raise CoveyError(f"The installed {kind.noun} {name} ({point.value}) does not import: {error!r}") from error
+        if not (isclass(cls) and issubclass(cls, kind.base)) or getattr(cls, "name", None) != name:
+            raise CoveyError(f"The entry point {point.value} must be a {kind.base.__name__} whose name is {name!r}.")
+        self.register(cls)
+        return cls
+
+    def open(self, kind: Kind, source: Any, home: Path = Path()) -> Any:
+        """What the user has named. Naming a file, which lies relative to `home`, is asking to run it."""
+        if is_file(source):
+            return self.execute(kind, read_source(home / source), home / source)
+        if not isclass(source):
+            return self.find(kind, source)
+        if kind_of(source) is not kind:
+            raise CoveyError(f"{source.__name__} is not a subclass of {kind.package}.{kind.base.__name__}.")
+        if classes.is_users(source) and not source_of(source):
+            self.register(source)
+        return source
+
+    def open_all(self, typed: Mapping[str, Any]) -> tuple["Registry", dict[str, Any]]:
+        """Settings with names in the place of a network's or algorithm's file or class, and a registry of them."""
+        given = {key: x for key, x in typed.items() if key != "task.name" and (isclass(x) or is_file(x))}
+        opened = {key: self.open(NAMING[key], source) for key, source in given.items() if key in NAMING}
+        return self.including(*opened.values()), {**typed, **{key: cls.name for key, cls in opened.items()}}
+
+    def execute(self, kind: Kind, source: bytes, path: Path) -> Any:
+        """The one class of this kind that a file defines."""
+        module = self.modules.get(source) or _run(source, path)
+        defined = {x for x in vars(module).values() if isclass(x) and x.__module__ == module.__name__}
+        found = [x for x in defined if issubclass(x, kind.base) and not defined.intersection(x.__subclasses__())]
+        if len(found) != 1:
+            names = " and ".join(sorted(x.__name__ for x in found)) or "none"
+            raise CoveyError(
+                f"{path} must define one subclass of {kind.package}.{kind.base.__name__}, and it has {names}. "
+                "Give a task's file as TASK, a network's with --net, and an algorithm's with --algo."
+            )
+        kind.check(found[0])
+        self.modules[source] = module
+        return found[0]
+
+
+def kind_of(cls: object) -> Kind:
+    for kind in KINDS:
+        if isclass(cls) and issubclass(cls, kind.base):
+            return kind
+    raise CoveyError(f"{cls!r} is not a subclass of {' or '.join(f'{x.package}.{x.base.__name__}' for x in KINDS)}.")
+
+
+def spelling(text: object) -> str:
     return str(text).strip().lower().replace("_", "-")
 
 
-def task_names() -> list[str]:
-    return list(dict.fromkeys([*TASKS, *_registered, *(task_name(x.name) for x in entry_points(group=GROUP))]))
-
-
-def find_task(name: object) -> type[Task]:
-    """By name alone, which is all that a stored file can ask for."""
-    spelt = task_name(name)
-    if found := TASKS.get(spelt) or _registered.get(spelt):
-        return found
-    require_known("task", spelt, task_names())
-    point = next(x for x in entry_points(group=GROUP) if task_name(x.name) == spelt)
-    try:
-        cls = point.load()
-    except Exception as error:
-        raise CoveyError(f"The installed task {spelt} ({point.value}) does not import: {error!r}") from error
-    if not (isclass(cls) and issubclass(cls, Task)) or getattr(cls, "name", None) != spelt:
-        raise CoveyError(f"The entry point {point.name} = {point.value} must be a Task whose name is {spelt!r}.")
-    return register(cls)
-
-
-def is_file(task: object) -> bool:
-    return isinstance(task, str | PathLike) and Path(task).suffix.lower() == ".py"
-
-
-def open_task(task: TaskSource) -> type[Task]:
-    """The task that the user has named. Naming a file is asking to run it."""
-    if isclass(task):
-        return task if task in TASKS.values() or source_of(task) else register(task)
-    return execute(read_source(Path(task)), Path(task)) if is_file(task) else find_task(task)
+def is_file(source: object) -> bool:
+    return isinstance(source, str | PathLike) and Path(source).suffix.lower() == ".py"
 
 
 def read_source(path: Path) -> bytes:
     try:
         if path.stat().st_size > MOST_SOURCE_BYTES:
-            raise CoveyError(f"{path} is over {MOST_SOURCE_BYTES:,} bytes, which is the limit for a task's file.")
+            raise CoveyError(f"{path} is over {MOST_SOURCE_BYTES:,} bytes, which is the limit for a file of code.")
         return path.read_bytes()
     except OSError as error:
-        raise CoveyError(f"Cannot read the task file {path}: {error.strerror}. `covey new` starts one.") from error
-
-
-def was_executed(source: bytes) -> bool:
-    return source in _executed
+        raise CoveyError(f"Cannot read the file {path}: {error.strerror}. `covey new` starts a task's.") from error
 
 
 def source_of(cls: type) -> bytes | None:
-    """The text of the file that a task came from, if it came from one."""
-    return next((source for source, found in _executed.items() if found is cls), None)
+    """The text of the file that a class came from, if Covey ran that file."""
+    return getattr(sys.modules.get(cls.__module__), "__covey_source__", None)
 
 
-def execute(source: bytes, path: Path) -> type[Task]:
-    """The one task that a file defines."""
-    if source in _executed:
-        return _executed[source]
+def _run(source: bytes, path: Path) -> ModuleType:
     # It gets no `__file__`, as a run keeps this text alone, and nothing that lay beside it.
-    module = ModuleType(f"covey_task_{hashlib.sha256(source).hexdigest()[:16]}")
+    module = ModuleType(f"covey_file_{hashlib.sha256(source).hexdigest()[:16]}")
+    vars(module)["__covey_source__"] = source
     sys.modules[module.__name__] = module  # where dataclasses look for a class's annotations
     with explained({str(path)}, f"In {path}"):
         exec(compile(source, str(path), "exec"), vars(module))
-    classes = {x for x in vars(module).values() if isclass(x) and x.__module__ == module.__name__}
-    tasks = [x for x in classes if issubclass(x, Task) and not classes.intersection(x.__subclasses__())]
-    if len(tasks) != 1:
-        found = " and ".join(sorted(x.__name__ for x in tasks)) or "none"
-        raise CoveyError(f"{path} must define one subclass of covey.tasks.Task, and it has {found}.")
-    check_class(tasks[0])
-    return _executed.setdefault(source, tasks[0])
+    return module

@@ -2,57 +2,66 @@
 
 from contextlib import suppress
 from functools import cache
+from inspect import get_annotations
 from os import PathLike
 from pathlib import Path
 from typing import Any, get_args
 
 from covey.config import overrides
+from covey.config.classes import is_users
 from covey.config.keys import Keys, dotted, read
-from covey.config.registry import TaskSource, open_task, task_name
+from covey.config.learners import conform_learner
+from covey.config.registry import ALGORITHM, TASK, Registry, Source, spelling
 from covey.config.settings import RecipeName, RunSettings, Settings, parse
+from covey.config.validation import options
 from covey.errors import CoveyError, require_known
-from covey.tasks import Task
 
 RECIPES = Path(__file__).with_name("recipes")
 FORMER_ALGORITHMS = {("tuned", "mining"): "dagger"}  # settings written for it name no algorithm
 
 
-def merged(config: str | PathLike | None, *layers: Keys) -> dict[str, Any]:
+def merged(registry: Registry, config: str | PathLike | None, *layers: Keys) -> dict[str, Any]:
     """What the user has chosen. Each layer overrides the file, and the layers before it."""
-    keys = _completed(dotted(read(Path(config)))) if config is not None else {}
+    keys = _completed(registry, dotted(read(Path(config)))) if config is not None else {}
     for layer in layers:
         keys |= dotted(layer)
     return keys
 
 
-def resolve(task: TaskSource, config: str | PathLike | None = None, *layers: Keys) -> Settings:
+def resolve(registry: Registry, task: Source, config: str | PathLike | None = None, *layers: Keys) -> Settings:
     """The settings of a new run."""
-    cls, keys = open_task(task), merged(config, *layers)
+    cls, keys = registry.open(TASK, task), merged(registry, config, *layers)
     named = keys.get("task.name", cls.name)
-    if task_name(named) != cls.name and Path(str(named)).name != Path(str(task)).name:
+    if spelling(named) != cls.name and Path(str(named)).name != Path(str(task)).name:
         raise CoveyError(f"These settings are for {named!r}, not {cls.name!r}. Change or remove task.name.")
-    settings = _with_recipe(cls, keys | {"task.name": cls.name})
+    settings = _with_recipe(registry.including(cls), keys | {"task.name": cls.name})
+    conform_learner(settings.training_env, settings.net, settings.algo)
     settings.trial_envs()  # a mistake in one must not wait until training is over
     return settings
 
 
-def _with_recipe(task: type[Task], keys: dict[str, Any]) -> Settings:
+def _with_recipe(registry: Registry, keys: dict[str, Any]) -> Settings:
     """Settings that name no algorithm, and fit only the one that used to be the default, still get that one."""
-    whole = recipe_keys(keys) | keys
+    recipe = recipe_keys(keys)
+    algo = registry.find(ALGORITHM, (recipe | keys)["algo.name"])
+    if is_users(algo):  # a recipe gives it only the settings that it inherits with no default of its own
+        own = {name for base in algo.__mro__ if is_users(base) for name in get_annotations(base)}
+        inherited = {f"algo.{name}" for name in options(algo) if name not in own}
+        recipe = {key: value for key, value in recipe.items() if key in inherited or not key.startswith("algo.")}
     try:
-        return parse(whole, task)
+        return parse(registry, recipe | keys)
     except CoveyError:
         former = FORMER_ALGORITHMS.get((keys.get("run.recipe", RunSettings.recipe), keys["task.name"]))
         if former and "algo.name" not in keys:
             with suppress(CoveyError):
-                return _with_recipe(task, keys | {"algo.name": former})
+                return _with_recipe(registry, keys | {"algo.name": former})
         raise
 
 
-def _completed(keys: dict[str, Any]) -> dict[str, Any]:
+def _completed(registry: Registry, keys: dict[str, Any]) -> dict[str, Any]:
     """A run's own settings repeat it, so a setting that is newer than the run takes its default, not a recipe's."""
     saved_by_a_run = {"task.name", "world.kernel", "net.features", "algo.value_weight", "run.eval_episodes"}
-    return dotted(parse(keys).tables()) if saved_by_a_run <= set(keys) and "run.recipe" not in keys else keys
+    return dotted(parse(registry, keys).tables()) if saved_by_a_run <= set(keys) and "run.recipe" not in keys else keys
 
 
 def recipe_keys(chosen: Keys) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """A run's settings, and building them from keys."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from typing import Annotated, Any, Literal
@@ -10,18 +9,21 @@ import tomli_w
 from annotated_types import Interval, MaxLen
 
 from covey.algorithms import ALGORITHMS, Algorithm
-from covey.config.conformance import conform, in_task
+from covey.algorithms.buffers import Buffer
+from covey.config.classes import in_code_of, is_users
+from covey.config.conformance import conform
 from covey.config.jaxrobotarium import require_setting
 from covey.config.keys import Keys, assignments, dotted
-from covey.config.registry import TaskSource, find_task, open_task
-from covey.config.validation import build, options
+from covey.config.registry import ALGORITHM, KINDS, NETWORK, TASK, Kind, Registry, source_of
+from covey.config.validation import build, options, values_of
 from covey.env import Env
-from covey.errors import CoveyError, require_known
+from covey.errors import CoveyError, place_of
 from covey.evaluation.episodes import MOST_EPISODES, MOST_SEED
 from covey.nets.networks import NetSettings
 from covey.nets.policy import check_network, check_transfer
+from covey.nets.user import FieldNetwork, adapted
 from covey.sim.world import World
-from covey.tasks import TASKS, Task
+from covey.tasks import Task
 from covey.tasks.declarations import Physics
 from covey.tasks.task import MOST_HORIZON
 
@@ -59,15 +61,20 @@ class Settings:
     run: RunSettings
 
     def __post_init__(self) -> None:
-        check_network(conform(self.env), self.net)
+        check_network(self.env, self.net)
+        if not isinstance(buffer := self.algo.buffer(), Buffer):
+            raise CoveyError(f"{place_of(type(self.algo).buffer)}: buffer must return OnPolicy(...) or Replay(...).")
+        buffer.check(self.algo.envs, self.algo.shards)
         if self.world.continuous and self.algo.discrete_only:
             raise CoveyError(
-                f"{self.algo.name} {self.algo.discrete_only}, and continuous actions have no list of moves. "
+                f"{self.algo.name} chooses among a list of moves, and continuous actions have none. "
                 "Use ippo or mappo, or remove world.actions."
             )
+        if self.algo.continuous_only and not self.world.continuous:
+            raise CoveyError(f"{self.algo.name} learns continuous actions. Set world.actions to velocity or offset.")
         if self.world.continuous and self.run.diversity:
             raise CoveyError("Diversity compares chances of the five moves. Remove run.diversity or world.actions.")
-        setting, sequences = self.algo.sequences_kept
+        setting, sequences = buffer.size(self.algo.envs)
         kept = sequences * self.algo.rollout * self.task.robots
         if kept > MOST_ROLLOUT:
             raise CoveyError(
@@ -89,38 +96,49 @@ class Settings:
         """Where else the trained policy is scored."""
         return {trial: _trial_env(self.env, self.net, trial) for trial in self.run.trials}
 
+    def sources(self) -> dict[Kind, bytes]:
+        """The text of each file that the task, the network or the algorithm came from."""
+        network = self.net.user_network and self.net.user_network.user_class
+        found = zip(KINDS, (type(self.task), network, type(self.algo)), strict=True)
+        return {kind: source for kind, cls in found if cls and (source := source_of(cls))}
+
     def tables(self) -> dict[str, dict[str, Any]]:
-        tables = asdict(self)
+        tables = {name: values_of(section) for name, section in vars(self).items()}
         return tables | {"task": {"name": self.task.name, **tables["task"]}}
 
     def as_toml(self) -> str:
         return tomli_w.dumps(self.tables())
 
 
-def make(task: TaskSource, *, world: Keys | None = None, **task_options: Any) -> Env:
-    """An environment. Keywords are the task's options, and `world` holds any of the `world` settings."""
-    return conform(_environment(open_task(task), task_options, world or {}))
+def environment(cls: type[Task], task: Keys, world: Keys) -> Env:
+    with in_code_of(cls):
+        env = Env(build(cls, "task", task), build(World, "world", asdict(Physics.of(cls).world) | dict(world)))
+    return conform(env)
 
 
-def _environment(cls: type[Task], task: Keys, world: Keys) -> Env:
-    with nullcontext() if cls in TASKS.values() else in_task(cls):
-        return Env(build(cls, "task", task), build(World, "world", asdict(Physics.of(cls).world) | dict(world)))
-
-
-def parse(given: Keys, task: type[Task] | None = None) -> Settings:
-    """A task from a file has to be passed in. Any other is found by its name."""
-    keys = dotted(given)
-    named, algo = keys.pop("task.name", None), keys.get("algo.name", "ippo")
-    task = task or find_task(named)
-    require_known("algo.name", algo, ALGORITHMS)
-    classes = {"task": task, "world": World, "net": NetSettings, "algo": ALGORITHMS[algo], "run": RunSettings}
+def parse(registry: Registry, given: Keys) -> Settings:
+    keys = {"algo.name": "ippo"} | dotted(given)
+    task, algo = registry.find(TASK, keys.pop("task.name", None)), registry.find(ALGORITHM, keys["algo.name"])
     for name in (key.removeprefix("algo.") for key in keys if key.startswith("algo.")):
-        owners = [owner for owner, cls in ALGORITHMS.items() if name in options(cls)]
-        if owners and algo not in owners:
-            raise CoveyError(f"algo.{name} is a setting of {', '.join(owners)}, and not of {algo}. Remove it.")
-    tables = _tables(keys, classes)
-    env = _environment(task, tables["task"], tables["world"])
-    return Settings(env.task, env.world, **{x: build(classes[x], x, tables[x]) for x in ("net", "algo", "run")})
+        if name not in options(algo) and (owners := [x for x, cls in ALGORITHMS.items() if name in options(cls)]):
+            raise CoveyError(
+                f"algo.{name} is a setting of {', '.join(owners)}, and not of {keys['algo.name']}. Remove it."
+            )
+    tables = _tables(keys, {"task": task, "world": World, "net": NetSettings, "algo": algo, "run": RunSettings})
+    env, net = environment(task, tables["task"], tables["world"]), _network(registry, tables["net"])
+    with in_code_of(algo):
+        return Settings(
+            env.task, env.world, net, build(algo, "algo", tables["algo"]), build(RunSettings, "run", tables["run"])
+        )
+
+
+def _network(registry: Registry, table: Keys) -> NetSettings:
+    net = build(NetSettings, "net", table)
+    outer, core = registry.find(NETWORK, net.name), registry.find(NETWORK, net.core)
+    if net.core == "graph" or issubclass(core, FieldNetwork):
+        raise CoveyError(f"net.core reads team-mates once they are pooled, so it cannot be {net.core}. Try rnn.")
+    used = core if net.name == "graph" else outer
+    return replace(net, user_network=adapted(used)) if is_users(used) else net
 
 
 def adjust(env: Env, given: Keys) -> Env:
@@ -133,7 +151,7 @@ def adjust(env: Env, given: Keys) -> Env:
     if "teams" in tables["task"]:
         tables["task"].setdefault("team", "train")  # or the teams just given would not play
     task, world = asdict(env.task) | tables["task"], asdict(env.world) | tables["world"]
-    return conform(_environment(type(env.task), task, world))
+    return environment(type(env.task), task, world)
 
 
 @cache

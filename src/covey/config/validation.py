@@ -2,9 +2,9 @@
 
 import reprlib
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import asdict, fields
 from functools import cache
-from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, cast, get_args, get_origin, get_type_hints
 
 from annotated_types import Interval
 from pydantic import ConfigDict, TypeAdapter, ValidationError
@@ -19,14 +19,18 @@ Section = TypeVar("Section")
 def options(cls: type) -> Mapping[str, Any]:
     """The annotation of each field, by name."""
     hints = get_type_hints(cls, include_extras=True)
-    return {field.name: hints[field.name] for field in fields(cls)}
+    return {field.name: hints[field.name] for field in fields(cls) if field.metadata.get("setting", True)}
 
 
-def build(cls: type[Section], section: str, values: Mapping[str, object]) -> Section:
+def values_of(section: object) -> dict[str, Any]:
+    return {name: value for name, value in asdict(cast(Any, section)).items() if name in options(type(section))}
+
+
+def build(cls: type[Section], section: str, values: Mapping[str, object], **given: object) -> Section:
     hints = options(cls)
     for name in values:
         require_setting(f"{section}.{name}", [f"{section}.{known}" for known in hints])
-    return cls(**{name: _check(f"{section}.{name}", hints[name], value) for name, value in values.items()})
+    return cls(**{name: _check(f"{section}.{name}", hints[name], value) for name, value in values.items()}, **given)
 
 
 def _check(key: str, hint: Any, value: object) -> object:

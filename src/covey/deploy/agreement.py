@@ -27,7 +27,11 @@ NUDGE = 8  # units in the last place
 TRIALS = 100
 # Each function runs once a decision, so optimising it would take longer than running it.
 QUICKLY = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
-RESULTS = {"begin": ["episode"], "decide": ["episode", "actions", "goals", "solver"], "settle": ["episode", "over"]}
+RESULTS = {
+    "begin": ["episode"],
+    "decide": ["episode", "actions", "goals", "solver"],
+    "apply_rules": ["episode", "over"],
+}
 FAMILIAR = ("for actions", ".step.reward", ".step.metrics")  # named before any state that differs with them
 
 Leaves = Sequence[np.ndarray]

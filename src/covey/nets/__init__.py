@@ -1,5 +1,5 @@
 """Policies: features, networks, and the two together."""
 
-from covey.nets.user import RobotNetwork
+from covey.nets.user import FieldNetwork, RobotNetwork
 
-__all__ = ["RobotNetwork"]
+__all__ = ["FieldNetwork", "RobotNetwork"]

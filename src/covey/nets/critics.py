@@ -1,5 +1,7 @@
 """What values a team's situation in training. None of it is part of a saved policy."""
 
+from collections.abc import Callable
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -12,6 +14,7 @@ from covey.nets.policy import Policy
 TeamInputs = Float[Array, "*batch robots inputs"]
 TeamEmbedding = Float[Array, "*batch robots width"]
 EachRobot = Float[Array, "*batch robots"]
+Mixer = Callable[[TeamInputs, EachRobot], Array]
 
 
 def global_state(inputs: TeamInputs) -> Float[Array, "*batch state"]:

@@ -29,10 +29,11 @@ class Categorical:
     def noise(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "..."]:
         return jax.random.gumbel(key, shape)
 
-    def pick(self, scores: Scores, noise: Float[Array, "*batch size"] | None = None) -> Choice:
-        if noise is not None:
-            return (scores + noise).argmax(axis=-1)
-        # The best of scores that hold a NaN is no move at all, so that the robot stands still and is counted.
+    def sample(self, scores: Scores, noise: Float[Array, "*batch size"]) -> Choice:
+        return (scores + noise).argmax(axis=-1)
+
+    def mode(self, scores: Scores) -> Choice:
+        """Scores that hold a NaN give an invalid action, so that the robot stands still and is counted."""
         return jnp.where(jnp.isnan(scores).any(axis=-1), -1, scores.argmax(axis=-1))
 
     def log_prob(self, scores: Scores, actions: Choice) -> Each:
@@ -63,10 +64,13 @@ class Gaussian:
     def noise(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "..."]:
         return jax.random.normal(key, shape)
 
-    def pick(self, scores: Scores, noise: Pair | None = None) -> Pair:
-        """A draw is not clipped, so that its chance is the Gaussian's."""
+    def sample(self, scores: Scores, noise: Pair) -> Pair:
+        """A sample is not clipped, so that its density is the Gaussian's."""
         mean, std = self._gaussian(scores)
-        return self.taken(mean) if noise is None else mean + std * noise
+        return mean + std * noise
+
+    def mode(self, scores: Scores) -> Pair:
+        return self.taken(self._gaussian(scores)[0])
 
     def log_prob(self, scores: Scores, actions: Pair) -> Each:
         return jax.scipy.stats.norm.logpdf(actions, *self._gaussian(scores)).sum(axis=-1)

@@ -18,10 +18,10 @@ NEAR = 0.2  # the distance at which a place stops looking close: about one move
 CLOSE_UP = 0.03  # the same for the fine features: a fraction of a move
 STRIDE = 0.1  # what a robot covers in a decision
 STEP_DECAY = 0.7  # the share of the running displacement that is kept at each decision
-HISTORY = 6  # columns that follow the last action's
 SECTORS = np.arange(8) * np.pi / 4
 
 Column = Float[Array, "*batch count"]
+Parts = dict[str, Float[Array, "..."]]  # an observation's fields, by name
 
 
 class History(NamedTuple):
@@ -37,35 +37,28 @@ class History(NamedTuple):
 
 
 def derive(
-    layout: Layout,
-    distribution: ActionDistribution,
-    history: History,
-    observation: Float[Array, "*batch size"],
-    fine: bool = False,
-) -> tuple[History, Float[Array, "*batch inputs"]]:
-    parts = layout.split(observation)
-    batch = observation.shape[:-1]
+    layout: Layout, distribution: ActionDistribution, history: History, parts: Parts, fine: bool = False
+) -> tuple[History, dict[Slot | None, list[Column]]]:
+    """The features of each field, and then under None those of the robot's own past."""
+    batch = history.position.shape[:-1]
     own = own_pose(layout, parts, batch)
-    me, columns = _frame(own), []
+    me, columns = _frame(own), {}
     for slot in layout.slots:
-        found = _columns(slot, parts[slot.name], me, batch, fine)
+        columns[slot] = _columns(slot, parts[slot.name], me, batch, fine)
         if layout.links and slot.kind in MATE_KINDS:
-            found = [jnp.where(_heard(parts[layout.links.name]), column, 0) for column in found]
-        columns += found
+            columns[slot] = [jnp.where(_heard(parts[layout.links.name]), column, 0) for column in columns[slot]]
 
     first, last_action = distribution.recall(history.action)
     moved = jnp.where(first, 0, own[..., :2] - history.position) / STRIDE
     mean_step = STEP_DECAY * history.mean_step + (1 - STEP_DECAY) * moved
-    columns += [last_action, moved, mean_step]
-    columns += _own_frame(Vector(moved[..., :1], moved[..., 1:]), me)
-    return History(history.action, own[..., :2], mean_step), jnp.concatenate(columns, axis=-1)
+    columns[None] = [last_action, moved, mean_step, *_own_frame(Vector(moved[..., :1], moved[..., 1:]), me)]
+    return History(history.action, own[..., :2], mean_step), columns
 
 
 def mate_rows(
-    layout: Layout, observation: Float[Array, "*batch size"], features: str, capabilities: bool
+    layout: Layout, parts: Parts, batch: tuple[int, ...], features: str, capabilities: bool
 ) -> Float[Array, "*batch mates row"]:
     """For a graph network: whether each team-mate is heard, how lately, and what is known of it."""
-    parts, batch = layout.split(observation), observation.shape[:-1]
     me = _frame(own_pose(layout, parts, batch))
     ages = parts[layout.links.name] if layout.links else jnp.zeros((*batch, layout.mate_count, 1))
     rows = [jnp.stack(_link(ages), axis=-1)]
@@ -80,7 +73,7 @@ def mate_rows(
     return jnp.where(_heard(ages)[..., None], jnp.concatenate(rows, axis=-1), 0)
 
 
-def own_pose(layout: Layout, parts: dict[str, Array], batch: tuple[int, ...]) -> Float[Array, "*batch 3"]:
+def own_pose(layout: Layout, parts: Parts, batch: tuple[int, ...]) -> Float[Array, "*batch 3"]:
     """What a task hides of it is 0, so that features are in the arena's frame."""
     for slot in layout.slots:
         if slot.kind is Kind.OWN_POSE:

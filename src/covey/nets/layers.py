@@ -103,20 +103,20 @@ class GRU(eqx.Module):
         return self._update(hidden, [layer(x) for layer in self.from_input])
 
     def unroll(
-        self, hidden: Hidden, xs: Float[Array, "time *batch width"], first: Bool[Array, "time *batch"]
+        self, hidden: Hidden, xs: Float[Array, "time *batch width"], first: Bool[Array, " time *batch"]
     ) -> Float[Array, "time *batch width"]:
         """The state after each input. It is cleared before an input that is the `first` of an episode."""
 
         def step(hidden: Hidden, row: tuple[list[Hidden], Array]) -> tuple[Hidden, Hidden]:
-            motion, first = row
-            hidden = self._update(jnp.where(first[..., None], 0, hidden), motion)
+            projected, first = row
+            hidden = self._update(jnp.where(first[..., None], 0, hidden), projected)
             return hidden, hidden
 
         # Only what depends on the state is in the loop.
         return jax.lax.scan(step, hidden, ([layer(xs) for layer in self.from_input], first))[1]
 
-    def _update(self, hidden: Hidden, motion: list[Hidden]) -> Hidden:
+    def _update(self, hidden: Hidden, projected: list[Hidden]) -> Hidden:
         own = [product(hidden, weight) for weight in self.from_hidden]
-        reset, keep = jax.nn.sigmoid(motion[0] + own[0]), jax.nn.sigmoid(motion[1] + own[1])
-        candidate = jnp.tanh(motion[2] + reset * (own[2] + self.candidate_bias))
+        reset, keep = jax.nn.sigmoid(projected[0] + own[0]), jax.nn.sigmoid(projected[1] + own[1])
+        candidate = jnp.tanh(projected[2] + reset * (own[2] + self.candidate_bias))
         return candidate + keep * (hidden - candidate)

@@ -4,10 +4,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from covey.nets.features import own_pose
+from covey.nets.features import Parts, own_pose
 from covey.tasks.fields import MISSING, Kind, Layout, Slot
-
-Parts = dict[str, Float[Array, "..."]]
 
 
 def fits(seen: Layout, read: Layout, any_team: bool = False) -> bool:
@@ -21,27 +19,18 @@ def fits(seen: Layout, read: Layout, any_team: bool = False) -> bool:
     return (enough or any_team) and outline(seen) == outline(read)
 
 
-def view(
-    seen: Layout, read: Layout, observation: Float[Array, "*batch seen"], by_distance: bool = False
-) -> Float[Array, "*batch read"]:
+def view(seen: Layout, read: Layout, parts: Parts, batch: tuple[int, ...], by_distance: bool = False) -> Parts:
     """As many team-mates as the policy reads. If it reads links and there are none, every message is fresh."""
-    parts, batch = seen.split(observation), observation.shape[:-1]
     if by_distance or seen.mate_count != read.mate_count:
         parts = _nearest(seen, parts, read.mate_count, batch)
-    fields = [parts.get(slot.name, jnp.zeros((*batch, *slot.shape))) for slot in read.slots]
-    return jnp.concatenate([values.reshape(*batch, -1) for values in fields], axis=-1)
+    return {x.name: parts[x.name] if x.name in parts else jnp.zeros((*batch, *x.shape)) for x in read.slots}
 
 
-def alone(layout: Layout, observation: Float[Array, "*batch size"]) -> tuple[Layout, Float[Array, "*batch own"]]:
+def alone(layout: Layout, parts: Parts) -> tuple[Layout, Parts]:
     """Without any team-mate."""
-    parts, kept = layout.split(observation), {}
-    for slot in layout.slots:
-        if slot.own_rows is None:
-            kept[slot] = parts[slot.name]
-        elif slot.own_rows:
-            kept[slot._replace(shape=(slot.own_rows, *slot.shape[1:]))] = parts[slot.name][..., : slot.own_rows, :]
-    batch = observation.shape[:-1]
-    return Layout(tuple(kept)), jnp.concatenate([values.reshape(*batch, -1) for values in kept.values()], axis=-1)
+    slots = tuple(slot for slot in layout.with_mates(0).slots if slot.own_rows != 0)
+    own = {x.name: parts[x.name][..., : x.own_rows, :] for x in layout.slots if x.own_rows}
+    return Layout(slots), parts | own
 
 
 def _nearest(seen: Layout, parts: Parts, count: int, batch: tuple[int, ...]) -> Parts:

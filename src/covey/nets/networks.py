@@ -2,8 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal, NamedTuple
+from dataclasses import dataclass, field
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import equinox as eqx
 import jax
@@ -12,10 +12,11 @@ from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int
 from numpy.random import Generator
 
-from covey.errors import require_known
 from covey.nets.attention import Attention
+from covey.nets.features import Parts, mate_rows
 from covey.nets.hyper import AdaptiveDecoder
 from covey.nets.layers import GRU, DenseBlock, Head, Hidden
+from covey.tasks.fields import Layout
 
 Inputs = Float[Array, "*batch inputs"]
 Embedding = Float[Array, "*batch width"]
@@ -38,10 +39,15 @@ class NetSettings:
     hyper_width: Width = 16
     hyper_depth: Annotated[int, Interval(ge=1, le=8)] = 3
     hyper_layer_norm: bool = True
+    # The network that `name` or `core` stands for, if that is a user's. It is no setting.
+    user_network: Any = field(default=None, metadata={"setting": False})
 
-    def __post_init__(self) -> None:
-        require_known("net.name", self.name, NETWORKS)
-        require_known("net.core", self.core, (name for name in NETWORKS if name != "graph"))
+    @property
+    def network(self) -> "type[Network]":
+        return self.network_named(self.name)
+
+    def network_named(self, name: str) -> "type[Network]":
+        return self.user_network if self.user_network and self.user_network.user_class.name == name else NETWORKS[name]
 
     @property
     def generated(self) -> bool:
@@ -53,12 +59,26 @@ class Sizes(NamedTuple):
     inputs: int
     actions: int  # its scores
     capabilities: range  # the inputs that hold them
-    own: int = 0  # a graph network's inputs before the team-mates' rows
-    row: int = 0
+    own: int  # the inputs that come before any extra ones
+    row: int  # the last axis of those, which for a graph network is a team-mate's row
+    layout: Layout
 
 
 class Network(eqx.Module):
     """Inputs to an embedding, which a critic may share, and the embedding to a score for each action."""
+
+    any_team_size: ClassVar[bool] = False  # whether it reads every team-mate of a team of any size
+    reads_observation: ClassVar[bool] = False  # whether its extra inputs are the observation itself
+
+    @abstractmethod
+    def __init__(self, rng: Generator, settings: NetSettings, sizes: Sizes) -> None: ...
+
+    @staticmethod
+    def extra_inputs(
+        settings: NetSettings, trained: Layout, seen: Layout, parts: Parts, batch: tuple[int, ...]
+    ) -> Array | None:
+        """What it reads after the robot's own features, in the place of its team-mates' features."""
+        return None
 
     @abstractmethod
     def start(self, batch: tuple[int, ...]) -> Hidden: ...
@@ -68,7 +88,7 @@ class Network(eqx.Module):
         """An embedding can stand in for the hidden state that came with it, so a learner need keep only one."""
 
     @abstractmethod
-    def unroll(self, hidden: Hidden, inputs: Inputs, first: Bool[Array, "time *batch"]) -> Embedding:
+    def unroll(self, hidden: Hidden, inputs: Inputs, first: Bool[Array, " time *batch"]) -> Embedding:
         """What `step` gives at each time, starting afresh at the `first` input of each episode."""
 
     @abstractmethod
@@ -101,7 +121,7 @@ class MLP(Shared):
     def step(self, hidden: Hidden, inputs: Inputs) -> tuple[Hidden, Embedding]:
         return hidden, self.encode(inputs)
 
-    def unroll(self, hidden: Hidden, inputs: Inputs, first: Bool[Array, "time *batch"]) -> Embedding:
+    def unroll(self, hidden: Hidden, inputs: Inputs, first: Bool[Array, " time *batch"]) -> Embedding:
         return self.encode(inputs)
 
 
@@ -119,7 +139,7 @@ class RNN(Shared):
         hidden = self.gru(hidden, self.encode(inputs))
         return hidden, hidden
 
-    def unroll(self, hidden: Hidden, inputs: Inputs, first: Bool[Array, "time *batch"]) -> Embedding:
+    def unroll(self, hidden: Hidden, inputs: Inputs, first: Bool[Array, " time *batch"]) -> Embedding:
         return self.gru.unroll(hidden, self.encode(inputs), first)
 
 
@@ -147,13 +167,21 @@ class Cash(RNN):
 class Graph(Network):
     """Attention over the team-mates in reach, and then any of the other networks."""
 
+    any_team_size = True
+
     attention: Attention
     core: Network
 
     def __init__(self, rng: Generator, settings: NetSettings, sizes: Sizes) -> None:
         self.attention = Attention(rng, sizes.own, sizes.row, settings.width)
         sizes = sizes._replace(inputs=sizes.own + self.attention.sizes[-1])
-        self.core = NETWORKS[settings.core](rng, settings, sizes)
+        self.core = settings.network_named(settings.core)(rng, settings, sizes)
+
+    @staticmethod
+    def extra_inputs(
+        settings: NetSettings, trained: Layout, seen: Layout, parts: Parts, batch: tuple[int, ...]
+    ) -> Array:
+        return mate_rows(seen, parts, batch, settings.features, settings.capabilities == "shown")
 
     def start(self, batch: tuple[int, ...]) -> Hidden:
         return self.core.start(batch)
@@ -161,7 +189,7 @@ class Graph(Network):
     def step(self, hidden: Hidden, inputs: Inputs) -> tuple[Hidden, Embedding]:
         return self.core.step(hidden, self.attention(inputs))
 
-    def unroll(self, hidden: Hidden, inputs: Inputs, first: Bool[Array, "time *batch"]) -> Embedding:
+    def unroll(self, hidden: Hidden, inputs: Inputs, first: Bool[Array, " time *batch"]) -> Embedding:
         return self.core.unroll(hidden, self.attention(inputs), first)
 
     def scores(self, embedding: Embedding, inputs: Inputs) -> Scores:
@@ -182,7 +210,7 @@ class Individual(Network):
     def step(self, hidden: Hidden, inputs: Inputs) -> tuple[Hidden, Embedding]:
         return self._each(type(self.copies).step, hidden, inputs)
 
-    def unroll(self, hidden: Hidden, inputs: Inputs, first: Bool[Array, "time *batch"]) -> Embedding:
+    def unroll(self, hidden: Hidden, inputs: Inputs, first: Bool[Array, " time *batch"]) -> Embedding:
         return self._each(lambda own, *arrays: own.unroll(*arrays, first[..., 0]), hidden, inputs)
 
     def scores(self, embedding: Embedding, inputs: Inputs) -> Scores:
@@ -195,11 +223,10 @@ class Individual(Network):
         return jax.vmap(function, in_axes=(0, -2, -2), out_axes=-2)(self.copies, first, second)
 
 
-# `covey.register` adds to these.
-NETWORKS: dict[str, Callable[..., Network]] = {"mlp": MLP, "rnn": RNN, "cash": Cash, "graph": Graph}
+NETWORKS: dict[str, type[Network]] = {"mlp": MLP, "rnn": RNN, "cash": Cash, "graph": Graph}
 
 
 def build(rng: Generator, settings: NetSettings, sizes: Sizes, robots: int) -> Network:
     if settings.individual:
-        return Individual([NETWORKS[settings.name](rng, settings, sizes) for _ in range(robots)])
-    return NETWORKS[settings.name](rng, settings, sizes)
+        return Individual([settings.network(rng, settings, sizes) for _ in range(robots)])
+    return settings.network(rng, settings, sizes)

@@ -1,7 +1,7 @@
 """A team's policy: from observations to actions."""
 
+import math
 from dataclasses import dataclass, field, replace
-from functools import cache
 from typing import NamedTuple
 
 import jax
@@ -13,12 +13,12 @@ from numpy.random import Generator
 from covey.env import Env
 from covey.env.actor import View
 from covey.errors import CoveyError
-from covey.nets import neighbours
+from covey.nets import inputs, neighbours
 from covey.nets.distributions import ActionDistribution, distribution_of
-from covey.nets.features import HISTORY, History, derive, mate_rows
+from covey.nets.features import History
 from covey.nets.layers import SHAPES_ONLY, Hidden
 from covey.nets.networks import Embedding, Inputs, NetSettings, Network, Sizes, build
-from covey.tasks.fields import Layout
+from covey.tasks.fields import Kind
 from covey.tasks.task import Actions
 
 
@@ -51,7 +51,7 @@ class Policy:
     @classmethod
     def create(cls, rng: Generator, env: Env, settings: NetSettings) -> "Policy":
         check_network(env, settings)
-        return cls(build(rng, settings, _sizes(env, settings), env.robots), env, settings, env)
+        return cls(build(rng, settings, inputs.sizes(env, settings), env.robots), env, settings, env)
 
     @classmethod
     def blank(cls, env: Env, settings: NetSettings) -> "Policy":
@@ -64,7 +64,7 @@ class Policy:
 
     @property
     def sizes(self) -> Sizes:
-        return _sizes(self.trained_in, self.settings)
+        return inputs.sizes(self.trained_in, self.settings)
 
     @property
     def distribution(self) -> ActionDistribution:
@@ -91,26 +91,30 @@ class Policy:
                 "For another environment use policy.on(env), and for a batch jax.vmap."
             )
         output = self.forward(memory, observation)
-        actions = self.distribution.pick(output.scores)
+        actions = self.distribution.mode(output.scores)
         return output.memory.after(self.distribution, actions), actions
 
     def select_action(self, memory: Memory, view: View, key: PRNGKeyArray) -> tuple[Memory, Actions]:
         return self.act(memory, self.env.layout.join(view.observation))
 
     def forward(self, memory: Memory, observation: Float[Array, "*batch size"]) -> PolicyOutput:
-        seen, by_distance = self.env.layout, self.settings.mates == "nearest"
-        read = seen if self.settings.name == "graph" else self.trained_in.layout
-        if seen != read or by_distance:
-            observation = neighbours.view(seen, read, observation, by_distance)
-        history, inputs = _inputs(read, self.distribution, self.settings, memory.history, observation)
+        history, columns, extra = inputs.read(self.env, self.trained_in, self.settings, memory.history, observation)
+        features = inputs.joined(columns, extra)
         if self.settings.capabilities == "hidden":
-            inputs = self.with_capabilities(inputs, 0.0)
-        hidden, embedding = self.network.step(memory.hidden, inputs)
-        return PolicyOutput(Memory(hidden, history), inputs, embedding, self.network.scores(embedding, inputs))
+            features = self.with_capabilities(features, 0.0)
+        hidden, embedding = self.network.step(memory.hidden, features)
+        return PolicyOutput(Memory(hidden, history), features, embedding, self.scores(embedding, features))
 
-    def with_capabilities(self, inputs: Inputs, others: Inputs | float) -> Inputs:
-        """`inputs`, with the capabilities in `others`."""
-        return jnp.where(np.isin(np.arange(inputs.shape[-1]), self.sizes.capabilities), others, inputs)
+    def scores(self, embedding: Embedding, features: Inputs) -> Float[Array, "*batch actions"]:
+        return self.network.scores(embedding, features)
+
+    def with_capabilities(self, features: Inputs, others: Inputs | float) -> Inputs:
+        """`features`, with the capabilities in `others`."""
+        columns, network = np.isin(np.arange(features.shape[-1]), self.sizes.capabilities), self.settings.network
+        last = (self.env if network.any_team_size else self.trained_in).layout.slots[-1]
+        if network.reads_observation and last.kind is Kind.CAPABILITIES:
+            columns[-math.prod(last.shape) :] = True
+        return jnp.where(columns, others, features)
 
 
 def check_network(env: Env, settings: NetSettings) -> None:
@@ -130,47 +134,11 @@ def check_transfer(trained_in: Env, settings: NetSettings, env: Env) -> None:
             f"This policy's world.actions is {trained_in.world.actions}, not {env.world.actions}. "
             "Train a policy with these settings."
         )
-    if not neighbours.fits(env.layout, trained_in.layout, any_team=settings.name == "graph"):
+    if not neighbours.fits(env.layout, trained_in.layout, settings.network.any_team_size):
         raise CoveyError(
             f"This policy reads {_describe(trained_in)}, but these settings give {_describe(env)}. "
             "Train a policy with these settings."
         )
-
-
-@cache
-def _sizes(env: Env, settings: NetSettings) -> Sizes:
-    distribution, layout, found = distribution_of(env), env.layout, []
-
-    def measure() -> None:
-        blank, history = jnp.zeros(layout.size), History.start(distribution, ())
-        inputs = _inputs(layout, distribution, settings, history, blank)[1].size
-        own, row, capabilities = inputs, 0, layout.capabilities
-        if settings.name == "graph":
-            row = mate_rows(layout, blank, settings.features, True).shape[-1]
-            own, capabilities = inputs - row * layout.mate_count, neighbours.alone(layout, blank)[0].capabilities
-        end = own if settings.features == "raw" else own - distribution.size - HISTORY
-        found.append(Sizes(inputs, distribution.scores, range(end - capabilities, end), own, row))
-
-    jax.eval_shape(measure)
-    return found[0]
-
-
-def _inputs(
-    layout: Layout,
-    distribution: ActionDistribution,
-    settings: NetSettings,
-    history: History,
-    observation: Float[Array, "*batch size"],
-) -> tuple[History, Inputs]:
-    rows = None
-    if settings.name == "graph":
-        rows = mate_rows(layout, observation, settings.features, settings.capabilities == "shown")
-        layout, observation = neighbours.alone(layout, observation)
-    if settings.features != "raw":
-        history, observation = derive(layout, distribution, history, observation, fine=settings.features == "fine")
-    if rows is None:
-        return history, observation
-    return history, jnp.concatenate([observation, rows.reshape(*rows.shape[:-2], -1)], axis=-1)
 
 
 def _describe(env: Env) -> str:

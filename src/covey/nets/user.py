@@ -1,7 +1,8 @@
 """A user's network, written for one robot, and what makes it a network like the others."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar
+from functools import cache
+from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
 import jax
@@ -9,9 +10,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from numpy.random import Generator
 
-from covey.errors import CoveyError
+from covey.errors import CoveyError, place_of
+from covey.nets import neighbours
+from covey.nets.features import Parts
 from covey.nets.layers import Hidden
 from covey.nets.networks import Embedding, Inputs, NetSettings, Network, Scores, Sizes
+from covey.tasks.fields import Layout
 
 
 class RobotNetwork(eqx.Module):
@@ -31,29 +35,51 @@ class RobotNetwork(eqx.Module):
         """From the state that `step` has just given."""
 
 
+class Observed(NamedTuple):
+    """What a `FieldNetwork` reads. In its `__init__`, each array is only a shape."""
+
+    features: Float[Array, " inputs"]  # the usual features, without those of team-mates
+    fields: dict[str, Array]  # the robot's observation by name, in the task's own units
+
+
+class FieldNetwork(RobotNetwork):
+    """A network whose `inputs` are an `Observed`, so that it can read each field and team-mate by itself."""
+
+    any_team_size: ClassVar[bool] = False  # if true, it is given every team-mate's row in a team of any size
+
+
 class UserNetwork(Network):
+    """`adapted` makes a subclass of this for each user's class."""
+
+    user_class: ClassVar[Any]
+
     weights: Any
     rest: Any = eqx.field(static=True)  # its other fields, such as activation functions
     width: int = eqx.field(static=True)
+    sizes: Sizes = eqx.field(static=True)
 
-    def __init__(self, cls: type[RobotNetwork], rng: Generator, settings: NetSettings, sizes: Sizes) -> None:
-        module = cls(jax.random.key(rng.integers(2**31)), sizes.inputs, settings.width, sizes.actions)
+    def __init__(self, rng: Generator, settings: NetSettings, sizes: Sizes) -> None:
+        cls, self.width, self.sizes = self.user_class, settings.width, sizes
+        hidden, inputs = (jax.ShapeDtypeStruct((size,), jnp.float32) for size in (self.width, sizes.inputs))
+        inputs = jax.eval_shape(lambda inputs: self._unpacked(inputs), inputs)
+        described = inputs if isinstance(inputs, Observed) else sizes.inputs
+        module = cls(jax.random.key(rng.integers(2**31)), described, settings.width, sizes.actions)
         self.weights, self.rest = eqx.partition(module, eqx.is_array)
-        self.width = settings.width
-        if not any(array.size for array in jax.tree.leaves(self.weights)):
+        arrays, title = jax.tree.leaves(self.weights), f"{place_of(cls)}: {cls.__name__}"
+        if not all(map(eqx.is_inexact_array, arrays)):
+            raise CoveyError(f"{title}'s arrays are trained, so they must be floats. Use tuples for others.")
+        if not any(array.size for array in arrays):
             raise CoveyError(
-                f"{cls.__name__} has no weights, so there is nothing to train. Keep its layers or arrays in fields, "
+                f"{title} has no weights, so there is nothing to train. Keep its layers or arrays in fields, "
                 "such as self.head = eqx.nn.Linear(width, outputs, key=key)."
             )
-        if not all(map(eqx.is_inexact_array, jax.tree.leaves(self.weights))):
-            raise CoveyError(
-                f"The arrays of {cls.__name__} are trained, so they must be floats. Use tuples for others."
-            )
-        examples = [jax.ShapeDtypeStruct((size,), jnp.float32) for size in (self.width, sizes.inputs)]
         for method, size in (("step", self.width), ("scores", sizes.actions)):
-            given = eqx.filter_eval_shape(getattr(module, method), *examples)
+            given = eqx.filter_eval_shape(getattr(module, method), hidden, inputs)
             if getattr(given, "shape", None) != (size,):
-                raise CoveyError(f"{cls.__name__}.{method} must return one array of {size} numbers, not {given}.")
+                place = place_of(getattr(cls, method))
+                raise CoveyError(
+                    f"{place}: {cls.__name__}.{method} must return one array of {size} numbers, not {given}."
+                )
 
     def start(self, batch: tuple[int, ...]) -> Hidden:
         return jnp.zeros((*batch, self.width))
@@ -62,7 +88,7 @@ class UserNetwork(Network):
         hidden = self._each("step", hidden, inputs)
         return hidden, hidden
 
-    def unroll(self, hidden: Hidden, inputs: Inputs, first: Bool[Array, "time *batch"]) -> Embedding:
+    def unroll(self, hidden: Hidden, inputs: Inputs, first: Bool[Array, " time *batch"]) -> Embedding:
         def step(hidden: Hidden, row: tuple[Inputs, Array]) -> tuple[Hidden, Embedding]:
             inputs, first = row
             return self.step(jnp.where(first[..., None], 0, hidden), inputs)
@@ -74,4 +100,36 @@ class UserNetwork(Network):
 
     def _each(self, method: str, hidden: Hidden, inputs: Inputs) -> Array:
         one = getattr(eqx.combine(self.weights, self.rest), method)
-        return jnp.vectorize(lambda *arrays: one(*arrays), signature="(w),(i)->(o)")(hidden, inputs)
+        return jnp.vectorize(lambda x, y: one(x, self._unpacked(y)), signature="(w),(i)->(o)")(hidden, inputs)
+
+    def _unpacked(self, inputs: Float[Array, " inputs"]) -> Any:
+        return inputs
+
+
+class UserFieldNetwork(UserNetwork):
+    """Its inputs are the robot's own features, and then its whole observation."""
+
+    reads_observation = True
+
+    @staticmethod
+    def extra_inputs(
+        settings: NetSettings, trained: Layout, seen: Layout, parts: Parts, batch: tuple[int, ...]
+    ) -> Array:
+        read = trained.with_mates(seen.mate_count)
+        return read.join(neighbours.view(seen, read, parts, batch))
+
+    def _unpacked(self, inputs: Float[Array, " inputs"]) -> Observed:
+        features, observation, layout = inputs[: self.sizes.own], inputs[self.sizes.own :], self.sizes.layout
+        alone, each = layout.with_mates(0).size, layout.with_mates(1).size - layout.with_mates(0).size
+        return Observed(features, layout.with_mates((observation.size - alone) // max(each, 1)).split(observation))
+
+
+@cache
+def adapted(cls: type[RobotNetwork]) -> type[UserNetwork]:
+    base: Any = UserFieldNetwork if issubclass(cls, FieldNetwork) else UserNetwork
+
+    class Adapted(base):
+        user_class = cls
+        any_team_size = issubclass(cls, FieldNetwork) and cls.any_team_size
+
+    return Adapted

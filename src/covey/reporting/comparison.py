@@ -13,7 +13,7 @@ from jaxtyping import Float
 
 from covey.algorithms import ALGORITHMS
 from covey.config.keys import dotted
-from covey.config.registry import source_of
+from covey.config.registry import Registry
 from covey.config.settings import ASIDE, Settings
 from covey.errors import CoveyError
 from covey.evaluation import published
@@ -52,10 +52,10 @@ class Result:
     trials: dict[str, "Result"] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, path: Path, trust: bool = False) -> "Result":
+    def read(cls, registry: Registry, path: Path, trust: bool = False) -> "Result":
         if not folder.finished(path):
             raise CoveyError(f"{path} is unfinished, so it has no score. Run `{folder.to_resume(path)}`.")
-        settings = folder.load_settings(path, trust)
+        settings = folder.load_settings(registry, path, trust)
         headline, curve = settings.task.headline, []
         manifest, final = (folder.read_json(path / name) for name in (folder.MANIFEST, folder.EVALUATION))
         with damage.reading(path / folder.MANIFEST):
@@ -134,8 +134,8 @@ def gather(results: Sequence[Result]) -> list[Cell]:
     for result in sorted(results, key=lambda result: result.settings.run.seed):
         keys = {key: value for key, value in dotted(result.settings.tables()).items() if key not in ASIDE}
         seed = keys.pop("run.seed")
-        if source := source_of(type(result.settings.task)):  # an edit to the file makes another task
-            keys["task.file"] = f"{zlib.crc32(source):08x}"
+        for kind, source in result.settings.sources().items():  # an edit to a file makes another task or method
+            keys[kind.key.replace("name", "file")] = f"{zlib.crc32(source):08x}"
         seeds = families[keys["task.name"], keys["algo.name"]][tuple(keys.items())]
         if seed in seeds:
             raise CoveyError(
@@ -144,7 +144,8 @@ def gather(results: Sequence[Result]) -> list[Cell]:
             )
         seeds[seed] = result
     cells, tasks = [], [*TASKS, *sorted(task for task, _ in families)]
-    for task, algo in sorted(families, key=lambda x: (tasks.index(x[0]), list(ALGORITHMS).index(x[1]))):
+    algos = [*ALGORITHMS, *sorted(algo for _, algo in families)]
+    for task, algo in sorted(families, key=lambda x: (tasks.index(x[0]), algos.index(x[1]))):
         variants = [dict(keys) for keys in families[task, algo]]
         differences = _differences(variants)
         for keys, seeds in zip(variants, families[task, algo].values(), strict=True):

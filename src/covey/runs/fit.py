@@ -4,13 +4,12 @@ import json
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from covey.algorithms.algorithm import TrainState
 from covey.config.keys import dotted
 from covey.config.settings import ASIDE, Settings
 from covey.errors import CoveyError
@@ -22,6 +21,7 @@ from covey.runs.arrays import Arrays
 from covey.runs.checkpoints import Checkpoint
 from covey.training import hosts
 from covey.training.loop import Diverged, Progress, Training
+from covey.training.update import TrainState
 
 Callback = Callable[[Progress], object]
 
@@ -31,11 +31,11 @@ class Unfinished:
     path: Path
     settings: Settings
     log: list[Progress] = field(default_factory=list)
-    stored: Arrays | None = None  # its learner, until training takes it
+    stored: Arrays | None = None  # its train state, until training takes it
 
     @classmethod
-    def open(cls, path: Path) -> "Unfinished":
-        run = cls(path, folder.load_settings(path))
+    def open(cls, path: Path, settings: Settings) -> "Unfinished":
+        run = cls(path, settings)
         if checkpoint := checkpoints.latest(path, set_aside=hosts.leading()):
             now = json.loads(json.dumps(run.keys))
             if edited := [key for key, value in checkpoint.settings.items() if key not in ASIDE and now[key] != value]:
@@ -74,10 +74,10 @@ class Unfinished:
         writing.finish(self.path, settings, policy, self.log, evaluation)
 
 
-def fit(paths: Sequence[Path], progress: Callback | None = None) -> None:
+def fit(held: Mapping[Path, Settings], progress: Callback | None = None) -> None:
     """The runs differ only in their seeds, and this process holds them. Those that are level train side by side."""
     level = defaultdict(list)
-    for run in [Unfinished.open(path) for path in paths if not folder.finished(path)]:
+    for run in [Unfinished.open(path, settings) for path, settings in held.items() if not folder.finished(path)]:
         level[len(run.log)].append(run)
     for runs in level.values():
         try:

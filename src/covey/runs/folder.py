@@ -11,20 +11,19 @@ from typing import Any
 import jax
 import numpy as np
 
-from covey.config import registry
 from covey.config.keys import dotted, read
+from covey.config.registry import KINDS, NAMING, TASK, Kind, Registry, is_file, read_source, spelling
 from covey.config.settings import Settings, parse
 from covey.errors import CoveyError, unknown
-from covey.nets.networks import NETWORKS
 from covey.nets.policy import Policy
 from covey.runs import arrays, checkpoints, damage
 from covey.runs.arrays import Arrays
 from covey.runs.migrations import FORMAT
-from covey.tasks import TASKS, Task
+from covey.tasks import TASKS
 
 MANIFEST, SETTINGS, WEIGHTS = "run.json", "settings.toml", "weights.safetensors"
 METRICS, EVALUATION = "metrics.csv", "evaluation.json"
-STARTED, TASK, START = "started.json", "task.py", "start.safetensors"
+STARTED, START = "started.json", "start.safetensors"
 SHIPPED = Path(__file__).with_name("shipped")
 
 
@@ -37,13 +36,15 @@ def is_run(folder: Path) -> bool:
 
 
 def to_resume(folder: Path) -> str:
-    return f"covey resume {shlex.quote(str(folder))}{' --trust' * (folder / TASK).exists()}"
+    return f"covey resume {shlex.quote(str(folder))}{' --trust' * any((folder / x.file).exists() for x in KINDS)}"
 
 
-def load(source: str | PathLike, *, trust: bool = False) -> Policy:
-    """The policy in a run folder, or the one shipped for the task of that name. `trust` lets a run's task.py run."""
-    folder = locate(source)
-    settings = load_settings(folder, trust)
+def load(registry: Registry, source: str | PathLike, trust: bool) -> Policy:
+    return policy_in(folder := locate(registry, source), load_settings(registry, folder, trust))
+
+
+def policy_in(folder: Path, settings: Settings) -> Policy:
+    """The final policy, or an unfinished run's latest."""
     settings = replace(settings, world=replace(settings.world, kernel="auto"))  # the machine's business
     if finished(folder):
         return final_policy(folder, settings)
@@ -105,29 +106,31 @@ def with_weights(folder: Path, settings: Settings, weights: Arrays) -> Policy:
     return replace(blank, network=jax.device_put(network))
 
 
-def load_settings(folder: Path, trust: bool = False) -> Settings:
+def load_settings(registry: Registry, folder: Path, trust: bool = False) -> Settings:
+    """`trust` lets the run's own code run."""
     _check_format(_record(folder))
-    stored = dotted(read(folder / SETTINGS))
-    task = _own_task(folder / TASK, trust) if (folder / TASK).exists() else None
-    try:
-        return parse(stored, task)
-    except CoveyError as error:
-        tasks = [task.name] if task else registry.task_names()
-        foreign = stored.get("task.name") not in tasks or any(
-            stored.get(key, "rnn") not in list(NETWORKS) for key in ("net.name", "net.core")
+    stored, sources = (
+        dotted(read(folder / SETTINGS)),
+        {kind: read_source(folder / kind.file) for kind in _code_in(folder)},
+    )
+    for kind in (kind for kind, source in sources.items() if not (trust or source in registry.modules)):
+        raise CoveyError(
+            f"This run's {kind.noun} is Python code, in {folder / kind.file}. Read it, and if you trust it add --trust "
+            "(in Python, trust=True to covey.load, resume, report, train or sweep)."
         )
+    registry = registry.including(*(registry.execute(kind, text, folder / kind.file) for kind, text in sources.items()))
+    try:
+        return parse(registry, stored)
+    except CoveyError as error:
+        foreign = any(key in stored and stored[key] not in registry.names(kind) for key, kind in NAMING.items())
         remedy = " If it is your own, install it, or call covey.register with its class first." * foreign
         raise CoveyError(f"In {folder / SETTINGS}: {error}{remedy}") from error
 
 
-def _own_task(path: Path, trust: bool) -> type[Task]:
-    source = registry.read_source(path)
-    if not (trust or registry.was_executed(source)):
-        raise CoveyError(
-            f"This run's task is Python code, in {path}. Read it, and if you trust it add --trust "
-            "(in Python, trust=True to covey.load, resume, report, train or sweep)."
-        )
-    return registry.execute(source, path)
+def _code_in(folder: Path) -> list[Kind]:
+    """Before format 3 only a task's file was kept, so a network.py or algorithm.py is the user's own business."""
+    kinds = KINDS if read_json(_record(folder))["format"] >= 3 else [TASK]
+    return [kind for kind in kinds if (folder / kind.file).exists()]
 
 
 def runs_in(home: Path, marked: str = MANIFEST) -> list[Path]:
@@ -135,13 +138,13 @@ def runs_in(home: Path, marked: str = MANIFEST) -> list[Path]:
     return sorted(manifest.parent for manifest in home.glob(f"[!.]*/{marked}"))
 
 
-def locate(source: str | PathLike) -> Path:
-    folder, name = Path(source), registry.task_name(source) if isinstance(source, str) else None
+def locate(registry: Registry, source: str | PathLike) -> Path:
+    folder, name = Path(source), spelling(source) if isinstance(source, str) else None
     if is_run(folder):
         return folder
     if name in TASKS:
         return SHIPPED / name
-    if names_a_task(source):
+    if names_a_task(registry, source):
         raise CoveyError(
             f"{source} is a task with no shipped policy. Name the run that `covey train` makes of it, "
             "or in eval and render add --expert."
@@ -152,11 +155,11 @@ def locate(source: str | PathLike) -> Path:
     raise unknown("run folder or task", str(source), [*map(str, runs), *TASKS])
 
 
-def names_a_task(source: object) -> bool:
+def names_a_task(registry: Registry, source: object) -> bool:
     """One that has no shipped policy."""
-    if not isinstance(source, str | PathLike) or is_run(Path(source)) or registry.task_name(source) in TASKS:
+    if not isinstance(source, str | PathLike) or is_run(Path(source)) or spelling(source) in TASKS:
         return False
-    return registry.is_file(source) or registry.task_name(source) in registry.task_names()
+    return is_file(source) or spelling(source) in registry.names(TASK)
 
 
 def _check_format(path: Path) -> None:

@@ -28,6 +28,9 @@ def upgraded(state: Arrays, stored_format: int, task: str) -> Arrays:
         return state
     state = {_renamed(key): array for key, array in state.items()}
     state["runner.state.safety.invalid_actions"] = np.zeros_like(state["runner.state.safety.guarded"])
+    if "replay.successor" in state:  # QMIX stored only the sum of the team's rewards, which is all that it reads
+        others = state["replay.actions"].shape[-1] - 1
+        state["replay.reward"] = np.pad(state["replay.reward"][..., None], [(0, 0)] * 3 + [(0, others)])
     if task in PARTICLE_TASKS:  # a user's task may have velocities of its own
         state["runner.state.now.robot_state"] = state.pop("runner.state.now.state.velocities")
     return state

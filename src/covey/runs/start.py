@@ -5,37 +5,41 @@ from dataclasses import asdict
 from os import PathLike
 
 from covey.config.keys import Keys, dotted
-from covey.config.registry import TaskSource, open_task
+from covey.config.registry import NETWORK, TASK, Registry, Source
 from covey.config.resolution import resolve
 from covey.config.settings import Settings
-from covey.config.validation import options
+from covey.config.validation import options, values_of
 from covey.errors import CoveyError
 from covey.nets.policy import Policy, check_transfer
 from covey.runs import arrays, folder
 
 
 def resolve_with_start(
-    task: TaskSource | None, keys: Keys, trust: bool, start: Policy | str | PathLike | None = None
+    registry: Registry, task: Source | None, keys: Keys, trust: bool, start: Policy | str | PathLike | None = None
 ) -> tuple[Settings, Policy | None]:
     """The settings of a new run, and the policy that it starts from: `start`, or the one that `run.start` names."""
-    cls = None if task is None else open_task(task)  # first, as a run of the very same file then needs no trust
-    start, inherited = start or str(keys.get("run.start", "")), {}
+    cls = None if task is None else registry.open(TASK, task)  # first, as a run of the same file then needs no trust
+    start, inherited, classes = start or str(keys.get("run.start", "")), {}, []
     if isinstance(start, Policy):
         name = "a policy in Python"
     elif start:
-        inherited["algo.name"] = folder.load_settings(folder.locate(start), trust).algo.name
-        name, start = os.fspath(start), folder.load(start)
+        name, path = os.fspath(start), folder.locate(registry, start)
+        stored = folder.load_settings(registry, path, trust)
+        start, inherited["algo.name"] = folder.policy_in(path, stored), stored.algo.name
+        classes += [type(stored.algo)] * ("algo.name" not in keys)
     elif task is None:
         raise CoveyError("Name a task to train, or a policy to start --from. `covey tasks` lists the tasks.")
     else:
-        return resolve(task, None, keys), None
+        return resolve(registry, task, None, keys), None
 
-    env, cls = start.env, cls or type(start.env.task)
-    inherited |= dotted({"net": asdict(start.settings)}) | {"world.actions": env.world.actions}
+    env, cls, network = start.env, cls or type(start.env.task), start.settings.user_network
+    if network and (NETWORK, network.user_class.name) not in registry.known:
+        classes.append(network.user_class)
+    inherited |= dotted({"net": values_of(start.settings)}) | {"world.actions": env.world.actions}
     if cls.name == env.task.name:
         known = {option: value for option, value in asdict(env.task).items() if option in options(cls)}
         inherited |= dotted({"task": known, "world": asdict(env.world)})
-    settings = resolve(task or cls, None, inherited, keys, {"run.start": name})
+    settings = resolve(registry.including(*classes), task or cls, None, inherited, keys, {"run.start": name})
     if arrays.fill(Policy.blank(settings.env, settings.net).network, arrays.named(start.network)) is None:
         raise CoveyError(
             f"The weights of {name} do not fit these settings. Keep its net settings and what a robot observes, "

@@ -15,7 +15,6 @@ from typing import Any
 import jax
 from filelock import FileLock, Timeout
 
-from covey.config import registry
 from covey.config.settings import Settings
 from covey.errors import CoveyError
 from covey.nets.policy import Policy
@@ -51,8 +50,8 @@ def begin(wanted: Path, settings: Settings, start: Policy | None = None, numbere
     with draft_folder(wanted.resolve()) as draft:
         (draft / checkpoints.FOLDER).mkdir()
         write(draft / folder.SETTINGS, settings.as_toml())
-        if source := registry.source_of(type(settings.task)):
-            write(draft / folder.TASK, source)
+        for kind, source in settings.sources().items():
+            write(draft / kind.file, source)
         checksums = _write_weights(draft / folder.START, start) if start else {}
         _write_json(draft / folder.STARTED, {"format": folder.FORMAT, "checksums": checksums})
         with writing_in(wanted):

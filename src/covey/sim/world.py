@@ -29,7 +29,7 @@ Share = Annotated[float, Interval(ge=0, le=1)]
 class Tick(NamedTuple):
     command: Command  # within the wheel limit
     pose: Pose  # where it leads
-    guarded: Bool[Array, "robots *batch"]
+    guarded: Bool[Array, " robots *batch"]
     duals: Duals | None
 
 

@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 
 from covey.config import overrides
 from covey.config.keys import Keys, read
-from covey.config.registry import is_file, open_task, task_name
+from covey.config.registry import NAMING, Registry, is_file, spelling
 from covey.config.resolution import recipe_keys
 from covey.config.settings import Settings
 from covey.errors import CoveyError
 from covey.runs.names import NAMED_ANYWAY, run_name
 from covey.runs.start import resolve_with_start
-from covey.tasks import Task
 
 MOST_RUNS = 10_000
 
@@ -24,36 +23,37 @@ class Planned(NamedTuple):
     settings: Settings
 
 
-def plan(path: Path, trust: bool = False) -> list[Planned]:
+def plan(registry: Registry, path: Path, trust: bool = False) -> list[Planned]:
     """Every run, checked, with all the runs of one seed before those of the next."""
     tables = read(path)
     try:
         common, special = overrides.split(tables)
-        tasks = _name_tasks([common, *(case.settings for case in special)], [x.when for x in special], path.parent)
-        return _plan(common, special, tasks, trust)
+        every = [common, *(case.settings for case in special), *(case.when for case in special)]
+        return _plan(_open_classes(registry, every, path.parent), common, special, trust)
     except CoveyError as error:
         raise CoveyError(f"In {path}: {error}") from error
 
 
-def _name_tasks(settings: list[dict[str, Any]], whens: list[dict[str, Any]], home: Path) -> dict[str, type[Task]]:
-    """Put each task's own name in the place of its spelling, or of its file, which lies relative to `home`."""
-    tasks = {}
+def _open_classes(registry: Registry, tables: list[dict[str, Any]], home: Path) -> Registry:
+    """Put each class's own name in the place of its spelling or its file, and return a registry that knows them."""
+    found = {}
+    for keys, (key, kind) in product(tables, NAMING.items()):
+        names = []
+        for given in overrides.listed(keys.get(key, [])):
+            # A case may call a file's class by its name.
+            by_name = not is_file(given) and keys is not tables[0] and found.get((kind, spelling(given)))
+            cls = by_name or registry.open(kind, given, home)
+            names.append(name := cls.name if is_file(given) or key == "task.name" else given)
+            if found.setdefault((kind, name), cls) is not cls:
+                raise CoveyError(
+                    f"Two of its {kind.noun}s are both named {name!r}. Give the one in a file another name."
+                )
+        if key in keys:
+            keys[key] = names
+    return registry.including(*found.values())
 
-    def name(given: Any) -> str:
-        cls = tasks.get(task_name(given)) or open_task(home / given if is_file(given) else given)
-        if tasks.setdefault(cls.name, cls) is not cls:
-            raise CoveyError(f"Two of its tasks are both named {cls.name!r}. Give the one in {given} another name.")
-        return cls.name
 
-    for keys in (*settings, *whens):
-        if "task.name" in keys:
-            keys["task.name"] = [name(given) for given in overrides.listed(keys["task.name"])]
-    return tasks
-
-
-def _plan(
-    common: dict[str, Any], special: list[overrides.Override], tasks: dict[str, type[Task]], trust: bool
-) -> list[Planned]:
+def _plan(registry: Registry, common: dict[str, Any], special: list[overrides.Override], trust: bool) -> list[Planned]:
     if "task.name" not in common:
         raise CoveyError('No task is named. A sweep is made of settings, such as task.name = ["foraging", "rware"].')
     points = _combine([{}], common)
@@ -67,7 +67,7 @@ def _plan(
     given = [common, *(case.settings for case in special)]
     axes = {key for keys in given for key, value in keys.items() if len(overrides.listed(value, key)) > 1}
     axes -= set(NAMED_ANYWAY)
-    runs = {resolve_with_start(tasks[x["task.name"]], x, trust)[0]: sorted(axes & set(x)) for x in points}
+    runs = {resolve_with_start(registry, x["task.name"], x, trust)[0]: sorted(axes & set(x)) for x in points}
     planned = [Planned(run_name(settings, varied), settings) for settings, varied in runs.items()]
     return sorted(planned, key=lambda run: run.settings.run.seed)
 

@@ -24,7 +24,7 @@ CONNECT_SECONDS = 10
 
 class WorkItem(TypedDict):
     runs: dict[str, Any]  # the settings for each folder, which differ only in their seeds
-    source: str  # of the task's file in hexadecimal, if it has one
+    sources: dict[str, str]  # in hexadecimal, the text of any file of their task, network or algorithm
     trust: bool
     cwd: str
     home: str  # the sweep's folder

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from filelock import FileLock, Timeout
 
 from covey import devices
-from covey.config.registry import source_of
+from covey.config.registry import Registry
 from covey.config.settings import Settings
 from covey.errors import CoveyError, require_whole
 from covey.runs import folder
@@ -48,23 +48,21 @@ class Sweep(PathLike):
 
 
 def sweep(
-    file: str | PathLike,
-    out: str | PathLike | None = None,
-    *,
-    workers: int | None = None,
-    side_by_side: bool = False,
-    progress: Callable[[SweepProgress], object] | None = None,
-    scheduler: str | None = None,
-    trust: bool = False,
+    registry: Registry,
+    file: Path,
+    home: Path,
+    workers: int | None,
+    side_by_side: bool,
+    progress: Callable[[SweepProgress], object] | None,
+    scheduler: str | None,
+    trust: bool,
 ) -> Sweep:
-    """Train and score every run of a sweep file that `out` does not hold already. Unfinished ones carry on."""
+    """Train and score every run of a sweep file that `home` does not hold already. Unfinished ones carry on."""
     if workers is not None:
         require_whole("The number of workers", workers, 1, MOST_WORKERS)
         if scheduler is not None:
             raise CoveyError("A Dask cluster has its own workers. Leave out --workers or --scheduler.")
-    devices.start_sharing()  # planning uses JAX, which must leave a GPU to the workers
-    planned = plan(Path(file), trust)
-    home = Path("runs", Path(file).stem) if out is None else Path(out)
+    planned = plan(registry, file, trust)
     if home.is_file() or folder.is_run(home):
         raise CoveyError(f"{home} is a file or a run, and a sweep needs a folder to put runs in. Choose another --out.")
     with writing_in(home):
@@ -74,9 +72,9 @@ def sweep(
         except Timeout as error:
             raise CoveyError(f"Another sweep is running in {home}. Wait for it, or choose another --out.") from error
     with lock:
-        finished = _found(home, folder.MANIFEST, folder.WEIGHTS, folder.METRICS, folder.EVALUATION)
+        finished = _found(registry, home, folder.MANIFEST, folder.WEIGHTS, folder.METRICS, folder.EVALUATION)
         result = Sweep(home, [], [finished[run.settings] for run in planned if run.settings in finished], {})
-        groups = _groups(home, [run for run in planned if run.settings not in finished], side_by_side)
+        groups = _groups(registry, home, [run for run in planned if run.settings not in finished], side_by_side)
         items = [_item(group, home, trust) for group in groups]
         if scheduler is None:
             count = _workers(groups, workers or (1 if side_by_side else None))
@@ -96,18 +94,18 @@ def sweep(
     return result
 
 
-def _found(home: Path, mark: str, *others: str) -> dict[Settings, Path]:
+def _found(registry: Registry, home: Path, mark: str, *others: str) -> dict[Settings, Path]:
     """A run is known by its settings, so an edited sweep file never mistakes an old run for a new one."""
     found = {}
     for path in folder.runs_in(home, mark):
         with suppress(CoveyError):  # a damaged run, or one of another task file, is left alone
             if all((path / name).is_file() for name in others):
-                found[folder.load_settings(path)] = path
+                found[folder.load_settings(registry, path)] = path
     return found
 
 
-def _groups(home: Path, planned: list[Planned], side_by_side: bool) -> list[Group]:
-    groups, taken, begun = defaultdict(dict), set(), _found(home, folder.STARTED)
+def _groups(registry: Registry, home: Path, planned: list[Planned], side_by_side: bool) -> list[Group]:
+    groups, taken, begun = defaultdict(dict), set(), _found(registry, home, folder.STARTED)
     for name, settings in planned:
         taken.add(path := begun.get(settings) or free_name(home / name, taken))
         groups[_without_seed(settings) if side_by_side else settings][path] = settings
@@ -119,9 +117,9 @@ def _without_seed(settings: Settings) -> Settings:
 
 
 def _item(group: Group, home: Path, trust: bool) -> pools.WorkItem:
-    source = source_of(type(next(iter(group.values())).task)) or b""
+    sources = {kind.noun: source.hex() for kind, source in next(iter(group.values())).sources().items()}
     runs = {str(path): settings.tables() for path, settings in group.items()}
-    return pools.WorkItem(runs=runs, source=source.hex(), trust=trust, cwd=str(Path.cwd()), home=str(home.resolve()))
+    return pools.WorkItem(runs=runs, sources=sources, trust=trust, cwd=str(Path.cwd()), home=str(home.resolve()))
 
 
 def _workers(groups: list[Group], asked: int | None) -> int:

@@ -33,7 +33,7 @@ def _listen(sweep: BinaryIO) -> None:
 
 
 def _work(item: dict[str, Any], sweep: BinaryIO) -> None:
-    from covey.config import registry
+    from covey.config.registry import KINDS, Registry
     from covey.config.settings import parse
     from covey.runs import folder, writing
     from covey.runs.fit import fit
@@ -41,17 +41,20 @@ def _work(item: dict[str, Any], sweep: BinaryIO) -> None:
 
     threading.Thread(target=_listen, args=(sweep,), daemon=True).start()  # only now that NumPy and JAX are loaded
     use_cores()
-    task = registry.execute(bytes.fromhex(item["source"]), Path(folder.TASK)) if item["source"] else None
-    runs = {Path(path): parse(tables, task) for path, tables in item["runs"].items()}
+    registry, sources = Registry(), {kind: item["sources"][kind.noun] for kind in KINDS if kind.noun in item["sources"]}
+    registry = registry.including(
+        *(registry.execute(x, bytes.fromhex(text), Path(x.file)) for x, text in sources.items())
+    )
+    runs = {Path(path): parse(registry, tables) for path, tables in item["runs"].items()}
     with ExitStack() as stack:
         for path, settings in runs.items():
             memory.require(memory.needs(settings.training_env, settings.net, settings.algo), len(runs))
             if folder.is_run(path):
                 stack.enter_context(writing.hold(path))
             else:
-                start = folder.load(settings.run.start, trust=item["trust"]) if settings.run.start else None
+                start = folder.load(registry, settings.run.start, item["trust"]) if settings.run.start else None
                 stack.enter_context(writing.begin(path, settings, start))
-        fit(list(runs))
+        fit(runs)
 
 
 def main() -> None:

@@ -174,10 +174,13 @@ class Layout:
     def mate_count(self) -> int:
         return next((slot.shape[0] - slot.own_rows for slot in self.slots if slot.own_rows is not None), 0)
 
-    @property
-    def capabilities(self) -> int:
-        """How many of the last numbers are capabilities."""
-        return sum(math.prod(slot.shape) for slot in self.slots if slot.kind is Kind.CAPABILITIES)
+    def with_mates(self, count: int) -> "Layout":
+        """The same fields in a team of another size."""
+
+        def resized(slot: Slot) -> Slot:
+            return slot if slot.own_rows is None else slot._replace(shape=(slot.own_rows + count, *slot.shape[1:]))
+
+        return Layout(tuple(map(resized, self.slots)))
 
     def split(self, observation: Float[Array, "*batch size"]) -> dict[str, Float[Array, "..."]]:
         parts, start = {}, 0

@@ -12,7 +12,6 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Shaped
 
-from covey.devices import use_cores
 from covey.errors import CoveyError, require_whole
 
 MOST_HOSTS = 256
@@ -38,7 +37,6 @@ def join(coordinator: str, hosts: int | None, host: int | None) -> None:
     jax.distributed.initialize(
         coordinator, hosts, host, cluster_detection_method="deactivate", coordinator_bind_address=bind
     )
-    use_cores()
     anywhere(False)  # the first exchange, while the hosts are still level: see `connect`
 
 

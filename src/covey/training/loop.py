@@ -13,7 +13,7 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Int
 
-from covey.algorithms.algorithm import Algorithm, Diagnostics, Params, Scalar, TrainState
+from covey.algorithms.algorithm import Algorithm, Diagnostics, Params, Scalar
 from covey.algorithms.rollout import EpisodeStats
 from covey.env import Env
 from covey.errors import CoveyError
@@ -21,6 +21,7 @@ from covey.nets.networks import NetSettings, Network
 from covey.nets.policy import Policy
 from covey.training import hosts, shards
 from covey.training.shards import SHARED, SPLIT, Tree
+from covey.training.update import TrainState, init_params, start, update
 
 TRAINING_STREAM = 0  # evaluation draws from another, so it never meets a training episode's key
 PLACES = TrainState(params=SHARED, opt_state=SHARED, context=SHARED, runner=SPLIT, keys=SPLIT, replay=SPLIT)  # pyright: ignore
@@ -42,7 +43,7 @@ class Diverged(CoveyError):
 
 
 class Training:
-    """A learner for each seed, side by side in one program. Steps are rounded up to a whole number of updates."""
+    """A run for each seed, side by side in one program. Steps are rounded up to a whole number of updates."""
 
     def __init__(
         self, env: Env, net: NetSettings, algo: Algorithm, starts: Mapping[int, Network | None], steps: int
@@ -50,43 +51,43 @@ class Training:
         """`starts` has each seed's first weights, or None to draw them."""
         self._began, self._algo, self._mesh = time.perf_counter(), algo, shards.mesh(algo.shards)
         hosts.connect(self._mesh)
-        self._headline, self._seeds = env.task.headline, list(starts)
-        self.done, self.updates = 0, math.ceil(steps / algo.decisions_per_update)
+        self._headline, self._seeds, self._steps = env.task.headline, list(starts), algo.envs * algo.rollout
+        self.done, self.updates = 0, math.ceil(steps / self._steps)
         all_params = []
         for seed, network in starts.items():
             policy = Policy.create(rng := np.random.default_rng(seed), env, net)
-            all_params.append(algo.init(rng, policy if network is None else replace(policy, network=network)))
-        self._train_states = _start(algo, self._mesh, _stack(all_params), np.array(self._seeds))
+            all_params.append(init_params(algo, rng, policy if network is None else replace(policy, network=network)))
+        self._states = _start(algo, self._mesh, _stack(all_params), np.array(self._seeds))
 
     def advance(self) -> list[Progress]:
-        """One update, and each seed's news of it."""
+        """One update, and each seed's progress in it."""
         remaining = np.float32(1 - self.done / self.updates)
-        self._train_states, *update = _update(self._algo, self._mesh, self._train_states, remaining)
+        self._states, *results = _update(self._algo, self._mesh, self._states, remaining)
         self.done += 1
-        return [self._progress(seed, *own) for seed, own in zip(self._seeds, _unstack(update), strict=True)]
+        return [self._progress(seed, *own) for seed, own in zip(self._seeds, _unstack(results), strict=True)]
 
     def policies(self) -> list[Policy]:
-        return jax.device_put(_unstack(self._train_states.params.policy))  # off the mesh
+        return jax.device_put(_unstack(self._states.params.policy))  # off the mesh
 
     def states(self) -> list[TrainState]:
         """All that each seed carries from one update to the next, in NumPy arrays that say nothing of devices."""
-        return _unstack(jax.tree.map(_plain, self._train_states))
+        return _unstack(jax.tree.map(_plain, self._states))
 
     def restore(self, states: Sequence[TrainState], done: int, seconds: float) -> None:
         def place(like: Array, stored: np.ndarray) -> Array:
             array = jax.make_array_from_callback(stored.shape, _plain(like).sharding, lambda part: stored[part])
             return jax.random.wrap_key_data(array) if is_key(like) else array
 
-        self._train_states = jax.tree.map(place, self._train_states, _stack(states))
+        self._states = jax.tree.map(place, self._states, _stack(states))
         self.done, self._began = done, self._began - seconds
 
     def _progress(self, seed: int, stats: EpisodeStats, diagnostics: Diagnostics) -> Progress:
-        steps, names = self.done * self._algo.decisions_per_update, dict.fromkeys([self._headline, *stats.sums])
+        steps, names = self.done * self._steps, dict.fromkeys([self._headline, *stats.sums])
         if cause := _first_non_finite(stats, diagnostics):
             raise Diverged(f"Training stopped at step {steps:,} of seed {seed}: {cause}")
         return Progress(
             steps=steps,
-            total=self.updates * self._algo.decisions_per_update,
+            total=self.updates * self._steps,
             seconds=time.perf_counter() - self._began,
             episodes=round(float(stats.episodes)),
             scores={name: float(stats.sums[name]) / float(stats.episodes) for name in names if stats.episodes},
@@ -125,22 +126,22 @@ def _first_non_finite(stats: EpisodeStats, diagnostics: Diagnostics) -> str | No
 
 @partial(jax.jit, static_argnums=(0, 1))
 def _start(algo: Algorithm, mesh: Mesh, all_params: Params, seeds: Int[Array, " seeds"]) -> TrainState:
-    start = jax.shard_map(algo.start, mesh=mesh, in_specs=(SPLIT, SHARED), out_specs=PLACES, check_vma=False)
+    first = jax.shard_map(partial(start, algo), mesh=mesh, in_specs=(SPLIT, SHARED), out_specs=PLACES, check_vma=False)
 
     def one(params: Params, seed: Int[Array, ""]) -> TrainState:
-        return start(jax.random.split(jax.random.fold_in(jax.random.key(seed), TRAINING_STREAM), algo.shards), params)
+        return first(jax.random.split(jax.random.fold_in(jax.random.key(seed), TRAINING_STREAM), algo.shards), params)
 
     return _each_seed(one, all_params, seeds)
 
 
-# The learners are donated, so that a replay buffer is written in place.
+# The states are donated, so that a replay buffer is written in place.
 @partial(jax.jit, static_argnums=(0, 1), donate_argnums=2)
 def _update(
-    algo: Algorithm, mesh: Mesh, train_states: TrainState, remaining: Scalar
+    algo: Algorithm, mesh: Mesh, states: TrainState, remaining: Scalar
 ) -> tuple[TrainState, EpisodeStats, Diagnostics]:
-    out_specs = (PLACES, SHARED, SHARED)
-    update = jax.shard_map(algo.update, mesh=mesh, in_specs=(PLACES, SHARED), out_specs=out_specs, check_vma=False)
-    return _each_seed(lambda train_state: update(train_state, remaining), train_states)
+    specs: dict[str, Any] = {"in_specs": (PLACES, SHARED), "out_specs": (PLACES, SHARED, SHARED), "check_vma": False}
+    sharded = jax.shard_map(partial(update, algo), mesh=mesh, **specs)
+    return _each_seed(lambda state: sharded(state, remaining), states)
 
 
 def _each_seed(function: Callable[..., Tree], *arguments: Any) -> Tree:

@@ -12,6 +12,7 @@ from covey.nets.layers import SHAPES_ONLY
 from covey.nets.networks import NetSettings
 from covey.nets.policy import Policy
 from covey.training import hosts
+from covey.training.update import init_params
 
 COPIES = 4  # of each weight: itself, its gradient, and the optimiser's two moments
 
@@ -19,15 +20,15 @@ COPIES = 4  # of each weight: itself, its gradient, and the optimiser's two mome
 @cache
 def needs(env: Env, net: NetSettings, algo: Algorithm) -> dict[str, int]:
     """Bytes of the largest parts of training, by the settings that size them. It errs low, so what fits is let in."""
-    params = jax.eval_shape(lambda: algo.init(SHAPES_ONLY, Policy.create(SHAPES_ONLY, env, net)))
+    params = jax.eval_shape(lambda: init_params(algo, SHAPES_ONLY, Policy.create(SHAPES_ONLY, env, net)))
     decisions, inputs = algo.rollout * env.robots, params.policy.sizes.inputs
     # Every matrix leaves a row of outputs for the backward pass. Individual weights have an axis of robots.
     outputs = sum(x.shape[-1] for x in jax.tree.leaves(params.policy) if x.ndim == 2 + net.individual)
-    setting, kept = algo.sequences_kept
+    setting, kept = algo.buffer().size(algo.envs)
     numbers = {
         "net.width or net.hyper_width": COPIES * sum(x.size for x in jax.tree.leaves(params)),
         f"{setting} or algo.rollout": kept * decisions * inputs,
-        "net.width or algo.rollout": algo.sequences_in_a_step * decisions * outputs,
+        "net.width or algo.rollout": algo.buffer().minibatch_size(algo.envs) * decisions * outputs,
     }
     return {settings: 4 * count for settings, count in numbers.items()}
 

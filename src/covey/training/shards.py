@@ -11,7 +11,6 @@ import jax
 from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh, PartitionSpec
 
-from covey.devices import use_cores
 from covey.errors import CoveyError
 
 AXIS = "shards"
@@ -22,7 +21,6 @@ Tree = TypeVar("Tree")
 
 def mesh(shards: int) -> Mesh:
     """As many devices, from every host alike, as the shards can be dealt to evenly."""
-    use_cores()
     hosts = [jax.local_devices(host) for host in range(jax.process_count())]
     if shards % len(hosts):
         raise CoveyError(f"algo.shards ({shards}) must be a multiple of the number of hosts ({len(hosts)}).")

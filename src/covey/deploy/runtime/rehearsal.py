@@ -20,7 +20,7 @@ from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
 MOST_START_UP_TICKS = int(900 / 0.033)
-WATCHED = ("begin", "decide", "settle")
+WATCHED = ("begin", "decide", "apply_rules")
 RAY_ORIGINS = np.array([-4 + 4j, 6j, 4 + 5j, 5, 4 - 5j, -6j, -4 - 4j]) / 100
 RAY_TURNS = np.exp(1j * np.pi * np.array([1, 0.5, 0.25, 0, -0.25, -0.5, -1]))
 

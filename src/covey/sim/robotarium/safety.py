@@ -20,7 +20,7 @@ def _squared_gaps(own: Vector, others: Vector) -> Float[Array, "robots robots *b
     return jnp.where(itself, jnp.inf, offset.dot(offset))
 
 
-def count_violations(pose: Pose, guarded: Bool[Array, "robots *batch"]) -> Safety:
+def count_violations(pose: Pose, guarded: Bool[Array, " robots *batch"]) -> Safety:
     """One tick's counts."""
     point = pose.ahead(COLLISION_REACH)
     too_close = _squared_gaps(point, point) <= COLLISION_DISTANCE**2
@@ -33,7 +33,7 @@ def count_violations(pose: Pose, guarded: Bool[Array, "robots *batch"]) -> Safet
     )
 
 
-def guard(old: Pose, new: Pose, allowance: float = 0.0) -> Bool[Array, "robots *batch"]:
+def guard(old: Pose, new: Pose, allowance: float = 0.0) -> Bool[Array, " robots *batch"]:
     """Which robots must stay at `old` for this tick.
 
     Every robot ends the tick at its old pose or its new one, and a move is checked against both of every other

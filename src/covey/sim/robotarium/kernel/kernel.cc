@@ -80,7 +80,7 @@ ffi::Error drive(ffi::ThreadPool pool, ffi::Buffer<ffi::F32> poses, ffi::Buffer<
 }  // namespace
 }  // namespace covey
 
-#pragma GCC visibility multiplier(default)
+#pragma GCC visibility push(default)
 XLA_FFI_DEFINE_HANDLER_SYMBOL(covey_drive, covey::drive,
                               ffi::Ffi::Bind()
                                   .Ctx<ffi::ThreadPool>()

@@ -1,0 +1,61 @@
+"""How robots explore in training."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, UInt32
+
+from covey.nets.distributions import ActionDistribution, Scores
+from covey.sim.robotarium.robot import ARENA
+
+COLUMNS, ROWS = 8, 4  # one bit of a word for each cell of the arena
+
+
+class Exploration(NamedTuple):
+    noise: Callable[[PRNGKeyArray, tuple[int, int, int]], Array]  # draws a whole rollout's, [time, envs, robots, ...]
+    select: Callable[[Scores, Array], Array]  # chooses the actions from one decision's scores and noise
+
+
+def sampling(distribution: ActionDistribution) -> Exploration:
+    return Exploration(lambda key, shape: distribution.noise(key, (*shape, distribution.size)), distribution.sample)
+
+
+def epsilon_greedy(epsilon: ArrayLike, hold: int = 1) -> Exploration:
+    """Each robot takes a random action with the probability `epsilon`. A draw lasts for `hold` decisions."""
+
+    def noise(key: PRNGKeyArray, shape: tuple[int, int, int]) -> Float[Array, "time envs robots"]:
+        time, *team = shape
+        return jnp.repeat(jax.random.uniform(key, (math.ceil(time / hold), *team)), hold, axis=0)[:time]
+
+    def select(scores: Scores, uniform: Float[Array, "envs robots"]) -> Int[Array, "envs robots"]:
+        # Below epsilon the draw is still uniform, so it also picks the action.
+        picked = jnp.floor(uniform * scores.shape[-1] / epsilon)[..., None] == jnp.arange(scores.shape[-1])
+        return jnp.where(picked, jnp.inf, scores).argmax(axis=-1)
+
+    return Exploration(noise, select)
+
+
+def first_visits(
+    positions: Float[Array, "time envs robots 2"], first: Bool[Array, "time envs"]
+) -> Bool[Array, "time envs robots"]:
+    """Whether a robot is in a cell that it has not been in before, in this episode and this rollout.
+
+    Random actions barely move a robot, so without a bonus for this a distant reward may never be found.
+    """
+
+    def index(coordinate: Array, half: float, cells: int) -> UInt32[Array, "time envs robots"]:
+        return jnp.clip((coordinate + half) * (cells / (2 * half)), 0, cells - 1).astype(jnp.uint32)
+
+    cells = jnp.uint32(1) << index(positions[..., 0], ARENA[0], COLUMNS) * ROWS + index(
+        positions[..., 1], ARENA[1], ROWS
+    )
+
+    def visit(visited: UInt32[Array, "envs robots"], row: tuple[Array, Array]) -> tuple[Array, Array]:
+        cell, first = row
+        visited = jnp.where(first[:, None], cell, visited)
+        return visited | cell, visited & cell == 0
+
+    return jax.lax.scan(visit, cells[0], (cells, first))[1]

@@ -1,0 +1,70 @@
+"""What a user's network and algorithm must be, as far as tracing can tell. Every new run begins with it."""
+
+from functools import cache
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from covey.algorithms.algorithm import Algorithm, Params
+from covey.algorithms.rollout import reset_envs
+from covey.config.classes import in_code_of, is_users, require_storable
+from covey.env import Env
+from covey.errors import CoveyError, place_of
+from covey.nets.layers import SHAPES_ONLY
+from covey.nets.networks import NetSettings
+from covey.nets.policy import Policy
+from covey.training import update
+
+ENVS = 13  # an odd number, so that no other axis is likely to pass for that of environments
+
+
+def conform_learner(env: Env, net: NetSettings, algo: Algorithm) -> None:
+    """Built-in networks and algorithms have their tests instead."""
+    if net.user_network:
+        with in_code_of(net.user_network.user_class):
+            Policy.blank(env, net)
+    if is_users(type(algo)):
+        require_storable(algo)
+        _conform(env, net, algo)
+
+
+@cache
+def _conform(env: Env, net: NetSettings, algo: Algorithm) -> None:
+    with in_code_of(type(algo)):
+        jax.eval_shape(lambda: _trace(algo, Policy.create(SHAPES_ONLY, env, net)))
+
+
+def _trace(algo: Algorithm, policy: Policy) -> None:
+    def require(holds: object, method: str, problem: str) -> None:
+        if not holds:
+            raise CoveyError(f"{place_of(getattr(type(algo), method))}: {method} must {problem}.")
+
+    params, key = update.init_params(algo, SHAPES_ONLY, policy), jax.random.key(0)
+    require(isinstance(params, Params) and isinstance(params.policy, Policy), "init", "return Params(policy, critic)")
+    floats = all(
+        isinstance(x, jax.Array | np.ndarray) and jnp.isdtype(x.dtype, "real floating") for x in jax.tree.leaves(params)
+    )
+    require(floats, "init", "return only arrays of floats, because they are all trained. Make other fields static")
+
+    context = update.first_context(algo, params)
+    _, batch, stats = update.collect(algo, params, context, reset_envs(policy, key, ENVS), key)
+    shapes = [list(jnp.shape(x)) for x in jax.tree.leaves(batch)]
+    wrong = [shape for shape in shapes if shape[1:2] != [ENVS]]
+    require(shapes and not wrong, "collect", f"return arrays [time, envs, ...]. With {ENVS} envs it has {wrong[:1]}")
+
+    result = algo.loss(params, context._replace(key=key), batch)
+    pair = type(result) is tuple and len(result) == 2 and isinstance(result[1], dict)
+    require(pair, "loss", 'return the loss and a dict of numbers to log, as in `return loss, {"loss": loss}`')
+    for name, value in [("the loss", result[0]), *result[1].items()]:
+        require(
+            jnp.shape(value) == (), "loss", f"return a scalar for {name}, not {list(jnp.shape(value))}. Use .mean()"
+        )
+    for name in result[1]:
+        free = (
+            isinstance(name, str) and name.isidentifier() and name not in {"steps", "seconds", "episodes", *stats.sums}
+        )
+        require(free, "loss", f"log {name!r} under an identifier that is not a metric's, steps, seconds or episodes")
+    jax.grad(algo.loss, has_aux=True)(params, context._replace(key=key), batch)
+    require(jnp.shape(algo.lr_schedule(context)) == (), "lr_schedule", "return a scalar")
+    algo.returns(batch)

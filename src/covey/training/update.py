@@ -1,0 +1,107 @@
+"""One update of any algorithm: a rollout in each shard, and then gradient steps on minibatches of what is stored."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, Int, Key, PRNGKeyArray
+from numpy.random import Generator
+
+from covey.algorithms.algorithm import Algorithm, Diagnostics, Params, Scalar, TrainContext, linear_decay
+from covey.algorithms.returns import RunningMeanStd
+from covey.algorithms.rollout import EpisodeStats, Rollout, RunnerState, fault, reset_envs
+from covey.errors import CoveyError
+from covey.nets.policy import Policy
+from covey.training import shards
+
+Keys = Key[Array, " shards"]
+
+
+class TrainState(NamedTuple):
+    """All that one update hands to the next. The names of its arrays are the keys of a checkpoint."""
+
+    params: Params
+    opt_state: optax.OptState
+    context: TrainContext
+    runner: RunnerState  # this and the rest have a leading axis of shards
+    keys: Keys
+    replay: Any
+
+
+def init_params(algo: Algorithm, rng: Generator, policy: Policy) -> Params:
+    """A function among them, such as an Equinox MLP's activation, becomes a tree with no leaves to train."""
+    return jax.tree.map(lambda x: jax.tree_util.Partial(x) if callable(x) else x, algo.init(rng, policy))
+
+
+def first_context(algo: Algorithm, params: Params) -> TrainContext:
+    return TrainContext(jnp.ones(()), jnp.int32(0), RunningMeanStd.start(), params if algo.target_period else None)
+
+
+def start(algo: Algorithm, keys: Keys, params: Params) -> TrainState:
+    keys, reset_keys = jax.vmap(jax.random.split, out_axes=1)(keys)
+    runner = shards.each(lambda key: reset_envs(params.policy, key, algo.envs // algo.shards), reset_keys)
+    context = first_context(algo, params)
+    each_collects = jax.vmap(partial(collect, algo, params, context))
+    replay = algo.buffer().init(lambda: jax.eval_shape(each_collects, runner, keys)[1], algo.shards)
+    return TrainState(params, _optimiser(algo).init(params), context, runner, keys, replay)  # pyright: ignore
+
+
+def collect(
+    algo: Algorithm, params: Params, context: TrainContext, runner: RunnerState, key: PRNGKeyArray
+) -> tuple[RunnerState, Any, EpisodeStats]:
+    """One shard's batch."""
+    # The bonus is gone by half time, so that the policy ends up shaped by the task's reward alone.
+    bonus = algo.roaming_bonus * linear_decay(context, 0.5) if algo.roaming_bonus else None
+    batch = algo.collect(params, context, rollout := Rollout(runner, key, algo.rollout, bonus))
+    if rollout.stats is None:
+        raise CoveyError("collect must call run_rollout once, and it does not call it.")
+    return rollout.runner, batch, rollout.stats
+
+
+def update(algo: Algorithm, state: TrainState, remaining: Scalar) -> tuple[TrainState, EpisodeStats, Diagnostics]:
+    keys, rollout_keys, batch_keys = jax.vmap(lambda key: jax.random.split(key, 3), out_axes=1)(state.keys)
+    buffer, context = algo.buffer(), state.context._replace(remaining=remaining)
+    runner, batches, stats = shards.each(partial(collect, algo, state.params, context), state.runner, rollout_keys)
+    return_stats, stats = shards.mean((shards.each(partial(_return_stats, algo, context), batches), stats))
+    context = context._replace(return_stats=return_stats or context.return_stats)
+    if algo.target_period:
+        copy_if_due = partial(jnp.where, context.updates % algo.target_period == 0)
+        context = context._replace(target_params=jax.tree.map(copy_if_due, state.params, context.target_params))
+    replay, stored = buffer.store(state.replay, batches, context.updates)
+
+    def gradient_step(carry: tuple[Params, optax.OptState], row: tuple[Array, Keys]) -> tuple[tuple, Diagnostics]:
+        params, opt_state = carry
+
+        def shard_gradient(shard: Int[Array, ""], sequences: Int[Array, " some"], key: PRNGKeyArray) -> tuple:
+            minibatch = jax.tree.map(lambda x: jnp.swapaxes(x[shard, :, sequences], 0, 1), stored)
+            gradient, logged = jax.grad(algo.loss, has_aux=True)(params, context._replace(key=key), minibatch)
+            return gradient, {name: jnp.asarray(value, float) for name, value in logged.items()}
+
+        gradient, diagnostics = shards.mean(shards.each(shard_gradient, jnp.arange(len(keys)), *row))
+        steps, opt_state = _optimiser(algo).update(gradient, opt_state)
+        params = jax.tree.map(lambda weight, step: weight - algo.lr_schedule(context) * step, params, steps)
+        return (params, opt_state), diagnostics
+
+    def schedule(key: PRNGKeyArray) -> tuple[Array, PRNGKeyArray]:
+        indices = buffer.minibatch_indices(key, context.updates, algo.envs, algo.shards)
+        return indices, jax.random.split(jax.random.fold_in(key, 2**30), len(indices))
+
+    carry, rows = (state.params, state.opt_state), jax.vmap(schedule, out_axes=1)(batch_keys)
+    (params, opt_state), diagnostics = jax.lax.scan(gradient_step, carry, rows)
+    state = TrainState(params, opt_state, context._replace(updates=context.updates + 1), runner, keys, replay)
+    stats = stats._replace(faults=stats.faults | {"weights": fault(ravel_pytree(params)[0])})
+    return state, jax.tree.map(lambda mean: mean * algo.shards, stats), jax.tree.map(jnp.mean, diagnostics)
+
+
+def _return_stats(algo: Algorithm, context: TrainContext, batch: Any) -> RunningMeanStd | None:
+    returns = algo.returns(batch) if algo.scale_returns else None
+    return None if returns is None else context.return_stats.including(returns)
+
+
+def _optimiser(algo: Algorithm) -> optax.GradientTransformation:
+    steps = optax.scale_by_adam(eps=1e-5) if algo.optimiser == "adam" else optax.scale_by_radam()
+    # Flattened, all the weights take one pass instead of several each, which also compiles faster.
+    return optax.flatten(optax.chain(optax.clip_by_global_norm(algo.max_grad_norm), steps))
