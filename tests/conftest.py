@@ -18,8 +18,8 @@ if jax.__version_info__[:2] == (0, 10):
     os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1")
 
 # Tests run many small programs once each, and take twice as long if XLA optimises them. The comparison with the
-# official simulator is optimised all the same, as users' programs are.
-OPTIMISED = {"test_reference"}
+# official simulator and one whole training are optimised all the same, as users' programs are.
+OPTIMISED = {"test_reference", "test_example"}
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -18,7 +18,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from covey.algorithms.algorithm import TrainContext
+from covey.algorithms import ALGORITHMS, TrainContext
 from covey.algorithms.returns import RunningMeanStd
 from covey.cli.app import main
 from covey.config.keys import dotted
@@ -41,6 +41,14 @@ TINY = {
     "algo": {"envs": 16, "rollout": 3},
     "run": {"steps": 480, "eval_episodes": 2},
 }
+
+
+def small(name, **settings):
+    """A built-in algorithm, with settings that learn a quiz in seconds."""
+    cls = ALGORITHMS[name]
+    # At this rate, less entropy sometimes loses one of the five actions before its secret is learnt.
+    quick = {"envs": 32, "rollout": 16, "learning_rate": 0.01, "gamma": 0.5, "entropy_weight": 0.2, "replay": 128}
+    return cls(name=name, **{key: value for key, value in quick.items() if hasattr(cls, key)} | settings)
 
 
 def start_command(*arguments, cwd=None, **environment):

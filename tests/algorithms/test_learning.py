@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh
-from support import FIRST_CONTEXT, Quiz, Roles, quiz, untrained
+from support import FIRST_CONTEXT, Quiz, Roles, quiz, small, untrained
 
-from covey.algorithms.dagger import DAgger
-from covey.algorithms.ppo import PPO, Batch
-from covey.algorithms.qlearning import PQN, QMIX
+from covey.algorithms import ALGORITHMS
+from covey.algorithms.ppo import Batch
 from covey.env import Env
 from covey.evaluation.scoring import score
 from covey.nets.networks import NetSettings
@@ -20,18 +19,8 @@ from covey.tasks import fields
 from covey.training import shards
 from covey.training.loop import learn
 
-pytestmark = pytest.mark.slow
-
-# At this rate, less entropy sometimes loses one of the five actions before its secret is learnt.
-ALGO = PPO(envs=32, rollout=16, learning_rate=0.01, gamma=0.5, entropy_weight=0.2)
-Q_SETTINGS = {"envs": 32, "rollout": 16, "learning_rate": 0.01, "gamma": 0.5}
-ALGOS = [
-    ALGO,
-    replace(ALGO, name="mappo"),
-    PQN(**Q_SETTINGS),
-    QMIX(**Q_SETTINGS, replay=128),
-    DAgger(**Q_SETTINGS, replay=128),
-]
+ALGO = small("ippo")
+ALGOS = [small(name) for name, cls in ALGORITHMS.items() if not cls.continuous_only]
 
 
 def share_right(algo, net, shown, steps):
@@ -45,17 +34,20 @@ def share_right(algo, net, shown, steps):
     [(NetSettings(name="mlp", layer_norm=True), 100, 25_000), (NetSettings(name="rnn", features="raw"), 1, 50_000)],
     ids=["mlp-reads", "rnn-remembers"],
 )
+@pytest.mark.slow
 def test_every_algorithm_learns_a_secret(algo, net, shown, steps):
     assert share_right(algo, net, shown, steps) > 0.95
 
 
 @pytest.mark.parametrize("algo", ALGOS, ids=lambda algo: algo.name)
+@pytest.mark.slow
 def test_every_algorithm_teaches_cash_to_act_on_its_capabilities(algo):
     env, net = Env(Roles(), World(barrier="none")), NetSettings(name="cash", width=8, hyper_depth=1, features="raw")
     policy = learn(env, net, algo, seed=0, steps=20_000, report=lambda _: None)
     assert score(policy, 200, seed=0).metrics["right"].mean > 0.95
 
 
+@pytest.mark.slow
 def test_robots_with_their_own_weights_learn_their_own_parts_unseen():
     env = Env(Roles(visibility="hidden", sampled=False), World(barrier="none"))
     policy = learn(env, NetSettings(width=8, features="raw", individual=True), ALGO, 0, 30_000, lambda _: None)
@@ -86,6 +78,7 @@ class Pointing(Quiz):
         return fields.team_positions(now.positions, self.order)
 
 
+@pytest.mark.slow
 def test_a_graph_learns_continuous_actions_towards_one_team_mate_of_any_number():
     env, net = Env(Pointing(), World(barrier="none", actions="offset")), NetSettings(name="graph", core="mlp", width=16)
     policy = learn(env, net, replace(ALGO, name="mappo", entropy_weight=0.0), 0, 60_000, lambda _: None)
@@ -93,11 +86,13 @@ def test_a_graph_learns_continuous_actions_towards_one_team_mate_of_any_number()
     assert score(policy.on(replace(env, task=Pointing(robots=8))), 200, seed=0).metrics["right"].mean > 0.6
 
 
+@pytest.mark.slow
 def test_without_memory_a_secret_shown_once_is_lost():
     assert share_right(ALGO, NetSettings(name="mlp", features="raw"), shown=1, steps=50_000) < 0.3
 
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="uses two CPU devices")
+@pytest.mark.slow
 def test_shards_learn_the_same_on_one_device_as_on_two(monkeypatch):
     def weights_and_episodes():
         log = []
@@ -142,6 +137,7 @@ def test_the_loss_against_worked_values():
     assert extra == pytest.approx(0.5 * np.log(5), abs=2e-2)
 
 
+@pytest.mark.slow
 def test_nothing_compiles_twice(caplog):
     env, compiled = quiz(horizon=4), []
     with jax.log_compiles(), caplog.at_level(logging.WARNING):

@@ -93,7 +93,9 @@ def test_a_mistake_exits_with_2_and_one_line(tmp_path, arguments, message):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "example", [ROOT / "examples" / "play.py", ROOT / "examples" / "swap_places.py"], ids=lambda path: path.name
+)
 def test_an_example_prints_what_it_promises(example, tmp_path):
     done = subprocess.run([sys.executable, example], capture_output=True, text=True, cwd=tmp_path)
     expected = {"play.py": r"deliveries: [3-8]\n", "swap_places.py": r"furthest from its goal: 0\.0[0-2]\d m\n"}

@@ -52,7 +52,7 @@ def cut(alone, tmp_path):
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_a_run_that_is_killed_and_resumed_ends_exactly_as_one_left_alone(algo, tmp_path):
-    settings = BUSY | {"algo.name": algo} | ({"algo.replay": 64} if algo in ("qmix", "dagger") else {})
+    settings = BUSY | {"algo.name": algo} | ({"algo.replay": 64} if hasattr(ALGORITHMS[algo], "replay") else {})
     run, rng = tmp_path / "killed", random.Random(algo)
     process = start_command("train", "navigation", *as_flags(settings, EVERY_UPDATE), "--out", run)
     moment = rng.randint(2, 20)

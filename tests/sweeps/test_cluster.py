@@ -89,7 +89,8 @@ hosts.join(sys.argv[1], 2, int(sys.argv[2]))
 joined, room = connections(), memory.capacity()
 unchanged.append(connections() == joined)
 net, algo = {"net.name": "mlp", "net.width": 4, "net.features": "raw"}, {"algo.envs": 8, "algo.rollout": 2}
-settings = resolve(REGISTRY, "navigation", None, net | algo | {"algo.shards": 4, "algo.minibatches": 1, "world.barrier": "none"})
+more = {"algo.shards": 4, "algo.minibatches": 1, "world.barrier": "none"}
+settings = resolve(REGISTRY, "navigation", None, net | algo | more)
 training = loop.Training(settings.env, settings.net, settings.algo, {0: None}, 1)
 ready = connections()
 training.advance(), training.states()

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, Shaped
 
 from covey.api import process
 from covey.config.registry import Source
-from covey.env import Env, EnvState
+from covey.env import Env, EnvState, masks
 from covey.errors import require_extra
 
 require_extra("jaxmarl", "jaxmarl")
@@ -81,6 +81,8 @@ class JaxMARLEnv(MultiAgentEnv):
         return self._by_agent(state.observation)
 
     def get_avail_actions(self, state: State) -> ByAgent:
+        if (allowed := masks.allowed(self.env, state.observation)) is not None:
+            return self._by_agent(allowed)
         return dict.fromkeys(
             self.agents, jnp.ones(2 if self.env.world.continuous else self.env.action_space.moves.shape[0], bool)
         )

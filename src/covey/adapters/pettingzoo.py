@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, UInt8, UInt32
 
 from covey.api import process
 from covey.config.registry import Source
-from covey.env import Env, EnvState, Step
+from covey.env import Env, EnvState, Step, masks
 from covey.errors import CoveyError, require_extra, require_known
 from covey.reporting.canvas import Canvas
 from covey.reporting.formats import TRAIL_TICKS
@@ -123,6 +123,7 @@ class PettingZooEnv(ParallelEnv):
     def _arrive(self, state: EnvState, step: Step, path: Float[Array, "ticks robots 3"] | np.ndarray | None) -> Step:
         step = jax.tree.map(np.asarray, step)
         self._latest, self._episode_return = (state, step), self._episode_return + float(step.reward.mean())
+        masks.require_some_left(self.env, step)
         if path is not None:
             self._trail.extend(np.asarray(path))
         if self.render_mode == "human":
@@ -143,7 +144,10 @@ class PettingZooEnv(ParallelEnv):
 
     def _infos(self, step: Step) -> ByAgent:
         figures = {name: value.item() for name, value in (step.safety._asdict() | step.metrics).items()}
-        return {agent: dict(figures) for agent in self.possible_agents}
+        if (allowed := masks.allowed(self.env, step.observation)) is None:
+            return {agent: dict(figures) for agent in self.possible_agents}
+        # Gymnasium's `Discrete.sample` takes a mask of int8.
+        return self._by_agent([figures | {"action_mask": row.astype(np.int8)} for row in allowed])
 
 
 @jax.jit

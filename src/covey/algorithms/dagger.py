@@ -1,4 +1,4 @@
-"""DAgger: the task's expert labels every state, and the learner takes over the driving bit by bit."""
+"""DAgger: the task's expert labels every state, and the policy gradually takes over the driving."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal, NamedTuple
@@ -14,6 +14,7 @@ from covey.algorithms.algorithm import Algorithm, Diagnostics, Params, Scalar, T
 from covey.algorithms.buffers import Count, Minibatches, Replay
 from covey.algorithms.exploration import epsilon_greedy
 from covey.algorithms.rollout import Rollout, unroll
+from covey.nets.distributions import MASKED
 from covey.nets.policy import Policy
 
 # The expert's share of decisions in each tenth of the handover, and after it: 1, 1, 0.9, 0.72, 0.5, ..., 0.004, 0.
@@ -56,7 +57,8 @@ class DAgger(Algorithm[Batch]):
     def loss(self, params: Params, context: TrainContext, batch: Batch) -> tuple[Scalar, Diagnostics]:
         _, scores = unroll(params.policy, batch)
         if self.error == "squared":
-            loss = ((scores - jax.nn.one_hot(batch.expert_actions, scores.shape[-1])) ** 2).mean()
+            error = scores - jax.nn.one_hot(batch.expert_actions, scores.shape[-1])
+            loss = (jnp.where(scores == MASKED, 0, error) ** 2).mean()
         else:
             loss = -params.policy.distribution.log_prob(scores, batch.expert_actions).mean()
         agreement = (scores.argmax(axis=-1) == batch.expert_actions).mean()

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, UInt32
 
-from covey.nets.distributions import ActionDistribution, Scores
+from covey.nets.distributions import MASKED, ActionDistribution, Scores
 from covey.sim.robotarium.robot import ARENA
 
 COLUMNS, ROWS = 8, 4  # one bit of a word for each cell of the arena
@@ -24,7 +25,7 @@ def sampling(distribution: ActionDistribution) -> Exploration:
 
 
 def epsilon_greedy(epsilon: ArrayLike, hold: int = 1) -> Exploration:
-    """Each robot takes a random action with the probability `epsilon`. A draw lasts for `hold` decisions."""
+    """Each robot takes a random allowed action with the probability `epsilon`. A draw lasts for `hold` decisions."""
 
     def noise(key: PRNGKeyArray, shape: tuple[int, int, int]) -> Float[Array, "time envs robots"]:
         time, *team = shape
@@ -32,8 +33,10 @@ def epsilon_greedy(epsilon: ArrayLike, hold: int = 1) -> Exploration:
 
     def select(scores: Scores, uniform: Float[Array, "envs robots"]) -> Int[Array, "envs robots"]:
         # Below epsilon the draw is still uniform, so it also picks the action.
-        picked = jnp.floor(uniform * scores.shape[-1] / epsilon)[..., None] == jnp.arange(scores.shape[-1])
-        return jnp.where(picked, jnp.inf, scores).argmax(axis=-1)
+        allowed = scores != MASKED
+        rank = (allowed[..., None, :] & np.tri(scores.shape[-1], k=-1, dtype=bool)).sum(axis=-1)
+        picked = jnp.floor(uniform * allowed.sum(axis=-1) / epsilon)[..., None] == rank
+        return jnp.where(picked & allowed, jnp.inf, scores).argmax(axis=-1)
 
     return Exploration(noise, select)
 

@@ -1,4 +1,4 @@
-"""Q-learning, in which a mixer makes the value that is learnt from the robots' action values: PQN and QMIX."""
+"""Q-learning, in which a mixer makes the value that is learnt from the robots' action values."""
 
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
@@ -121,4 +121,4 @@ def action_values(params: Params, batch: QBatch) -> ActionValues:
     scores = params.policy.network.scores(embedding, batch.inputs)
     if baseline := params.critic.baseline:
         scores = scores - scores.mean(axis=-1, keepdims=True) + baseline(batch.inputs, embedding)[..., None]
-    return scores
+    return params.policy.masked(scores, batch.inputs)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, Shaped
 
 from covey.algorithms.exploration import Exploration, first_visits, sampling
-from covey.env import EnvState
+from covey.env import EnvState, masks
 from covey.errors import CoveyError
 from covey.nets.policy import Memory, Policy, PolicyOutput
 
@@ -97,8 +97,9 @@ class Rollout:
         if self.roaming_bonus is not None:
             steps = steps._replace(reward=steps.reward + self.roaming_bonus * first_visits(after, steps.first))
         if expert_labels:
-            steps = steps._replace(expert_actions=jax.vmap(jax.vmap(env.expert_actions))(before))
-            stats.faults["expert"] = 1.0 - env.action_space.valid(steps.expert_actions).all()
+            steps = steps._replace(expert_actions=jax.vmap(jax.vmap(env.expert_actions))(before.state.now))
+            unmasked = masks.invalidated(env, before.observation, steps.expert_actions)
+            stats.faults["expert"] = 1.0 - env.action_space.valid(unmasked).all()
         return steps
 
 
@@ -121,7 +122,7 @@ def _play(
     length: int,
     follow_expert: Bool[Array, "time envs"] | None,
 ) -> tuple[RunnerState, tuple]:
-    """Also returns, for each decision, its transition, the moment before it, the positions after it and its stats."""
+    """Also returns, for each decision, its transition, the runner before it, the positions after it and its stats."""
     env, distribution, envs = policy.env, policy.distribution, len(runner.episode_return)
 
     def decide(runner: RunnerState, row: tuple) -> tuple[RunnerState, tuple]:
@@ -159,8 +160,10 @@ def _play(
         sums = {name: jnp.where(over, x, 0) for name, x in {"return": episode_return, **step.metrics}.items()}
         faults = {"observation": fault(runner.observation) + fault(step.observation), "reward": fault(step.reward)}
         faults["action"] = step.safety.invalid_actions.any().astype(float)
+        stuck = masks.none_left(env, runner.observation) | masks.none_left(env, step.observation) & ~step.terminated
+        faults["mask"] = stuck.any().astype(float)
         stats = EpisodeStats(over.astype(float), sums, faults)
-        return following, (transition, runner.state.now, state.now.positions, stats)
+        return following, (transition, runner, state.now.positions, stats)
 
     noise_key, reset_key = jax.random.split(key)
     noise, last = explore.noise(noise_key, (length, envs, env.robots)), jnp.arange(length) == length - 1

@@ -20,8 +20,9 @@ from covey.config.registry import Source
 from covey.config.resolution import resolve
 from covey.config.settings import Settings, adjust
 from covey.deploy.script import check_fits
-from covey.env import Env, EnvState, Step
+from covey.env import Env, EnvState, Step, masks
 from covey.env.actor import Expert
+from covey.env.state import Stream
 from covey.errors import CoveyError, place_of
 from covey.evaluation.scoring import score
 from covey.nets.networks import NetSettings
@@ -77,13 +78,15 @@ def _checks(env: Env, net: NetSettings) -> Iterator[str]:
     with in_code_of(type(task)):
         _check_repeatable(env)
         actions = env.action_space.sample(np.random.default_rng(0), EPISODES, min(env.horizon, MOST_DECISIONS))
-        poses, played = jax.device_get(_play(env, jax.random.split(jax.random.key(0), EPISODES), actions))
+        poses, played, stuck = jax.device_get(_play(env, jax.random.split(jax.random.key(0), EPISODES), actions))
     yield "An episode depends on its key alone."
     if env.dynamics.testbed:
         _check_starts(poses)
         yield f"In {EPISODES} episodes, robots start inside the arena and at least {LEAST_START_GAP} m apart."
     _check_finite(played)
     yield "Under random actions, every number stays finite."
+    if stuck.any():
+        raise CoveyError(masks.none_left_message(env))
     if type(task).expert is not Task.expert:
         with in_code_of(type(task)):
             score(Expert(replace(env, time_limit=min(env.horizon, MOST_DECISIONS))), EPISODES, seed=0)
@@ -119,8 +122,8 @@ def _check_repeatable(env: Env) -> None:
 
 
 @partial(jax.jit, static_argnums=0)
-def _play(env: Env, keys: PRNGKeyArray, actions: Array) -> tuple[Float[Array, "episodes robots 3"], list[dict]]:
-    """The starts, and whether each quantity is finite [episodes, decisions + 1], with causes before their effects."""
+def _play(env: Env, keys: PRNGKeyArray, actions: Array) -> tuple[Array, list[dict], Array]:
+    """The starts, whether each quantity is finite, with causes before their effects, and whether a mask is empty."""
 
     def finite(state: EnvState, step: Step) -> list[dict[str, Array]]:
         groups = {
@@ -135,14 +138,19 @@ def _play(env: Env, keys: PRNGKeyArray, actions: Array) -> tuple[Float[Array, "e
             for label, group in groups.items()
         ]
 
-    def episode(key: PRNGKeyArray, actions: Array) -> tuple[Array, list[dict[str, Array]]]:
-        def decide(carry: tuple[EnvState, Array], actions: Array) -> tuple[tuple[EnvState, Array], list]:
-            (state, step), over = env.step(carry[0], actions), carry[1]
-            return (state, over | step.terminated), jax.tree.map(lambda x: x | over, finite(state, step))
+    def episode(key: PRNGKeyArray, actions: Array) -> tuple[Array, list[dict[str, Array]], Array]:
+        def decide(carry: tuple[EnvState, Array, Array], actions: Array) -> tuple[tuple, tuple]:
+            state, observation, over = carry
+            if (allowed := masks.allowed(env, observation)) is not None:
+                actions = jax.random.categorical(state.draw(Stream.ACTOR), jnp.log(allowed))
+            state, step = env.step(state, actions)
+            checked, over = jax.tree.map(lambda x: x | over, finite(state, step)), over | step.terminated
+            return (state, step.observation, over), (checked, masks.none_left(env, step.observation) & ~over)
 
         state, step = env.reset(key)
-        later = jax.lax.scan(decide, (state, step.terminated), actions)[1]
-        return state.now.poses, jax.tree.map(jnp.append, finite(state, step), later)
+        later, stuck = jax.lax.scan(decide, (state, step.observation, step.terminated), actions)[1]
+        stuck = stuck.any() | masks.none_left(env, step.observation)
+        return state.now.poses, jax.tree.map(jnp.append, finite(state, step), later), stuck
 
     return jax.vmap(episode)(keys, actions)
 

@@ -11,7 +11,7 @@ from jaxtyping import Array
 from covey.config.classes import in_code_of, is_users, require_storable
 from covey.env import MOVES_ROBOTS, Env, moves_robots
 from covey.env.team import first_moment
-from covey.errors import CoveyError, require_whole
+from covey.errors import CoveyError, place_of, require_whole
 from covey.sim.robotarium.robot import MOST_ROBOTS
 from covey.tasks import Moment, Task
 from covey.tasks.fields import Field, Kind
@@ -52,6 +52,7 @@ def _trace(env: Env, key: Array) -> None:
     _require_shape("The poses from start", poses, [(robots, 3)])
     now = first_moment(task, key, key)
     _check_observation(task.observe(now), robots)
+    _check_mask(env, task.observe(now))
     _check_metrics(task, task.metrics(now))
     _require_shape("The result of stride", task.stride(now), [(), (robots,)])
     _require_shape("The result of ended", task.ended(now), [()])
@@ -93,6 +94,18 @@ def _check_observation(seen: Any, robots: int) -> None:
                 f"The field {name!r} must have the shape [{robots}, ...{f', {last}' if last else ''}], with a row for "
                 f"each robot, not {list(shape)}. self.to_all(values) gives every robot the same."
             )
+
+
+def _check_mask(env: Env, seen: dict[str, Field]) -> None:
+    shapes = [field.values.shape for field in seen.values() if field.kind is Kind.ACTION_MASK]
+    place, wanted = place_of(type(env.task).observe, "action_mask"), (env.robots, len(env.action_space.moves))
+    if shapes and env.world.continuous:
+        raise CoveyError(f"{place}: an action mask rules out moves, and continuous actions have none. Remove one.")
+    if shapes not in ([], [wanted]):
+        raise CoveyError(
+            f"{place}: an observation may have one action mask, of the shape {list(wanted)}, with a row for each "
+            f"robot and a column for each move. This one has {' and '.join(str(list(x)) for x in shapes)}."
+        )
 
 
 def _check_metrics(task: Task, metrics: Any) -> None:

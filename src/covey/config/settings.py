@@ -68,12 +68,12 @@ class Settings:
         if self.world.continuous and self.algo.discrete_only:
             raise CoveyError(
                 f"{self.algo.name} chooses among a list of moves, and continuous actions have none. "
-                "Use ippo or mappo, or remove world.actions."
+                "Use ippo, mappo or masac, or remove world.actions."
             )
         if self.algo.continuous_only and not self.world.continuous:
             raise CoveyError(f"{self.algo.name} learns continuous actions. Set world.actions to velocity or offset.")
         if self.world.continuous and self.run.diversity:
-            raise CoveyError("Diversity compares chances of the five moves. Remove run.diversity or world.actions.")
+            raise CoveyError("Diversity compares the probabilities of moves. Remove run.diversity or world.actions.")
         setting, sequences = buffer.size(self.algo.envs)
         kept = sequences * self.algo.rollout * self.task.robots
         if kept > MOST_ROLLOUT:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 import jax
 from jaxtyping import Array, PRNGKeyArray
 
+from covey.env import masks
 from covey.env.state import EnvState, Step, Stream
 from covey.env.stepping import Env
 from covey.tasks.task import Actions, Moment
@@ -58,4 +59,5 @@ class Expert:
 def choose(actor: Actor, memory: Any, state: EnvState, step: Step) -> tuple[Any, Actions]:
     """Show an actor what it may see of an episode, and return its memory and its actions."""
     view = View(actor.env.layout.split(step.observation), state.now if actor.privileged else None)
-    return actor.select_action(memory, view, state.draw(Stream.ACTOR))
+    memory, actions = actor.select_action(memory, view, state.draw(Stream.ACTOR))
+    return memory, masks.invalidated(actor.env, step.observation, actions)

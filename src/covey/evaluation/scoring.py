@@ -8,10 +8,11 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from covey.env import masks
 from covey.env.actor import Actor, Expert
 from covey.errors import CoveyError, require_whole
 from covey.evaluation.diversity import in_episodes
-from covey.evaluation.episodes import MOST_EPISODES, episode_keys, play
+from covey.evaluation.episodes import MOST_EPISODES, begin, episode_keys, play, record_from
 from covey.evaluation.statistics import Estimate
 from covey.nets.policy import Policy
 from covey.sim.dynamics import Safety
@@ -58,12 +59,15 @@ def score(actor: Actor, episodes: int, seed: int, diversity: bool = False) -> Ev
     if diversity and not isinstance(actor, Policy):
         raise CoveyError("Diversity is measured on a network's outputs, and an expert has none. Leave one of them out.")
     if diversity and actor.env.world.continuous:
-        raise CoveyError("Diversity compares chances of the five moves, and this policy has none. Leave it out.")
+        raise CoveyError("Diversity compares the probabilities of the five moves, and this policy has none. Leave it out.")
     require_whole("The number of episodes", episodes, 1, MOST_EPISODES)
     env = actor.env
     keys = episode_keys(seed, math.ceil(episodes / BATCH) * BATCH).reshape(-1, BATCH)
     kept = [_outcomes(actor, batch) for batch in keys]
     episode_return, metrics, safety, decisions = jax.tree.map(lambda *parts: np.concatenate(parts)[:episodes], *kept)
+    if env.layout.action_mask and safety.invalid_actions.any():
+        spoilt = keys.ravel()[safety.invalid_actions.argmax()]
+        masks.require_some_left(env, record_from(actor, begin(actor, spoilt)).states.step)
     _check_sound(actor, episode_return, metrics, safety)
     return Evaluation(
         task=env.task.name,
@@ -93,6 +97,7 @@ def _check_sound(actor: Actor, episode_return: np.ndarray, metrics: dict[str, np
     moves = (
         "" if actor.env.world.continuous else f", or not one of the moves 0 to {len(actor.env.action_space.moves) - 1}"
     )
+    moves += ", or masked" if actor.env.layout.action_mask else ""
     cause = "Correct the task's expert." if who == "expert" else f"Its observation may not be finite. {in_task}"
     faults = {
         f"an action of the {who} is NaN or infinite{moves}. {cause}": safety.invalid_actions > 0,

@@ -13,6 +13,7 @@ Each = Float[Array, "*batch"]
 Choice = Int[Array, "*batch"]
 Pair = Float[Array, "*batch 2"]
 
+MASKED = -1e9  # the score of a masked action. It is finite, so that multiplying it by 0 gives 0.
 MOST_MEAN = 1.5  # beyond 1, so that most draws can be at full speed
 STD_RANGE = (0.05, 1.25)
 
@@ -33,8 +34,9 @@ class Categorical:
         return (scores + noise).argmax(axis=-1)
 
     def mode(self, scores: Scores) -> Choice:
-        """Scores that hold a NaN give an invalid action, so that the robot stands still and is counted."""
-        return jnp.where(jnp.isnan(scores).any(axis=-1), -1, scores.argmax(axis=-1))
+        """A NaN, or a mask with no action left, gives an invalid action. The robot stands still and is counted."""
+        invalid = jnp.isnan(scores).any(axis=-1) | (scores == MASKED).all(axis=-1)
+        return jnp.where(invalid, -1, scores.argmax(axis=-1))
 
     def log_prob(self, scores: Scores, actions: Choice) -> Each:
         return (jax.nn.log_softmax(scores) * jax.nn.one_hot(actions, self.scores)).sum(axis=-1)

@@ -128,6 +128,8 @@ def _columns(slot: Slot, values: Float[Array, "..."], me: Pose, batch: tuple[int
             return [_one_hot(slot, values).max(axis=-2)]
         case Kind.RANGES:
             return _surroundings(values, me)
+        case Kind.ACTION_MASK:
+            return [values]
         case Kind.LINKS:
             return _link(values)
 

@@ -14,7 +14,7 @@ from covey.env import Env
 from covey.env.actor import View
 from covey.errors import CoveyError
 from covey.nets import inputs, neighbours
-from covey.nets.distributions import ActionDistribution, distribution_of
+from covey.nets.distributions import MASKED, ActionDistribution, Scores, distribution_of
 from covey.nets.features import History
 from covey.nets.layers import SHAPES_ONLY, Hidden
 from covey.nets.networks import Embedding, Inputs, NetSettings, Network, Sizes, build
@@ -105,8 +105,13 @@ class Policy:
         hidden, embedding = self.network.step(memory.hidden, features)
         return PolicyOutput(Memory(hidden, history), features, embedding, self.scores(embedding, features))
 
-    def scores(self, embedding: Embedding, features: Inputs) -> Float[Array, "*batch actions"]:
-        return self.network.scores(embedding, features)
+    def scores(self, embedding: Embedding, features: Inputs) -> Scores:
+        return self.masked(self.network.scores(embedding, features), features)
+
+    def masked(self, scores: Scores, features: Inputs) -> Scores:
+        """The mask is among the inputs, so it is stored and replayed with them, and every algorithm honours it."""
+        mask = self.sizes.action_mask
+        return jnp.where(features[..., mask.start : mask.stop] > 0, scores, MASKED) if mask else scores
 
     def with_capabilities(self, features: Inputs, others: Inputs | float) -> Inputs:
         """`features`, with the capabilities in `others`."""

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, Shaped
+from jaxtyping import Array, Bool, Float, Int, Shaped
 
 
 class Kind(Enum):
@@ -31,6 +31,7 @@ class Kind(Enum):
     RANGES = auto()
     LINKS = auto()
     CAPABILITIES = auto()
+    ACTION_MASK = auto()
 
 
 MATE_KINDS = (Kind.MATE_POSES, Kind.MATE_OFFSETS, Kind.MATE_SPOTS)  # a row each, which begins with where it is
@@ -125,6 +126,11 @@ def members(codes: Int[Array, "robots count"], low: int, high: int) -> Field:
     return Field(Kind.MEMBERS, codes, low, high)
 
 
+def action_mask(allowed: Bool[Array, "robots moves"]) -> Field:
+    """Which moves each robot may choose. A policy never chooses another, in training or afterwards."""
+    return Field(Kind.ACTION_MASK, jnp.asarray(allowed, bool))
+
+
 def flatten(fields: dict[str, Field]) -> Float[Array, "robots size"]:
     return jnp.concatenate([f.values.reshape(len(f.values), -1).astype(float) for f in fields.values()], axis=1)
 
@@ -169,6 +175,10 @@ class Layout:
     def links(self) -> Slot | None:
         """The field that says how old that is, if the radio is limited."""
         return next((slot for slot in self.slots if slot.kind is Kind.LINKS), None)
+
+    @property
+    def action_mask(self) -> Slot | None:
+        return next((slot for slot in self.slots if slot.kind is Kind.ACTION_MASK), None)
 
     @property
     def mate_count(self) -> int:

@@ -15,7 +15,7 @@ from jaxtyping import Array, Int
 
 from covey.algorithms.algorithm import Algorithm, Diagnostics, Params, Scalar
 from covey.algorithms.rollout import EpisodeStats
-from covey.env import Env
+from covey.env import Env, masks
 from covey.errors import CoveyError
 from covey.nets.networks import NetSettings, Network
 from covey.nets.policy import Policy
@@ -39,7 +39,7 @@ class Progress(NamedTuple):
 
 
 class Diverged(CoveyError):
-    """A number in training is NaN or infinite."""
+    """A number in training is NaN or infinite, or a robot has no valid action."""
 
 
 class Training:
@@ -51,7 +51,7 @@ class Training:
         """`starts` has each seed's first weights, or None to draw them."""
         self._began, self._algo, self._mesh = time.perf_counter(), algo, shards.mesh(algo.shards)
         hosts.connect(self._mesh)
-        self._headline, self._seeds, self._steps = env.task.headline, list(starts), algo.envs * algo.rollout
+        self._env, self._seeds, self._steps = env, list(starts), algo.envs * algo.rollout
         self.done, self.updates = 0, math.ceil(steps / self._steps)
         all_params = []
         for seed, network in starts.items():
@@ -82,8 +82,8 @@ class Training:
         self.done, self._began = done, self._began - seconds
 
     def _progress(self, seed: int, stats: EpisodeStats, diagnostics: Diagnostics) -> Progress:
-        steps, names = self.done * self._steps, dict.fromkeys([self._headline, *stats.sums])
-        if cause := _first_non_finite(stats, diagnostics):
+        steps, names = self.done * self._steps, dict.fromkeys([self._env.task.headline, *stats.sums])
+        if cause := _first_fault(self._env, stats, diagnostics):
             raise Diverged(f"Training stopped at step {steps:,} of seed {seed}: {cause}")
         return Progress(
             steps=steps,
@@ -105,18 +105,20 @@ def learn(
     return training.policies()[0]
 
 
-def _first_non_finite(stats: EpisodeStats, diagnostics: Diagnostics) -> str | None:
-    """The first quantity that is not finite, in the order in which one spoils the next."""
+def _first_fault(env: Env, stats: EpisodeStats, diagnostics: Diagnostics) -> str | None:
+    """The first quantity that is invalid, in the order in which one spoils the next."""
     of_task = [f"the {name}" for name in ("observation", "reward") if stats.faults[name]]
     of_task += [f"the metric {name}" for name, total in stats.sums.items() if not np.isfinite(total)]
-    of_learner = [name for name, value in diagnostics.items() if not np.isfinite(value)]
-    of_learner += ["a weight"] * bool(stats.faults["weights"])
+    of_algorithm = [name for name, value in diagnostics.items() if not np.isfinite(value)]
+    of_algorithm += ["a weight"] * bool(stats.faults["weights"])
     if of_task:
         return f"{of_task[0]} is NaN or infinite. `covey check` looks for the cause in a task."
-    if of_learner:
-        return f"{of_learner[0]} is NaN or infinite. Try a lower algo.learning_rate, or smaller rewards."
+    if stats.faults["mask"]:
+        return f"a robot could not act. {masks.none_left_message(env)}"
+    if of_algorithm:
+        return f"{of_algorithm[0]} is NaN or infinite. Try a lower algo.learning_rate, or smaller rewards."
     if stats.faults.get("expert"):
-        return "an action of the expert is NaN, infinite or not one of the moves. Correct the task's expert."
+        return "an action of the expert is NaN, infinite, masked or not one of the moves. Correct the task's expert."
     if stats.faults["action"]:
         return (
             "an action, or the waypoint that it sets, is NaN or infinite. `covey check` looks for the cause in a task."

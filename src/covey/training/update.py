@@ -13,7 +13,7 @@ from numpy.random import Generator
 from covey.algorithms.algorithm import Algorithm, Diagnostics, Params, Scalar, TrainContext, linear_decay
 from covey.algorithms.returns import RunningMeanStd
 from covey.algorithms.rollout import EpisodeStats, Rollout, RunnerState, fault, reset_envs
-from covey.errors import CoveyError
+from covey.errors import CoveyError, place_of
 from covey.nets.policy import Policy
 from covey.training import shards
 
@@ -57,7 +57,7 @@ def collect(
     bonus = algo.roaming_bonus * linear_decay(context, 0.5) if algo.roaming_bonus else None
     batch = algo.collect(params, context, rollout := Rollout(runner, key, algo.rollout, bonus))
     if rollout.stats is None:
-        raise CoveyError("collect must call run_rollout once, and it does not call it.")
+        raise CoveyError(f"{place_of(type(algo).collect)}: collect must call run_rollout once, and it does not.")
     return rollout.runner, batch, rollout.stats
 
 
