@@ -32,11 +32,11 @@ FLAGS = [
 
 
 class BuildError(Exception):
-    """Why there is no native kernel."""
+    """The kernel could not be built or loaded. The message says why."""
 
 
 def load(sources: Path) -> ctypes.CDLL:
-    """The library of the C++ files in that folder."""
+    """Load the library of the C++ files in `sources`, and build it first if it is not cached."""
     try:
         command = [*compiler(), *FLAGS]
         library = cache.folder() / "kernels" / f"{fingerprint(command, sources)}.so"
@@ -50,7 +50,7 @@ def load(sources: Path) -> ctypes.CDLL:
 
 
 def fingerprint(command: list[str], sources: Path) -> str:
-    """A library built for a newer jaxlib takes down an older one's CPU backend, so a stale one must never be found."""
+    """A library built for a newer jaxlib crashes an older one's CPU backend, so a stale one must never be found."""
     # The predefined macros name the compiler's version and every instruction set that it will use here.
     macros = sorted(_run([*command, "-dM", "-E", "-x", "c++", os.devnull]).splitlines())
     texts = [
@@ -69,7 +69,7 @@ def compiler() -> list[str]:
 
 
 def _build(command: list[str], sources: Path, library: Path) -> None:
-    """Processes that start together each build their own copy, and a rename puts a whole one in place."""
+    """Processes that start together each build their own copy, and an atomic rename puts one in place."""
     library.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=library.parent) as folder:
         draft = Path(folder, library.name)

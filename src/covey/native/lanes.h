@@ -6,7 +6,7 @@
 
 namespace covey {
 
-// The numbers in a vector register.
+// How many floats a vector register holds.
 #if defined(__AVX512F__)
 constexpr int kLanes = 16;
 #elif defined(__AVX__)
@@ -52,8 +52,8 @@ struct Vector {
   FloatVec dot(Vector other) const { return x * other.x + y * other.y; }
   FloatVec squared() const { return dot(*this); }
   Vector along(Vector direction, FloatVec amount) const { return {x + amount * direction.x, y + amount * direction.y}; }
-  // Its parts ahead of and to the left of a unit vector.
-  Vector seen_from(Vector forward) const { return {dot(forward), y * forward.x - x * forward.y}; }
+  // Its components in the frame whose x axis is the unit vector `forward`.
+  Vector in_frame(Vector forward) const { return {dot(forward), y * forward.x - x * forward.y}; }
 };
 
 inline Vector where(IntVec mask, Vector a, Vector b) { return {mask ? a.x : b.x, mask ? a.y : b.y}; }

@@ -1,4 +1,4 @@
-"""The Robotarium, simulated: robot, controllers, safety filter and rejection rule."""
+"""How robots move: the simulated Robotarium with its safety filter, and the particle world."""
 
 from covey.sim.robotarium.waypoints import follow
 

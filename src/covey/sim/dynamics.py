@@ -20,9 +20,9 @@ Readings = dict[str, Float[Array, "robots size"]]
 
 
 class Safety(NamedTuple):
-    """Counts. The first three are summed over ticks, and the last over decisions."""
+    """Safety counts. The first three are summed over ticks, and the last over decisions."""
 
-    too_close: Int[Array, "*batch"]  # pairs of robots that broke the rule
+    too_close: Int[Array, "*batch"]  # pairs of robots that were closer than the testbed allows
     outside: Int[Array, "*batch"]  # robots whose centre was outside the arena
     guarded: Int[Array, "*batch"]  # robots that the guard held still
     invalid_actions: Int[Array, "*batch"]  # robots that stood still because their action could not be carried out
@@ -53,16 +53,16 @@ class Testbed(NamedTuple):
 class Dynamics(Protocol):
     dt: ClassVar[float]  # the seconds in a tick
     arena: ClassVar[tuple[float, float]]  # half of its width and height
-    outline: ClassVar[Float[np.ndarray, "2 corners 2"]]  # what is drawn under and over the round body, in its radii
+    outline: ClassVar[Float[np.ndarray, "2 corners 2"]]  # polygons under and over the round body, in body radii
     testbed: ClassVar[Testbed | None]  # None if no script can be exported
 
     def check(self, world: "World", sensors: Sequence[str]) -> None:
-        """Refuse the settings that it cannot honour."""
+        """Raise if the settings ask for something that these robots cannot do."""
 
     def kernel(self, world: "World") -> str: ...
 
     def init(self, poses: Poses) -> Any:
-        """What robots have beside their poses, which tasks see as `now.robot_state`."""
+        """The robots' initial state other than their poses, which tasks see as `now.robot_state`."""
 
     def targets(self, world: "World", poses: Poses, moves: Pairs, stride: Array, ticks: int, limit: Limit) -> Pairs:
         """What `step` takes: waypoints, velocities or changes of velocity. A robot does nothing if they are NaN."""

@@ -12,7 +12,7 @@ from covey.errors import CoveyError
 from covey.sim.dynamics import Limit, Motion, Pairs, Poses, Readings, Safety, Testbed
 from covey.sim.world import World
 
-DAMPING = 0.75  # the share of its velocity that a particle keeps
+DAMPING = 0.75  # the fraction of its velocity that a particle keeps at each step
 DIRECTIONS = np.array([(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1)], float)
 SETTINGS = ("kernel", "actions", "radio_range", "message_loss", "message_delay")  # those of `world` that apply
 
@@ -45,7 +45,7 @@ class Particles:
     def step(
         self, world: World, poses: Poses, robot_state: Pairs, targets: Pairs, ticks: int, record: bool, noise: object
     ) -> Motion:
-        """It uses the old velocities, so an action first moves a particle one step later. A heading stays 0."""
+        """Explicit Euler uses the old velocities, so an action moves a particle only one step later. Headings are 0."""
         poses = poses + jnp.pad(self.dt * robot_state, [(0, 0), (0, 1)])
         velocities = DAMPING * robot_state + jnp.where(jnp.isfinite(targets), targets, 0)
         return Motion(poses, Safety.clean(), poses[None] if record else None, robot_state=velocities)
@@ -55,5 +55,5 @@ class Particles:
 
 
 def towards(positions: Pairs, targets: Pairs) -> Int[Array, " robots"]:
-    """The direction that points most nearly at each target. It never brakes, and so overshoots."""
+    """The direction that points most nearly at each target. This controller never brakes, so it overshoots."""
     return ((targets - positions)[:, None] * DIRECTIONS).sum(axis=-1).argmax(axis=1)

@@ -14,9 +14,9 @@ from covey.sim.robotarium.robot import TICK, TOP_SPEED, Command, Pose, Vector, l
 from covey.sim.robotarium.safety import guard
 from covey.sim.robotarium.solver import Duals
 
-MOST_SWEEPS = 10_000
-MOST_ALLOWANCE = 0.03  # more would keep robots further apart than the barriers do, and jam them
-EVERYWHERE = 100.0  # a radio range that is no limit
+MAX_SWEEPS = 10_000
+MAX_ALLOWANCE = 0.03  # more would keep robots further apart than the barriers do, and jam them
+EVERYWHERE = 100.0  # a radio range that reaches every robot
 
 BarrierName = Literal["robust", "standard", "none"]
 ControllerName = Literal["approach", "point", "projected", "pose"]
@@ -28,7 +28,7 @@ Share = Annotated[float, Interval(ge=0, le=1)]
 
 class Tick(NamedTuple):
     command: Command  # within the wheel limit
-    pose: Pose  # where it leads
+    pose: Pose  # after the tick
     guarded: Bool[Array, " robots *batch"]
     duals: Duals | None
 
@@ -38,7 +38,7 @@ class World:
     barrier: BarrierName = "robust"
     controller: ControllerName = "approach"
     control: Literal["tick", "held"] = "tick"
-    sweeps: Annotated[int, Interval(ge=1, le=MOST_SWEEPS)] = 4
+    sweeps: Annotated[int, Interval(ge=1, le=MAX_SWEEPS)] = 4
     kernel: KernelName = "auto"
     actions: Literal["discrete", "offset", "velocity"] = "discrete"
     action_noise: Share = 0.0
@@ -69,11 +69,11 @@ class World:
 
     @property
     def allowance(self) -> float:
-        """The room that the guard leaves each robot for its commands in flight, and for a misread pose."""
-        return min(self.latency_ticks * TICK * TOP_SPEED + 2 * self.pose_noise, MOST_ALLOWANCE)
+        """The extra margin that the guard gives each robot, for its commands in flight and for pose noise."""
+        return min(self.latency_ticks * TICK * TOP_SPEED + 2 * self.pose_noise, MAX_ALLOWANCE)
 
     def undisturbed(self) -> "World":
-        """With no disturbance."""
+        """The same world with every disturbance turned off."""
         return replace(self, drawn=(), **{name: getattr(World, name) for name in DISTURBANCES})
 
     def filtered(self) -> "World":
@@ -81,12 +81,12 @@ class World:
         return replace(self, control="tick", barrier="robust" if self.barrier == "none" else self.barrier)
 
     def cold_start(self, pose: Pose) -> Duals | None:
-        """The solver's state at the start of a decision. New goals make the last decision's of little use."""
+        """The solver's state at the start of a decision. The old multipliers are of little use for new goals."""
         barrier = BARRIERS[self.barrier]
         return barrier.cold_start(pose) if barrier else None
 
     def command(self, pose: Pose, goal: Pose, duals: Duals | None, sweeps: int) -> tuple[Command, Duals | None]:
-        """Controller, barrier and wheel limit."""
+        """Apply the nominal controller, then the barrier's QP, then the wheel limit."""
         command = ALL_CONTROLLERS[self.active_controller](pose, goal)
         barrier = BARRIERS[self.barrier]
         if barrier and duals:

@@ -1,7 +1,7 @@
-"""Barrier certificates: the commands nearest to the wanted ones that keep robots apart and off the walls.
+"""Control barrier functions: the safe commands nearest to the nominal ones keep robots apart and off the walls.
 
-Both steer the point `reach` ahead of each centre. With h = |p_i - p_j|^2 - radius^2, each pair must keep
-2 (p_i - p_j) . (q_i - q_j) >= -GAIN h^3 + margin.
+Both barriers act on the look-ahead point p, `reach` ahead of each centre, with velocity q. The barrier function is
+h = |p_i - p_j|^2 - radius^2, and each pair must satisfy dh/dt = 2 (p_i - p_j) . (q_i - q_j) >= -GAIN h^3 + margin.
 """
 
 import math
@@ -24,10 +24,10 @@ from covey.sim.robotarium.robot import (
     point_velocity,
     steer,
 )
-from covey.sim.robotarium.solver import Duals, EachRound, IntervalConstraint, Pairs
+from covey.sim.robotarium.solver import Duals, IntervalConstraint, PairConstraints, PerRound
 
 GAIN = 150.0
-FAR = 0.45  # beyond this, no speeds within the limits can break a pair's constraint, so it is dropped
+CUTOFF = 0.45  # beyond this, no speeds within the limits can break a pair's constraint, so it is dropped
 WHEEL_ERROR = 5 * WHEEL_RADIUS  # at the rim: what `robust` allows for on every wheel
 WALL_GAP = 0.05  # how near to a wall `robust` lets a centre come
 WALL_GAIN = TOP_SPEED / (ARENA[0] - WALL_GAP - WAYPOINT_BOX[0])  # full speed is allowed up to the waypoint box
@@ -41,26 +41,26 @@ class Barrier(ABC):
 
     @abstractmethod
     def intervals(self, pose: Pose) -> list[IntervalConstraint]:
-        """Each robot's own limits: its speed, and the walls."""
+        """The constraints on each robot alone: its speed limit and the walls."""
 
-    def margin(self, offset: Vector, forward: Vector) -> EachRound | float:
-        """One robot's share of half the pair's margin."""
+    def margin(self, offset: Vector, forward: Vector) -> PerRound | float:
+        """One robot's term in the robustness margin, halved like the rest of the pair's constraint."""
         return 0.0
 
     def cold_start(self, pose: Pose) -> Duals:
         """The solver's state when there is no earlier tick to start from."""
         return solver.zero_duals(pose.heading, len(self.intervals(pose)))
 
-    def pairs(self, pose: Pose) -> Pairs:
+    def pairs(self, pose: Pose) -> PairConstraints:
         partner = solver.partners(len(pose.heading))
         point = pose.ahead(self.reach)
         offset = point.minus(solver.of_partner(point, partner))
         h = offset.dot(offset) - self.radius**2
         margin = self.margin(offset, pose.forward) + self.margin(offset, solver.of_partner(pose.forward, partner))
-        return Pairs(offset, jnp.where(offset.dot(offset) < FAR**2, margin - GAIN / 2 * h**3, -jnp.inf))
+        return PairConstraints(offset, jnp.where(offset.dot(offset) < CUTOFF**2, margin - GAIN / 2 * h**3, -jnp.inf))
 
-    def filter(self, pose: Pose, wanted: Command, duals: Duals, sweeps: int) -> tuple[Command, Duals]:
-        velocity = point_velocity(pose, wanted, self.reach)
+    def filter(self, pose: Pose, nominal: Command, duals: Duals, sweeps: int) -> tuple[Command, Duals]:
+        velocity = point_velocity(pose, nominal, self.reach)
         velocity, duals = solver.solve(velocity, self.pairs(pose), self.intervals(pose), duals, sweeps)
         return steer(pose, velocity, self.reach), duals
 
@@ -71,7 +71,7 @@ class Robust(Barrier):
     reach = 0.05
     radius = 0.2
 
-    def margin(self, offset: Vector, forward: Vector) -> EachRound:
+    def margin(self, offset: Vector, forward: Vector) -> PerRound:
         # The worst errors either add up to speed or oppose each other in a turn.
         sideways = jnp.abs(offset.dot(forward.left())) * (2 * self.reach / WHEEL_BASE)
         return WHEEL_ERROR * jnp.maximum(jnp.abs(offset.dot(forward)), sideways)
@@ -87,11 +87,11 @@ class Robust(Barrier):
         return [IntervalConstraint(pose.forward, -_speed_to_wall(pose, -1), _speed_to_wall(pose, 1)), *wheels]
 
 
-def _speed_to_wall(pose: Pose, sense: int) -> Each:
+def _speed_to_wall(pose: Pose, sign: int) -> Each:
     """How fast a robot may drive forwards (+1) or backwards (-1). Turning never moves the centre, so it stays free."""
     limits = []
     for position, forward, half in zip(pose.centre, pose.forward, ARENA, strict=True):
-        room = jnp.maximum(half - WALL_GAP - sense * jnp.sign(forward) * position, 0)
+        room = jnp.maximum(half - WALL_GAP - sign * jnp.sign(forward) * position, 0)
         limits.append(WALL_GAIN * room / jnp.maximum(jnp.abs(forward), 1e-6))
     return jnp.minimum(*limits)
 

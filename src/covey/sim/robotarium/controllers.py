@@ -1,4 +1,4 @@
-"""The controllers: each turns a pose and a goal into a command."""
+"""The nominal controllers: each turns a pose and a goal into a command."""
 
 from collections.abc import Callable
 
@@ -22,7 +22,7 @@ def approach(pose: Pose, goal: Pose) -> Command:
 
 
 def planar_velocity(position: Vector, goal: Vector) -> Vector:
-    """The law of `point` and `projected`: straight at the goal, no faster than `POINT_SPEED`."""
+    """The control law of `point` and `projected`: straight at the goal, no faster than `POINT_SPEED`."""
     error = goal.minus(position)
     gain = POINT_SPEED / jnp.maximum(jnp.sqrt(error.dot(error)), POINT_SPEED / GAIN)
     return Vector(gain * error.x, gain * error.y)
@@ -44,18 +44,19 @@ def to_pose(pose: Pose, goal: Pose) -> Command:
     # A robot exactly on its goal has bearing 0, which -0.0 would turn into pi.
     ahead = error.dot(goal.forward)
     bearing = jnp.arctan2(error.dot(goal.forward.left()), jnp.where(ahead == 0, 0.0, ahead))
-    off = wrap(bearing - (pose.heading - goal.heading))
-    cos, sin = direction(off)
+    heading_error = wrap(bearing - (pose.heading - goal.heading))
+    cos, sin = direction(heading_error)
     speed = jnp.sqrt(error.dot(error)) * cos
-    straight = jnp.abs(off) < 1e-6
-    turn = POSE_TURN_GAIN * off + cos * jnp.where(straight, 1, sin / jnp.where(straight, 1, off)) * (off + bearing)
+    straight = jnp.abs(heading_error) < 1e-6
+    sinc = jnp.where(straight, 1, sin / jnp.where(straight, 1, heading_error))
+    turn = POSE_TURN_GAIN * heading_error + cos * sinc * (heading_error + bearing)
     fastest_rim = jnp.abs(speed) + jnp.abs(turn) * (POSE_WHEEL_BASE / 2)
     scale = POSE_RIM_SPEED / jnp.maximum(fastest_rim, POSE_RIM_SPEED)
     return Command(scale * speed, scale * turn)
 
 
 def direct(pose: Pose, goal: Pose) -> Command:
-    """For a policy that chooses (v, w) itself, which come in the place of a goal."""
+    """For a policy that chooses (v, w) itself, which is passed in place of the goal's position."""
     return Command(*goal.centre)
 
 

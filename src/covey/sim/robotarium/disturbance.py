@@ -1,4 +1,4 @@
-"""What comes between a command and a real robot's motion: noisy poses, late commands and imperfect wheels."""
+"""A model of what separates a command from a robot's motion: action and pose noise, latency, and wheel error."""
 
 from typing import NamedTuple
 
@@ -13,11 +13,11 @@ from covey.sim.world import World
 # A heading is read from markers about a body apart, so a metre of error in position is this much in each coordinate.
 POSE_ERROR_SCALE = np.array([1, 1, 1 / BODY_DIAMETER])
 
-Sent = Float[Array, "*batch most_latency robots 2"]  # the latest commands, newest first
+Sent = Float[Array, "*batch max_latency robots 2"]  # the latest commands, newest first
 
 
 class DisturbanceState(NamedTuple):
-    """An episode's."""
+    """The disturbance levels that are drawn for an episode, and the commands still in flight."""
 
     action_noise: Float[Array, ""]
     pose_noise: Float[Array, ""]
@@ -28,12 +28,12 @@ class DisturbanceState(NamedTuple):
     @classmethod
     def draw(cls, world: World, key: PRNGKeyArray, robots: int) -> "DisturbanceState":
         size_key, gain_key = jax.random.split(key)
-        shares = jax.random.uniform(size_key, (4,))
+        fractions = jax.random.uniform(size_key, (4,))
 
         def size(index: int, name: str) -> Float[Array, ""]:
-            return getattr(world, name) * jnp.where(name in world.drawn, shares[index], 1)
+            return getattr(world, name) * jnp.where(name in world.drawn, fractions[index], 1)
 
-        drawn = jnp.floor((world.latency_ticks + 1) * shares[3]).astype(jnp.int32)
+        drawn = jnp.floor((world.latency_ticks + 1) * fractions[3]).astype(jnp.int32)
         return cls(
             action_noise=size(0, "action_noise"),
             pose_noise=size(1, "pose_noise"),
@@ -43,7 +43,7 @@ class DisturbanceState(NamedTuple):
         )
 
     def pose_errors(self, key: PRNGKeyArray, ticks: int = 1) -> Float[Array, " ticks*robots*3"]:
-        """Flat, because XLA draws four times as slowly along an axis of 3."""
+        """The result is flat, because XLA samples four times as slowly along an axis of 3."""
         scale = np.tile(POSE_ERROR_SCALE, ticks * len(self.gains))
         return self.pose_noise * scale * jax.random.normal(key, scale.shape)
 
@@ -55,7 +55,7 @@ class DisturbanceState(NamedTuple):
 
 
 class DisturbanceSample(NamedTuple):
-    """A decision's. It is drawn beforehand, so that both kernels meet the same."""
+    """The noise of one decision. It is sampled beforehand, so that both kernels get the same values."""
 
     pose_errors: Float[Array, "*batch ticks*robots*3"]  # with no pose noise, one tick's zeros stand for all
     action_noise: Float[Array, "*batch robots 2"]  # added to (v, w)
@@ -64,9 +64,9 @@ class DisturbanceSample(NamedTuple):
     sent: Sent
 
     def send(self, command: Command, sent: Sent) -> tuple[Sent, Command]:
-        """The latest commands once `command` has joined them, and what the wheels do in that tick."""
+        """Queue `command`, and return the new queue and the command that the wheels execute in this tick."""
         sent = jnp.concatenate([command.pack()[..., None, :, :], sent], axis=-3)
         due = self.latency[..., None] == np.arange(sent.shape[-3])
-        wanted = Command(*(jnp.where(due[..., None, None], sent, 0).sum(axis=-3) + self.action_noise).T)
-        left, right = (rim * gain for rim, gain in zip(wheel_speeds(wanted), self.gains.T, strict=True))
+        noisy = Command(*(jnp.where(due[..., None, None], sent, 0).sum(axis=-3) + self.action_noise).T)
+        left, right = (rim * gain for rim, gain in zip(wheel_speeds(noisy), self.gains.T, strict=True))
         return sent[..., :-1, :, :], from_wheel_speeds(left, right)

@@ -45,32 +45,32 @@ def _run_ticks(
     world: World, ticks: int, record: bool, poses: Poses, goals: Poses, sample: DisturbanceSample | None
 ) -> Motion:
     start, goal = Pose.unpack(poses), Pose.unpack(goals)
-    nobody = jnp.zeros(start.heading.shape, bool)
+    none_guarded = jnp.zeros(start.heading.shape, bool)
 
-    def seen(pose: Pose, number: Int[Array, ""] | int) -> Pose:
+    def measured(pose: Pose, number: Int[Array, ""] | int) -> Pose:
         if sample is None or not world.pose_noise:
             return pose
         pose_errors = sample.pose_errors.reshape(*poses.shape[:-2], ticks, *poses.shape[-2:])
         return Pose.unpack(pose.pack() + pose_errors[..., number, :, :])
 
     if world.control == "held":
-        # One cold solve has to do, so it gets the sweeps of all the ticks.
-        command = world.command(seen(start, 0), goal, world.cold_start(start), world.sweeps * ticks)[0]
+        # The QP is solved only once, with no warm start, so it gets the sweeps of all the ticks.
+        command = world.command(measured(start, 0), goal, world.cold_start(start), world.sweeps * ticks)[0]
 
         def tick(pose: Pose, goal: Pose, duals: Duals | None) -> Tick:
-            return Tick(command, move(pose, command), nobody, duals)
+            return Tick(command, move(pose, command), none_guarded, duals)
     else:
         tick = world.tick
 
     def advance(carry: tuple, number: Int[Array, ""] | None) -> tuple[tuple, Poses | None]:
         pose, duals, safety, sent = carry
-        command, moved, guarded, duals = tick(pose if number is None else seen(pose, number), goal, duals)
+        command, moved, guarded, duals = tick(pose if number is None else measured(pose, number), goal, duals)
         if sample is not None:
             sent, command = sample.send(command, sent)
             moved = move(pose, command)
         return (moved, duals, safety.plus(count_violations(moved, guarded)), sent), moved.pack() if record else None
 
-    first = (start, world.cold_start(start), Safety.clean(nobody.shape[1:]), sample and sample.sent)
+    first = (start, world.cold_start(start), Safety.clean(none_guarded.shape[1:]), sample and sample.sent)
     (pose, _, safety, sent), path = jax.lax.scan(advance, first, sample and jnp.arange(ticks), length=ticks)
     path = None if path is None else jnp.moveaxis(path, 0, -3)
     return Motion(pose.pack(), Safety(*(count.T for count in safety)), path, sent)

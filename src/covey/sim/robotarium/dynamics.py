@@ -17,7 +17,7 @@ from covey.sim.robotarium.robot import ARENA, TICK, TOP_SPEED, WAYPOINT_BOX, dir
 from covey.sim.robotarium.sensors import encoders, gyro, noisy, ranges
 from covey.sim.world import World
 
-MOST_TURN = np.pi / 2  # in a decision, with velocity actions
+MAX_TURN = np.pi / 2  # in a decision, with velocity actions
 WHEELS = [(-0.5, -1.15), (0.5, -1.15), (0.5, 1.15), (-0.5, 1.15)]
 ARROW = [(0.75, 0), (-0.45, 0.5), (-0.15, 0), (-0.45, -0.5)]
 Noise = DisturbanceSample | None
@@ -50,9 +50,9 @@ class Robotarium:
             return waypoints(moves)
         # A robot drives no further than to a waypoint along its arc's chord, so that the task's limits still bind.
         (ahead, turn), seconds = moves.T, ticks * TICK
-        chord = jnp.column_stack(direction(wrap(poses[:, 2] + turn * MOST_TURN / 2)))
+        chord = jnp.column_stack(direction(wrap(poses[:, 2] + turn * MAX_TURN / 2)))
         allowed = ((waypoints(ahead[:, None] * chord) - poses[:, :2]) * chord).sum(axis=1)
-        return jnp.column_stack([jnp.clip(allowed / seconds, -TOP_SPEED, TOP_SPEED), turn * MOST_TURN / seconds])
+        return jnp.column_stack([jnp.clip(allowed / seconds, -TOP_SPEED, TOP_SPEED), turn * MAX_TURN / seconds])
 
     def step(
         self, world: World, poses: Poses, robot_state: None, targets: Pairs, ticks: int, record: bool, noise: Noise

@@ -37,7 +37,7 @@ class Vector(NamedTuple):
         return Vector(self.x + amount * direction.x, self.y + amount * direction.y)
 
     def left(self) -> "Vector":
-        """Turned a quarter turn anticlockwise."""
+        """This vector rotated by 90 degrees anticlockwise."""
         return Vector(-self.y, self.x)
 
 
@@ -71,7 +71,7 @@ class Command(NamedTuple):
 
 
 def wrap(angle: Each) -> Each:
-    """Into [-pi, pi], leaving an angle that is already there exactly as it is."""
+    """Wrap into [-pi, pi]. An angle that is already in that range is returned exactly."""
     return angle - 2 * jnp.pi * jnp.round(angle / (2 * jnp.pi))
 
 

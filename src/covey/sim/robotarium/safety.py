@@ -1,4 +1,4 @@
-"""The rule by which the testbed rejects an experiment, and the guard that keeps to it."""
+"""The rule by which the testbed rejects an experiment, and the guard that enforces it."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -40,9 +40,10 @@ def guard(old: Pose, new: Pose, allowance: float = 0.0) -> Bool[Array, " robots 
     robot's. So whoever else is held, no gap falls below the rule plus the margin, or shrinks if it is already there.
     Each robot may be `allowance` from where it seems to be.
     """
-    was, will_be = old.ahead(COLLISION_REACH), new.ahead(COLLISION_REACH)
-    allowed = jnp.minimum(_squared_gaps(was, was), (COLLISION_DISTANCE + GUARD_MARGIN + 2 * allowance) ** 2)
-    held = (jnp.minimum(_squared_gaps(will_be, was), _squared_gaps(will_be, will_be)) - allowed).min(axis=0) < 0
+    old_point, new_point = old.ahead(COLLISION_REACH), new.ahead(COLLISION_REACH)
+    allowed = jnp.minimum(_squared_gaps(old_point, old_point), (COLLISION_DISTANCE + GUARD_MARGIN + 2 * allowance) ** 2)
+    nearest = jnp.minimum(_squared_gaps(new_point, old_point), _squared_gaps(new_point, new_point))
+    held = (nearest - allowed).min(axis=0) < 0
     for before, after, half in zip(old.centre, new.centre, ARENA, strict=True):
         held |= jnp.abs(after) > jnp.maximum(jnp.abs(before), half - GUARD_MARGIN - allowance)
     return held

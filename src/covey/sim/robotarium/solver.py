@@ -1,9 +1,9 @@
 """The barrier's quadratic program, solved by coordinate ascent on its dual (Hildreth's method).
 
-Find the velocities q nearest to the wanted ones such that `offset . (q_i - q_j) >= least` for every pair, and
-`low <= normal . q_i <= high` for each of a robot's slabs. A constraint's dual is how hard it pushes. A sweep visits
-every constraint once, and changes its push so that it just holds, or lets go. With a fixed number of
-sweeps, an infeasible program gives a finite compromise.
+Find the velocities q nearest to the nominal ones such that `offset . (q_i - q_j) >= bound` for every pair, and
+`low <= normal . q_i <= high` for each of a robot's interval constraints. A sweep visits every constraint once, and
+sets its Lagrange multiplier so that the constraint is tight, or to zero if it is inactive. The number of sweeps is
+fixed, so even an infeasible program gives a finite answer.
 """
 
 from collections.abc import Sequence
@@ -17,16 +17,16 @@ from jaxtyping import Array, Float, Int
 
 from covey.sim.robotarium.robot import Each, Vector
 
-SHORTEST_OFFSET = 0.01  # keeps the push finite between two robots on one spot
+MIN_OFFSET = 0.01  # keeps the multiplier finite between two robots on one spot
 
-EachRound = Float[Array, "rounds robots *batch"]
+PerRound = Float[Array, "rounds robots *batch"]
 
 
-class Pairs(NamedTuple):
+class PairConstraints(NamedTuple):
     """Each robot's constraint with its partner, round by round. Both partners hold a copy, so nothing is scattered."""
 
     offset: Vector
-    least: EachRound  # minus infinity for a pair that is dropped
+    bound: PerRound  # minus infinity for a pair that is dropped
 
 
 class IntervalConstraint(NamedTuple):
@@ -36,7 +36,7 @@ class IntervalConstraint(NamedTuple):
 
 
 class Duals(NamedTuple):
-    pairs: EachRound
+    pairs: PerRound
     intervals: tuple[Each, ...]
 
 
@@ -62,24 +62,24 @@ def zero_duals(like: Each, intervals: int) -> Duals:
 
 
 def solve(
-    wanted: Vector, pairs: Pairs, intervals: Sequence[IntervalConstraint], duals: Duals, sweeps: int
+    nominal: Vector, pairs: PairConstraints, intervals: Sequence[IntervalConstraint], duals: Duals, sweeps: int
 ) -> tuple[Vector, Duals]:
-    """Improve on `duals`, the last tick's, for a fixed number of sweeps."""
-    schedule = jnp.asarray(partners(len(wanted.x)))
-    stiffness = 2 * jnp.maximum(pairs.offset.dot(pairs.offset), SHORTEST_OFFSET**2)
+    """Run a fixed number of sweeps, warm-started from the last tick's `duals`."""
+    schedule = jnp.asarray(partners(len(nominal.x)))
+    curvature = 2 * jnp.maximum(pairs.offset.dot(pairs.offset), MIN_OFFSET**2)
 
-    def play_round(q: Vector, row: tuple[Int[Array, " robots"], Pairs, Each, Each]) -> tuple[Vector, Each]:
-        partner, (offset, least), stiffness, multiplier = row
-        shortfall = least - offset.dot(q.minus(of_partner(q, partner)))
+    def relax_round(q: Vector, row: tuple[Int[Array, " robots"], PairConstraints, Each, Each]) -> tuple[Vector, Each]:
+        partner, (offset, bound), curvature, multiplier = row
+        violation = bound - offset.dot(q.minus(of_partner(q, partner)))
         # XLA copies cheap arithmetic into each of its users, which halves the speed here. Newer releases stop at an
-        # optimisation barrier; older ones stop only at a division, so `stiffness` is not inverted beforehand.
-        new_multiplier = optimization_barrier(jnp.maximum(multiplier + shortfall / stiffness, 0))
+        # optimisation barrier; older ones stop only at a division, so `curvature` is not inverted beforehand.
+        new_multiplier = optimization_barrier(jnp.maximum(multiplier + violation / curvature, 0))
         return optimization_barrier(q.along(offset, new_multiplier - multiplier)), new_multiplier
 
     def sweep(_: int, carry: tuple[Vector, Duals]) -> tuple[Vector, Duals]:
         q, duals = carry
-        rows = (schedule, pairs, stiffness, duals.pairs)
-        q, pair_multipliers = jax.lax.scan(play_round, q, rows, unroll=len(schedule) <= 3)
+        rows = (schedule, pairs, curvature, duals.pairs)
+        q, pair_multipliers = jax.lax.scan(relax_round, q, rows, unroll=len(schedule) <= 3)
         interval_multipliers = []
         for (normal, low, high), multiplier in zip(intervals, duals.intervals, strict=True):
             free = normal.dot(q) - multiplier
@@ -87,8 +87,8 @@ def solve(
             q = q.along(normal, interval_multipliers[-1] - multiplier)
         return q, Duals(pair_multipliers, tuple(interval_multipliers))
 
-    duals = duals._replace(pairs=jnp.where(pairs.least > -jnp.inf, duals.pairs, 0))
-    q = Vector(*(w + (duals.pairs * offset).sum(axis=0) for w, offset in zip(wanted, pairs.offset, strict=True)))
+    duals = duals._replace(pairs=jnp.where(pairs.bound > -jnp.inf, duals.pairs, 0))
+    q = Vector(*(w + (duals.pairs * offset).sum(axis=0) for w, offset in zip(nominal, pairs.offset, strict=True)))
     for interval, multiplier in zip(intervals, duals.intervals, strict=True):
         q = q.along(interval.normal, multiplier)
     return jax.lax.fori_loop(0, sweeps, sweep, (q, duals))

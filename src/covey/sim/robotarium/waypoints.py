@@ -12,9 +12,9 @@ from covey.sim.robotarium.barriers import BARRIERS
 from covey.sim.robotarium.controllers import CONTROLLERS
 from covey.sim.robotarium.drive import drive
 from covey.sim.robotarium.robot import MOST_ROBOTS
-from covey.sim.world import MOST_SWEEPS, BarrierName, ControllerName, KernelName, World
+from covey.sim.world import MAX_SWEEPS, BarrierName, ControllerName, KernelName, World
 
-MOST_TICKS = 1_000_000
+MAX_TICKS = 1_000_000
 
 
 def follow(
@@ -34,8 +34,8 @@ def follow(
     require_known("barrier", barrier, BARRIERS)
     require_known("controller", controller, CONTROLLERS)
     require_known("kernel", kernel, get_args(KernelName))
-    require_whole("ticks", ticks, 1, MOST_TICKS)
-    require_whole("sweeps", sweeps, 1, MOST_SWEEPS)
+    require_whole("ticks", ticks, 1, MAX_TICKS)
+    require_whole("sweeps", sweeps, 1, MAX_SWEEPS)
     poses, waypoints = jnp.asarray(poses, float), jnp.asarray(waypoints, float)
     if poses.shape[1:] != (3,) or waypoints.shape[1:] not in [(len(poses), 2), (len(poses), 3)]:
         raise CoveyError(

@@ -1,18 +1,18 @@
 // The barriers of barriers.py and the constraints of solver.py. Each velocity is in its own robot's frame, where the
-// wheel limit is a constant and a command needs no turning.
+// wheel limit is a constant and a command needs no rotation.
 #pragma once
 
 #include "robot.h"
 
 namespace covey {
 
-constexpr float kBarrierGain = 150, kShortestOffset = 0.01f, kFar = 0.45f;
+constexpr float kBarrierGain = 150, kMinOffset = 0.01f, kCutoff = 0.45f;
 
-// Watches one sweep. A change that is only rounding becomes exactly zero, so that further sweeps leave a converged lane
-// as it is. Stopping once all lanes have converged then changes no lane's result, whoever its neighbours are.
+// Tracks convergence in one sweep. A change that is only rounding becomes exactly zero, so that further sweeps leave a
+// converged lane as it is. Stopping once all lanes have converged then makes no lane's result depend on the others.
 class Sweep {
  public:
-  FloatVec admit(FloatVec change) {
+  FloatVec threshold(FloatVec change) {
     change = abs(change) > 5e-7f ? change : FloatVec{};
     changed_ |= (IntVec)change;
     return change;
@@ -24,75 +24,76 @@ class Sweep {
   IntVec changed_{};
 };
 
-// low <= normal . velocity <= high. Changes the multiplier so that this just holds, or lets go.
+// low <= normal . velocity <= high. The multiplier is set so that this is tight, or to zero if it is inactive.
 inline void relax_interval(Sweep& sweep, Vector& velocity, FloatVec& multiplier, Vector normal, FloatVec low,
                            FloatVec high) {
   FloatVec along = normal.dot(velocity);
-  FloatVec change = sweep.admit(clip(-multiplier, low - along, high - along));
+  FloatVec change = sweep.threshold(clip(-multiplier, low - along, high - along));
   multiplier += change;
   velocity = velocity.along(normal, change);
 }
 
-// mine . (my velocity) - yours . (your velocity) >= least.
+// The barrier condition of robots i and j: normal_i . velocity_i - normal_j . velocity_j >= bound.
 class Pair {
  public:
   // Sets the constraint for this tick, and applies the last tick's multiplier.
   template <class Barrier>
-  void warm_start(Vector offset, Vector my_forward, Vector your_forward, Vector& me, Vector& you) {
+  void warm_start(Vector offset, Vector forward_i, Vector forward_j, Vector& velocity_i, Vector& velocity_j) {
     FloatVec squared = offset.squared(), h = squared - square(Barrier::kRadius);
-    mine_ = offset.seen_from(my_forward);
-    yours_ = offset.seen_from(your_forward);
-    IntVec near = squared < square(kFar);
-    least_ = near ? Barrier::margin(mine_, yours_) - kBarrierGain / 2 * cube(h) : all(-INFINITY);
+    normal_i_ = offset.in_frame(forward_i);
+    normal_j_ = offset.in_frame(forward_j);
+    IntVec near = squared < square(kCutoff);
+    bound_ = near ? Barrier::margin(normal_i_, normal_j_) - kBarrierGain / 2 * cube(h) : all(-INFINITY);
     multiplier_ = near ? multiplier_ : FloatVec{};
-    step_size_ = 0.5f / max(squared, all(square(kShortestOffset)));
-    apply(multiplier_, me, you);
+    step_size_ = 0.5f / max(squared, all(square(kMinOffset)));
+    apply(multiplier_, velocity_i, velocity_j);
   }
 
-  void relax(Sweep& sweep, Vector& me, Vector& you) {
-    FloatVec shortfall = (least_ - mine_.x * me.x - mine_.y * me.y) + yours_.dot(you);
-    FloatVec change = sweep.admit(max(step_size_ * shortfall, -multiplier_));
+  void relax(Sweep& sweep, Vector& velocity_i, Vector& velocity_j) {
+    FloatVec violation = (bound_ - normal_i_.x * velocity_i.x - normal_i_.y * velocity_i.y) + normal_j_.dot(velocity_j);
+    FloatVec change = sweep.threshold(max(step_size_ * violation, -multiplier_));
     multiplier_ += change;
-    apply(change, me, you);
+    apply(change, velocity_i, velocity_j);
   }
 
-  void release() { multiplier_ = FloatVec{}; }
+  void deactivate() { multiplier_ = FloatVec{}; }
 
  private:
-  void apply(FloatVec multiplier, Vector& me, Vector& you) const {
-    me = me.along(mine_, multiplier);
-    you = you - yours_ * multiplier;
+  void apply(FloatVec multiplier, Vector& velocity_i, Vector& velocity_j) const {
+    velocity_i = velocity_i.along(normal_i_, multiplier);
+    velocity_j = velocity_j - normal_j_ * multiplier;
   }
 
-  Vector mine_, yours_;
-  FloatVec least_, step_size_, multiplier_;
+  Vector normal_i_, normal_j_;
+  FloatVec bound_, step_size_, multiplier_;
 };
 
-// A barrier object holds one robot's own limits, with an `warm_start` and a `relax` like a pair's.
+// A barrier object holds one robot's speed and wall constraints, with a `warm_start` and a `relax` like a pair's.
 class Robust {
  public:
   static constexpr float kReach = 0.05f, kRadius = 0.2f;
 
-  static FloatVec margin(Vector mine, Vector yours) {
+  static FloatVec margin(Vector normal_i, Vector normal_j) {
     return 5 * kWheelRadius *
-           (max(abs(mine.x), abs(mine.y) * (1 / kLever)) + max(abs(yours.x), abs(yours.y) * (1 / kLever)));
+           (max(abs(normal_i.x), abs(normal_i.y) * (1 / kLever)) +
+            max(abs(normal_j.x), abs(normal_j.y) * (1 / kLever)));
   }
 
   void warm_start(const Pose& pose, Vector& velocity) {
     FloatVec room = min(kLastX - abs(pose.centre.x), kLastY - abs(pose.centre.y));
-    surely_allowed_ = min(kWallGain * room, all(kTopSpeed));
-    engaged_ = engaged_ && any(abs(wall_multiplier_) + abs(left_multiplier_) + abs(right_multiplier_) > 0);
-    if (!engaged_) return;
+    safe_speed_ = min(kWallGain * room, all(kTopSpeed));
+    active_ = active_ && any(abs(wall_multiplier_) + abs(left_multiplier_) + abs(right_multiplier_) > 0);
+    if (!active_) return;
     find_walls(pose);
     velocity.x += wall_multiplier_ + kAhead * (left_multiplier_ + right_multiplier_);
     velocity.y += kAside * (right_multiplier_ - left_multiplier_);
   }
 
   void relax(Sweep& sweep, const Pose& pose, Vector& velocity) {
-    if (!engaged_) {
-      // Mostly no lane is near a wall or a wheel's limit, and then the intervals would change nothing.
-      if (!any(abs(velocity.x) + kLever * abs(velocity.y) > surely_allowed_)) return;
-      engaged_ = true;
+    if (!active_) {
+      // Usually no lane is near a wall or a wheel's limit, and then the intervals would change nothing.
+      if (!any(abs(velocity.x) + kLever * abs(velocity.y) > safe_speed_)) return;
+      active_ = true;
       find_walls(pose);
     }
     relax_interval(sweep, velocity, wall_multiplier_, {all(1), FloatVec{}}, backwards_, forwards_);
@@ -114,8 +115,8 @@ class Robust {
     backwards_ = -max(min(gain_x * (kLastX + x), gain_y * (kLastY + y)), FloatVec{});
   }
 
-  FloatVec surely_allowed_, backwards_, forwards_, wall_multiplier_, left_multiplier_, right_multiplier_;
-  bool engaged_;
+  FloatVec safe_speed_, backwards_, forwards_, wall_multiplier_, left_multiplier_, right_multiplier_;
+  bool active_;
 };
 
 class Standard {

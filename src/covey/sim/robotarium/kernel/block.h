@@ -1,4 +1,4 @@
-// The environments that share a vector.
+// A block of environments, one in each lane of a SIMD vector.
 #pragma once
 
 #include <algorithm>

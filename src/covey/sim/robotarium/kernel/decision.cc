@@ -9,7 +9,7 @@
 
 // Clang's `flatten` inlines only one level of calls, which halves the speed.
 #ifdef __clang__
-#pragma clang attribute multiplier(__attribute__((always_inline)), apply_to = function)
+#pragma clang attribute push(__attribute__((always_inline)), apply_to = function)
 #endif
 
 #include "disturbance.h"
@@ -18,7 +18,7 @@
 
 namespace covey {
 
-// Barrier is void for none. Everything that this calls is inlined, so that a fixed team becomes straight-line code.
+// Barrier is void for no filter. Every call is inlined, so that a team of fixed size becomes straight-line code.
 template <class Barrier, int kFixed, bool kDisturbed = false>
 __attribute__((flatten)) void decide(const Job& shared_job, int64_t first_env) {
   constexpr bool kFiltered = !std::is_void_v<Barrier>;
@@ -35,7 +35,7 @@ __attribute__((flatten)) void decide(const Job& shared_job, int64_t first_env) {
   Safety<kFixed> safety(team);
   std::optional<Disturbance> disturbance;
   if constexpr (kDisturbed) disturbance.emplace(job, block), team.resize(measured, team.size());
-  const auto& seen = kDisturbed ? measured : poses;
+  const auto& observed = kDisturbed ? measured : poses;
 
   auto store = [&](float* rows, int64_t stride) {
     team.each_robot(
@@ -47,28 +47,28 @@ __attribute__((flatten)) void decide(const Job& shared_job, int64_t first_env) {
   });
 
   for (int tick = 0; tick < job.ticks; ++tick) {
-    if constexpr (kDisturbed) team.each_robot([&](int i) { measured[i] = disturbance->seen(poses[i], i, tick); });
-    FloatVec spare{};  // positive where every pair is sure to end this tick with its clearance
+    if constexpr (kDisturbed) team.each_robot([&](int i) { measured[i] = disturbance->measure(poses[i], i, tick); });
+    FloatVec slack{};  // positive where every pair is sure to end this tick at least kClearance apart
     if (!job.held || tick == 0) {
       team.each_robot(
-          [&](int i) { commands[i] = control(static_cast<Controller>(job.controller), seen[i], goals[i]); });
+          [&](int i) { commands[i] = control(static_cast<Controller>(job.controller), observed[i], goals[i]); });
       if constexpr (kFiltered) {
-        // The barrier measures its gaps a little further ahead than the rule does, and before the move.
-        constexpr float kEnough = kClearance + 2 * (Barrier::kReach - kCollisionReach + kMostTravel);
-        spare = solver.filter(seen, commands, job.held ? job.sweeps * job.ticks : job.sweeps) - square(kEnough);
+        // The barrier measures its gaps a little further ahead than the collision rule does, and before the move.
+        constexpr float kSafeGap = kClearance + 2 * (Barrier::kReach - kCollisionReach + kMaxTravel);
+        slack = solver.filter(observed, commands, job.held ? job.sweeps * job.ticks : job.sweeps) - square(kSafeGap);
       }
       team.each_robot([&](int i) { commands[i] = limit_wheels(commands[i]); });
     }
 
-    team.each_robot([&](int i) { moved[i] = move(seen[i], commands[i]); });
+    team.each_robot([&](int i) { moved[i] = move(observed[i], commands[i]); });
     if constexpr (kDisturbed) {
-      if (kFiltered && !job.held) safety.guard(seen, moved, job.allowance);
+      if (kFiltered && !job.held) safety.guard(observed, moved, job.allowance);
       team.each_robot([&](int i) {
         const Vector command = where(safety.held(i), Vector{}, {commands[i].speed, commands[i].turn});
         moved[i] = move(poses[i], disturbance->send(command, i));
       });
       safety.count_violations(moved);
-    } else if (any(min(spare, safety.room(moved)) <= 0)) {
+    } else if (any(min(slack, safety.wall_clearance(moved)) <= 0)) {
       if (kFiltered && !job.held) safety.guard(poses, moved);
       safety.count_violations(moved);
     }
@@ -91,9 +91,9 @@ __attribute__((flatten)) void decide(const Job& shared_job, int64_t first_env) {
 #pragma clang attribute pop
 #endif
 
-// The benchmark's teams get code of their own; each size adds to the build.
-covey::Decider covey::decider(int barrier, int robots, bool disturbed) {
-  constexpr Decider kWithDisturbance[] = {decide<Robust, 0, true>, decide<Standard, 0, true>, decide<void, 0, true>};
+// Only the benchmark's team sizes are specialised, because each specialisation lengthens the build.
+covey::BlockFn covey::decider(int barrier, int robots, bool disturbed) {
+  constexpr BlockFn kWithDisturbance[] = {decide<Robust, 0, true>, decide<Standard, 0, true>, decide<void, 0, true>};
   if (disturbed) return kWithDisturbance[barrier];
   if (barrier == 1) return robots == 4 ? decide<Standard, 4> : decide<Standard, 0>;
   if (barrier == 2) return robots == 4 ? decide<void, 4> : decide<void, 0>;

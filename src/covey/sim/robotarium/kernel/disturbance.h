@@ -16,11 +16,11 @@ class Disturbance {
       action_noise_.push_back(pair(arrays_.action_noise + 2 * i, 2 * robots_));
       gains_.push_back(pair(arrays_.gains + 2 * i, 2 * robots_));
     }
-    const int kept = arrays_.most_latency * robots_;
-    for (int row = 0; row < kept; ++row) sent_.push_back(pair(arrays_.sent + 2 * row, 2 * kept));
+    const int rows = arrays_.max_latency * robots_;
+    for (int row = 0; row < rows; ++row) sent_.push_back(pair(arrays_.sent + 2 * row, 2 * rows));
   }
 
-  OUT_OF_LINE Pose seen(const Pose& pose, int robot, int tick) const {
+  OUT_OF_LINE Pose measure(const Pose& pose, int robot, int tick) const {
     const int64_t stride = 3 * robots_ * arrays_.noise_ticks;
     const float* error = arrays_.pose_errors + 3 * (tick % arrays_.noise_ticks * robots_ + robot);
     const Vector shift = pair(error, stride);
@@ -28,22 +28,22 @@ class Disturbance {
                     pose.heading + block_.gather(error + 2, stride));
   }
 
-  // What a robot's wheels do in a tick in which `command` is sent.
+  // Queues `command`, and returns the one that the wheels execute in this tick, with noise and wheel error.
   OUT_OF_LINE Command send(Vector command, int robot) {
     Vector due = command;
-    for (int late = 0; late < arrays_.most_latency; ++late) {
-      std::swap(command, sent_[late * robots_ + robot]);
-      due = where(latency_ == late + 1, command, due);
+    for (int delay = 0; delay < arrays_.max_latency; ++delay) {
+      std::swap(command, sent_[delay * robots_ + robot]);
+      due = where(latency_ == delay + 1, command, due);
     }
-    const Vector wanted = wheel_speeds({due.x + action_noise_[robot].x, due.y + action_noise_[robot].y});
-    return from_wheel_speeds({wanted.x * gains_[robot].x, wanted.y * gains_[robot].y});
+    const Vector speeds = wheel_speeds({due.x + action_noise_[robot].x, due.y + action_noise_[robot].y});
+    return from_wheel_speeds({speeds.x * gains_[robot].x, speeds.y * gains_[robot].y});
   }
 
   OUT_OF_LINE void store() const {
-    const int kept = sent_.size();
-    for (int row = 0; row < kept; ++row) {
-      block_.scatter(sent_[row].x, arrays_.final_sent + 2 * row, 2 * kept);
-      block_.scatter(sent_[row].y, arrays_.final_sent + 2 * row + 1, 2 * kept);
+    const int rows = sent_.size();
+    for (int row = 0; row < rows; ++row) {
+      block_.scatter(sent_[row].x, arrays_.final_sent + 2 * row, 2 * rows);
+      block_.scatter(sent_[row].y, arrays_.final_sent + 2 * row + 1, 2 * rows);
     }
   }
 

@@ -19,7 +19,7 @@ constexpr int64_t kWorkPerThread = 250;
 // Which thread runs a block changes nothing in it, so results do not depend on the number of threads.
 struct Queue {
   Job job;
-  Decider run;
+  BlockFn run;
   int64_t blocks;
   std::atomic<int64_t> taken{0}, finished{0};
 
@@ -30,8 +30,8 @@ struct Queue {
 
 DisturbanceArrays unpack(ffi::RemainingArgs disturbance, ffi::RemainingRets final_sent, int robots) {
   auto floats = [&](int index) { return *disturbance.get<ffi::Buffer<ffi::F32>>(index); };
-  const auto measured = floats(0).dimensions(), sent = floats(4).dimensions();
-  return {static_cast<int>(measured.back() / (3 * robots)),
+  const auto errors = floats(0).dimensions(), sent = floats(4).dimensions();
+  return {static_cast<int>(errors.back() / (3 * robots)),
           static_cast<int>(sent[sent.size() - 3]),
           floats(0).typed_data(),
           floats(1).typed_data(),
@@ -50,7 +50,7 @@ ffi::Error drive(ffi::ThreadPool pool, ffi::Buffer<ffi::F32> poses, ffi::Buffer<
   const int robots = shape[shape.size() - 2];
   const int64_t envs = counts->element_count() / 3;
 
-  // Shared, because a helper may not start until this call has returned. It then finds no block left.
+  // The queue is shared, because a pool thread may start only after this call has returned, and find no block left.
   auto queue = std::make_shared<Queue>();
   queue->job = {envs,
                 robots,
@@ -70,7 +70,7 @@ ffi::Error drive(ffi::ThreadPool pool, ffi::Buffer<ffi::F32> poses, ffi::Buffer<
 
   const int64_t threads =
       std::min({pool.num_threads() / devices, queue->blocks, queue->blocks * robots * ticks / kWorkPerThread});
-  for (int64_t helper = 1; helper < threads; ++helper) pool.Schedule([queue] { queue->work(); });
+  for (int64_t thread = 1; thread < threads; ++thread) pool.Schedule([queue] { queue->work(); });
   // This thread works too, and waits only for blocks that are under way, so a busy pool cannot deadlock it.
   queue->work();
   while (queue->finished < queue->blocks) std::this_thread::yield();

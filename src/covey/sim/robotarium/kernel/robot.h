@@ -21,20 +21,20 @@ struct Command {
   FloatVec speed, turn;
 };
 
-// The left wheel's speed and the right one's.
+// The rim speeds of the left and right wheels.
 inline Vector wheel_speeds(Command command) {
   FloatVec spin = command.turn * (kWheelBase / 2);
   return {command.speed - spin, command.speed + spin};
 }
 
-inline Command from_wheel_speeds(Vector wheel_speeds) {
-  FloatVec left = clip(wheel_speeds.x, kTopSpeed), right = clip(wheel_speeds.y, kTopSpeed);
+inline Command from_wheel_speeds(Vector speeds) {
+  FloatVec left = clip(speeds.x, kTopSpeed), right = clip(speeds.y, kTopSpeed);
   return {0.5f * (left + right), (right - left) * (1 / kWheelBase)};
 }
 
 inline Command limit_wheels(Command command) { return from_wheel_speeds(wheel_speeds(command)); }
 
-// A tick turns a robot by at most 0.12, so a short series turns `forward`. The heading is left unwrapped.
+// A tick turns a robot by at most 0.12 rad, so a short series rotates `forward`. The heading is left unwrapped.
 inline Pose move(const Pose& pose, Command command) {
   FloatVec turn = kTick * command.turn, squared = turn * turn;
   FloatVec cos_less_one = squared * (squared * (1 / 24.f) - 0.5f),
@@ -47,18 +47,19 @@ enum class Controller { kApproach, kPoint, kProjected, kPose, kDirect };
 
 inline Command towards_point(Vector forward, Vector error) {
   constexpr float kGain = 0.8f, kSpeed = 0.15f, kReach = 0.03f;
-  Vector velocity = error.seen_from(forward) * (kSpeed / max(sqrt(error.squared()), all(kSpeed / kGain)));
+  Vector velocity = error.in_frame(forward) * (kSpeed / max(sqrt(error.squared()), all(kSpeed / kGain)));
   return {velocity.x, velocity.y * (1 / kReach)};
 }
 
 OUT_OF_LINE inline Command towards_pose(Pose pose, Pose goal) {
   constexpr float kTurnGain = 2.7f, kRimSpeed = 10 * kWheelRadius, kAssumedWheelBase = 0.105f;
   Vector error = goal.centre - pose.centre;
-  FloatVec lies = bearing(error.seen_from(goal.forward));
-  FloatVec off = wrap(lies - (pose.heading - goal.heading));
-  Vector facing = direction(off);
-  FloatVec sinc = abs(off) < 1e-6f ? all(1) : facing.y / off;
-  FloatVec speed = sqrt(error.squared()) * facing.x, turn = kTurnGain * off + facing.x * sinc * (off + lies);
+  FloatVec goal_bearing = bearing(error.in_frame(goal.forward));
+  FloatVec heading_error = wrap(goal_bearing - (pose.heading - goal.heading));
+  Vector facing = direction(heading_error);
+  FloatVec sinc = abs(heading_error) < 1e-6f ? all(1) : facing.y / heading_error;
+  FloatVec speed = sqrt(error.squared()) * facing.x,
+           turn = kTurnGain * heading_error + facing.x * sinc * (heading_error + goal_bearing);
   FloatVec scale = kRimSpeed / max(abs(speed) + abs(turn) * (kAssumedWheelBase / 2), all(kRimSpeed));
   return {scale * speed, scale * turn};
 }
@@ -76,7 +77,7 @@ inline Command control(Controller controller, const Pose& pose, const Pose& goal
     case Controller::kApproach:
       break;
   }
-  Vector error = (goal.centre - pose.centre).seen_from(pose.forward);
+  Vector error = (goal.centre - pose.centre).in_frame(pose.forward);
   return {0.8f * error.x, 3.0f * error.y};
 }
 

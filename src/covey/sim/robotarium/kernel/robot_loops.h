@@ -9,9 +9,9 @@
 
 namespace covey {
 
-// Two robots, and the place of their pair in the order of visiting.
-struct Link {
-  int pair, me, you;
+// Robots i and j, and the index of their pair in the order of visiting.
+struct PairIndex {
+  int pair, i, j;
 };
 
 // kFixed is the size of the team if that is known when compiling, or 0. A fixed team's loops unroll and its lists live
@@ -55,10 +55,10 @@ struct RobotLoops {
     const int rounds = size() - 1 + size() % 2;
     int pair = 0;
     repeat(rounds, [&](int round) {
-      if (size() % 2 == 0) visit(Link{pair++, round, rounds});
+      if (size() % 2 == 0) visit(PairIndex{pair++, round, rounds});
       repeat(rounds / 2, [&](int step) {
         const int up = round + step + 1, down = round - step - 1;
-        visit(Link{pair++, up < rounds ? up : up - rounds, down < 0 ? down + rounds : down});
+        visit(PairIndex{pair++, up < rounds ? up : up - rounds, down < 0 ? down + rounds : down});
       });
     });
   }

@@ -7,10 +7,10 @@
 namespace covey {
 
 constexpr float kCollisionReach = 0.025f, kCollisionDistance = 0.135f, kGuardMargin = 0.005f;
-constexpr float kMostTravel = 1.1f * kTick * kTopSpeed;  // of a collision point in one tick, with room to spare
+constexpr float kMaxTravel = 1.1f * kTick * kTopSpeed;  // of a collision point in one tick, with room to spare
 
-// If no two collision points end a tick this near, neither the guard nor the rule has anything to say about the pair.
-constexpr float kClearance = kCollisionDistance + kGuardMargin + kMostTravel;
+// If no two collision points end a tick this near, the guard holds no robot and no pair breaks the rule.
+constexpr float kClearance = kCollisionDistance + kGuardMargin + kMaxTravel;
 
 template <int kFixed>
 class Safety {
@@ -21,12 +21,12 @@ class Safety {
 
   explicit Safety(RobotLoops<kFixed> team) : team_(team) {
     team.resize(held_, team.size());
-    team.resize(was_, team.size());
-    team.resize(will_be_, team.size());
+    team.resize(old_points_, team.size());
+    team.resize(new_points_, team.size());
   }
 
-  // Positive in the lanes where every robot is further from the walls than the guard minds.
-  FloatVec room(const Poses& poses) const {
+  // Positive in the lanes where every robot is further from the walls than the guard's margin.
+  FloatVec wall_clearance(const Poses& poses) const {
     Vector furthest{};
     team_.each_robot(
         [&](int i) { furthest = {max(furthest.x, abs(poses[i].centre.x)), max(furthest.y, abs(poses[i].centre.y))}; });
@@ -35,22 +35,22 @@ class Safety {
 
   IntVec held(int robot) const { return held_[robot]; }
 
-  // Takes back the moves that could break the rule.
+  // Undoes the moves that could break the rejection rule.
   void guard(const Poses& old, Poses& moved, float allowance = 0) {
     const float margin = kGuardMargin + allowance;
     team_.each_robot([&](int i) {
-      was_[i] = old[i].ahead(kCollisionReach), will_be_[i] = moved[i].ahead(kCollisionReach);
+      old_points_[i] = old[i].ahead(kCollisionReach), new_points_[i] = moved[i].ahead(kCollisionReach);
       const Vector before = old[i].centre, after = moved[i].centre;
       held_[i] = (abs(after.x) > max(abs(before.x), all(kArenaX - margin))) |
                  (abs(after.y) > max(abs(before.y), all(kArenaY - margin)));
     });
-    team_.each_pair([&](Link link) {
-      const int me = link.me, you = link.you;
+    team_.each_pair([&](PairIndex index) {
+      const int i = index.i, j = index.j;
       const FloatVec allowed =
-          min((was_[me] - was_[you]).squared(), all(square(kCollisionDistance + margin + allowance)));
-      const FloatVec both_move = (will_be_[me] - will_be_[you]).squared();
-      held_[me] |= min(both_move, (will_be_[me] - was_[you]).squared()) < allowed;
-      held_[you] |= min(both_move, (was_[me] - will_be_[you]).squared()) < allowed;
+          min((old_points_[i] - old_points_[j]).squared(), all(square(kCollisionDistance + margin + allowance)));
+      const FloatVec both_move = (new_points_[i] - new_points_[j]).squared();
+      held_[i] |= min(both_move, (new_points_[i] - old_points_[j]).squared()) < allowed;
+      held_[j] |= min(both_move, (old_points_[i] - new_points_[j]).squared()) < allowed;
     });
     team_.each_robot([&](int i) {
       const IntVec held = held_[i];
@@ -63,11 +63,12 @@ class Safety {
   void count_violations(const Poses& poses) {
     IntVec pairs{}, robots{};
     team_.each_robot([&](int i) {
-      will_be_[i] = poses[i].ahead(kCollisionReach);
+      new_points_[i] = poses[i].ahead(kCollisionReach);
       robots -= max(abs(poses[i].centre.x) - kArenaX, abs(poses[i].centre.y) - kArenaY) > 0;
     });
     team_.each_robot([&](int i) {
-      team_.repeat(i, [&](int j) { pairs -= (will_be_[i] - will_be_[j]).squared() <= square(kCollisionDistance); });
+      team_.repeat(i,
+                   [&](int j) { pairs -= (new_points_[i] - new_points_[j]).squared() <= square(kCollisionDistance); });
     });
     too_close += pairs;
     outside += robots;
@@ -76,7 +77,7 @@ class Safety {
  private:
   const RobotLoops<kFixed> team_;
   typename RobotLoops<kFixed>::template PerRobot<IntVec> held_{};
-  typename RobotLoops<kFixed>::template PerRobot<Vector> was_{}, will_be_{};  // collision points
+  typename RobotLoops<kFixed>::template PerRobot<Vector> old_points_{}, new_points_{};  // collision points
 };
 
 }  // namespace covey

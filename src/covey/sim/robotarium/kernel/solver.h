@@ -18,7 +18,7 @@ class Solver {
     if constexpr (!kFixed) near_.resize(team.pairs());
   }
 
-  // Makes the commands safe. Returns the least squared gap between the points that the barrier steers.
+  // Solves the QP for safe commands. Returns the smallest squared gap between the points that the barrier steers.
   FloatVec filter(const PerRobot<Pose>& poses, PerRobot<Command>& commands, int sweeps) {
     team_.each_robot([&](int i) {
       Robot& robot = robots_[i];
@@ -26,19 +26,20 @@ class Solver {
       robot.velocity = {commands[i].speed, Barrier::kReach * commands[i].turn};
       robot.limits.warm_start(poses[i], robot.velocity);
     });
-    const FloatVec least_gap = warm_start_pairs(poses);
+    const FloatVec min_gap = warm_start_pairs(poses);
 
     while (sweeps--) {
       Sweep sweep;
-      each_near_pair(
-          [&](Link link) { pairs_[link.pair].relax(sweep, robots_[link.me].velocity, robots_[link.you].velocity); });
+      each_near_pair([&](PairIndex index) {
+        pairs_[index.pair].relax(sweep, robots_[index.i].velocity, robots_[index.j].velocity);
+      });
       team_.each_robot([&](int i) { robots_[i].limits.relax(sweep, poses[i], robots_[i].velocity); });
       if (!sweep.changed()) break;
     }
 
     team_.each_robot(
         [&](int i) { commands[i] = {robots_[i].velocity.x, robots_[i].velocity.y * (1 / Barrier::kReach)}; });
-    return least_gap;
+    return min_gap;
   }
 
  private:
@@ -47,23 +48,23 @@ class Solver {
     Barrier limits;
   };
 
-  // A team that is not fixed lists the pairs that are near in any lane, and sweeps only those.
+  // If the team's size is not fixed, this lists the pairs that are near in any lane, and only those are swept.
   FloatVec warm_start_pairs(const PerRobot<Pose>& poses) {
-    FloatVec least_gap = all(INFINITY);
+    FloatVec min_gap = all(INFINITY);
     int listed = 0;
-    team_.each_pair([&](Link link) {
-      Robot &me = robots_[link.me], &you = robots_[link.you];
-      Pair& pair = pairs_[link.pair];
-      const Vector offset = me.point - you.point;
-      least_gap = min(least_gap, offset.squared());
+    team_.each_pair([&](PairIndex index) {
+      Robot &first = robots_[index.i], &second = robots_[index.j];
+      Pair& pair = pairs_[index.pair];
+      const Vector offset = first.point - second.point;
+      min_gap = min(min_gap, offset.squared());
       if constexpr (!kFixed) {
-        if (!any(offset.squared() < square(kFar))) return pair.release();
-        near_[listed++] = link;
+        if (!any(offset.squared() < square(kCutoff))) return pair.deactivate();
+        near_[listed++] = index;
       }
-      pair.warm_start<Barrier>(offset, poses[link.me].forward, poses[link.you].forward, me.velocity, you.velocity);
+      pair.warm_start<Barrier>(offset, poses[index.i].forward, poses[index.j].forward, first.velocity, second.velocity);
     });
     listed_ = listed;
-    return least_gap;
+    return min_gap;
   }
 
   template <class Visit>
@@ -75,7 +76,7 @@ class Solver {
   const RobotLoops<kFixed> team_;
   PerRobot<Robot> robots_{};
   typename RobotLoops<kFixed>::template PerPair<Pair> pairs_{};
-  std::vector<Link> near_;
+  std::vector<PairIndex> near_;
   int listed_ = 0;
 };
 
