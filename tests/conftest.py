@@ -53,7 +53,7 @@ def patient(monkeypatch):
 @pytest.fixture
 def unshown(monkeypatch):
     """Training leaves out its picture and its script."""
-    monkeypatch.setattr("covey.api.train._show", lambda run: None)
+    monkeypatch.setattr("covey.api.train._try", lambda run: None)
 
 
 @pytest.fixture

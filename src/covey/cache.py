@@ -7,7 +7,7 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
-MOST_PROGRAM_BYTES = 2**30
+MAX_CACHE_BYTES = 2**30
 LOCK_SECONDS = 10
 
 
@@ -20,18 +20,18 @@ def keep_compiled_programs() -> None:
     programs = folder() / "programs"
     if os.environ.get("JAX_COMPILATION_CACHE_DIR", str(programs)) != str(programs):  # a sweep's workers inherit ours
         return
-    with suppress(OSError):  # a read-only home only makes the start slower
+    with suppress(OSError):  # with a read-only home, commands still work, but start more slowly
         programs.mkdir(parents=True, exist_ok=True)
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(programs)
-        os.environ["JAX_COMPILATION_CACHE_MAX_SIZE"] = str(MOST_PROGRAM_BYTES)  # a limit also makes JAX take a lock
+        os.environ["JAX_COMPILATION_CACHE_MAX_SIZE"] = str(MAX_CACHE_BYTES)  # a limit also makes JAX take a lock
         os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
         if _half_written(programs):
-            with FileLock(programs / ".lockfile", timeout=LOCK_SECONDS):  # JAX's, as a process may be writing one now
+            with FileLock(programs / ".lockfile", timeout=LOCK_SECONDS):  # JAX's lock, as it may be writing now
                 for entry in _half_written(programs):
                     entry.unlink()
 
 
 def _half_written(programs: Path) -> list[Path]:
-    """JAX writes a program and then its time of use. While any program lacks that file, it can add no other."""
+    """JAX writes a program and then its time of use. While any program lacks that file, JAX caches nothing more."""
     names = {path.name for path in programs.iterdir()}
     return [programs / x for x in names if x.endswith("-cache") and x.removesuffix("-cache") + "-atime" not in names]

@@ -17,12 +17,12 @@ PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"  # unless it is false, the first p
 
 
 def cores() -> list[int]:
-    """Those that this process may run on."""
+    """The cores that this process may run on."""
     return sorted(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
 
 
 def core_count() -> int:
-    """How many of them it may keep busy. A quota limits that without saying which."""
+    """How many cores this process may keep busy. A CPU quota limits their number without naming any."""
     limits = [len(cores()), _slurm("CPUS_PER_TASK") or _slurm("CPUS_ON_NODE")]
     for group in _cgroups("cpu"):
         share = _numbers(group / "cpu.max") or _numbers(group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us")
@@ -40,7 +40,7 @@ def memory_bytes() -> int:
 
 
 def use_cores() -> None:
-    """Ask for a CPU device a core. JAX fixes its devices when it makes its first array, which a task's file may do."""
+    """Ask for one CPU device for each core. JAX fixes its devices at its first array, which a task's file may make."""
     import jax
 
     if jax.config.values["jax_num_cpu_devices"] < 0:

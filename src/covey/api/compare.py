@@ -45,7 +45,7 @@ def compare(
     seed: int | None = None,
     settings: Keys | None = None,
 ) -> Comparison:
-    """`seed` and `settings` are those of the export. They are needed only for a bare trajectory.npy."""
+    """Plot a script's episode beside Covey's. Only a bare trajectory.npy needs the export's `seed` and `settings`."""
     path = check_still(free_name(Path(COMPARISON)) if out is None else Path(out))
     saved, policy = read(Path(result)), prepare(policy)
     if saved.settings is not None:
@@ -72,7 +72,7 @@ def compare(
     with draft_file(path) as draft:
         plots.side_by_side(program.env.task, both, gaps.reshape(-1, policy.env.robots)).savefig(draft, dpi=150)
     return Comparison(
-        path, _figures(measured), _figures(simulated), float(gaps.mean()), float(gaps.max()), cut_short_at
+        path, _metrics(measured), _metrics(simulated), float(gaps.mean()), float(gaps.max()), cut_short_at
     )
 
 
@@ -107,6 +107,6 @@ def _check_shape(saved: Saved, program: Program) -> None:
         raise CoveyError(f"These robots did not start where this seed puts them. {remedy}")
 
 
-def _figures(recording: Recording) -> dict[str, float]:
+def _metrics(recording: Recording) -> dict[str, float]:
     figures = Program.figures(jax.tree.map(lambda x: x[-1], recording.states._replace(state=None)))
     return {name: float(value) for name, value in figures.items() if name != "guarded"}  # poses do not show the guard

@@ -1,4 +1,4 @@
-"""Starting a user's task."""
+"""Writing the template of a new task."""
 
 import keyword
 from pathlib import Path

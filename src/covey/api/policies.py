@@ -23,7 +23,7 @@ Source = Actor | str | PathLike  # a policy, a run folder, or the name of a task
 class Export(PathLike):
     path: Path
     verdict: str  # of the dry run
-    figures: dict[str, float]  # what the script printed in it
+    figures: dict[str, float]  # what the script printed in the dry run
     duration: int  # the seconds to ask the testbed for, with its start-up
 
     def __fspath__(self) -> str:
@@ -69,9 +69,9 @@ def render(
     from covey.reporting.picture import Picture
 
     path = free_name(Path(EPISODE)) if out is None else Path(out)
-    write, team = writer(path), prepare(policy, settings, expert)
+    write, actor = writer(path), prepare(policy, settings, expert)
     with draft_file(path) as draft:
-        write(Picture(team.env.task, record(team, seed)), draft)
+        write(Picture(actor.env.task, record(actor, seed)), draft)
     return path
 
 
@@ -96,6 +96,6 @@ def export(
     program = Program(prepare(policy, settings), seed)
     with draft_file(path) as draft:
         draft.write_text(script_of(program), encoding="utf-8")
-        trial = dry_run(draft, simulator)
-        check_agreement(program, trial.calls)
-    return Export(path, trial.verdict, trial.figures, duration(program.env))
+        result = dry_run(draft, simulator)
+        check_agreement(program, result.calls)
+    return Export(path, result.verdict, result.figures, duration(program.env))

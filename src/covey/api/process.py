@@ -20,7 +20,7 @@ REGISTRY = Registry()
 
 
 def register(cls: type[Result]) -> type[Result]:
-    """Make a task, a network or an algorithm known by its `name` in this process. It serves as a decorator."""
+    """Make a task, a network or an algorithm known by its `name` in this process. Use it as a decorator."""
     REGISTRY.register(cls)
     return cls
 
@@ -39,8 +39,8 @@ def on_every_core(job: Callable[Arguments, Result]) -> Callable[Arguments, Resul
     """Asks JAX for a device on each core before the job makes its first array, as a task's file may do."""
 
     @wraps(job)
-    def started(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+    def wrapper(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         devices.use_cores()
         return job(*arguments, **keywords)
 
-    return started
+    return wrapper

@@ -15,13 +15,13 @@ from covey.runs import folder
 from covey.runs.files import draft_file, free_name
 
 REPORT = "report.html"
-TABLES = {".csv": b"task,method,", ".tex": rb"\begin{tabular}{lll"}  # and how each begins
+TABLES = {".csv": b"task,method,", ".tex": rb"\begin{tabular}{lll"}  # the first bytes of each kind of table
 
 
 def report(
     runs: str | PathLike | Iterable[str | PathLike], out: str | PathLike | None = None, *, trust: bool = False
 ) -> Path:
-    """`runs` are run folders, or folders of them. The table goes beside the page, as .csv and .tex."""
+    """Write a page about run folders, or folders of them. The table goes beside the page, as .csv and .tex."""
     path = _free_name() if out is None else Path(out)
     if path.suffix.lower() != ".html":
         raise CoveyError(f"The report's name must end in .html, and {str(path)!r} does not.")

@@ -1,4 +1,4 @@
-"""How much of its score a policy keeps as the robots get worse."""
+"""How much of its score a policy keeps as the disturbances grow."""
 
 from dataclasses import dataclass
 from os import PathLike
@@ -42,9 +42,9 @@ def robustness(
 ) -> Robustness:
     """Score the same episodes at each step of the ladder, and plot them."""
     path = check_still(free_name(Path(PLOT)) if out is None else Path(out))
-    team = prepare(policy, settings, expert)
-    placed = {name: team.on(at_step(team.env, name)) for name in LADDER}
+    actor = prepare(policy, settings, expert)
+    actors = {name: actor.on(at_step(actor.env, name)) for name in LADDER}
     with draft_file(path) as draft:
-        steps = {name: score(disturbed, episodes, seed) for name, disturbed in placed.items()}
-        plots.ladder(team.env.task, steps).savefig(draft, dpi=150)
+        steps = {name: score(disturbed, episodes, seed) for name, disturbed in actors.items()}
+        plots.ladder(actor.env.task, steps).savefig(draft, dpi=150)
     return Robustness(path, steps)

@@ -19,8 +19,8 @@ from covey.errors import require_whole
 from covey.training import shards
 
 PAIR_DECISIONS_PER_CALL = 2_000_000  # keeps one call short for the largest teams and batches
-LEAST_CALLS = 3
-LEAST_SHARE = 16  # environments: fewer would leave vector lanes empty
+MIN_CALLS = 3
+MIN_ENVS_PER_SHARD = 16  # fewer would leave vector lanes empty
 
 
 class Speed(NamedTuple):
@@ -38,7 +38,7 @@ class Stopwatch:
     def __init__(self, env: Env, envs: int, sharded: bool = True) -> None:
         """If `sharded`, each core steps its own share of the environments, as in training."""
         require_whole("The number of environments", envs, 1, MOST_ENVS)
-        mesh = shards.mesh(math.gcd(envs, max(envs // LEAST_SHARE, 1)) if sharded else 1)
+        mesh = shards.mesh(math.gcd(envs, max(envs // MIN_ENVS_PER_SHARD, 1)) if sharded else 1)
         by_env, by_decision = shards.SPLIT, PartitionSpec(None, shards.AXIS)
         decisions = min(max(PAIR_DECISIONS_PER_CALL // (envs * env.robots**2), 1), env.horizon)
         actions = env.action_space.sample(np.random.default_rng(0), decisions, envs)
@@ -64,7 +64,7 @@ class Stopwatch:
     def rate(self, seconds: float) -> float:
         """Decisions a second: the median of the calls that fit in `seconds`."""
         times = []
-        while len(times) < LEAST_CALLS or sum(times) < seconds:
+        while len(times) < MIN_CALLS or sum(times) < seconds:
             began = time.perf_counter()
             jax.block_until_ready(self._play(self._start, self._actions))
             times.append(time.perf_counter() - began)

@@ -29,7 +29,7 @@ from covey.training import hosts, memory, shards
 
 @dataclass(frozen=True)
 class Run(PathLike):
-    """Stands for its folder wherever a path is wanted."""
+    """A finished run. It can be passed wherever its folder's path is expected."""
 
     path: Path
     policy: Policy
@@ -68,7 +68,7 @@ def train(
 
 @on_every_core
 def resume(run: str | PathLike, *, progress: Callback | None = None, trust: bool = False) -> Run:
-    """Carry on from the latest checkpoint. A run that is finished gets only what it lacks."""
+    """Resume from the latest checkpoint. A finished run gets only its missing script or picture."""
     path = Path(run)
     if not folder.is_run(path):
         raise CoveyError(f"{path} is not a run. Name the folder that `covey train` was writing, which is in runs/.")
@@ -83,9 +83,9 @@ def _check_machine(settings: Settings) -> None:
     memory.require(memory.needs(settings.training_env, settings.net, settings.algo))
 
 
-def _complete(holding: AbstractContextManager[Path], settings: Settings, progress: Callback | None) -> Run:
+def _complete(lock: AbstractContextManager[Path], settings: Settings, progress: Callback | None) -> Run:
     with ExitStack() as stack:
-        path = Path(hosts.on_leader(lambda: str(stack.enter_context(holding))))
+        path = Path(hosts.on_leader(lambda: str(stack.enter_context(lock))))
         fit({path: settings}, progress)
     stored = folder.read_json(path / folder.EVALUATION)
     with damage.reading(path / folder.EVALUATION):
@@ -94,9 +94,9 @@ def _complete(holding: AbstractContextManager[Path], settings: Settings, progres
     policy = folder.final_policy(path, settings)
 
     def add(job: Callable[[Policy, Path], object], name: str) -> str | None:
-        return None if (path / name).exists() else _show(partial(job, policy, path / name))
+        return None if (path / name).exists() else _try(partial(job, policy, path / name))
 
-    # In turn, as two threads that import Matplotlib at once can deadlock.
+    # These run one after the other, because two threads that import Matplotlib at once can deadlock.
     not_exported, not_drawn = hosts.on_leader(lambda: [add(export, EXPERIMENT), add(render, EPISODE)])
     if not_drawn and hosts.leading():
         logging.getLogger("covey").warning(f"{path} is saved, but its episode could not be drawn. {not_drawn}")
@@ -111,8 +111,8 @@ def _evaluation(stored: dict[str, Any], settings: Settings) -> Evaluation:
     return evaluation
 
 
-def _show(job: Callable[[], object]) -> str | None:
-    """Draw a run, or export it. Returns the reason for any failure, which must cost neither the run nor the other."""
+def _try(job: Callable[[], object]) -> str | None:
+    """Draw or export a run, and return the reason for any failure. Raising would hide that the run is saved."""
     try:
         job()
     except CoveyError as error:

@@ -17,7 +17,7 @@ class _Announcer(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__()
-        self._over = threading.Event()
+        self._stopped = threading.Event()
         self._thread: threading.Thread | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -27,14 +27,14 @@ class _Announcer(logging.Handler):
             self._thread.start()
 
     def stop(self) -> None:
-        self._over.set()
+        self._stopped.set()
         if self._thread and self._thread.is_alive():
             self._thread.join()
-        self._over.clear()
+        self._stopped.clear()
 
     def _announce(self, stage: str) -> None:
         began = time.monotonic()
-        while not self._over.wait(max(QUIET_SECONDS, time.monotonic() - began)):
+        while not self._stopped.wait(max(QUIET_SECONDS, time.monotonic() - began)):
             print(f"{stage} ({time.monotonic() - began:,.0f} s so far)", file=sys.stderr, flush=True)
 
 

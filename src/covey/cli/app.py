@@ -20,7 +20,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-# With what each says that it is doing, if it takes a while.
+# Each command has a message, which is printed if the command takes a while.
 COMMANDS = {
     "tasks": (tasks.tasks, "Loading the tasks"),
     "train": (training.train, "Loading JAX"),

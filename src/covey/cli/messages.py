@@ -126,9 +126,9 @@ def show_export(export: Export, env: Env, official: bool) -> None:
     print(f"Ask the testbed for a duration of {export.duration} s, which allows for its start-up.")
 
 
-def show_sweep_progress(update: SweepProgress) -> None:
-    outcome = "" if update.error is None else f" failed: {update.error}"
-    print(f"[{update.done}/{update.total}] {update.path.name}{outcome}", flush=True)
+def show_sweep_progress(progress: SweepProgress) -> None:
+    outcome = "" if progress.error is None else f" failed: {progress.error}"
+    print(f"[{progress.done}/{progress.total}] {progress.path.name}{outcome}", flush=True)
 
 
 def show_sweep(sweep: Sweep) -> None:

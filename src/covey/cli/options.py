@@ -19,8 +19,8 @@ Trust = Annotated[bool, typer.Option("--trust", help="Run the code that a run fo
 Coordinator = Annotated[
     str | None, typer.Option(metavar="HOST:PORT", help="Train on several hosts, which meet at this address of host 0.")
 ]
-Hosts = Annotated[int | None, typer.Option(metavar="COUNT", help="How many there are.  [default: Slurm's tasks]")]
-Host = Annotated[int | None, typer.Option(metavar="NUMBER", help="Which this is, from 0.  [default: Slurm's]")]
+Hosts = Annotated[int | None, typer.Option(metavar="COUNT", help="The number of hosts.  [default: Slurm's tasks]")]
+Host = Annotated[int | None, typer.Option(metavar="NUMBER", help="This host's index, from 0.  [default: Slurm's]")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
 

@@ -14,7 +14,7 @@ from covey.cli.options import AsExpert, AsJson, Assignments, EpisodeSeed, Policy
 
 def evaluate(
     policy: PolicyName,
-    episodes: Annotated[int, typer.Option(help="How many to play.")] = 500,
+    episodes: Annotated[int, typer.Option(help="The number of episodes.")] = 500,
     seed: EpisodeSeed = 0,
     assignments: Assignments = None,
     expert: AsExpert = False,
@@ -89,7 +89,7 @@ def compare(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A .png, .pdf or .svg.  [default: comparison.png]")
     ] = None,
-    seed: Annotated[int | None, typer.Option(help="The export's, for a bare trajectory.npy.  [default: 0]")] = None,
+    seed: Annotated[int | None, typer.Option(help="Export's seed, for a bare trajectory.npy.  [default: 0]")] = None,
     assignments: Assignments = None,
     trust: Trust = False,
 ) -> None:

@@ -36,16 +36,16 @@ class TrainingBar:
             self._bar.stop()
 
     def _begin(self, stage: str) -> None:
-        """A live bar shows its stage itself."""
+        """Announce the stage, unless a live bar already shows it."""
         stages.begin(stage.capitalize() if self._bar.disable else "")
 
     def show(self, update: loop.Progress) -> None:
         if not self._recent:
             self._begin("")
         self._recent.append(update)
-        if episodes := sum(update.episodes for update in self._recent):
-            headline = next(name for update in self._recent for name in update.scores)
-            total = sum(update.scores.get(headline, 0) * update.episodes for update in self._recent)
+        if episodes := sum(row.episodes for row in self._recent):
+            headline = next(name for row in self._recent for name in row.scores)
+            total = sum(row.scores.get(headline, 0) * row.episodes for row in self._recent)
             self._score = f"  {headline} {total / episodes:.2f}"
         text = f"{update.steps / update.total:4.0%}{self._score}"
         if (oldest := self._recent[0]) is not update:

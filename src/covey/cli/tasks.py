@@ -18,7 +18,7 @@ def tasks() -> None:
     messages.show_tasks()
 
 
-def new(name: Annotated[str, typer.Argument(help="Of the task, which is written to NAME.py.")]) -> None:
+def new(name: Annotated[str, typer.Argument(help="The task's name. It is written to NAME.py.")]) -> None:
     """Start a task of your own, from a small one that works."""
     from covey.api.new import new
 
@@ -35,7 +35,7 @@ def check(task: TaskName, algo: Algo = None, net: Net = None, assignments: Assig
 
 def speed(
     task: TaskName,
-    envs: Annotated[int, typer.Option(help="Environments side by side.")] = 256,
+    envs: Annotated[int, typer.Option(help="The number of parallel environments.")] = 256,
     robots: Annotated[int | None, typer.Option(help="The size of the team.  [default: the task's]")] = None,
     kernel: Annotated[str, typer.Option(metavar="NAME", help="jax, native, or auto for the faster one here.")] = "auto",
     assignments: Assignments = None,

@@ -41,7 +41,7 @@ def train(
     flags = {"run.recipe": recipe, "run.tensorboard": tensorboard or None}
     keys = {key: value for key, value in flags.items() if value is not None} | as_keys(assignments)
     job = partial(covey.train, task, algo=algo, net=net, seed=seed, steps=steps, config=config, settings=keys, out=out)
-    _watch(partial(job, start=start, trust=trust), coordinator, hosts, host)
+    _run_with_progress(partial(job, start=start, trust=trust), coordinator, hosts, host)
 
 
 def resume(
@@ -52,10 +52,10 @@ def resume(
     host: Host = None,
 ) -> None:
     """Carry on a run from its latest checkpoint."""
-    _watch(partial(covey.resume, run, trust=trust), coordinator, hosts, host)
+    _run_with_progress(partial(covey.resume, run, trust=trust), coordinator, hosts, host)
 
 
-def _watch(job: Callable[..., "Run"], coordinator: str | None, count: int | None, host: int | None) -> None:
+def _run_with_progress(job: Callable[..., "Run"], coordinator: str | None, count: int | None, host: int | None) -> None:
     from covey.api.process import on_every_core
     from covey.cli import messages
     from covey.cli.progress import TrainingBar
@@ -66,8 +66,8 @@ def _watch(job: Callable[..., "Run"], coordinator: str | None, count: int | None
         on_every_core(hosts.join)(coordinator, count, host)
     elif (count, host) != (None, None):
         raise covey.CoveyError("--hosts and --host need --coordinator, the address at which the hosts meet.")
-    following = coordinator is not None and not hosts.leading()
-    with TrainingBar("training with host 0, which shows the progress" if following else "compiling") as bar:
+    follower = coordinator is not None and not hosts.leading()
+    with TrainingBar("training with host 0, which shows the progress" if follower else "compiling") as bar:
         run = job(progress=bar.show)
     if hosts.leading():
         messages.show_run(run)

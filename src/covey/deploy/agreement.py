@@ -1,7 +1,7 @@
 """The script's dry run against Covey, call by call.
 
 Each call is repeated in JAX from the arguments that the script gave it, so that rounding cannot build up. Rounding can
-still decide a tie or a threshold. So a call that differs is repeated many times with every inexact operation disturbed
+still decide a tie or a threshold. So a call that differs is repeated many times with every inexact operation perturbed
 in its last digits (Monte Carlo arithmetic), and agrees if both answers lie within the spread of those.
 """
 
@@ -22,17 +22,17 @@ from covey.deploy.script import Program
 from covey.deploy.translate import Translator
 from covey.errors import CoveyError
 
-RELATIVE, ABSOLUTE = 1e-4, 1e-5
-NUDGE = 8  # units in the last place
+RTOL, ATOL = 1e-4, 1e-5
+PERTURBATION_ULPS = 8  # units in the last place
 TRIALS = 100
 # Each function runs once a decision, so optimising it would take longer than running it.
-QUICKLY = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
+FAST_COMPILE = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
 RESULTS = {
     "begin": ["episode"],
     "decide": ["episode", "actions", "goals", "solver"],
     "apply_rules": ["episode", "over"],
 }
-FAMILIAR = ("for actions", ".step.reward", ".step.metrics")  # named before any state that differs with them
+REPORTED_FIRST = ("for actions", ".step.reward", ".step.metrics")  # reported in preference to any state
 
 Leaves = Sequence[np.ndarray]
 
@@ -58,16 +58,16 @@ class Original:
     def __init__(self, function: Callable[..., tuple], examples: tuple) -> None:
         self._function, self._examples = function, examples
         self._inputs, self._structure = jax.tree.flatten(examples)
-        self._compiled = jax.jit(function, compiler_options=QUICKLY)
+        self._compiled = jax.jit(function, compiler_options=FAST_COMPILE)
 
     def difference(self, row: Leaves) -> str | None:
-        """`row` has the script's arguments, then its results."""
+        """Describe how one call differs, if it does. `row` has the script's arguments, then its results."""
         given, results = row[: len(self._inputs)], row[len(self._inputs) :]
         leaves = [_from_script(x, like) for x, like in zip(given, self._inputs, strict=True)]
         found = jax.tree.leaves_with_path(self._compiled(*self._structure.unflatten(leaves)))
         pairs = [(np.asarray(ours), _as_in_script(theirs)) for ours, (_, theirs) in zip(results, found, strict=True)]
         wrong = [~_close(*pair) for pair in pairs]
-        for trials in self._disturbed(given) if any(x.any() for x in wrong) else ():
+        for trials in self._perturbed_results(given) if any(x.any() for x in wrong) else ():
             wrong = [x & ~_spanned(pair, y) if x.any() else x for x, pair, y in zip(wrong, pairs, trials, strict=True)]
             if not any(x.any() for x in wrong):
                 break
@@ -76,43 +76,43 @@ class Original:
             for (path, _), (ours, theirs), where in zip(found, pairs, wrong, strict=True)
             if where.any()
         ]
-        return max(differences, key=lambda text: any(name in text for name in FAMILIAR), default=None)
+        return max(differences, key=lambda text: any(name in text for name in REPORTED_FIRST), default=None)
 
     def _name(self, path: tuple) -> str:
         return RESULTS[self._function.__name__][path[0].idx] + jax.tree_util.keystr(path[1:])
 
-    def _disturbed(self, given: Leaves) -> Iterator[list[np.ndarray]]:
+    def _perturbed_results(self, given: Leaves) -> Iterator[list[np.ndarray]]:
         """Each result, stacked over a few trials and then over all of them. The few are usually enough."""
         rest = iter(given)
         arguments = [next(rest) if hasattr(x, "shape") else [*islice(rest, _size(x))] for x in self._examples]
         trials = []
         for count in (TRIALS // 10, TRIALS):
-            trials += [jax.tree.leaves(self._nudged(*arguments)) for _ in range(count - len(trials))]
+            trials += [jax.tree.leaves(self._perturbed(*arguments)) for _ in range(count - len(trials))]
             yield [np.stack(column) for column in zip(*trials, strict=True)]
 
     @cached_property
-    def _nudged(self) -> Callable[..., tuple]:
+    def _perturbed(self) -> Callable[..., tuple]:
         rng = np.random.default_rng(0)
 
-        def nudge(x: np.ndarray) -> np.ndarray:
+        def perturb(x: np.ndarray) -> np.ndarray:
             # Half the time all entries go the same way, as those that are worked out alike would.
-            noise = rng.uniform(-NUDGE, NUDGE, x.shape if rng.random() < 0.5 else ())
+            noise = rng.uniform(-PERTURBATION_ULPS, PERTURBATION_ULPS, x.shape if rng.random() < 0.5 else ())
             return (x * (1 + noise * np.finfo(x.dtype).eps)).astype(x.dtype)
 
-        names: dict[str, Any] = vars(ops) | vars(draws) | {"nudge": nudge}
-        translator = Nudging()
+        names: dict[str, Any] = vars(ops) | vars(draws) | {"perturb": perturb}
+        translator = PerturbingTranslator()
         translator.add(self._function, *self._examples)
         exec(translator.source(), names)
         return names[self._function.__name__]
 
 
-class Nudging(Translator):
-    """Passes each rounded result through `nudge`."""
+class PerturbingTranslator(Translator):
+    """Passes each rounded result through `perturb`."""
 
     def _results(self, equation: JaxprEqn, source: str) -> list[str]:
         names = super()._results(equation, source)
         if equation.primitive.name in ROUNDED and aval(equation.outvars[0]).dtype.kind == "f":
-            names[0] = self._assign(f"nudge({names[0]})")
+            names[0] = self._assign(f"perturb({names[0]})")
         return names
 
 
@@ -134,11 +134,11 @@ def _as_in_script(array: Any) -> np.ndarray:
 
 def _close(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     same = np.asarray((a == b) | (a != a) & (b != b))
-    return same | np.isclose(a, b, RELATIVE, ABSOLUTE) if a.dtype.kind in "fc" and not same.all() else same
+    return same | np.isclose(a, b, RTOL, ATOL) if a.dtype.kind in "fc" and not same.all() else same
 
 
 def _spanned(pair: tuple[np.ndarray, np.ndarray], trials: np.ndarray) -> np.ndarray:
-    """Where rounding could give both values: each was met, or is no further from the trials than they are apart."""
+    """Where rounding explains both values: each matches a trial, or is no further from them than their spread."""
     finite = np.where(np.isfinite(trials), trials.astype(float), np.nan)
     low, high = np.fmin.reduce(finite), np.fmax.reduce(finite)
     first, second = (_close(trials, x).any(axis=0) | ((x >= 2 * low - high) & (x <= 2 * high - low)) for x in pair)

@@ -37,10 +37,10 @@ def label(actor: Actor, seed: int) -> str:
 
 
 def read(path: Path) -> Saved:
-    """result.npy, a folder that holds it, or trajectory.npy."""
+    """Read result.npy, a folder that holds it, or trajectory.npy."""
     path = path / RESULT if path.is_dir() else path
     try:
-        # Mapped, so that a damaged header cannot ask for more memory than the file fills.
+        # The file is memory-mapped, so that a damaged header cannot ask for more memory than the file's size.
         array = np.array(np.lib.format.open_memmap(path, mode="r"))
         saved = Saved(array)
         if array.dtype.names:

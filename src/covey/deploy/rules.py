@@ -80,7 +80,7 @@ def dtype_source(dtype: np.dtype) -> str:
 
 
 def aval(variable: Any) -> Any:
-    """Its shape and dtype."""
+    """A variable's abstract value: its shape and dtype."""
     return variable.aval
 
 
@@ -96,42 +96,42 @@ def plain(value: Any) -> Any:
 
 
 def expression(equation: JaxprEqn, operands: list[str]) -> str | None:
-    """None if there is no rule for it."""
+    """The NumPy source of an equation, or None if its primitive has no rule."""
     name, result = equation.primitive.name, aval(equation.outvars[0])
     if name in RULES:
         return RULES[name](equation, *operands)
     if name not in TEMPLATES:
         return None
-    words = {key: plain(value) for key, value in equation.params.items()}
-    words |= {"all": ", ".join(operands), "shape": result.shape, "dtype": dtype_source(result.dtype)}
-    return TEMPLATES[name].format(*operands, **words)
+    params = {key: plain(value) for key, value in equation.params.items()}
+    params |= {"all": ", ".join(operands), "shape": result.shape, "dtype": dtype_source(result.dtype)}
+    return TEMPLATES[name].format(*operands, **params)
 
 
-def _is_whole(variable: Any) -> bool:
+def _is_integer(variable: Any) -> bool:
     return np.issubdtype(aval(variable).dtype, np.integer)
 
 
 def _divide(equation: JaxprEqn, a: str, b: str) -> str:
-    return f"quotient({a}, {b})" if _is_whole(equation.outvars[0]) else f"{a} / {b}"
+    return f"quotient({a}, {b})" if _is_integer(equation.outvars[0]) else f"{a} / {b}"
 
 
 def _remainder(equation: JaxprEqn, a: str, b: str) -> str:
-    return f"np.where({b} == 0, {a}, np.fmod({a}, {b}))" if _is_whole(equation.outvars[0]) else f"np.fmod({a}, {b})"
+    return f"np.where({b} == 0, {a}, np.fmod({a}, {b}))" if _is_integer(equation.outvars[0]) else f"np.fmod({a}, {b})"
 
 
 def _convert(equation: JaxprEqn, x: str) -> str:
     dtype = dtype_source(aval(equation.outvars[0]).dtype)
-    saturates = aval(equation.invars[0]).dtype.kind == "f" and _is_whole(equation.outvars[0])
+    saturates = aval(equation.invars[0]).dtype.kind == "f" and _is_integer(equation.outvars[0])
     return f"saturate({x}, {dtype})" if saturates else f"{x}.astype({dtype})"
 
 
 def _extreme(name: str) -> Rule:
     def rule(equation: JaxprEqn, x: str) -> str:
         dtype = aval(equation.outvars[0]).dtype
-        least, most = (False, True) if dtype.kind == "b" else (-np.inf, np.inf)
-        if _is_whole(equation.outvars[0]):
-            least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
-        initial = number_source(least if name == "max" else most)  # what an empty axis gives
+        lowest, highest = (False, True) if dtype.kind == "b" else (-np.inf, np.inf)
+        if _is_integer(equation.outvars[0]):
+            lowest, highest = np.iinfo(dtype).min, np.iinfo(dtype).max
+        initial = number_source(lowest if name == "max" else highest)  # what an empty axis gives
         return f"np.{name}({x}, {plain(equation.params['axes'])}, initial={initial})"
 
     return rule
@@ -220,7 +220,7 @@ def _scatter(combine: str | None) -> Rule:
     return rule
 
 
-def _running(combine: str) -> Rule:
+def _cumulative(combine: str) -> Rule:
     def rule(equation: JaxprEqn, x: str) -> str:
         axis, dtype = equation.params["axis"], dtype_source(aval(equation.outvars[0]).dtype)
         if equation.params["reverse"]:
@@ -255,8 +255,8 @@ RULES: dict[str, Rule] = {
     "gather": _gather,
     "scatter": _scatter(None),
     **{f"scatter-{name}": _scatter(combine) for name, combine in _COMBINERS.items()},
-    "cumsum": _running("np.add"),
-    "cumprod": _running("np.multiply"),
-    "cummin": _running("np.minimum"),
-    "cummax": _running("np.maximum"),
+    "cumsum": _cumulative("np.add"),
+    "cumprod": _cumulative("np.multiply"),
+    "cummin": _cumulative("np.minimum"),
+    "cummax": _cumulative("np.maximum"),
 }

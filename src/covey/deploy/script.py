@@ -28,12 +28,12 @@ from covey.sim.robotarium.solver import Duals
 from covey.tasks.shapes import Shapes, forms
 from covey.tasks.task import Actions, Moment
 
-START_UP_SECONDS = 150  # the testbed's has taken from 34 to 131
-LATENESS = 1.1  # an allowance for ticks that overrun
+START_UP_SECONDS = 150  # the start-up has taken other users of the testbed from 34 to 131
+OVERRUN_FACTOR = 1.1  # an allowance for ticks that overrun
 
 HEADER = '''"""A team trained with Covey, for the Robotarium. Upload this file as it is.
 
-Ask for a duration of {duration} s. The episode lasts up to {seconds:.0f} s, and the start-up has taken 34 to 131 s.
+Ask for a duration of {duration} s. The episode lasts up to {seconds:.0f} s. Others' start-ups took 34 to 131 s.
 
 It also runs on the official simulator (add --fast to skip the drawing and the waiting). Whatever ends it, it stops the
 robots, prints the figures so far, and saves trajectory.npy, actions.npy, times.npy, and result.npy for `covey compare`.
@@ -47,7 +47,7 @@ Solver = tuple[Duals | None, Safety]  # what is carried from tick to tick within
 
 
 class MeasuredEnv(Env):
-    """Its robots stay where the testbed measured them, even if a task moves them too rarely to have been refused."""
+    """Keeps the robots at their measured poses, in case a task teleports them too rarely for `check_fits` to see."""
 
     def _advance(self, now: Moment, actions: Actions, key: PRNGKeyArray) -> tuple[Moment, Float[Array, "*robots"]]:
         after, reward = super()._advance(now, actions, key)
@@ -143,7 +143,7 @@ def episode_seconds(env: Env) -> float:
 
 def duration(env: Env) -> int:
     """The seconds to ask the testbed for, up to the most that it allows."""
-    return min(10 * math.ceil((START_UP_SECONDS + LATENESS * episode_seconds(env)) / 10), check_fits(env).seconds)
+    return min(10 * math.ceil((START_UP_SECONDS + OVERRUN_FACTOR * episode_seconds(env)) / 10), check_fits(env).seconds)
 
 
 def write_script(actor: Actor, seed: int) -> str:
@@ -169,7 +169,7 @@ def script_of(program: Program) -> str:
         "forms": repr(forms(*jax.eval_shape(program.scene, episode, poses))),
         **{function.__name__: function.__name__ for function in calls},
     }
-    imports, bodies = zip(*map(_dismantle, (experiment, painter, ops, draws)), strict=True)
+    imports, bodies = zip(*map(_split_imports, (experiment, painter, ops, draws)), strict=True)
     return "\n".join(
         [
             HEADER.format(duration=duration(program.env), seconds=episode_seconds(program.env)),
@@ -184,7 +184,7 @@ def script_of(program: Program) -> str:
     )
 
 
-def _dismantle(module: ModuleType) -> tuple[list[str], str]:
+def _split_imports(module: ModuleType) -> tuple[list[str], str]:
     """A module's imports from outside Covey, and the source that follows its imports."""
     source = inspect.getsource(module)
     imports = [node for node in ast.parse(source).body if isinstance(node, ast.Import | ast.ImportFrom)]

@@ -12,7 +12,7 @@ from covey.sim.robotarium.robot import WAYPOINT_BOX
 
 START_REACH = 0.05
 START_GAP = 0.4
-MOST_NUDGES = 10_000
+MAX_ITERATIONS = 10_000
 
 
 def reachable(poses: Float[np.ndarray, "robots 3"]) -> Float[np.ndarray, "robots 3"]:
@@ -21,7 +21,7 @@ def reachable(poses: Float[np.ndarray, "robots 3"]) -> Float[np.ndarray, "robots
     ahead = START_REACH * np.column_stack([np.cos(poses[:, 2]), np.sin(poses[:, 2])])
     # Robots on one spot, or in one line, would otherwise never find a way apart.
     jitter = np.random.default_rng(0)
-    for _ in range(MOST_NUDGES):
+    for _ in range(MAX_ITERATIONS):
         points = poses[:, :2] + ahead
         offsets = points[:, None] - points
         gaps = np.linalg.norm(offsets, axis=-1) + np.diag([2 * START_GAP] * len(poses))

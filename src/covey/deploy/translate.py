@@ -83,7 +83,7 @@ class Translator:
             return nested[name](equation, operands)
         source = expression(equation, operands)
         if source is None:
-            raise self._refusal(name)
+            raise self._unsupported(name)
         return self._results(equation, source)
 
     def _results(self, equation: JaxprEqn, source: str) -> list[str]:
@@ -117,7 +117,7 @@ class Translator:
         with self._block("while True:"):
             (going,) = self._inline(params["cond_jaxpr"], [*operands[:test_end], *carry])
             if aval(params["cond_jaxpr"].jaxpr.outvars[0]).shape:
-                raise self._refusal("while (under vmap)")
+                raise self._unsupported("while (under vmap)")
             with self._block(f"if not {going}:"):
                 self._write("break")
             self._store(carry, self._inline(params["body_jaxpr"], [*operands[test_end:body_end], *carry]))
@@ -131,7 +131,7 @@ class Translator:
         return outputs
 
     def _solve(self, equation: JaxprEqn, operands: list[str]) -> list[str]:
-        """It carries four functions, and their constants. All but `solve` are for derivatives."""
+        """A linear solve carries four functions, and their constants. All but `solve` are for derivatives."""
         lengths = equation.params["const_lengths"]
         first = lengths.matvec + lengths.vecmat
         inputs = [*operands[first : first + lengths.solve], *operands[sum(lengths) :]]
@@ -141,7 +141,7 @@ class Translator:
         name = aval(atom).dtype.name
         if is_key(atom):
             if name != "key<fry>":
-                raise self._refusal(f"{operation} (with a key that is not JAX's default, threefry)")
+                raise self._unsupported(f"{operation} (with a key that is not JAX's default, threefry)")
         elif not hasattr(np, name):
             raise CoveyError(
                 f"Cannot export the type {name}, used at {self._origin or 'the start of the episode'}. "
@@ -159,7 +159,7 @@ class Translator:
         text = f"np.array([ {', '.join(map(number_source, array.flat))} ], {dtype}).reshape({array.shape})"
         return self._constants.setdefault(text, f"C{len(self._constants)}")
 
-    def _refusal(self, operation: str) -> CoveyError:
+    def _unsupported(self, operation: str) -> CoveyError:
         return CoveyError(
             f"Cannot export the operation {operation}, used at {self._origin}. "
             "The testbed has no JAX, so write that line with other operations."

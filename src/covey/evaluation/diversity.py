@@ -14,7 +14,7 @@ def at_decision(policy: Policy, memory: Memory, observation: Float[Array, "robot
     inputs = policy.forward(memory, observation).inputs
 
     def probs(donors: Int[Array, " robots"]) -> Float[Array, "robots actions"]:
-        """Each robot keeps its observation and memory, and takes its lender's capabilities and weights."""
+        """Each robot keeps its observation and memory, and takes its donor's capabilities and weights."""
         network, borrowed = policy.network.with_weights_of(donors), policy.with_capabilities(inputs, inputs[donors])
         return jax.nn.softmax(policy.scores(network.step(memory.hidden, borrowed)[1], borrowed))
 
@@ -24,7 +24,7 @@ def at_decision(policy: Policy, memory: Memory, observation: Float[Array, "robot
 
 @jax.jit
 def in_episodes(policy: Policy, keys: PRNGKeyArray) -> Float[Array, " episodes"]:
-    """Its mean over the decisions of each greedy episode."""
+    """The mean diversity over the decisions of each greedy episode."""
 
     def step(now: EpisodeState, _: None) -> tuple[EpisodeState, Float[Array, ""]]:
         assert now.memory is not None

@@ -70,7 +70,7 @@ def finish(actor: Actor, first: EpisodeState) -> EpisodeState:
 
 @jax.jit
 def play(actor: Actor, keys: PRNGKeyArray) -> EpisodeState:
-    """How each of a batch of episodes ends."""
+    """The final state of each episode in a batch."""
     return jax.vmap(lambda key: finish(actor, begin(actor, key)))(keys)
 
 
@@ -82,7 +82,7 @@ def record(actor: Actor, seed: int) -> Recording:
 def record_from(actor: Actor, first: EpisodeState) -> Recording:
     recording = _record(actor, first)
     decisions = int(recording.states.state.time[-1])
-    # Standings have one more entry than the rest, so an early ending is cut from the back.
+    # `states` has one more entry than the other fields, so the steps after an early ending are counted from the back.
     return jax.tree.map(lambda x: x[: len(x) - (actor.env.horizon - decisions)], recording)
 
 
@@ -90,11 +90,11 @@ def record_from(actor: Actor, first: EpisodeState) -> Recording:
 def _record(actor: Actor, first: EpisodeState) -> Recording:
     _, recording = jax.lax.scan(lambda now, _: decide(actor, now, True), first, length=actor.env.horizon)
     assert recording is not None
-    return whole(first, recording)
+    return with_first_state(first, recording)
 
 
-def whole(first: EpisodeState, recording: Recording) -> Recording:
-    """With the standing before its first decision."""
+def with_first_state(first: EpisodeState, recording: Recording) -> Recording:
+    """Put the episode's initial state in front of the recorded ones."""
     return recording._replace(
         states=jax.tree.map(lambda head, rest: jnp.concatenate([head[None], rest]), first, recording.states)
     )

@@ -30,7 +30,7 @@ RETURNS = {
 
 
 def comparable(env: Env) -> bool:
-    """Whether it has the published rules. The kernel and the solver's effort are no part of them."""
+    """Whether the environment has the published rules. The kernel and the number of sweeps do not count."""
     world = replace(env.world, kernel=World.kernel, sweeps=World.sweeps)
     task, benchmark = type(env.task), Benchmark.of(env.task)
     return bool(benchmark.published) and (env.task, world) == (task(**benchmark.options), Physics.of(task).world)

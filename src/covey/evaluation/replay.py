@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Shaped
 
 from covey.env.actor import Actor, choose
-from covey.evaluation.episodes import EpisodeState, Recording, whole
+from covey.evaluation.episodes import EpisodeState, Recording, with_first_state
 from covey.sim.dynamics import Motion
 from covey.sim.robotarium.robot import Pose
 from covey.sim.robotarium.safety import count_violations
@@ -25,8 +25,8 @@ def replay(
         memory, chosen = choose(actor, before.memory, before.state, before.step)
         actions = chosen if taken is None else taken
         safety = jax.tree.map(jnp.sum, count_violations(pose, jnp.zeros(pose.heading.shape, bool)))
-        arrived = actor.env.finish_step(before.state, actions, Motion(path[-1], safety, path))
-        after = before._replace(memory=memory).after(*arrived)
+        stepped = actor.env.finish_step(before.state, actions, Motion(path[-1], safety, path))
+        after = before._replace(memory=memory).after(*stepped)
         return after, Recording(after, actions, path)
 
-    return whole(first, jax.lax.scan(decide, first, (path, actions))[1])
+    return with_first_state(first, jax.lax.scan(decide, first, (path, actions))[1])

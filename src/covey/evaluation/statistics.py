@@ -25,9 +25,9 @@ class Estimate(NamedTuple):
 
     @classmethod
     def over_seeds(cls, runs: Runs) -> "Estimate":
-        """Seeds share their episodes, so their spread leaves out the luck of that draw, which is added here.
+        """Seeds share their episodes, so their spread leaves out the episodes' sampling error, which is added here.
 
-        This errs high: a run's own error also holds the luck that seeds do not share, which their spread has too.
+        This overestimates: the noise that seeds do not share is counted both in a run's own error and in their spread.
         """
         means, sems = runs.T
         mean, sem = cls.of(means)

@@ -52,7 +52,7 @@ class Canvas:
 
     @property
     def stride(self) -> int:
-        """In ticks."""
+        """The ticks between the points of a trail."""
         return max(int(STRIDE_SECONDS / self.dynamics.dt + 1e-6), 1)
 
     def draw(
@@ -65,7 +65,7 @@ class Canvas:
         for artist, outline in zip(self._parts, (under, BODY, over), strict=True):
             artist.set_verts(list(_placed(outline * BODY_DIAMETER / 2, path[-1])))
         self._parts[1].set_facecolor(colours)
-        self._trace(path, trail_ticks, colours)
+        self._draw_trails(path, trail_ticks, colours)
         self._captions[0].set_text(f"{self.task.name}   {tick * self.dynamics.dt:.0f} s")
         self._captions[1].set_text(f"{self.task.headline} {round(float(score), 2):g}   return {episode_return:.1f}")
 
@@ -73,7 +73,7 @@ class Canvas:
         self._canvas.draw()
         return Image.fromarray(np.asarray(self._canvas.buffer_rgba())).convert("RGB")
 
-    def _trace(self, path: Path, length: int, colours: Float[np.ndarray, "robots 3"]) -> None:
+    def _draw_trails(self, path: Path, length: int, colours: Float[np.ndarray, "robots 3"]) -> None:
         tick = len(path) - 1
         ticks = np.arange(tick, max(tick - length, 0) - 1, -self.stride)[::-1]
         points = path[ticks, :, :2]

@@ -23,15 +23,8 @@ from covey.runs.names import brief
 from covey.tasks import TASKS, Task
 from covey.tasks.declarations import Benchmark
 
-TELLING = (
-    "run.recipe",
-    "run.start",
-    "task.",
-    "world.",
-    "net.name",
-    "net.capabilities",
-    "net.individual",
-)  # the settings to name a method by, before any other
+# A method is named by these settings in preference to any others.
+LABEL_KEYS = ("run.recipe", "run.start", "task.", "world.", "net.name", "net.capabilities", "net.individual")
 
 
 @dataclass(frozen=True)
@@ -173,7 +166,7 @@ def _differences(variants: list[dict[str, Any]]) -> list[str]:
 
     chosen = []
     every = dict.fromkeys(key for variant in variants for key in variant)
-    for key in sorted(every, key=lambda key: [*(key.startswith(start) for start in TELLING), True].index(True)):
+    for key in sorted(every, key=lambda key: [*(key.startswith(start) for start in LABEL_KEYS), True].index(True)):
         if kinds([*chosen, key]) > kinds(chosen):
             chosen.append(key)
     return chosen

@@ -12,14 +12,14 @@ from covey.errors import CoveyError
 from covey.reporting.picture import Picture
 
 FRAMES_PER_SECOND = 20
-MOST_FRAMES = 200
+MAX_FRAMES = 200
 TRAIL_TICKS = 360
 FINAL_PAUSE_MS = 1500
 STILLS = (".png", ".pdf", ".svg")
 
 
 def writer(path: Path) -> Callable[[Picture, Path], None]:
-    """What writes the format that the path's ending names."""
+    """The function that writes the format named by the path's suffix."""
     writers = {".gif": _gif, ".mp4": _mp4} | dict.fromkeys(STILLS, _still)
     suffix = path.suffix.lower()
     if suffix not in writers:
@@ -36,7 +36,7 @@ def check_still(path: Path) -> Path:
 
 
 def _frames(picture: Picture) -> Iterator[Image.Image]:
-    stride = max(picture.stride, math.ceil(picture.last_tick / MOST_FRAMES))
+    stride = max(picture.stride, math.ceil(picture.last_tick / MAX_FRAMES))
     for tick in [*range(0, picture.last_tick, stride), picture.last_tick]:
         picture.show(tick, TRAIL_TICKS)
         yield picture.image()
@@ -44,7 +44,7 @@ def _frames(picture: Picture) -> Iterator[Image.Image]:
 
 def _gif(picture: Picture, path: Path) -> None:
     frames = list(_frames(picture))
-    # One palette for all frames, so that what stands still is stored once and does not flicker.
+    # All frames share one palette, so that what stands still is stored once and does not flicker.
     sample = np.concatenate([np.asarray(frame) for frame in frames[:: math.ceil(len(frames) / 8)]])
     palette = Image.fromarray(sample).quantize(255, Image.Quantize.MAXCOVERAGE)
     first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)

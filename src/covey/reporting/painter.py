@@ -12,7 +12,7 @@ from matplotlib.transforms import Affine2D
 
 
 def outline_of_text(text: str) -> Outline:
-    """Centred, and one unit high, so that a label is sized in metres on any figure."""
+    """The outline is centred and one unit high, so that a label is sized in metres on any figure."""
     # Matplotlib fails on a text with no outline at all, and spaces and format characters have none.
     if all(letter.isspace() or unicodedata.category(letter) == "Cf" for letter in text):
         return Outline(np.zeros((0, 2)))

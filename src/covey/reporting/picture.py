@@ -20,12 +20,10 @@ class Picture(Canvas):
         return len(self.path) - 1
 
     def show(self, tick: int, trail_ticks: int) -> None:
-        """The task's state is that of the last decision."""
+        """Draw the robots at this tick, with the task's state as of the latest decision."""
         decision = tick // self.task.ticks
-        score, episode_return = (
-            self.states.step.metrics[self.task.headline][decision],
-            self.states.episode_return[decision],
-        )
+        score = self.states.step.metrics[self.task.headline][decision]
+        episode_return = self.states.episode_return[decision]
         self.draw(self._moment(decision), self.path[: tick + 1], trail_ticks, tick, score, episode_return)
 
     def _moment(self, decision: int) -> Moment:

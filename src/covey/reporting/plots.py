@@ -20,7 +20,7 @@ from covey.tasks.declarations import Benchmark, Physics
 from covey.tasks.shapes import BLUE, GREEN, INK, ORANGE, PURPLE, RED, SKY, forms
 from covey.tasks.task import Task
 
-POINTS = 60  # of a curve: each is the mean of the updates that it covers
+CURVE_POINTS = 60  # in a learning curve. Each is the mean of the updates that it covers
 Styles = Mapping[str, dict]
 
 
@@ -112,14 +112,14 @@ def curve(axes: Axes, cell: Cell, column: int, look: dict) -> None:
     if not logs:
         return
     start, end = np.mean([log[[0, -1], column] for log in logs], axis=0)
-    x = np.linspace(start, end, POINTS)
+    x = np.linspace(start, end, CURVE_POINTS)
     seeds = np.array([np.interp(x, log[:, column], log[:, 2]) for log in logs])
     axes.plot(x, seeds.mean(axis=0), label=cell.method, lw=1.5, marker="o" if x[0] == x[-1] else "", **look)
     axes.fill_between(x, seeds.min(axis=0), seeds.max(axis=0), color=look["color"], alpha=0.15, lw=0)
 
 
 def _smoothed(curve: Float[np.ndarray, "updates 3"]) -> Float[np.ndarray, "points 3"]:
-    return np.array([part.mean(axis=0) for part in np.array_split(curve, min(len(curve), POINTS))])
+    return np.array([part.mean(axis=0) for part in np.array_split(curve, min(len(curve), CURVE_POINTS))])
 
 
 def _tidy(axes: Axes, label: str) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from covey.evaluation.statistics import Estimate, bootstrap
 from covey.reporting.comparison import Cell
 
-WORDS = ("Task", "Method", "Scored with", "Metric")
+TEXT_COLUMNS = ("Task", "Method", "Scored with", "Metric")
 LATEX_ESCAPES = str.maketrans(
     {char: "\\" + char for char in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -105,7 +105,7 @@ def as_latex(cells: Sequence[Cell]) -> str:
         " & ".join(text.translate(LATEX_ESCAPES) for text in line) + r" \\"
         for line in (rows[0], *(row.values() for row in rows))
     )
-    columns = "".join("l" if heading in WORDS else "r" for heading in rows[0])
+    columns = "".join("l" if heading in TEXT_COLUMNS else "r" for heading in rows[0])
     return "\n".join(
         [rf"\begin{{tabular}}{{{columns}}}", r"\hline", head, r"\hline", *body, r"\hline", "\\end{tabular}\n"]
     )

@@ -1,4 +1,4 @@
-"""Trees of arrays in safetensors, with each array named by its place."""
+"""Trees of arrays in safetensors, with each array named by its path in the tree."""
 
 from collections.abc import Mapping
 from typing import Any, TypeVar
@@ -28,7 +28,7 @@ def decode(content: bytes) -> dict[str, np.ndarray]:
 
 
 def fill(blank: Tree, arrays: Arrays) -> Tree | None:
-    """None unless the arrays have the names and shapes of its leaves."""
+    """`blank` with its leaves replaced by the arrays, or None if their names or shapes differ."""
     shapes = {name: leaf.shape for name, leaf in named(blank).items()}
     if shapes != {name: array.shape for name, array in arrays.items()}:
         return None

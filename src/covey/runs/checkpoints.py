@@ -27,7 +27,7 @@ class Checkpoint(NamedTuple):
 
 
 def save(run: Path, checkpoint: Checkpoint) -> None:
-    """The one before it is kept, in case this one is damaged later. Nothing is removed until this one is whole."""
+    """The previous checkpoint is kept, in case this one is damaged later. Older ones go once this one is written."""
     log = [row._asdict() for row in checkpoint.log]
     record = json.dumps({"format": migrations.FORMAT, "log": log, "settings": checkpoint.settings})
     content = {**checkpoint.train_state, "record": np.frombuffer(record.encode(), np.uint8)}
@@ -38,12 +38,12 @@ def save(run: Path, checkpoint: Checkpoint) -> None:
 
 
 def listed(run: Path) -> list[Path]:
-    """Oldest first."""
+    """A run's checkpoint files, oldest first."""
     return sorted((run / FOLDER).glob("[0-9]*.safetensors"))
 
 
 def latest(run: Path, set_aside: bool = False) -> Checkpoint | None:
-    """The newest that is whole. A damaged one is named, and `set_aside` so that it is never kept for a good one."""
+    """The newest intact checkpoint. `set_aside` renames damaged ones, so that `save` never keeps one as its backup."""
     for path in reversed(listed(run)):
         try:
             return _read(path)

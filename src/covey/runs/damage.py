@@ -1,4 +1,4 @@
-"""Telling a damaged file of a run from a whole one."""
+"""Detecting damaged files in a run folder."""
 
 import hashlib
 from collections.abc import Iterator
@@ -11,12 +11,12 @@ import numpy as np
 from covey.errors import CoveyError
 from covey.runs.arrays import Arrays
 
-ZEROS = 16  # in a row. A lost sector of a disk leaves 128
+ZEROS = 16  # this many in a row count as a block. A lost disk sector leaves 128
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Whatever goes wrong as the block makes sense of this file is the file's fault."""
+    """Report any error that the block raises while it parses this file as damage to the file."""
     try:
         yield
     except PermissionError as error:
@@ -31,7 +31,7 @@ def checksum(content: bytes) -> str:
 
 
 def check_numbers(weights: Arrays) -> None:
-    """Training stops before it would save any of these."""
+    """Weights that are not finite floats mean damage, because training stops before it would save them."""
     for name, array in weights.items():
         if not jnp.issubdtype(array.dtype, jnp.inexact):
             raise ValueError(f"{name} holds {array.dtype}, and not floats")

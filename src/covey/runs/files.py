@@ -1,4 +1,4 @@
-"""Writing so that a reader finds the whole of something, or none of it."""
+"""Atomic writes: a reader finds a complete file or folder, or none."""
 
 import os
 import shutil
@@ -15,7 +15,7 @@ DRAFT = ".covey-"
 
 @contextmanager
 def writing_in(folder: Path, remedy: str = "Choose another --out.") -> Iterator[None]:
-    """Says what the system has against it, such as that the folder is read-only or a name too long."""
+    """Turn an OSError, as from a read-only folder or too long a name, into a message with a remedy."""
     try:
         yield
     except OSError as error:
@@ -45,7 +45,7 @@ def draft_file(target: Path) -> Iterator[Path]:
 
 
 def write(target: Path, content: bytes | str) -> None:
-    """It is on the disk before it takes its name, so that even a power cut leaves the old file or the new."""
+    """The content is synced before the rename, so that even a power cut leaves either the old file or the new."""
     draft = target.with_name(f"{DRAFT}{target.name}")
     try:
         with draft.open("wb") as file:

@@ -75,11 +75,11 @@ class Unfinished:
 
 
 def fit(held: Mapping[Path, Settings], progress: Callback | None = None) -> None:
-    """The runs differ only in their seeds, and this process holds them. Those that are level train side by side."""
-    level = defaultdict(list)
+    """The runs differ only in their seeds, and this process has their locks. Those at one update train together."""
+    by_updates = defaultdict(list)
     for run in [Unfinished.open(path, settings) for path, settings in held.items() if not folder.finished(path)]:
-        level[len(run.log)].append(run)
-    for runs in level.values():
+        by_updates[len(run.log)].append(run)
+    for runs in by_updates.values():
         try:
             for run, policy in zip(runs, _train(runs, progress), strict=True):
                 hosts.on_leader(partial(run.finish, policy))
@@ -100,14 +100,14 @@ def _train(runs: list[Unfinished], progress: Callback | None) -> list[Policy]:
             states = [run.restored(blank) for run, blank in zip(runs, training.states(), strict=True)]
             training.restore(states, len(first.log), first.log[-1].seconds)
             del states
-        caught, due = stack.enter_context(signals.deferred()), 0.0  # the first update is saved, to try the disk
+        caught, due = stack.enter_context(signals.deferred()), 0.0  # an early checkpoint tests the disk
         while training.done < training.updates:
-            for run, update, told in zip(runs, training.advance(), listeners, strict=True):
+            for run, update, callbacks in zip(runs, training.advance(), listeners, strict=True):
                 run.log.append(update)
-                for listener in told:
+                for listener in callbacks:
                     listener(update)
-            stop, late = hosts.anywhere(bool(caught), time.monotonic() >= due)
-            if stop or late or training.done == training.updates:
+            stop, overdue = hosts.anywhere(bool(caught), time.monotonic() >= due)
+            if stop or overdue or training.done == training.updates:
                 for run, state in zip(runs, training.states(), strict=True):
                     hosts.on_leader(partial(run.save, state))
                 due = time.monotonic() + settings.run.checkpoint_seconds

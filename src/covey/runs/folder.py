@@ -45,7 +45,7 @@ def load(registry: Registry, source: str | PathLike, trust: bool) -> Policy:
 
 def policy_in(folder: Path, settings: Settings) -> Policy:
     """The final policy, or an unfinished run's latest."""
-    settings = replace(settings, world=replace(settings.world, kernel="auto"))  # the machine's business
+    settings = replace(settings, world=replace(settings.world, kernel="auto"))  # this machine may lack a compiler
     if finished(folder):
         return final_policy(folder, settings)
     if not (checkpoint := checkpoints.latest(folder)):
@@ -72,7 +72,7 @@ def read_weights(path: Path) -> Arrays:
 
 
 def _checksum(path: Path) -> str | None:
-    """Older runs have none."""
+    """A file's stored checksum. Older runs have none."""
     if not is_run(path.parent):
         return None
     stored = read_json(record := _record(path.parent))
@@ -85,7 +85,7 @@ def _record(folder: Path) -> Path:
 
 
 def final_policy(folder: Path, settings: Settings) -> Policy:
-    """Of a finished run."""
+    """The policy of a finished run."""
     policy = with_weights(folder, settings, weights := read_weights(path := folder / WEIGHTS))
     if _checksum(path) is None and (zeroed := damage.zeroed(weights)):
         # Training leaves a block of zeros only in an array that began with zeros, such as a bias.
@@ -109,10 +109,8 @@ def with_weights(folder: Path, settings: Settings, weights: Arrays) -> Policy:
 def load_settings(registry: Registry, folder: Path, trust: bool = False) -> Settings:
     """`trust` lets the run's own code run."""
     _check_format(_record(folder))
-    stored, sources = (
-        dotted(read(folder / SETTINGS)),
-        {kind: read_source(folder / kind.file) for kind in _code_in(folder)},
-    )
+    stored = dotted(read(folder / SETTINGS))
+    sources = {kind: read_source(folder / kind.file) for kind in _code_in(folder)}
     for kind in (kind for kind, source in sources.items() if not (trust or source in registry.modules)):
         raise CoveyError(
             f"This run's {kind.noun} is Python code, in {folder / kind.file}. Read it, and if you trust it add --trust "
@@ -128,7 +126,7 @@ def load_settings(registry: Registry, folder: Path, trust: bool = False) -> Sett
 
 
 def _code_in(folder: Path) -> list[Kind]:
-    """Before format 3 only a task's file was kept, so a network.py or algorithm.py is the user's own business."""
+    """Before format 3 only a task's file was kept, so a network.py or algorithm.py is no part of such a run."""
     kinds = KINDS if read_json(_record(folder))["format"] >= 3 else [TASK]
     return [kind for kind in kinds if (folder / kind.file).exists()]
 
@@ -156,7 +154,7 @@ def locate(registry: Registry, source: str | PathLike) -> Path:
 
 
 def names_a_task(registry: Registry, source: object) -> bool:
-    """One that has no shipped policy."""
+    """Whether `source` names a task that has no shipped policy."""
     if not isinstance(source, str | PathLike) or is_run(Path(source)) or spelling(source) in TASKS:
         return False
     return is_file(source) or spelling(source) in registry.names(TASK)

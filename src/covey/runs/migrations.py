@@ -5,7 +5,7 @@ import numpy as np
 from covey.runs.arrays import Arrays
 
 FORMAT = 3
-# The beginnings of format 2's keys, and what format 3 calls them. The first that fits is used.
+# The prefixes of format 2's keys, and what format 3 calls them. The first that matches is used.
 RENAMED = {
     "agent.": "params.",
     "optimiser.": "opt_state.",

@@ -7,16 +7,16 @@ from typing import Any
 from covey.config.keys import dotted
 from covey.config.settings import Settings
 
-MOST_NAME = 200  # bytes, of the 255 that file systems allow
-NAMED_ANYWAY = ("task.name", "algo.name", "net.name", "run.seed")
+MAX_NAME_BYTES = 200  # of the 255 that file systems allow
+ALWAYS_IN_NAME = ("task.name", "algo.name", "net.name", "run.seed")
 
 
 def run_name(settings: Settings, varied: list[str]) -> str:
     keys = dotted(settings.tables())
-    words = [keys[key] for key in NAMED_ANYWAY[:-1]]
+    words = [keys[key] for key in ALWAYS_IN_NAME[:-1]]
     words += [f"{key.split('.')[1]}={brief(key, keys[key])}" for key in varied]
     stem = re.sub(r"[^\w.+=-]", "_", "-".join(words))  # a value may be any text
-    stem = stem.encode()[:MOST_NAME].decode(errors="ignore")  # the cut may fall within a character
+    stem = stem.encode()[:MAX_NAME_BYTES].decode(errors="ignore")  # the cut may fall within a character
     return f"{stem}-seed{settings.run.seed}"
 
 

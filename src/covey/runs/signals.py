@@ -1,4 +1,4 @@
-"""Putting off Ctrl-C and SIGTERM until the work is saved."""
+"""Deferring Ctrl-C and SIGTERM until the work is saved."""
 
 import signal
 import threading

@@ -16,10 +16,10 @@ FLUSH_SECONDS = 5
 
 @contextmanager
 def logger(folder: Path, earlier: Sequence[Progress]) -> Iterator[Callable[[Progress], None]]:
-    """It writes the `earlier` rows afresh, since a run that was killed has logged more or less than it saved."""
+    """The `earlier` rows are written again, since a run that was killed has logged more or less than it saved."""
     for events in folder.glob("events.out.tfevents.*"):
         events.unlink()
-    # Absolute, or the library would read a colon in it as a cloud's prefix.
+    # The path is absolute, because tensorboardX would read a colon in a relative one as a cloud storage prefix.
     with SummaryWriter(str(folder.resolve()), flush_secs=FLUSH_SECONDS) as writer:
 
         def log(update: Progress) -> None:

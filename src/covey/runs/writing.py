@@ -1,4 +1,4 @@
-"""Writing a run folder, which one process holds from before the first update until it is finished."""
+"""Writing a run folder, which one process keeps locked from before the first update until it is finished."""
 
 import csv
 import io
@@ -43,7 +43,7 @@ def check_free(out: Path) -> None:
 
 @contextmanager
 def begin(wanted: Path, settings: Settings, start: Policy | None = None, numbered: bool = False) -> Iterator[Path]:
-    """Make a run and hold it. If `numbered`, a name that is taken gets a number."""
+    """Create a run folder and lock it. If `numbered`, a name that is taken gets a number."""
     if not numbered:
         with writing_in(wanted):
             check_free(wanted)
@@ -82,7 +82,7 @@ def _place(draft: Path, wanted: Path, numbered: bool) -> Path:
 
 @contextmanager
 def hold(run: Path) -> Iterator[Path]:
-    """The system lets go of the lock however its process ends."""
+    """Lock a run. The operating system releases the lock however the process ends."""
     with ExitStack() as stack:
         with writing_in(run, "Make the run writable, or copy it and resume the copy."):
             try:
@@ -114,7 +114,7 @@ def write_log(run: Path, settings: Settings, log: Sequence[Progress]) -> None:
 
 
 def finish(run: Path, settings: Settings, policy: Policy, log: Sequence[Progress], evaluation: dict[str, Any]) -> None:
-    """The manifest comes last, so a run that has one is whole."""
+    """The manifest is written last, so a run that has one is complete."""
     checksums = _write_weights(run / folder.WEIGHTS, policy)
     write_log(run, settings, log)
     _write_json(run / folder.EVALUATION, evaluation)

@@ -12,10 +12,10 @@ from covey.config.registry import NAMING, Registry, is_file, spelling
 from covey.config.resolution import recipe_keys
 from covey.config.settings import Settings
 from covey.errors import CoveyError
-from covey.runs.names import NAMED_ANYWAY, run_name
+from covey.runs.names import ALWAYS_IN_NAME, run_name
 from covey.runs.start import resolve_with_start
 
-MOST_RUNS = 10_000
+MAX_RUNS = 10_000
 
 
 class Planned(NamedTuple):
@@ -27,9 +27,9 @@ def plan(registry: Registry, path: Path, trust: bool = False) -> list[Planned]:
     """Every run, checked, with all the runs of one seed before those of the next."""
     tables = read(path)
     try:
-        common, special = overrides.split(tables)
-        every = [common, *(case.settings for case in special), *(case.when for case in special)]
-        return _plan(_open_classes(registry, every, path.parent), common, special, trust)
+        common, cases = overrides.split(tables)
+        every = [common, *(case.settings for case in cases), *(case.when for case in cases)]
+        return _plan(_open_classes(registry, every, path.parent), common, cases, trust)
     except CoveyError as error:
         raise CoveyError(f"In {path}: {error}") from error
 
@@ -53,20 +53,20 @@ def _open_classes(registry: Registry, tables: list[dict[str, Any]], home: Path) 
     return registry.including(*found.values())
 
 
-def _plan(registry: Registry, common: dict[str, Any], special: list[overrides.Override], trust: bool) -> list[Planned]:
+def _plan(registry: Registry, common: dict[str, Any], cases: list[overrides.Override], trust: bool) -> list[Planned]:
     if "task.name" not in common:
         raise CoveyError('No task is named. A sweep is made of settings, such as task.name = ["foraging", "rware"].')
     points = _combine([{}], common)
-    for case in special:
+    for case in cases:
         met = [case.applies(recipe_keys(point) | point) for point in points]
         if not any(met):
             raise CoveyError(f"No run meets the [[case]] for {case.when}. Check its spelling, or remove it.")
         rest = [point for point, applies in zip(points, met, strict=True) if not applies]
         points = rest + _combine([p for p, applies in zip(points, met, strict=True) if applies], case.settings, rest)
 
-    given = [common, *(case.settings for case in special)]
+    given = [common, *(case.settings for case in cases)]
     axes = {key for keys in given for key, value in keys.items() if len(overrides.listed(value, key)) > 1}
-    axes -= set(NAMED_ANYWAY)
+    axes -= set(ALWAYS_IN_NAME)
     runs = {resolve_with_start(registry, x["task.name"], x, trust)[0]: sorted(axes & set(x)) for x in points}
     planned = [Planned(run_name(settings, varied), settings) for settings, varied in runs.items()]
     return sorted(planned, key=lambda run: run.settings.run.seed)
@@ -78,6 +78,6 @@ def _combine(points: list[dict[str, Any]], keys: Keys, others: Sized = ()) -> li
         if not values:
             raise CoveyError(f"{key} is an empty list, so nothing would run. Give it a value, or remove it.")
     size = len(others) + len(points) * math.prod(map(len, axes.values()))
-    if size > MOST_RUNS:
-        raise CoveyError(f"This sweep has at least {size:,} runs, and the limit is {MOST_RUNS:,}. Split it.")
+    if size > MAX_RUNS:
+        raise CoveyError(f"This sweep has at least {size:,} runs, and the limit is {MAX_RUNS:,}. Split it.")
     return [point | dict(zip(axes, values, strict=True)) for point in points for values in product(*axes.values())]

@@ -1,6 +1,6 @@
 """Where a sweep's runs are trained: on this machine's cores, or on a Dask cluster.
 
-Either way an order gets a process of its own, so that one that crashes takes no other with it. Dask's workers import
+Either way each work item gets a process of its own, so that a crash takes no other item with it. Dask's workers import
 this module, and so it does not import JAX.
 """
 
@@ -40,24 +40,24 @@ def run_item(item: WorkItem, cores: Sequence[int] = (), running: set[Popen] | No
     pipes: dict[str, Any] = {"stdin": PIPE, "stdout": PIPE, "stderr": STDOUT, "bufsize": 0}
     with Popen(command, cwd=item["cwd"], env=_environment(cores), text=True, errors="replace", **pipes) as worker:
         assert worker.stdout
-        _tell(worker, json.dumps({**item, "cores": list(cores)}))
+        _send(worker, json.dumps({**item, "cores": list(cores)}))
         running.add(worker)
-        said, status = worker.stdout.read(), worker.wait()
+        output, status = worker.stdout.read(), worker.wait()
         running.discard(worker)
     if status < 0:
         return f"Its process was stopped by signal {-status}, which may mean that memory ran out."
-    return said.strip().rpartition("\n")[2] if status else None
+    return output.strip().rpartition("\n")[2] if status else None
 
 
 def _environment(cores: Sequence[int]) -> dict[str, str]:
-    """The user's own variables come first."""
+    """A worker's environment variables. The user's own override these defaults."""
     defaults = {devices.PREALLOCATE: "false"}  # several workers may share one GPU
     if cores:  # a quota on CPU time is shared out as the cores are
         defaults["JAX_NUM_CPU_DEVICES"] = str(math.ceil(devices.core_count() * len(cores) / len(devices.cores())))
     return defaults | dict(os.environ)
 
 
-def _tell(worker: Popen, line: str) -> None:
+def _send(worker: Popen, line: str) -> None:
     assert worker.stdin
     with suppress(OSError, ValueError):  # it has ended, and its status says how
         worker.stdin.write(f"{line}\n")
@@ -88,12 +88,12 @@ def locally(items: Sequence[WorkItem], workers: int, cores: list[int]) -> Outcom
             while busy := [future for future in futures if not future.done()]:  # a worker may be only just starting
                 for worker in running.copy():
                     running.discard(worker)
-                    _tell(worker, "stop")  # on Windows, `terminate` would kill it before it could save
+                    _send(worker, "stop")  # on Windows, `terminate` would kill it before it could save
                 wait(busy, timeout=0.1)
 
 
 def on_dask(items: Sequence[WorkItem], scheduler: str) -> Outcomes:
-    """Dask gives a dead worker's order to another, which finds its checkpoints."""
+    """Dask gives a dead worker's item to another, which finds its checkpoints."""
     require_extra("distributed", "dask")
     import distributed
 

@@ -20,7 +20,7 @@ from covey.sweeps import pools
 from covey.sweeps.grid import Planned, plan
 from covey.training import memory
 
-MOST_WORKERS = 1024
+MAX_WORKERS = 1024
 WORKER_BYTES = 500_000_000  # Python, JAX and its compiler, apart from the arrays of any run
 Group = dict[Path, Settings]  # what one process trains
 
@@ -36,7 +36,7 @@ class SweepProgress(NamedTuple):
 
 @dataclass(frozen=True)
 class Sweep(PathLike):
-    """Stands for its folder wherever a path is wanted."""
+    """A sweep's outcome. It can be passed wherever its folder's path is expected."""
 
     path: Path
     trained: list[Path]
@@ -59,7 +59,7 @@ def sweep(
 ) -> Sweep:
     """Train and score every run of a sweep file that `home` does not hold already. Unfinished ones carry on."""
     if workers is not None:
-        require_whole("The number of workers", workers, 1, MOST_WORKERS)
+        require_whole("The number of workers", workers, 1, MAX_WORKERS)
         if scheduler is not None:
             raise CoveyError("A Dask cluster has its own workers. Leave out --workers or --scheduler.")
     planned = plan(registry, file, trust)
@@ -123,12 +123,12 @@ def _item(group: Group, home: Path, trust: bool) -> pools.WorkItem:
 
 
 def _workers(groups: list[Group], asked: int | None) -> int:
-    """Unless the user has chosen, one a core, or as many as there is memory for."""
-    workers, room = max(min(asked or devices.core_count(), len(groups)), 1), memory.capacity()
+    """How many workers to start: as the user asked, or else one for each core, as far as memory allows."""
+    workers, available = max(min(asked or devices.core_count(), len(groups)), 1), memory.capacity()
     for group in groups:
         settings = next(iter(group.values()))
         parts = memory.needs(settings.training_env, settings.net, settings.algo)
         memory.require(parts, len(group) * (workers if asked else 1))
         if not asked:
-            workers = min(workers, max(room // (WORKER_BYTES + len(group) * sum(parts.values())), 1))
+            workers = min(workers, max(available // (WORKER_BYTES + len(group) * sum(parts.values())), 1))
     return workers

@@ -1,4 +1,4 @@
-"""One process of a sweep. It reads its order from standard input, and then listens there: see `pools`."""
+"""One process of a sweep. It reads its work item from standard input, and then listens there for a stop."""
 
 import json
 import os
@@ -15,7 +15,7 @@ from covey.errors import CoveyError
 
 
 def _take_input() -> BinaryIO:
-    """Standard input, for this module alone.
+    """Take standard input for this module alone.
 
     On Windows, a library that looks at standard input as it loads, as NumPy does, hangs while a thread reads from it.
     """
@@ -29,7 +29,7 @@ def _listen(sweep: BinaryIO) -> None:
     """A line asks the worker to save and stop. The input ends if the sweep dies."""
     for _ in sweep:
         signal.raise_signal(signal.SIGTERM)  # on Windows, only one that a process raises itself can be handled
-    os._exit(1)  # an orphan would hold a run that a restarted sweep wants
+    os._exit(1)  # an orphan would keep a run locked against a restarted sweep
 
 
 def _work(item: dict[str, Any], sweep: BinaryIO) -> None:

@@ -19,7 +19,7 @@ from covey.tasks.steering import MOVES
 class Declaration:
     @classmethod
     def of(cls, task: object) -> Self:
-        """That of a task or of its class, or else the default."""
+        """The declaration of this type on a task or task class, or else the default."""
         bases = (task if isinstance(task, type) else type(task)).__mro__
         return next((x for base in bases for x in vars(base).values() if isinstance(x, cls)), None) or cls()
 
@@ -35,5 +35,5 @@ class Physics(Declaration):
 @dataclass(frozen=True, eq=False)
 class Benchmark(Declaration):
     published: Mapping[str, float] = field(default_factory=dict)  # the best published results
-    options: Mapping[str, Any] = field(default_factory=dict)  # those that they were measured with, if not the defaults
+    options: Mapping[str, Any] = field(default_factory=dict)  # the task options that they used, if not the defaults
     idle_score: float = 0.0  # of a team that does nothing

@@ -19,7 +19,7 @@ FINE = lattice((-1.25, -0.75), 0.3, columns=9, rows=5)
 
 
 def scatter(key: PRNGKeyArray, sites: Lattice, count: int) -> Float[Array, "count 3"]:
-    """Poses on distinct sites, facing anywhere."""
+    """Poses on distinct sites, with uniformly random headings."""
     if count > len(sites):
         raise CoveyError(
             f"The task scatters {count} robots or objects over {len(sites)} start sites, and each needs its own. "

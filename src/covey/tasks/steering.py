@@ -7,7 +7,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 STAY, UP, DOWN, RIGHT, LEFT = range(5)
 MOVES = np.array([(0, 0), (0, 1), (0, -1), (1, 0), (-1, 0)], float)
 
-ELBOW_ROOM = 0.45
+AVOID_RADIUS = 0.45
 SWERVE = 1.5  # radians to the right, for a robot that is straight ahead and touching
 
 Positions = Float[Array, "robots 2"]
@@ -32,7 +32,7 @@ def towards(
     way, others = jnp.asarray(targets) - positions, positions - positions[:, None]
     distance, apart = jnp.linalg.norm(way, axis=1), gaps(positions, positions)
     ahead = (others * way[:, None]).sum(axis=-1) / (apart * distance[:, None] + 1e-6)
-    in_the_way = (apart < jnp.minimum(ELBOW_ROOM, distance[:, None] + 0.1)) & (ahead > 0.5)
+    in_the_way = (apart < jnp.minimum(AVOID_RADIUS, distance[:, None] + 0.1)) & (ahead > 0.5)
     bearing = jnp.arctan2(way[:, 1], way[:, 0]) - swerve * jnp.where(in_the_way, ahead**2, 0).max(axis=1)
     move = (jnp.column_stack([jnp.cos(bearing), jnp.sin(bearing)]) @ MOVES.T).argmax(axis=1)
     return jnp.where(distance < within, STAY, move)

@@ -32,12 +32,12 @@ State = TypeVar("State")
 
 
 class Moment(NamedTuple, Generic[State]):
-    """An episode between two decisions."""
+    """The state of an episode between two time steps."""
 
     poses: Float[Array, "robots 3"]
     capabilities: Float[Array, "robots traits"]
     state: State  # the task's own
-    health: Float[Array, " robots"] | None = None  # what is left of their strides, where no capability can wear
+    health: Float[Array, " robots"] | None = None  # scales their strides, if no capability can wear out
     robot_state: Any = None  # what the dynamics keep beside the poses, such as velocities
 
     @property
@@ -78,27 +78,27 @@ class Task(ABC, Generic[State]):
 
     @property
     def order(self) -> MateOrder:
-        """In which a robot lists its team-mates, in every field."""
+        """The order in which a robot lists its team-mates, in every field."""
         return cyclic_order(self.robots)
 
     @abstractmethod
     def start(self, key: PRNGKeyArray) -> tuple[Float[Array, "robots 3"], State]:
-        """The first poses and state of an episode."""
+        """The task's `reset`: the first poses and state of an episode."""
 
     def stride(self, now: Moment[State]) -> Float[ArrayLike, "*robots"]:
-        """How far a move puts the waypoint."""
+        """The step length: how far from the robot a move puts its waypoint."""
         return 0.2
 
     def moves(self, actions: Actions) -> Float[Array, "robots 2"]:
-        """In strides."""
+        """Each action as a displacement, in strides."""
         return jnp.asarray(actions if actions.ndim == 2 else jnp.asarray(Physics.of(self).moves)[actions])
 
     def staying(self, actions: Actions) -> Bool[Array, " robots"]:
-        """For rules that ask a robot to stand still."""
+        """Which robots chose to stand still, for rules that ask them to."""
         return (self.moves(actions) ** 2).sum(axis=1) < 0.5**2
 
     def obstacles(self, now: Moment[State]) -> Float[Array, "segments 2 2"]:
-        """What range sensors meet beside robots. The testbed takes them once, so they must not move in an episode."""
+        """The segments that range sensors detect. The testbed takes them once, so they must not move in an episode."""
         return jnp.zeros((0, 2, 2))
 
     def react(self, now: Moment[State]) -> Moment[State]:
@@ -109,14 +109,14 @@ class Task(ABC, Generic[State]):
     def advance(
         self, now: Moment[State], actions: Actions, key: PRNGKeyArray
     ) -> tuple[Moment[State], Float[Array, "*robots"]]:
-        """What happens once the robots have moved to `now.poses`, and the reward: each robot's, or one for all."""
+        """The task's `step`, once the robots are at `now.poses`. The reward is each robot's, or one for the team."""
 
     def complete(self, now: Moment[State]) -> Bool[Array, ""] | None:
         """Whether the job is done, which gives the makespan. None if it never can be."""
         return None
 
     def ended(self, now: Moment[State]) -> Bool[Array, ""]:
-        """A true ending. The time limit is not the task's business."""
+        """Whether the episode has terminated. Truncation at the time limit is left to the environment."""
         return jnp.asarray(False)
 
     @abstractmethod
@@ -125,7 +125,7 @@ class Task(ABC, Generic[State]):
 
     @abstractmethod
     def metrics(self, now: Moment[State]) -> dict[str, Array]:
-        """The episode's figures so far."""
+        """The episode's metrics so far."""
 
     def expert(self, now: Moment[State]) -> Int[Array, " robots"]:
         """A scripted team's actions. It may see the whole state, which a policy cannot."""
@@ -136,7 +136,7 @@ class Task(ABC, Generic[State]):
         """Everything to draw but the arena and the robots."""
 
     def colours(self, now: Moment[State]) -> Float[Array, "robots 3"]:
-        """Of the robots and their trails."""
+        """The colours of the robots and their trails."""
         return jnp.asarray(PALETTE[np.arange(self.robots) % len(PALETTE)])
 
     def to_all(self, values: Shaped[ArrayLike, "..."]) -> Shaped[Array, "robots ..."]:

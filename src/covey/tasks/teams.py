@@ -18,7 +18,7 @@ Rows = Sequence[Sequence[float]]
 
 
 def assign_kinds(kinds: int, robots: int) -> Int[np.ndarray, " robots"]:
-    """Each robot's kind, where the team is split into equal runs."""
+    """Each robot's kind, where the team is split into equal groups."""
     return np.arange(robots) * kinds // robots
 
 
@@ -43,7 +43,7 @@ class Team(ABC):
 
 @dataclass(frozen=True)
 class CapabilitySet(Team):
-    """Rows from a list. In order, the team is split into equal runs, one for each row; `sampled`, each robot draws."""
+    """Listed rows. The team is split into equal groups, one for each row. If `sampled`, each robot draws one."""
 
     rows: Rows
     sampled: bool = False
@@ -91,7 +91,7 @@ class Roster(Team):
 
 @dataclass(frozen=True)
 class Kinds(Team):
-    """The team is split into equal runs, one for each kind. A robot draws each trait from its kind's values for it."""
+    """The team is split into equal groups, one for each kind. A robot draws each trait from its kind's values."""
 
     values: Sequence[Rows]  # [kinds, traits, choices]
 

@@ -14,7 +14,7 @@ from jaxtyping import Shaped
 
 from covey.errors import CoveyError, require_whole
 
-MOST_HOSTS = 256
+MAX_HOSTS = 256
 Value = TypeVar("Value")
 
 
@@ -28,7 +28,7 @@ def join(coordinator: str, hosts: int | None, host: int | None) -> None:
         host = int(os.environ["SLURM_PROCID"]) if host is None else host
     except KeyError:
         raise CoveyError("Outside Slurm's srun, --coordinator needs --hosts and --host.") from None
-    require_whole("--hosts", hosts, 1, MOST_HOSTS)
+    require_whole("--hosts", hosts, 1, MAX_HOSTS)
     require_whole("--host", host, 0, hosts - 1)
     bind = os.environ.get("JAX_COORDINATOR_BIND_ADDRESS", coordinator)  # JAX's own default is every interface
     if host == 0 and bind == coordinator:
@@ -37,11 +37,11 @@ def join(coordinator: str, hosts: int | None, host: int | None) -> None:
     jax.distributed.initialize(
         coordinator, hosts, host, cluster_detection_method="deactivate", coordinator_bind_address=bind
     )
-    anywhere(False)  # the first exchange, while the hosts are still level: see `connect`
+    anywhere(False)  # the first collective runs while the hosts are still in step: see `connect`
 
 
 def _check_port(name: str, port: int) -> None:
-    """JAX would crash."""
+    """Check that the port is free, because JAX crashes if it cannot bind."""
     try:
         socket.create_server((name, port), family=socket.AF_INET6 if ":" in name else socket.AF_INET).close()
     except OSError as error:
@@ -49,10 +49,10 @@ def _check_port(name: str, port: int) -> None:
 
 
 def connect(mesh: Mesh) -> None:
-    """Have these devices make their first exchange now, with the hosts level.
+    """Have these devices run their first collective now, while the hosts are in step.
 
     Gloo allows a group of devices only 30 s to connect, and one host may take far longer than another to compile.
-    Later exchanges wait for half an hour.
+    Later collectives wait for half an hour.
     """
     if jax.process_count() > 1:
         anywhere(False)
@@ -60,19 +60,19 @@ def connect(mesh: Mesh) -> None:
 
 
 def leading() -> bool:
-    """Host 0 alone writes and reports."""
+    """Whether this is host 0, which alone writes and reports."""
     return jax.process_index() == 0
 
 
 def anywhere(*flags: bool) -> list[bool]:
-    """Whether each flag is set on any host. All hosts must take the same turn, or they wait for each other for ever."""
+    """Whether each flag is set on any host. All hosts must take the same branch, or they deadlock."""
     if jax.process_count() == 1:
         return list(flags)
     return [bool(column.any()) for column in _gather(np.array(flags)).T]
 
 
 def exchange(value: Value) -> list[Value]:
-    """Every host's value, which must suit JSON."""
+    """Every host's value, which must be JSON data."""
     if jax.process_count() == 1:
         return [value]
     text = json.dumps(value).encode()
@@ -81,7 +81,7 @@ def exchange(value: Value) -> list[Value]:
 
 
 def _gather(row: Shaped[np.ndarray, " size"], mesh: Mesh | None = None) -> Shaped[np.ndarray, "devices size"]:
-    """By default through one device of each host. JAX's own helpers need all hosts to have equally many."""
+    """All-gather, by default through one device of each host. JAX's own needs all hosts to have equally many."""
     if mesh is None:
         mesh = Mesh([jax.local_devices(host)[0] for host in range(jax.process_count())], "hosts")
     sharding = NamedSharding(mesh, PartitionSpec(mesh.axis_names))
@@ -90,7 +90,7 @@ def _gather(row: Shaped[np.ndarray, " size"], mesh: Mesh | None = None) -> Shape
 
 
 def on_leader(job: Callable[[], Value]) -> Value:
-    """Run `job` on host 0. Every host gets its result, which must suit JSON, or its `CoveyError`."""
+    """Run `job` on host 0. Every host gets its result, which must be JSON data, or its `CoveyError`."""
     if jax.process_count() == 1:
         return job()
     try:
@@ -104,7 +104,7 @@ def on_leader(job: Callable[[], Value]) -> Value:
 
 
 def fetch(tree: Value) -> Value:
-    """Whole arrays in this host's memory."""
+    """Copy whole arrays to this host's memory, gathering any shards that other hosts hold."""
     if all(leaf.is_fully_addressable or leaf.is_fully_replicated for leaf in jax.tree.leaves(tree)):
         return jax.device_get(tree)
     return multihost_utils.process_allgather(tree, tiled=True)

@@ -19,7 +19,7 @@ COPIES = 4  # of each weight: itself, its gradient, and the optimiser's two mome
 
 @cache
 def needs(env: Env, net: NetSettings, algo: Algorithm) -> dict[str, int]:
-    """Bytes of the largest parts of training, by the settings that size them. It errs low, so what fits is let in."""
+    """Bytes of training's largest parts, by the settings that size them. A lower bound refuses no run that fits."""
     params = jax.eval_shape(lambda: init_params(algo, SHAPES_ONLY, Policy.create(SHAPES_ONLY, env, net)))
     decisions, inputs = algo.rollout * env.robots, params.policy.sizes.inputs
     # Every matrix leaves a row of outputs for the backward pass. Individual weights have an axis of robots.
@@ -40,11 +40,11 @@ def capacity() -> int:
 
 
 def require(parts: dict[str, int], runs: int = 1) -> None:
-    """Refuse that many runs at once unless they fit."""
-    total, room = runs * sum(parts.values()), capacity()
-    if total > room:
+    """Raise unless that many runs fit in memory at once."""
+    total, available = runs * sum(parts.values()), capacity()
+    if total > available:
         subject = "This run needs" if runs == 1 else f"{runs} such runs at once need"
         raise CoveyError(
-            f"{subject} at least {total / 1e9:,.1f} GB of memory, and there is {room / 1e9:,.1f} GB. "
+            f"{subject} at least {total / 1e9:,.1f} GB of memory, and there is {available / 1e9:,.1f} GB. "
             f"Lower {max(parts, key=parts.__getitem__)}{'' if runs == 1 else ', or train fewer at once'}."
         )

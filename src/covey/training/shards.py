@@ -1,4 +1,4 @@
-"""A run's environments are split into shards, which work side by side and average their gradients.
+"""A run's environments are split into shards, which run in parallel and average their gradients.
 
 XLA cannot usefully spread operations this small over cores, but it runs separate CPU devices on separate threads. The
 number of shards is a setting, and devices only decide how many are worked on at once, which changes only rounding.
@@ -20,7 +20,7 @@ Tree = TypeVar("Tree")
 
 
 def mesh(shards: int) -> Mesh:
-    """As many devices, from every host alike, as the shards can be dealt to evenly."""
+    """The largest mesh, with equally many devices from each host, over which the shards divide evenly."""
     hosts = [jax.local_devices(host) for host in range(jax.process_count())]
     if shards % len(hosts):
         raise CoveyError(f"algo.shards ({shards}) must be a multiple of the number of hosts ({len(hosts)}).")
@@ -34,7 +34,7 @@ def each(function: Callable[..., Tree], *arguments: Any) -> Tree:
 
 
 def mean(tree: Tree) -> Tree:
-    """Over the shards of all devices, in one exchange."""
+    """The mean over the shards of all devices, in one all-gather."""
     _, unflatten = ravel_pytree(jax.tree.map(lambda x: x[0], tree))
     rows = jax.vmap(lambda shard: ravel_pytree(shard)[0])(tree)
     return unflatten(jax.lax.all_gather(rows, AXIS, tiled=True).mean(axis=0))

@@ -33,7 +33,7 @@ def threefry(keys: np.ndarray, counters: np.ndarray) -> np.ndarray:
 
 
 def children(keys: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    """`shape` is that of the keys, then that of what each gives."""
+    """Split the keys. `shape` is the keys' shape, followed by the shape of each one's children."""
     return threefry(keys[..., None], np.arange(math.prod(shape[keys.ndim :]))).reshape(shape)
 
 
@@ -43,7 +43,7 @@ def random_bits(keys: np.ndarray, shape: Sequence[int]) -> np.ndarray:
 
 
 def shift_right(values: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """Zeros come in from the left, whatever the sign."""
+    """A logical shift: zeros come in from the left, whatever the sign."""
     unsigned = f"u{values.itemsize}"
     return (values.astype(unsigned) >> places.astype(unsigned)).astype(values.dtype)
 

@@ -23,7 +23,7 @@ class Experiment(NamedTuple):
     start: list[list[float]]  # one pose a robot
     ticks: int  # in a decision
     sensors: list[str]  # in the order in which `begin` and `apply_rules` take their readings
-    obstacles: list[list[list[float]]]  # the two ends of each segment that range sensors meet
+    obstacles: list[list[list[float]]]  # the two ends of each segment that range sensors detect
     label: str  # which policy, episode and settings these are
     figures: list[str]  # the names of what `score` returns
     forms: list[tuple[str, tuple[str, ...]]]
@@ -49,7 +49,7 @@ class Log:
 def run(experiment: Experiment, robotarium: Any, show: bool = True, real_time: bool = True) -> dict[str, float]:
     """Play one episode, and return its figures. Whatever ends it, the robots are stopped and the log is saved."""
     robots, log = len(experiment.start), Log()
-    # The start-up runs in the constructor, and the robots must be within reach if it is cut short.
+    # The start-up runs in the constructor, and we need the object to stop the robots if that is interrupted.
     testbed = robotarium.__new__(robotarium)
     with np.errstate(all="ignore"), Signals() as signals:  # inf and NaN are ordinary values, as they are in JAX
         try:
@@ -89,7 +89,7 @@ def play(experiment: Experiment, testbed: Any, show: bool, log: Log) -> None:
         return [np.array(sensors[name]().T, np.float32) for name in experiment.sensors]
 
     def count() -> np.ndarray:
-        """Since the last decision."""
+        """The encoder counts since the last decision."""
         counts.append(testbed.get_encoders())
         return counts[-1] - counts[max(len(counts) - 2, 0)]
 
@@ -110,14 +110,14 @@ def play(experiment: Experiment, testbed: Any, show: bool, log: Log) -> None:
             if painter:
                 painter.paint(*experiment.scene(episode, poses))
             log.busy.append(time.perf_counter() - log.ticks[-1][0])
-            # The filter vouches for nobody unless it knows every pose and every command.
+            # The filter's guarantee needs every pose and every command, so without them all robots stop.
             send(commands if found and np.isfinite(commands).all() else np.zeros_like(commands))
             poses, found = measure(poses)
         log.episode, over = experiment.apply_rules(episode, actions, poses, solver, sense())
 
 
 class Signals:
-    """Makes a signal to stop an exception, and ignores any that comes once the script is ending."""
+    """Turns a termination signal into an exception, and ignores any that comes once the script is ending."""
 
     def __enter__(self) -> "Signals":
         self.ending, self.before = False, {}

@@ -15,7 +15,7 @@ def saturate(values: np.ndarray, dtype: type) -> np.ndarray:
 
 
 def quotient(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Of integers, rounded towards zero. Dividing by zero sets every bit."""
+    """Integer division, rounded towards zero. Dividing by zero sets every bit."""
     return np.where(b == 0, ~np.zeros_like(a), (a - np.fmod(a, b)) // b)
 
 
@@ -104,7 +104,7 @@ def top_k(array: np.ndarray, k: int, axis: int) -> tuple[np.ndarray, np.ndarray]
 
 
 def lu(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """With partial pivoting: both factors in one matrix, the row that each step swapped in, and the rows' order."""
+    """LU with partial pivoting: both factors in one matrix, the row that each step swapped in, and the rows' order."""
     *batch, rows, columns = matrices.shape
     factors, pivots = np.array(matrices), np.zeros((*batch, min(rows, columns)), i32)
     orders = np.zeros((*batch, rows), i32) + np.arange(rows, dtype=i32)
@@ -120,7 +120,7 @@ def lu(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def triangular_solve(a: np.ndarray, b: np.ndarray, left: bool, lower: bool, transpose: bool, unit: bool) -> np.ndarray:
-    """By substitution, so that a singular matrix gives inf or NaN, where NumPy's solver would raise."""
+    """Solve by substitution, so that a singular matrix gives inf or NaN, where NumPy's solver would raise."""
     if not left:
         return triangular_solve(a, b.mT, True, lower, not transpose, unit).mT
     a, lower, x = a.mT if transpose else a, lower != transpose, np.array(b)

@@ -19,14 +19,14 @@ import numpy as np
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
-MOST_START_UP_TICKS = int(900 / 0.033)
+MAX_START_UP_TICKS = int(900 / 0.033)
 WATCHED = ("begin", "decide", "apply_rules")
 RAY_ORIGINS = np.array([-4 + 4j, 6j, 4 + 5j, 5, 4 - 5j, -6j, -4 - 4j]) / 100
 RAY_TURNS = np.exp(1j * np.pi * np.array([1, 0.5, 0.25, 0, -0.25, -0.5, -1]))
 
 
 class StandIn:
-    """Its sensors have no noise."""
+    """A minimal model of the testbed, whose sensors have no noise."""
 
     def __init__(self, initial_conditions: np.ndarray, obstacles: np.ndarray | None, **_: object) -> None:
         self.segments = np.zeros((0, 2)) if obstacles is None else obstacles @ (1, 1j)
@@ -34,10 +34,10 @@ class StandIn:
         self.poses, self.commands = initial_conditions.copy(), np.zeros_like(initial_conditions[:2])
         self._axes_handle = Figure().add_subplot()
         self.faults = 0
-        if self.least_gap(0.05) < 0.25:
+        if self.min_gap(0.05) < 0.25:
             sys.exit("The start poses are too close for the testbed's start-up.")
 
-    def least_gap(self, reach: float) -> float:
+    def min_gap(self, reach: float) -> float:
         x, y, heading = self.poses
         points = x + 1j * y + reach * np.exp(1j * heading)
         return np.abs(points[:, None] - points)[np.triu_indices(len(x), 1)].min(initial=np.inf)
@@ -70,7 +70,7 @@ class StandIn:
 
     def step(self) -> None:
         (x, y, heading), (speed, turn) = self.poses, self.commands
-        self.faults += not (self.least_gap(0.025) > 0.135 and np.abs(x).max() <= 1.6 and np.abs(y).max() <= 1)
+        self.faults += not (self.min_gap(0.025) > 0.135 and np.abs(x).max() <= 1.6 and np.abs(y).max() <= 1)
         left, right = self.rims = np.clip([speed - 0.055 * turn, speed + 0.055 * turn], -0.2, 0.2)
         self.counts += 0.033 * self.rims / (2 * np.pi * 0.016) * 28 * 100.37
         travel, turned = 0.033 * (left + right) / 2, heading + 0.033 * (right - left) / 0.11
@@ -84,7 +84,7 @@ class StandIn:
 
 def bound_start_up(testbed: Any) -> None:
     """The official start-up never gives up, so count its steps."""
-    step, ticks = testbed.step, iter(range(MOST_START_UP_TICKS))
+    step, ticks = testbed.step, iter(range(MAX_START_UP_TICKS))
 
     def counted_step(self: Any) -> None:
         if self.initializing and next(ticks, None) is None:
@@ -95,7 +95,7 @@ def bound_start_up(testbed: Any) -> None:
 
 
 def watched(function: Callable[..., tuple], calls: list[list[np.ndarray]]) -> Callable[..., tuple]:
-    """`calls` gets the arrays of each call: its arguments, then its results."""
+    """Wrap `function` so that `calls` gets the arrays of each call: its arguments, then its results."""
 
     def call(*arguments: Any) -> tuple:
         results = function(*arguments)
@@ -122,7 +122,7 @@ def rehearse(script: str, simulator: str | None = None) -> None:
     built: list[Any] = []
     base: Any = testbed
 
-    class Kept(base):
+    class Captured(base):
         def __init__(self, **options: Any) -> None:
             built.append(self)
             super().__init__(**options)
@@ -130,7 +130,7 @@ def rehearse(script: str, simulator: str | None = None) -> None:
     names, calls = runpy.run_path(script), {name: [] for name in WATCHED}
     experiment = names["EXPERIMENT"]
     experiment = experiment._replace(**{name: watched(getattr(experiment, name), calls[name]) for name in WATCHED})
-    figures = names["run"](experiment, Kept, real_time=False)
+    figures = names["run"](experiment, Captured, real_time=False)
     columns: dict[str, Any] = {
         f"{name} {index}": column for name in WATCHED for index, column in enumerate(zip(*calls[name], strict=True))
     }

@@ -17,7 +17,7 @@ COLUMNS = np.array([-0.7, 0.0, 0.7])  # each has a box in the arena's lower half
 WIDTH, HEIGHTS, OFF_CENTRE = 0.2, (0.25, 0.45), (0.1, 0.9)
 CORNERS = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
 ARRIVAL_REWARD, CRASH_PENALTY = 1.0, 1.0
-LANES, CLEARANCE = np.linspace(-0.9, 0.9, 37), 0.13  # the expert's
+LANES, CLEARANCE = np.linspace(-0.9, 0.9, 37), 0.13  # used only by the expert
 
 
 class State(NamedTuple):

@@ -15,7 +15,7 @@ from covey.tasks.task import Actions, Moment
 
 WEAKEST, STRONGEST, DRAWS = 0.2, 0.3, 19
 COVER_REWARD, DISTANCE_PENALTY = 0.5, 0.01
-SPLITS = np.array([(0, 1, 1), (0, 0, 1), (1, 0, 1)])  # the expert's: a fire for each robot
+SPLITS = np.array([(0, 1, 1), (0, 0, 1), (1, 0, 1)])  # the expert's candidate assignments of robots to fires
 
 TRAINING = [(1, 0.3), (2, 0.2), (3, 0.1)]  # acceleration, water
 UNSEEN = [

@@ -83,7 +83,7 @@ class MaterialTransport(Task[State]):
 def haul(
     positions: steering.Positions, stocks: Float[Array, " 2"], loaded: Bool[Array, " robots"], fast: ArrayLike
 ) -> Int[Array, " robots"]:
-    """The expert's moves."""
+    """The expert's moves, in both material transport tasks."""
     (near, far), lanes = stocks > 0, np.linspace(-0.6, 0.6, len(positions))
     goes_far = far & (~near | fast)  # the fast robots, and then everyone
     x = jnp.where(loaded | ~(near | far), -1.4, jnp.where(goes_far, 1.4, 0))

@@ -15,7 +15,7 @@ from covey.tasks.task import Actions, Horizon, Moment
 
 STARTS = np.array([*((-1.4, y) for y in (-0.6, -0.3, 0, 0.3, 0.6)), (-1.1, -0.9)])
 ZONE_EDGE = 1.0
-LOAD_REWARD, DROP_REWARD, TIME_PENALTY = 0.025, 0.075, 0.1  # the first two for each unit
+LOAD_REWARD, DROP_REWARD, TIME_PENALTY = 0.025, 0.075, 0.1  # the rewards are for each unit of material
 
 # Capacities and strides to draw from: the fast robots', then the slow ones'.
 TRAINING = [[(4, 6, 8, 10, 12), (0.4, 0.45, 0.5, 0.55, 0.6)], [(14, 16, 18, 20, 22), (0.1, 0.15, 0.2, 0.25, 0.3)]]

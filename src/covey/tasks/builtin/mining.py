@@ -89,11 +89,11 @@ class Mining(ParticleTask[State]):
         return {"success": self.complete(now)}
 
     def expert(self, now: Moment[State]) -> Int[Array, " robots"]:
-        ways = np.arange(2**self.robots)[:, None] >> np.arange(self.robots) & 1  # a material for each robot
-        assigned = (np.eye(2)[ways] * now.capabilities).sum(axis=1)
-        material = jnp.asarray(ways)[jnp.minimum(assigned, -now.state.balances).sum(axis=1).argmax()]
+        splits = np.arange(2**self.robots)[:, None] >> np.arange(self.robots) & 1  # a material for each robot
+        assigned = (np.eye(2)[splits] * now.capabilities).sum(axis=1)
+        material = jnp.asarray(splits)[jnp.minimum(assigned, -now.state.balances).sum(axis=1).argmax()]
         zone = jnp.where(now.state.payloads.any(axis=1), 2, material)
-        return particles.towards(now.positions, jnp.asarray(ZONES)[zone] / 2)  # as published: it counts on overshooting
+        return particles.towards(now.positions, jnp.asarray(ZONES)[zone] / 2)  # as published, this relies on overshoot
 
     def scene(self, now: Moment[State]) -> list[shapes.Shapes]:
         (payloads, balances), colours = now.state, np.vstack([MATERIAL_COLOURS, shapes.PURPLE])

@@ -22,6 +22,6 @@ class ParticleTask(Task[State]):
     visibility: teams.Visibility = "full"
 
     def motion(self, now: Moment[Any]) -> dict[str, fields.Field]:
-        """How its observations begin."""
+        """The position and velocity fields that every particle task's observation begins with."""
         velocity = fields.numbers(now.robot_state, -TOP_SPEED, TOP_SPEED)
         return fields.team_positions(now.positions, self.order) | {"velocity": velocity}

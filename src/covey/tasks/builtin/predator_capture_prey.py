@@ -13,7 +13,7 @@ from covey.tasks.declarations import Benchmark
 from covey.tasks.task import Actions, Drain, Horizon, Moment
 
 PREY = 6
-LAIRS = np.vstack([lattices.lattice((0.5, -0.9), 0.2, columns=4, rows=9)[1:], (1.3, -0.9)])
+PREY_SITES = np.vstack([lattices.lattice((0.5, -0.9), 0.2, columns=4, rows=9)[1:], (1.3, -0.9)])
 CAPTURE_REWARD, TIME_PENALTY = 5.0, 0.05
 
 # Sensing and capture radii to draw from: the sensing robots', then the capturing ones'.
@@ -23,7 +23,7 @@ UNSEEN = [[(0.15, 0.175, 0.45, 0.5), (0,) * 4], [(0,) * 4, (0.08, 0.09, 0.225, 0
 
 class State(NamedTuple):
     prey: Float[Array, "prey 2"]
-    sensed: Bool[Array, " prey"]  # for good, though it is observed only while a robot has it in range
+    sensed: Bool[Array, " prey"]  # stays set, though a prey is observed only while a robot has it in range
     captured: Bool[Array, " prey"]
 
 
@@ -47,7 +47,7 @@ class PredatorCapturePrey(FleetTask[State]):
 
     def start(self, key: PRNGKeyArray) -> tuple[Float[Array, "robots 3"], State]:
         robot_key, prey_key = jax.random.split(key)
-        prey = lattices.scatter(prey_key, LAIRS, PREY * self.workload)[:, :2]
+        prey = lattices.scatter(prey_key, PREY_SITES, PREY * self.workload)[:, :2]
         none = jnp.zeros(len(prey), bool)
         return self.lined_up(robot_key), State(prey, none, none)
 

@@ -14,8 +14,8 @@ from covey.tasks.task import Actions, Horizon, Moment, Task
 TAG_RADIUS, TAG_REWARD = 0.2, 10.0
 _ANGLES = np.arange(8) * np.pi / 4
 _DIRECTIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
-JUMPS = (_DIRECTIONS[:, None] * np.linspace(0.05, 0.3, 4)[:, None]).reshape(-1, 2)  # in the order that breaks ties
-TIE = 1e-6  # so that rounding does not break them instead
+JUMPS = (_DIRECTIONS[:, None] * np.linspace(0.05, 0.3, 4)[:, None]).reshape(-1, 2)  # the first wins a tie
+TIE = 1e-6  # jumps this close count as tied, so that rounding does not choose between them
 
 
 class State(NamedTuple):
