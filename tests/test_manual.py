@@ -68,8 +68,17 @@ def test_writing_a_task():
     assert covey.evaluate("forestry.py", expert=True, episodes=20).metrics["hauled"].mean > 5
 
 
+def test_writing_an_algorithm_and_a_network():
+    page = ROOT / "docs" / "own-algorithm.md"
+    for name, source in zip(["own_algorithm.py", "attention.py"], blocks(page, "python"), strict=True):
+        assert source == (ROOT / "examples" / name).read_text(encoding="utf-8")
+        Path(name).write_text(source)
+    follow(page)
+    assert len(list(Path("runs").glob("*/experiment.py"))) == 2
+
+
 @pytest.mark.parametrize(
-    "page", [x for x in PAGES if blocks(x, "python") and x.stem != "own-task"], ids=lambda x: x.stem
+    "page", [x for x in PAGES if blocks(x, "python") and not x.stem.startswith("own-")], ids=lambda x: x.stem
 )
 def test_python_runs_and_leaves_its_runs(page, unshown):
     exec("\n".join(blocks(page, "python")), {"__name__": "manual"})
@@ -92,5 +101,6 @@ def test_every_flag_and_public_name_is_in_the_reference():
     flags = {x for command in typer.main.get_command(app).commands.values() for y in command.params for x in y.opts}
     text = {page.stem: page.read_text(encoding="utf-8") for page in PAGES}
     assert [flag for flag in flags if flag.startswith("--") and flag not in text["commands"]] == []
-    reference = text["python"] + text["adapters"] + text["task-interface"]
+    assert [name for name in covey.algorithms.__all__ if f"`{name}" not in text["own-algorithm"]] == []
+    reference = text["python"] + text["adapters"] + text["task-interface"] + text["own-algorithm"]
     assert [name for name in covey.__all__ if not re.search(rf"covey\.{name}\b|`{name}\(", reference)] == []

@@ -28,7 +28,26 @@ SIGNATURES = {
     "compare": "policy, result, out=None, *, seed=None, settings=None",
     "sweep": "file, out=None, *, workers=None, side_by_side=False, progress=None, scheduler=None, trust=False",
     "report": "runs, out=None, *, trust=False",
-    "check": "task, *, settings=None, progress=None",
+    "check": "task, *, settings=None, progress=None, algo=None, net=None",
+    "algorithms.Algorithm.init": "self, rng, policy",
+    "algorithms.Algorithm.buffer": "self",
+    "algorithms.Algorithm.collect": "self, params, context, run_rollout",
+    "algorithms.Algorithm.loss": "self, params, context, batch",
+    "algorithms.Algorithm.returns": "self, batch",
+    "algorithms.Algorithm.lr_schedule": "self, context",
+    "algorithms.Params": "policy, critic=None",
+    "algorithms.OnPolicy": "epochs=1, minibatches=4",
+    "algorithms.Replay": "capacity=512, batch=8, gradient_steps=8",
+    **{f"algorithms.{name}": "rng, policy" for name in ("LocalCritic", "CentralCritic")},
+    **{f"algorithms.{name}": "policy, batch" for name in ("unroll", "embed", "q_values")},
+    "algorithms.advantages": "steps, gamma, lam",
+    "algorithms.q_batch": "steps",
+    "algorithms.chosen": "values, actions",
+    "algorithms.q_returns": "reward, next_value, terminated, truncated, gamma, lam",
+    "algorithms.epsilon_greedy": "epsilon, hold=1",
+    "algorithms.linear_decay": "context, share",
+    "algorithms.anneal": "final, remaining",
+    "tasks.fields.action_mask": "allowed",
     "sim.follow": "poses, waypoints, barrier='robust', ticks=30, *, controller='approach', sweeps=4, kernel='auto'",
     "adapters.pettingzoo.parallel_env": "task, *, render_mode=None, **options",
     "adapters.jaxmarl.make": "task, **options",
@@ -70,7 +89,8 @@ NAMES = """
     CoveyError __version__ tasks.Task.ticks tasks.Task.wears tasks.fields.Field tasks.teams.Team tasks.teams.Visibility
     tasks.Moment.poses tasks.Moment.positions tasks.Moment.capabilities tasks.Moment.state tasks.shapes.Shapes
     tasks.shapes.GREEN tasks.shapes.RED tasks.shapes.BLUE tasks.shapes.ORANGE tasks.shapes.PURPLE tasks.shapes.SKY
-    tasks.lattices.COARSE tasks.lattices.FINE
+    tasks.lattices.COARSE tasks.lattices.FINE nets.FieldNetwork algorithms.TrainContext algorithms.Transition
+    algorithms.QBatch
 """
 RESULTS = {
     "train": "path policy evaluation trials not_exported __fspath__",
@@ -94,7 +114,7 @@ FLAGS = {
     "report": "out trust",
     "speed": "envs robots kernel set json",
     "new": "",
-    "check": "set",
+    "check": "set algo net",
 }
 SETTINGS = {
     "task": "robots horizon visibility team teams wear drain sensors pickup",
@@ -105,7 +125,8 @@ SETTINGS = {
     "algo": "name envs shards rollout optimiser learning_rate final_rate max_grad_norm gamma scale_returns "
     "roaming_bonus epochs minibatches gae_lambda time_limit clip clip_value entropy_weight final_entropy value_weight "
     "imitation_weight imitation_decay final_imitation q_lambda duelling final_epsilon epsilon_decay epsilon_hold "
-    "replay batch gradient_steps warm_up target_every mixer_width hyper_width handover error",
+    "replay batch gradient_steps warm_up target_every mixer_width hyper_width handover error "
+    "temperature target_entropy",
     "run": "recipe seed steps eval_episodes training_control training_horizon trials diversity start "
     "checkpoint_seconds tensorboard",
 }

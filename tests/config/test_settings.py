@@ -14,6 +14,7 @@ from covey.config.keys import assignments, dotted
 from covey.config.resolution import resolve
 from covey.config.settings import adjust, parse
 from covey.runs import folder
+from covey.sim.world import World
 from covey.tasks import lattices
 
 CLEAN = "[task]\nrobots = 6\n\n[run]\nsteps = 1000000\n\n[algo]\ngamma = 1.0\n"
@@ -161,7 +162,9 @@ def test_the_manual_lists_every_setting_with_its_default():
     page = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
     listed = dict(re.findall(r"^\| `(\w+\.\w+)` \| `?(.*?)`? \|", page, re.MULTILINE))
     for algo in ALGORITHMS:
-        defaults = dotted(parse(REGISTRY, {"task.name": "rware", "algo.name": algo}).tables()) | {"algo.name": "ippo"}
+        needed = {"world.actions": "offset"} if ALGORITHMS[algo].continuous_only else {}
+        defaults = dotted(parse(REGISTRY, {"task.name": "rware", "algo.name": algo} | needed).tables())
+        defaults |= {"algo.name": "ippo", "world.actions": World.actions}
         del defaults["task.name"]
         assert {key: listed.get(key) for key in defaults} == {
             key: "the task's" if key in THE_TASK_S else (str(value).lower().replace("()", "[]") or '""')

@@ -34,7 +34,7 @@ def settings(run):
 
 
 @pytest.mark.parametrize("version", range(1, folder.FORMAT + 1))
-def test_a_run_of_every_format_opens_and_thinks_as_it_did(version):
+def test_a_run_of_every_format_opens_and_acts_as_it_did(version):
     stored = DATA / f"format-{version}"
     policy, expected = covey.load(stored, trust=True), json.loads((stored / "expected.json").read_text())
     memory = policy.start()

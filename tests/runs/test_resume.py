@@ -157,7 +157,9 @@ def test_a_finished_run_is_left_as_it_is(tmp_path):
     }
 
 
-@pytest.mark.parametrize("stored", sorted(DATA.glob("format-2-unfinished/*")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "stored", sorted(DATA.glob("format-*-unfinished/*")), ids=lambda x: f"{x.parent.name}-{x.name}"
+)
 def test_a_stored_checkpoint_of_every_algorithm_still_resumes(stored, tmp_path):
     run, log = shutil.copytree(stored / "run", tmp_path / "run"), []
     covey.resume(run, progress=log.append)

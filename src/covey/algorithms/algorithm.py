@@ -11,7 +11,7 @@ from numpy.random import Generator
 
 from covey.algorithms.buffers import Batch, Buffer
 from covey.algorithms.returns import RunningMeanStd
-from covey.algorithms.rollout import MOST_ENVS, Rollout
+from covey.algorithms.rollout import MAX_ENVS, Rollout
 from covey.nets.policy import Policy
 
 Share = Annotated[float, Interval(ge=0, le=1)]
@@ -43,7 +43,7 @@ class Algorithm(ABC, Generic[Batch]):
     target_period: ClassVar[int] = 0  # the updates between copies to `context.target_params`, or 0 for no copy
 
     name: str
-    envs: Annotated[int, Interval(ge=1, le=MOST_ENVS)] = 64
+    envs: Annotated[int, Interval(ge=1, le=MAX_ENVS)] = 64
     shards: Annotated[int, Interval(ge=1, le=256)] = 2
     rollout: Annotated[int, Interval(ge=1, le=10_000)] = 64
     optimiser: Literal["adam", "radam"] = "adam"

@@ -59,7 +59,7 @@ class MASAC(Algorithm[QBatch]):
     batch: Count = 8
     gradient_steps: Minibatches = 8
     target_every: Count = 2
-    q_lambda: Share = 0.5
+    q_lambda: Share = 0.8
     temperature: Annotated[float, Interval(gt=0, le=10)] = 0.003  # at the start, in units of the returns' size
     target_entropy: Annotated[float, Interval(ge=-3, le=3)] = -1.0
 

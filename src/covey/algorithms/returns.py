@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from covey.algorithms.rollout import PerStep, Transition
-from covey.tasks.task import MOST_HORIZON
+from covey.tasks.task import MAX_HORIZON
 
 STATS_DECAY = 0.95
 BOUND_MARGIN = 0.1  # so that the ordinary errors of a value near its bound are not clipped on one side only
@@ -26,7 +26,7 @@ def bounded_next_values(steps: Transition, gamma: float) -> PerStep:
     A critic is never trained on the states after a time limit. In short episodes its errors there are most of the
     return, so they widen the scale of returns, which widens the errors, until they overflow.
     """
-    reward, horizon = steps.reward, 1 / max(1 - gamma, 1 / MOST_HORIZON)
+    reward, horizon = steps.reward, 1 / max(1 - gamma, 1 / MAX_HORIZON)
     low, high = horizon * reward.min(initial=0), horizon * reward.max(initial=0)
     margin = BOUND_MARGIN * (high - low)
     bounded = jnp.clip(steps.next_value, low - margin, high + margin)

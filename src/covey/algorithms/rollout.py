@@ -14,7 +14,7 @@ from covey.env import EnvState, masks
 from covey.errors import CoveyError
 from covey.nets.policy import Memory, Policy, PolicyOutput
 
-MOST_ENVS = 65_536
+MAX_ENVS = 65_536
 
 Tree = TypeVar("Tree")
 PerStep = Float[Array, "time envs robots"]

@@ -32,8 +32,8 @@ from covey.sim.robotarium.robot import ARENA
 from covey.tasks import Task
 from covey.training.loop import Training, is_key
 
-EPISODES, MOST_DECISIONS, UPDATES = 64, 500, 2
-LEAST_START_GAP = 0.25  # the testbed's start-up never ends if robots are nearer
+EPISODES, MAX_DECISIONS, UPDATES = 64, 500, 2
+MIN_START_GAP = 0.25  # the testbed's start-up never ends if robots are nearer
 
 
 def check(
@@ -77,19 +77,19 @@ def _checks(env: Env, net: NetSettings) -> Iterator[str]:
     yield f"It traces, and its shapes stay fixed: {env.robots} robots, each observing {env.layout.size} numbers."
     with in_code_of(type(task)):
         _check_repeatable(env)
-        actions = env.action_space.sample(np.random.default_rng(0), EPISODES, min(env.horizon, MOST_DECISIONS))
+        actions = env.action_space.sample(np.random.default_rng(0), EPISODES, min(env.horizon, MAX_DECISIONS))
         poses, played, stuck = jax.device_get(_play(env, jax.random.split(jax.random.key(0), EPISODES), actions))
     yield "An episode depends on its key alone."
     if env.dynamics.testbed:
         _check_starts(poses)
-        yield f"In {EPISODES} episodes, robots start inside the arena and at least {LEAST_START_GAP} m apart."
+        yield f"In {EPISODES} episodes, robots start inside the arena and at least {MIN_START_GAP} m apart."
     _check_finite(played)
     yield "Under random actions, every number stays finite."
     if stuck.any():
         raise CoveyError(masks.none_left_message(env))
     if type(task).expert is not Task.expert:
         with in_code_of(type(task)):
-            score(Expert(replace(env, time_limit=min(env.horizon, MOST_DECISIONS))), EPISODES, seed=0)
+            score(Expert(replace(env, time_limit=min(env.horizon, MAX_DECISIONS))), EPISODES, seed=0)
         yield "Its expert's actions are valid."
 
     brief = replace(env, task=replace(task, horizon=min(env.horizon, 2)))
@@ -165,11 +165,11 @@ def _check_starts(poses: Float[np.ndarray, "episodes robots 3"]) -> None:
             f"side and {ARENA[1]} m up and down."
         )
     gaps = np.linalg.norm(places[:, first] - places[:, second], axis=-1)
-    if (gaps < LEAST_START_GAP - 1e-6).any():
+    if (gaps < MIN_START_GAP - 1e-6).any():
         pair = np.nanargmin(gaps) % len(first)
         raise CoveyError(
             f"start puts robots {first[pair]} and {second[pair]} only {np.nanmin(gaps):.2f} m apart, which is too "
-            f"close for the testbed: it needs {LEAST_START_GAP} m. lattices.scatter draws starts far enough apart."
+            f"close for the testbed: it needs {MIN_START_GAP} m. lattices.scatter draws starts far enough apart."
         )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Array, Int
 
-from covey.algorithms.rollout import MOST_ENVS
+from covey.algorithms.rollout import MAX_ENVS
 from covey.api.process import make, on_every_core
 from covey.config.keys import Keys
 from covey.config.settings import adjust
@@ -37,7 +37,7 @@ class Stopwatch:
 
     def __init__(self, env: Env, envs: int, sharded: bool = True) -> None:
         """If `sharded`, each core steps its own share of the environments, as in training."""
-        require_whole("The number of environments", envs, 1, MOST_ENVS)
+        require_whole("The number of environments", envs, 1, MAX_ENVS)
         mesh = shards.mesh(math.gcd(envs, max(envs // MIN_ENVS_PER_SHARD, 1)) if sharded else 1)
         by_env, by_decision = shards.SPLIT, PartitionSpec(None, shards.AXIS)
         decisions = min(max(PAIR_DECISIONS_PER_CALL // (envs * env.robots**2), 1), env.horizon)

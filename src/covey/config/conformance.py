@@ -12,11 +12,11 @@ from covey.config.classes import in_code_of, is_users, require_storable
 from covey.env import MOVES_ROBOTS, Env, moves_robots
 from covey.env.team import first_moment
 from covey.errors import CoveyError, place_of, require_whole
-from covey.sim.robotarium.robot import MOST_ROBOTS
+from covey.sim.robotarium.robot import MAX_ROBOTS
 from covey.tasks import Moment, Task
 from covey.tasks.fields import Field, Kind
 from covey.tasks.shapes import Shapes
-from covey.tasks.task import MOST_HORIZON
+from covey.tasks.task import MAX_HORIZON
 
 # The log and an exported script's report have these beside a task's metrics.
 RESERVED = {
@@ -30,8 +30,8 @@ LAST_AXES = {Kind.OWN_POSE: 3, Kind.MATE_POSES: 3, Kind.SIGHTINGS: 3, Kind.POINT
 @cache
 def _conform(env: Env) -> None:
     task = env.task
-    require_whole("task.robots", task.robots, 1, MOST_ROBOTS)
-    require_whole("task.horizon", task.horizon, 1, MOST_HORIZON)
+    require_whole("task.robots", task.robots, 1, MAX_ROBOTS)
+    require_whole("task.horizon", task.horizon, 1, MAX_HORIZON)
     with in_code_of(type(task)):
         jax.eval_shape(lambda: _trace(env, jax.random.key(0)))
         if moves_robots(env):

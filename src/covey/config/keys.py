@@ -11,8 +11,8 @@ from covey.errors import CoveyError
 
 Keys = Mapping[str, Any]  # by dotted name, or as nested tables
 
-MOST_DEPTH = 20
-MOST_DIGITS = 300  # so that a whole number is a float too
+MAX_DEPTH = 20
+MAX_DIGITS = 300  # so that a whole number is a float too
 
 
 def dotted(tables: Keys) -> dict[str, Any]:
@@ -44,8 +44,8 @@ def read(path: Path) -> dict[str, Any]:
 
 def _parse(text: str, what: str) -> dict[str, Any]:
     """TOML has no limits of its own, and Python has: on recursion, and on the digits that it reads and prints."""
-    deep = CoveyError(f"{what} nests lists or tables more than {MOST_DEPTH} deep. No setting does: check its brackets.")
-    long = CoveyError(f"{what} holds a number of more than {MOST_DIGITS} digits. No setting is so large: shorten it.")
+    deep = CoveyError(f"{what} nests lists or tables more than {MAX_DEPTH} deep. No setting does: check its brackets.")
+    long = CoveyError(f"{what} holds a number of more than {MAX_DIGITS} digits. No setting is so large: shorten it.")
     try:
         tables = tomllib.loads(text)
     except tomllib.TOMLDecodeError:
@@ -55,10 +55,10 @@ def _parse(text: str, what: str) -> dict[str, Any]:
     except ValueError as error:
         raise long from error
     level: list[Any] = [tables]
-    for _ in range(MOST_DEPTH + 1):
+    for _ in range(MAX_DEPTH + 1):
         nested = [x.values() if isinstance(x, dict) else x for x in level if isinstance(x, dict | list)]
         level = [value for values in nested for value in values]
-        if any(isinstance(value, int) and abs(value) >= 10**MOST_DIGITS for value in level):
+        if any(isinstance(value, int) and abs(value) >= 10**MAX_DIGITS for value in level):
             raise long
     if any(isinstance(value, dict | list) for value in level):
         raise deep

@@ -19,7 +19,7 @@ from covey.nets.networks import NETWORKS
 from covey.nets.user import RobotNetwork
 from covey.tasks import TASKS, Task
 
-MOST_SOURCE_BYTES = 2**22
+MAX_SOURCE_BYTES = 2**22
 Source = str | PathLike | type  # a name, a Python file or a class
 
 
@@ -134,8 +134,8 @@ def is_file(source: object) -> bool:
 
 def read_source(path: Path) -> bytes:
     try:
-        if path.stat().st_size > MOST_SOURCE_BYTES:
-            raise CoveyError(f"{path} is over {MOST_SOURCE_BYTES:,} bytes, which is the limit for a file of code.")
+        if path.stat().st_size > MAX_SOURCE_BYTES:
+            raise CoveyError(f"{path} is over {MAX_SOURCE_BYTES:,} bytes, which is the limit for a file of code.")
         return path.read_bytes()
     except OSError as error:
         raise CoveyError(f"Cannot read the file {path}: {error.strerror}. `covey new` starts a task's.") from error

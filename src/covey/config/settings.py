@@ -18,16 +18,16 @@ from covey.config.registry import ALGORITHM, KINDS, NETWORK, TASK, Kind, Registr
 from covey.config.validation import build, options, values_of
 from covey.env import Env
 from covey.errors import CoveyError, place_of
-from covey.evaluation.episodes import MOST_EPISODES, MOST_SEED
+from covey.evaluation.episodes import MAX_EPISODES, MAX_SEED
 from covey.nets.networks import NetSettings
 from covey.nets.policy import check_network, check_transfer
 from covey.nets.user import FieldNetwork, adapted
 from covey.sim.world import World
 from covey.tasks import Task
 from covey.tasks.declarations import Physics
-from covey.tasks.task import MOST_HORIZON
+from covey.tasks.task import MAX_HORIZON
 
-MOST_ROLLOUT = 10_000_000  # robot decisions in memory at once
+MAX_ROLLOUT = 10_000_000  # robot decisions in memory at once
 
 RecipeName = Literal["tuned", "published"]
 Trials = Annotated[tuple[str, ...], MaxLen(20), 'a list of up to 20 texts, such as ["task.team=unseen"]']
@@ -36,11 +36,11 @@ Trials = Annotated[tuple[str, ...], MaxLen(20), 'a list of up to 20 texts, such 
 @dataclass(frozen=True, kw_only=True)
 class RunSettings:
     recipe: RecipeName = "tuned"
-    seed: Annotated[int, Interval(ge=0, le=MOST_SEED)] = 0
+    seed: Annotated[int, Interval(ge=0, le=MAX_SEED)] = 0
     steps: Annotated[int, Interval(ge=1, le=10**12)] = 2_000_000
-    eval_episodes: Annotated[int, Interval(ge=1, le=MOST_EPISODES)] = 500
+    eval_episodes: Annotated[int, Interval(ge=1, le=MAX_EPISODES)] = 500
     training_control: Literal["world", "held"] = "world"
-    training_horizon: Annotated[int, Interval(ge=0, le=MOST_HORIZON)] = 0
+    training_horizon: Annotated[int, Interval(ge=0, le=MAX_HORIZON)] = 0
     trials: Trials = ()
     diversity: bool = False
     start: str = ""
@@ -76,9 +76,9 @@ class Settings:
             raise CoveyError("Diversity compares the probabilities of moves. Remove run.diversity or world.actions.")
         setting, sequences = buffer.size(self.algo.envs)
         kept = sequences * self.algo.rollout * self.task.robots
-        if kept > MOST_ROLLOUT:
+        if kept > MAX_ROLLOUT:
             raise CoveyError(
-                f"{setting} x algo.rollout x task.robots is {kept:,}, and the limit is {MOST_ROLLOUT:,}. Lower one."
+                f"{setting} x algo.rollout x task.robots is {kept:,}, and the limit is {MAX_ROLLOUT:,}. Lower one."
             )
 
     @property

@@ -11,7 +11,7 @@ from covey.env.state import EnvState
 from covey.env.stepping import Env
 from covey.sim.robotarium.robot import ARENA, wrap
 
-EPISODES, MOST_DECISIONS = 64, 500
+EPISODES, MAX_DECISIONS = 64, 500
 ROUNDING = 1e-5
 MOVES_ROBOTS = (
     "The task's advance changes now.poses, and on the testbed only their wheels can move robots. Return the poses "
@@ -24,7 +24,7 @@ def moves_robots(env: Env) -> bool:
     """Whether `advance` returns other poses than it was given, with the robots put anywhere in the arena."""
     if not env.dynamics.testbed or _passes_poses_on(env):
         return False
-    rng, decisions = np.random.default_rng(0), min(env.horizon, MOST_DECISIONS)
+    rng, decisions = np.random.default_rng(0), min(env.horizon, MAX_DECISIONS)
     poses = rng.uniform(-1, 1, (EPISODES, decisions, env.robots, 3)) * (*ARENA, np.pi)
 
     def decide(state: EnvState, row: tuple[Array, Array]) -> tuple[EnvState, Float[Array, "robots 3"]]:

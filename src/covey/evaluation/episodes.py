@@ -11,7 +11,7 @@ from covey.env.actor import Actor, choose
 from covey.errors import require_whole
 from covey.sim.dynamics import Readings
 
-MOST_SEED, MOST_EPISODES = 2**31 - 1, 100_000
+MAX_SEED, MAX_EPISODES = 2**31 - 1, 100_000
 EVALUATION_STREAM = 1
 
 
@@ -38,7 +38,7 @@ class Recording(NamedTuple):
 
 
 def episode_keys(seed: int, count: int) -> PRNGKeyArray:
-    require_whole("The seed", seed, 0, MOST_SEED)
+    require_whole("The seed", seed, 0, MAX_SEED)
     stream = jax.random.fold_in(jax.random.key(seed), EVALUATION_STREAM)
     return jax.vmap(jax.random.fold_in, (None, 0))(stream, jnp.arange(count))
 

@@ -12,7 +12,7 @@ from covey.env import masks
 from covey.env.actor import Actor, Expert
 from covey.errors import CoveyError, require_whole
 from covey.evaluation.diversity import in_episodes
-from covey.evaluation.episodes import MOST_EPISODES, begin, episode_keys, play, record_from
+from covey.evaluation.episodes import MAX_EPISODES, begin, episode_keys, play, record_from
 from covey.evaluation.statistics import Estimate
 from covey.nets.policy import Policy
 from covey.sim.dynamics import Safety
@@ -59,8 +59,10 @@ def score(actor: Actor, episodes: int, seed: int, diversity: bool = False) -> Ev
     if diversity and not isinstance(actor, Policy):
         raise CoveyError("Diversity is measured on a network's outputs, and an expert has none. Leave one of them out.")
     if diversity and actor.env.world.continuous:
-        raise CoveyError("Diversity compares the probabilities of the five moves, and this policy has none. Leave it out.")
-    require_whole("The number of episodes", episodes, 1, MOST_EPISODES)
+        raise CoveyError(
+            "Diversity compares the probabilities of the five moves, and this policy has none. Leave it out."
+        )
+    require_whole("The number of episodes", episodes, 1, MAX_EPISODES)
     env = actor.env
     keys = episode_keys(seed, math.ceil(episodes / BATCH) * BATCH).reshape(-1, BATCH)
     kept = [_outcomes(actor, batch) for batch in keys]

@@ -14,7 +14,7 @@ Choice = Int[Array, "*batch"]
 Pair = Float[Array, "*batch 2"]
 
 MASKED = -1e9  # the score of a masked action. It is finite, so that multiplying it by 0 gives 0.
-MOST_MEAN = 1.5  # beyond 1, so that most draws can be at full speed
+MAX_MEAN = 1.5  # beyond 1, so that most draws can be at full speed
 STD_RANGE = (0.05, 1.25)
 
 
@@ -92,7 +92,7 @@ class Gaussian:
 
     def _gaussian(self, scores: Scores) -> tuple[Pair, Pair]:
         least, most = STD_RANGE
-        return MOST_MEAN * jnp.tanh(scores[..., :2]), least + (most - least) * jax.nn.sigmoid(scores[..., 2:])
+        return MAX_MEAN * jnp.tanh(scores[..., :2]), least + (most - least) * jax.nn.sigmoid(scores[..., 2:])
 
 
 ActionDistribution = Categorical | Gaussian

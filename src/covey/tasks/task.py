@@ -10,14 +10,14 @@ from annotated_types import Interval, MaxLen
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Shaped
 
 from covey.errors import CoveyError
-from covey.sim.robotarium.robot import MOST_ROBOTS
+from covey.sim.robotarium.robot import MAX_ROBOTS
 from covey.tasks.declarations import Physics
 from covey.tasks.fields import Field, MateOrder, cyclic_order
 from covey.tasks.shapes import PALETTE, Shapes
 from covey.tasks.teams import Team, Visibility, check_given, ids
 
-MOST_HORIZON = 10_000
-Horizon = Annotated[int, Interval(ge=1, le=MOST_HORIZON)]
+MAX_HORIZON = 10_000
+Horizon = Annotated[int, Interval(ge=1, le=MAX_HORIZON)]
 Drain = Annotated[float, Interval(gt=0, le=1)]
 Capability = Annotated[float, Interval(ge=0, le=1000)]
 GivenTeams = Annotated[
@@ -54,7 +54,7 @@ class Task(ABC, Generic[State]):
     ticks: ClassVar[int] = 30  # in a decision
     wears: ClassVar[tuple[int, ...]] = ()  # the capabilities that wear out. With none, a robot's stride does
 
-    robots: Annotated[int, Interval(ge=1, le=MOST_ROBOTS)]
+    robots: Annotated[int, Interval(ge=1, le=MAX_ROBOTS)]
     horizon: Horizon
     visibility: Visibility = "hidden"
     team: Literal["train", "unseen"] = "train"

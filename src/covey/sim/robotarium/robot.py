@@ -17,7 +17,7 @@ BODY_DIAMETER = 0.11
 WHEEL_RADIUS = 0.016
 WHEEL_BASE = 0.11
 TOP_SPEED = 0.2  # of a wheel's rim
-MOST_ROBOTS = 50
+MAX_ROBOTS = 50
 
 Each = Float[Array, "robots *batch"]
 

@@ -11,7 +11,7 @@ from covey.errors import CoveyError, require_known, require_whole
 from covey.sim.robotarium.barriers import BARRIERS
 from covey.sim.robotarium.controllers import CONTROLLERS
 from covey.sim.robotarium.drive import drive
-from covey.sim.robotarium.robot import MOST_ROBOTS
+from covey.sim.robotarium.robot import MAX_ROBOTS
 from covey.sim.world import MAX_SWEEPS, BarrierName, ControllerName, KernelName, World
 
 MAX_TICKS = 1_000_000
@@ -42,7 +42,7 @@ def follow(
             f"follow takes poses [robots, 3] and waypoints [legs, robots, 2 or 3], "
             f"not {list(poses.shape)} and {list(waypoints.shape)}."
         )
-    require_whole("The number of robots", len(poses), 1, MOST_ROBOTS)
+    require_whole("The number of robots", len(poses), 1, MAX_ROBOTS)
     world = World(barrier=barrier, controller=controller, sweeps=int(sweeps), kernel=kernel)
     return _follow(world, int(ticks), poses, waypoints)
 
