@@ -1,4 +1,4 @@
-"""A robot attends to its team-mates. Train it with `covey train navigation --net examples/attention.py`."""
+"""A robot attends to its team-mates. Train it with `covey train foraging --net examples/attention.py`."""
 
 import equinox as eqx
 import jax
