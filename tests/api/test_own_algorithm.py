@@ -99,8 +99,8 @@ def test_it_may_take_the_name_of_an_algorithm_that_came_after_the_first_five(cop
 
 def test_a_network_reads_each_team_mate_s_row_in_a_team_of_any_size(copy):
     registry, keys = REGISTRY.open_all({"net.name": copy("attention.py")})
-    settings = resolve(registry, "navigation", None, keys)
-    policy = Policy.create(np.random.default_rng(0), settings.env, settings.net).on(covey.make("navigation", robots=5))
+    settings = resolve(registry, "foraging", None, keys)
+    policy = Policy.create(np.random.default_rng(0), settings.env, settings.net).on(covey.make("foraging", robots=5))
     layout, observation = policy.env.layout, policy.env.reset(jax.random.key(0))[1].observation
 
     def scores(change):

@@ -59,9 +59,7 @@ def score(actor: Actor, episodes: int, seed: int, diversity: bool = False) -> Ev
     if diversity and not isinstance(actor, Policy):
         raise CoveyError("Diversity is measured on a network's outputs, and an expert has none. Leave one of them out.")
     if diversity and actor.env.world.continuous:
-        raise CoveyError(
-            "Diversity compares the probabilities of the five moves, and this policy has none. Leave it out."
-        )
+        raise CoveyError("Diversity compares the probabilities of moves, and this policy has none. Leave it out.")
     require_whole("The number of episodes", episodes, 1, MAX_EPISODES)
     env = actor.env
     keys = episode_keys(seed, math.ceil(episodes / BATCH) * BATCH).reshape(-1, BATCH)
