@@ -1,4 +1,4 @@
-"""Value decomposition with Q(lambda) targets. Train it with `covey train foraging --algo examples/own_algorithm.py`."""
+"""VDN with Q(lambda) targets: `covey train foraging --algo examples/own_algorithm.py --set net.layer_norm=true`."""
 
 from dataclasses import dataclass
 

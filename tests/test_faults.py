@@ -78,7 +78,7 @@ def spoilt(part="", **world):
 
 
 @pytest.mark.parametrize(
-    ("player", "message"),
+    ("actor", "message"),
     [
         (lambda: untrained(spoilt("reward"), name="mlp"), "in 3 of 3 episodes, the reward is NaN"),
         (lambda: untrained(spoilt("metric"), name="mlp"), "the metric ratio is NaN or infinite"),

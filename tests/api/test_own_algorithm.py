@@ -48,7 +48,7 @@ def line_of(path, text):
         ('"value":', '"foraged":', "log 'foraged' under", "return loss"),
         (COLLECT, "return run_rollout(params.policy).reward.sum(axis=1)", "collect must return arrays", "return run_"),
         (COLLECT, "return epsilon", "call run_rollout once", "return epsilon"),
-        (COLLECT, "return [run_rollout(params.policy) for _ in 'ab']", "second call", "return [run_"),
+        (COLLECT, "return [run_rollout(params.policy) for _ in 'ab']", "calls it 2 times", "return [run_"),
         ("batch.team_reward", "batch.team_rewards", "team_rewards", "team_rewards"),
         ("        return loss,", "        if loss > 1: loss = 1\n        return loss,", "jnp.where", "if loss"),
     ],
@@ -100,7 +100,7 @@ def test_it_may_take_the_name_of_an_algorithm_that_came_after_the_first_five(cop
 def test_a_network_reads_each_team_mate_s_row_in_a_team_of_any_size(copy):
     registry, keys = REGISTRY.open_all({"net.name": copy("attention.py")})
     settings = resolve(registry, "foraging", None, keys)
-    policy = Policy.create(np.random.default_rng(0), settings.env, settings.net).on(covey.make("foraging", robots=5))
+    policy = Policy.create(np.random.default_rng(0), settings.env, settings.net).on(covey.make("foraging", robots=4))
     layout, observation = policy.env.layout, policy.env.reset(jax.random.key(0))[1].observation
 
     def scores(change):
@@ -109,7 +109,7 @@ def test_a_network_reads_each_team_mate_s_row_in_a_team_of_any_size(copy):
 
     np.testing.assert_allclose(scores(lambda rows: rows[:, ::-1]), scores(lambda rows: rows), atol=1e-6)
     assert (
-        np.abs(scores(lambda rows: rows + 0.5 * (np.arange(4) == 3)[:, None]) - scores(lambda rows: rows)).max() > 1e-4
+        np.abs(scores(lambda rows: rows + 0.5 * (np.arange(3) == 2)[:, None]) - scores(lambda rows: rows)).max() > 1e-4
     )
 
 

@@ -12,6 +12,7 @@ from support import TINY, Quiz, small, untrained
 import covey
 from covey.algorithms import ALGORITHMS, epsilon_greedy
 from covey.env import Env
+from covey.env.actor import Expert
 from covey.evaluation.episodes import record
 from covey.evaluation.scoring import score
 from covey.nets.distributions import MASKED
@@ -116,9 +117,9 @@ def test_a_mask_may_be_empty_once_its_episode_has_terminated():
     assert score(policy, 200, seed=0).metrics["right"].mean > 0.95
 
 
-def test_an_expert_may_not_break_the_mask(new_process):
+def test_an_expert_may_not_break_the_mask():
     with pytest.raises(covey.CoveyError, match=r"expert .*masked"):
-        covey.evaluate(Forbidden, expert=True, episodes=2, settings={"task.cheating": True})
+        score(Expert(forbidden(cheating=True)), 2, seed=0)
     with pytest.raises(covey.CoveyError, match=r"expert .*masked"):
         learn(forbidden(cheating=True), NetSettings(name="mlp"), small("dagger"), 0, 1, lambda _: None)
 

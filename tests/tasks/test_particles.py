@@ -14,7 +14,7 @@ FIRST, SECOND, DROP_OFF, NOWHERE = (-0.5, 0.5), (0.5, 0.5), (0, -0.5), (0, 0)
 
 
 @pytest.mark.parametrize(
-    ("task", "team", "success", "earned", "makespan"),
+    ("task", "team", "success", "episode_return", "makespan"),
     [
         ("firefighting", "train", 1, 79, None),
         ("firefighting", "unseen", 0.88, 60, None),

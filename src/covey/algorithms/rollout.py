@@ -11,7 +11,6 @@ from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, Shaped
 
 from covey.algorithms.exploration import Exploration, first_visits, sampling
 from covey.env import EnvState, masks
-from covey.errors import CoveyError
 from covey.nets.policy import Memory, Policy, PolicyOutput
 
 MAX_ENVS = 65_536
@@ -63,6 +62,7 @@ class Rollout:
     length: int
     roaming_bonus: Float[Array, ""] | None = None
     stats: EpisodeStats | None = None
+    calls: int = 0
 
     def __call__(
         self,
@@ -77,8 +77,7 @@ class Rollout:
 
         At each decision, a whole team takes the expert's actions instead with the probability `expert_share`.
         """
-        if self.stats is not None:
-            raise CoveyError("collect must call run_rollout once, and this is its second call.")
+        self.calls += 1
         env, key, hidden, follow_expert = policy.env, self.key, self.runner.memory.hidden[None], None
         if expert_share is not None:
             expert_key, key = jax.random.split(key)

@@ -49,7 +49,7 @@ def explained(files: Container[str], context: str) -> Iterator[None]:
 
 
 def _advice(error: Exception) -> str:
-    if known := [expert_actions for kind, expert_actions in ADVICE.items() if isinstance(error, kind)]:
+    if known := [advice for kind, advice in ADVICE.items() if isinstance(error, kind)]:
         return known[0]
     # The first sentence, with the lines that it introduces. JAX follows it with pages of advice.
     said = f"{type(error).__name__}: " + re.sub(r":\s*\n\s*", ": ", str(error).strip()).partition("\n")[0]

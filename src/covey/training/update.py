@@ -56,8 +56,9 @@ def collect(
     # The bonus is gone by half time, so that the policy ends up shaped by the task's reward alone.
     bonus = algo.roaming_bonus * linear_decay(context, 0.5) if algo.roaming_bonus else None
     batch = algo.collect(params, context, rollout := Rollout(runner, key, algo.rollout, bonus))
-    if rollout.stats is None:
-        raise CoveyError(f"{place_of(type(algo).collect)}: collect must call run_rollout once, and it does not.")
+    if rollout.stats is None or rollout.calls > 1:
+        place = place_of(type(algo).collect)
+        raise CoveyError(f"{place}: collect must call run_rollout once, and it calls it {rollout.calls} times.")
     return rollout.runner, batch, rollout.stats
 
 
