@@ -42,7 +42,7 @@ def test_builds_that_overlap_replace_a_damaged_library_with_one_whole_one(needs_
 def test_a_new_process_loads_the_library_that_is_already_built(needs_native):
     library = Path(build.load(native.SOURCES)._name)
     built = library.stat().st_mtime_ns
-    load = "from covey.sim.robotarium.kernel import SOURCES, build; print(build.load(SOURCES)._name)"
+    load = "import covey.sim.robotarium.kernel as k, covey.native.build as b; print(b.load(k.SOURCES)._name)"
     assert subprocess.check_output([sys.executable, "-c", load], text=True).strip() == str(library)
     assert library.stat().st_mtime_ns == built
 

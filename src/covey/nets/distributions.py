@@ -1,5 +1,6 @@
 """How a network's scores become actions: a choice among moves, or a Gaussian over two numbers."""
 
+import math
 from dataclasses import dataclass
 
 import jax
@@ -28,7 +29,7 @@ class Categorical:
         return self.scores
 
     def noise(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "..."]:
-        return jax.random.gumbel(key, shape)
+        return jax.random.gumbel(key, (math.prod(shape),)).reshape(shape)  # XLA is slow along a short last axis
 
     def sample(self, scores: Scores, noise: Float[Array, "*batch size"]) -> Choice:
         return (scores + noise).argmax(axis=-1)
@@ -64,7 +65,7 @@ class Gaussian:
     scores, size = 4, 2
 
     def noise(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "..."]:
-        return jax.random.normal(key, shape)
+        return jax.random.normal(key, (math.prod(shape),)).reshape(shape)
 
     def sample(self, scores: Scores, noise: Pair) -> Pair:
         """A sample is not clipped, so that its density is the Gaussian's."""

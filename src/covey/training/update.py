@@ -14,6 +14,7 @@ from covey.algorithms.algorithm import Algorithm, Diagnostics, Params, Scalar, T
 from covey.algorithms.returns import RunningMeanStd
 from covey.algorithms.rollout import EpisodeStats, Rollout, RunnerState, fault, reset_envs
 from covey.errors import CoveyError, place_of
+from covey.nets import kernel
 from covey.nets.policy import Policy
 from covey.training import shards
 
@@ -55,11 +56,15 @@ def collect(
     """One shard's batch."""
     # The bonus is gone by half time, so that the policy ends up shaped by the task's reward alone.
     bonus = algo.roaming_bonus * linear_decay(context, 0.5) if algo.roaming_bonus else None
-    batch = algo.collect(params, context, rollout := Rollout(runner, key, algo.rollout, bonus))
+    batch = algo.collect(*_on_kernel(params, context), rollout := Rollout(runner, key, algo.rollout, bonus))
     if rollout.stats is None or rollout.calls > 1:
         place = place_of(type(algo).collect)
         raise CoveyError(f"{place}: collect must call run_rollout once, and it calls it {rollout.calls} times.")
     return rollout.runner, batch, rollout.stats
+
+
+def loss(algo: Algorithm, params: Params, context: TrainContext, batch: Any) -> tuple[Scalar, Diagnostics]:
+    return algo.loss(*_on_kernel(params, context), batch)
 
 
 def update(algo: Algorithm, state: TrainState, remaining: Scalar) -> tuple[TrainState, EpisodeStats, Diagnostics]:
@@ -78,7 +83,7 @@ def update(algo: Algorithm, state: TrainState, remaining: Scalar) -> tuple[Train
 
         def shard_gradient(shard: Int[Array, ""], sequences: Int[Array, " some"], key: PRNGKeyArray) -> tuple:
             minibatch = jax.tree.map(lambda x: jnp.swapaxes(x[shard, :, sequences], 0, 1), stored)
-            gradient, logged = jax.grad(algo.loss, has_aux=True)(params, context._replace(key=key), minibatch)
+            gradient, logged = jax.grad(partial(loss, algo), has_aux=True)(params, context._replace(key=key), minibatch)
             return gradient, {name: jnp.asarray(value, float) for name, value in logged.items()}
 
         gradient, diagnostics = shards.mean(shards.each(shard_gradient, jnp.arange(len(keys)), *row))
@@ -95,6 +100,11 @@ def update(algo: Algorithm, state: TrainState, remaining: Scalar) -> tuple[Train
     state = TrainState(params, opt_state, context._replace(updates=context.updates + 1), runner, keys, replay)
     stats = stats._replace(faults=stats.faults | {"weights": fault(ravel_pytree(params)[0])})
     return state, jax.tree.map(lambda mean: mean * algo.shards, stats), jax.tree.map(jnp.mean, diagnostics)
+
+
+def _on_kernel(params: Params, context: TrainContext) -> tuple[Params, TrainContext]:
+    """With native layers, unless `world.kernel` asks for JAX alone."""
+    return (params, context) if params.policy.env.world.kernel == "jax" else kernel.accelerated((params, context))
 
 
 def _return_stats(algo: Algorithm, context: TrainContext, batch: Any) -> RunningMeanStd | None:

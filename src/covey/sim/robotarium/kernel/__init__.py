@@ -1,6 +1,5 @@
 """The CPU kernel: a decision in C++, with one environment in each vector lane. The JAX path is its definition."""
 
-from functools import cache
 from pathlib import Path
 
 import jax
@@ -8,7 +7,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from covey.errors import CoveyError
-from covey.native import build
+from covey.native import targets
 from covey.sim.robotarium.barriers import BARRIERS
 from covey.sim.robotarium.controllers import ALL_CONTROLLERS
 from covey.sim.robotarium.disturbance import DisturbanceSample, Sent
@@ -18,22 +17,7 @@ SOURCES, TARGET = Path(__file__).parent, "covey_drive"
 
 
 def obstacle() -> str | None:
-    """Why the kernel cannot run here, or None if it can. The first call builds it if need be."""
-    if (backend := jax.default_backend()) != "cpu":
-        return f"it runs on a CPU, and JAX is using a {backend.upper()}"
-    if jax.dtypes.canonicalize_dtype(float) != np.float32:
-        return "it works in float32, and JAX is in 64-bit mode"
-    return _register()
-
-
-@cache
-def _register() -> str | None:
-    try:
-        library = build.load(SOURCES)
-    except build.BuildError as error:
-        return str(error)
-    jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(library[TARGET]), platform="cpu")
-    return None
+    return targets.obstacle(SOURCES, TARGET)
 
 
 def kernel(world: World) -> str:

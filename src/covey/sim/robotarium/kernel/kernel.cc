@@ -5,10 +5,8 @@
 #include <thread>
 
 #include "decision.h"
+#include "ffi.h"
 #include "lanes.h"
-#include "xla/ffi/api/ffi.h"
-
-namespace ffi = xla::ffi;
 
 namespace covey {
 namespace {
@@ -28,74 +26,58 @@ struct Queue {
   }
 };
 
-DisturbanceArrays unpack(ffi::RemainingArgs disturbance, ffi::RemainingRets final_sent, int robots) {
-  auto floats = [&](int index) { return *disturbance.get<ffi::Buffer<ffi::F32>>(index); };
-  const auto errors = floats(0).dimensions(), sent = floats(4).dimensions();
-  return {static_cast<int>(errors.back() / (3 * robots)),
-          static_cast<int>(sent[sent.size() - 3]),
-          floats(0).typed_data(),
-          floats(1).typed_data(),
-          floats(2).typed_data(),
-          disturbance.get<ffi::Buffer<ffi::S32>>(3)->typed_data(),
-          floats(4).typed_data(),
-          (*final_sent.get<ffi::Buffer<ffi::F32>>(0))->typed_data()};
+// A pool thread may start only after the call has returned, and find no block left, so each has its own reference.
+void work_in_pool(void* reference) {
+  const std::unique_ptr<std::shared_ptr<Queue>> queue(static_cast<std::shared_ptr<Queue>*>(reference));
+  (*queue)->work();
 }
 
-ffi::Error drive(ffi::ThreadPool pool, ffi::Buffer<ffi::F32> poses, ffi::Buffer<ffi::F32> goals,
-                 ffi::RemainingArgs disturbance, ffi::ResultBuffer<ffi::F32> final_poses,
-                 ffi::ResultBuffer<ffi::S32> counts, ffi::ResultBuffer<ffi::F32> path, ffi::RemainingRets final_sent,
-                 int32_t barrier, int32_t controller, bool held, int32_t ticks, int32_t sweeps, float allowance,
-                 int32_t devices) {
-  const auto shape = poses.dimensions();
-  const int robots = shape[shape.size() - 2];
-  const int64_t envs = counts->element_count() / 3;
+DisturbanceArrays disturbance(const Call& call, int robots) {
+  return {static_cast<int>(call.arg(2).dim(-1) / (3 * robots)),
+          static_cast<int>(call.arg(6).dim(-3)),
+          call.arg(2).data(),
+          call.arg(3).data(),
+          call.arg(4).data(),
+          call.arg(5).data<int32_t>(),
+          call.arg(6).data(),
+          call.result(3).data()};
+}
 
-  // The queue is shared, because a pool thread may start only after this call has returned, and find no block left.
+// (poses, goals) -> (final_poses, counts, path). In a disturbed world, a DisturbanceSample follows, and gives `sent`.
+void drive(const Call& call) {
+  const int robots = call.arg(0).dim(-2), ticks = call.attribute<int32_t>("ticks");
+  const int64_t envs = call.result(1).size() / 3;
+  const bool disturbed = call.arg_count() > 2;
+
   auto queue = std::make_shared<Queue>();
   queue->job = {envs,
                 robots,
                 ticks,
-                sweeps,
-                controller,
-                held,
-                poses.typed_data(),
-                goals.typed_data(),
-                final_poses->typed_data(),
-                path->element_count() ? path->typed_data() : nullptr,
-                counts->typed_data(),
-                allowance,
-                disturbance.empty() ? DisturbanceArrays{} : unpack(disturbance, final_sent, robots)};
-  queue->run = decider(barrier, robots, !disturbance.empty());
+                call.attribute<int32_t>("sweeps"),
+                call.attribute<int32_t>("controller"),
+                call.attribute<bool>("held"),
+                call.arg(0).data(),
+                call.arg(1).data(),
+                call.result(0).data(),
+                call.result(2).size() ? call.result(2).data() : nullptr,
+                call.result(1).data<int32_t>(),
+                call.attribute<float>("allowance"),
+                disturbed ? disturbance(call, robots) : DisturbanceArrays{}};
+  queue->run = decider(call.attribute<int32_t>("barrier"), robots, disturbed);
   queue->blocks = (envs + kLanes - 1) / kLanes;
 
-  const int64_t threads =
-      std::min({pool.num_threads() / devices, queue->blocks, queue->blocks * robots * ticks / kWorkPerThread});
-  for (int64_t thread = 1; thread < threads; ++thread) pool.Schedule([queue] { queue->work(); });
+  const int64_t threads = std::min({call.pool_threads() / call.attribute<int32_t>("devices"), queue->blocks,
+                                    queue->blocks * robots * ticks / kWorkPerThread});
+  for (int64_t thread = 1; thread < threads; ++thread) {
+    auto* reference = new std::shared_ptr<Queue>(queue);
+    if (!call.schedule(work_in_pool, reference)) delete reference;
+  }
   // This thread works too, and waits only for blocks that are under way, so a busy pool cannot deadlock it.
   queue->work();
   while (queue->finished < queue->blocks) std::this_thread::yield();
-  return ffi::Error::Success();
 }
 
 }  // namespace
 }  // namespace covey
 
-#pragma GCC visibility push(default)
-XLA_FFI_DEFINE_HANDLER_SYMBOL(covey_drive, covey::drive,
-                              ffi::Ffi::Bind()
-                                  .Ctx<ffi::ThreadPool>()
-                                  .Arg<ffi::Buffer<ffi::F32>>()
-                                  .Arg<ffi::Buffer<ffi::F32>>()
-                                  .RemainingArgs()
-                                  .Ret<ffi::Buffer<ffi::F32>>()
-                                  .Ret<ffi::Buffer<ffi::S32>>()
-                                  .Ret<ffi::Buffer<ffi::F32>>()
-                                  .RemainingRets()
-                                  .Attr<int32_t>("barrier")
-                                  .Attr<int32_t>("controller")
-                                  .Attr<bool>("held")
-                                  .Attr<int32_t>("ticks")
-                                  .Attr<int32_t>("sweeps")
-                                  .Attr<float>("allowance")
-                                  .Attr<int32_t>("devices"));
-#pragma GCC visibility pop
+HANDLER(drive)

@@ -1,0 +1,86 @@
+"""Layers whose forward and backward passes run in C++. Training swaps them in, and nothing else ever sees them."""
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from covey.native import targets
+from covey.nets.kernel import calls
+from covey.nets.layers import GRU, Dense, DenseBlock, Hidden, LayerNorm
+
+SOURCES = Path(__file__).parent
+MAX_WEIGHTS = 128 * 128  # of one matrix. XLA's own products are as quick on larger ones, and can use several threads
+
+Tree = TypeVar("Tree")
+
+
+def obstacle() -> str | None:
+    return targets.obstacle(SOURCES, *calls.TARGETS)
+
+
+class NativeDense(Dense):
+    def __init__(self, layer: Dense) -> None:
+        self.weight, self.bias = layer.weight, layer.bias
+
+    def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
+        return _dense(x, self, None, relu=False)
+
+
+class NativeDenseBlock(DenseBlock):
+    def __init__(self, block: DenseBlock) -> None:
+        self.layers, self.norms = block.layers, block.norms
+
+    def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
+        for layer, norm in zip(self.layers, self.norms, strict=True):
+            x = _dense(x, layer, norm, relu=True)
+        return x
+
+
+class NativeGRU(GRU):
+    def __init__(self, gru: GRU) -> None:
+        self.from_input, self.from_hidden, self.candidate_bias = gru.from_input, gru.from_hidden, gru.candidate_bias
+
+    def __call__(self, hidden: Hidden, x: Hidden) -> Hidden:
+        return self.unroll(hidden, x[None], jnp.zeros((1, *x.shape[:-1]), bool))[0]
+
+    def unroll(
+        self, hidden: Hidden, xs: Float[Array, "time *batch width"], first: Bool[Array, " time *batch"]
+    ) -> Float[Array, "time *batch width"]:
+        (reset, keep, candidate), (time, *_, width) = self.from_input, xs.shape
+        states = calls.gru(
+            xs.reshape(time, -1, width),
+            jnp.broadcast_to(hidden, xs.shape[1:]).reshape(-1, width).astype(float),
+            jnp.broadcast_to(first, xs.shape[:-1]).reshape(time, -1).astype(bool),
+            jnp.stack([candidate.weight, reset.weight, keep.weight]),
+            jnp.stack(self.from_hidden),
+            jnp.stack([candidate.bias, reset.bias, keep.bias, self.candidate_bias]),
+        )
+        return states.reshape(xs.shape)
+
+
+NATIVE: dict[type, type] = {Dense: NativeDense, DenseBlock: NativeDenseBlock, GRU: NativeGRU}
+
+
+def accelerated(tree: Tree) -> Tree:
+    """The same weights in the same order, with each small layer running in C++ if the kernel can be had."""
+
+    def swap(node: Any) -> Any:
+        if type(node) not in NATIVE:
+            return node
+        layers = [node] if type(node) is Dense else node.layers if type(node) is DenseBlock else node.from_input
+        small = all(layer.weight.shape[-2] * layer.weight.shape[-1] <= MAX_WEIGHTS for layer in layers)
+        return NATIVE[type(node)](node) if small else node
+
+    return tree if obstacle() else jax.tree.map(swap, tree, is_leaf=lambda node: type(node) in NATIVE)
+
+
+def _dense(x: Float[Array, "*batch inputs"], layer: Dense, norm: LayerNorm | None, relu: bool) -> Array:
+    inputs, outputs = layer.weight.shape
+    affine = jnp.stack([norm.gain, norm.bias]) if norm else jnp.zeros((0, outputs))
+    rows = x.reshape(-1, x.shape[-1]).astype(float)
+    if x.shape[-1] != inputs:  # the C++ trusts the shapes that it is given
+        raise TypeError(f"A dense layer of {inputs} inputs was given {list(x.shape)}.")
+    return calls.dense(relu, rows, layer.weight, layer.bias, affine).reshape(*x.shape[:-1], outputs)
