@@ -76,7 +76,7 @@ def _build(command: list[str], sources: Path, library: Path) -> None:
         objects = {str(source): str(Path(folder, f"{source.stem}.o")) for source in sources.glob("*.cc")}
         includes = ["-I", str(HEADERS), "-isystem", jax.ffi.include_dir()]
         steps = [[*command, *includes, "-c", cc, "-o", o] for cc, o in objects.items()]
-        with ThreadPoolExecutor() as pool:  # XLA's headers take as long as the simulator
+        with ThreadPoolExecutor() as pool:
             list(pool.map(_run, steps))
         _run([*command, "-shared", *objects.values(), "-o", str(draft)])
         draft.replace(library)

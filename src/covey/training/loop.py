@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from covey.algorithms.algorithm import Algorithm, Diagnostics, Params, Scalar
 from covey.algorithms.rollout import EpisodeStats
 from covey.env import Env, masks
 from covey.errors import CoveyError
+from covey.nets import kernel
 from covey.nets.networks import NetSettings, Network
 from covey.nets.policy import Policy
 from covey.training import hosts, shards
@@ -53,11 +55,12 @@ class Training:
         hosts.connect(self._mesh)
         self._env, self._seeds, self._steps = env, list(starts), algo.envs * algo.rollout
         self.done, self.updates = 0, math.ceil(steps / self._steps)
-        all_params = []
-        for seed, network in starts.items():
-            policy = Policy.create(rng := np.random.default_rng(seed), env, net)
-            all_params.append(init_params(algo, rng, policy if network is None else replace(policy, network=network)))
-        self._states = _start(algo, self._mesh, _stack(all_params), np.array(self._seeds))
+        with ThreadPoolExecutor() as pool:
+            if env.world.kernel != "jax":  # the kernels are built, at their first use, while the start is compiled
+                pool.submit(env.dynamics.kernel, env.world)
+                pool.submit(kernel.obstacle)
+            all_params = [_first_params(env, net, algo, seed, network) for seed, network in starts.items()]
+            self._states = _start(algo, self._mesh, _stack(all_params), np.array(self._seeds))
 
     def advance(self) -> list[Progress]:
         """One update, and each seed's progress in it."""
@@ -103,6 +106,11 @@ def learn(
     while training.done < training.updates:
         report(*training.advance())
     return training.policies()[0]
+
+
+def _first_params(env: Env, net: NetSettings, algo: Algorithm, seed: int, network: Network | None) -> Params:
+    policy = Policy.create(rng := np.random.default_rng(seed), env, net)
+    return init_params(algo, rng, policy if network is None else replace(policy, network=network))
 
 
 def _first_fault(env: Env, stats: EpisodeStats, diagnostics: Diagnostics) -> str | None:
