@@ -27,7 +27,7 @@ def seconds(function, *arguments):
 
 
 def profile(kernel):
-    settings = resolve(REGISTRY, "warehouse", None, {"world.kernel": kernel, "algo.imitation_weight": 0})
+    settings = resolve(REGISTRY, "warehouse", None, {"world.kernel": kernel})
     algo = replace(settings.algo, envs=settings.algo.envs // settings.algo.shards, shards=1)
     mesh, rng, key = shards.mesh(1), np.random.default_rng(0), jax.random.key(0)
     params = algo.init(rng, Policy.create(rng, settings.env, settings.net))

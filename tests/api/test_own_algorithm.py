@@ -99,8 +99,8 @@ def test_it_may_take_the_name_of_an_algorithm_that_came_after_the_first_five(cop
 
 def test_a_network_reads_each_team_mate_s_row_in_a_team_of_any_size(copy):
     registry, keys = REGISTRY.open_all({"net.name": copy("attention.py")})
-    settings = resolve(registry, "foraging", None, keys)
-    policy = Policy.create(np.random.default_rng(0), settings.env, settings.net).on(covey.make("foraging", robots=4))
+    settings = resolve(registry, "warehouse", None, keys)
+    policy = Policy.create(np.random.default_rng(0), settings.env, settings.net).on(covey.make("warehouse", robots=6))
     layout, observation = policy.env.layout, policy.env.reset(jax.random.key(0))[1].observation
 
     def scores(change):
@@ -109,7 +109,7 @@ def test_a_network_reads_each_team_mate_s_row_in_a_team_of_any_size(copy):
 
     np.testing.assert_allclose(scores(lambda rows: rows[:, ::-1]), scores(lambda rows: rows), atol=1e-6)
     assert (
-        np.abs(scores(lambda rows: rows + 0.5 * (np.arange(3) == 2)[:, None]) - scores(lambda rows: rows)).max() > 1e-4
+        np.abs(scores(lambda rows: rows + 0.5 * (np.arange(5) == 4)[:, None]) - scores(lambda rows: rows)).max() > 1e-4
     )
 
 

@@ -68,7 +68,7 @@ def test_render_and_export_write_where_they_say(tmp_path):
         ("train rware --recipe thesis", "Choose from: tuned, published"),
         ("sweep missing.toml", "Cannot read the settings file missing.toml"),
         ("train", "Name a task"),
-        ("train missing.py", "Cannot read the task file missing.py"),
+        ("train missing.py", "Cannot read the file missing.py"),
         ("train warehouse --from navigation", "do not fit these settings"),
         ("train warehouse --hosts 2", "need --coordinator"),
         ("train warehouse --coordinator 127.0.0.1", "HOST:PORT"),

@@ -86,7 +86,7 @@ def test_values_as_people_type_them():
         ("algo.envs=7", "multiple of algo.minibatches"),
         ("algo.envs=65536", "the limit is 10,000,000"),
         ("algo.name=dqn", "Unknown algo.name 'dqn'"),
-        ("algo.replay=64", "a setting of qmix, dagger, and not of ippo"),
+        ("algo.replay=64", "a setting of qmix, dagger, vdn, iql, masac, and not of ippo"),
         ("run.recipe=../tuned", "Did you mean 'tuned'"),
         ("task.name=navigation", "for 'navigation', not 'warehouse'"),
         ("task.robots", "KEY=VALUE"),
