@@ -22,6 +22,15 @@ if jax.__version_info__[:2] == (0, 10):
 OPTIMISED = {"test_reference", "test_example"}
 
 
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
+def pytest_collection_modifyitems(items):
+    seen = set()
+    for item in (item for item in items if item.get_closest_marker("grid")):
+        if item.function in seen:
+            item.add_marker(pytest.mark.slow)
+        seen.add(item.function)
+
+
 @pytest.fixture(scope="module", autouse=True)
 def compile_quickly(request):
     """In the commands that a test starts as well, so that they round as this process does."""

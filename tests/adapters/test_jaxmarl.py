@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import covey
 
 
+@pytest.mark.slow
 def test_jaxmarl_s_wrappers_log_covey_s_own_episodes_and_start_the_next():
     adapter, env = covey.adapters.jaxmarl.make("navigation", horizon=4), covey.make("navigation", horizon=4)
     assert isinstance(adapter, MultiAgentEnv)

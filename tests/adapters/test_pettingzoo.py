@@ -18,6 +18,7 @@ def parallel_env(*arguments, **options):
 
 @pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("name", TASKS)
+@pytest.mark.grid
 def test_pettingzoo_s_own_tests(name):
     parallel_api_test(parallel_env(name), num_cycles=200)
     parallel_seed_test(lambda: parallel_env(name), num_cycles=200)

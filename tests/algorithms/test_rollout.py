@@ -62,6 +62,7 @@ def test_memory_clears_before_an_episode_s_first_observation_and_not_before_its_
 
 
 @pytest.mark.parametrize("name", ["mlp", "rnn"])
+@pytest.mark.grid
 def test_replaying_a_batch_gives_ratios_of_one(name):
     algo, env = PPO(rollout=7), quiz(may_end=True, horizon=5)
     old, new = (algo.init(np.random.default_rng(0), untrained(env, seed, name=name)) for seed in (0, 1))

@@ -36,6 +36,7 @@ def results(names, tmp_path_factory):
     return found
 
 
+@pytest.mark.slow
 def test_a_faithful_testbed_agrees_with_covey_and_a_sluggish_one_does_not(results, tmp_path):
     same, slow = (covey.compare("navigation", folder, tmp_path / "both.png") for folder, _ in results.values())
     assert same.greatest_gap < 1e-3 < 0.1 < slow.mean_gap

@@ -127,6 +127,7 @@ def test_new_overwrites_nothing_and_its_task_opens_as_windows_saves_it(file):
         covey.make(file)
 
 
+@pytest.mark.slow
 def test_a_run_outlives_its_file_and_its_code_runs_only_on_the_user_s_word(file, tmp_path, new_process, monkeypatch):
     monkeypatch.chdir(tmp_path)
     odd = "\n\"'''#{x} é"

@@ -85,6 +85,7 @@ def test_seeds_that_agree_still_have_the_error_of_the_episodes_that_they_share(t
     assert high - low == pytest.approx(2 * 1.96 * 2 / (90 - 4.2), rel=0.05)
 
 
+@pytest.mark.slow
 def test_trials_are_scored_in_training_and_reported_with_makespan_and_diversity(tmp_path):
     small = {"task.horizon": 3, "algo.rollout": 3, "net.width": 2, "net.hyper_depth": 1, "net.features": "raw"}
     trials = {"run.trials": ["task.team=unseen; task.wear=drain"], "run.diversity": True, "run.eval_episodes": 5}

@@ -7,6 +7,7 @@ import covey
 from covey.cli.app import app
 
 
+@pytest.mark.slow
 def test_the_ladder_s_table_plot_and_json(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("covey.cli.app.keep_compiled_programs", lambda: None)

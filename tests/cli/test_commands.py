@@ -50,6 +50,7 @@ def test_speed_as_json():
     assert report["decisions_per_s"] > 0 < report["compile_s"]
 
 
+@pytest.mark.slow
 def test_render_and_export_write_where_they_say(tmp_path):
     assert covey_here("render", "warehouse", "--expert", "--out", "a.png").stdout == "Wrote a.png\n"
     assert re.match(r"Wrote experiment.py\n.*No hard errors", covey_here("export", "warehouse").stdout)
@@ -96,6 +97,7 @@ def test_a_mistake_exits_with_2_and_one_line(tmp_path, arguments, message):
 @pytest.mark.parametrize(
     "example", [ROOT / "examples" / "play.py", ROOT / "examples" / "swap_places.py"], ids=lambda path: path.name
 )
+@pytest.mark.slow
 def test_an_example_prints_what_it_promises(example, tmp_path):
     done = subprocess.run([sys.executable, example], capture_output=True, text=True, cwd=tmp_path)
     expected = {"play.py": r"deliveries: [3-8]\n", "swap_places.py": r"furthest from its goal: 0\.0[0-2]\d m\n"}

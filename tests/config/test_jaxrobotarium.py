@@ -54,9 +54,9 @@ def test_its_keywords_are_answered_too():
 
 
 def test_the_page_has_every_key_and_every_setting_named_exists():
-    known = {
-        key for x in ALGORITHMS for key in dotted(parse(REGISTRY, {"task.name": "rware", "algo.name": x}).tables())
-    }
+    actions = {name: "offset" if cls.continuous_only else "discrete" for name, cls in ALGORITHMS.items()}
+    every = [{"task.name": "rware", "algo.name": name, "world.actions": kind} for name, kind in actions.items()]
+    known = {key for keys in every for key in dotted(parse(REGISTRY, keys).tables())}
     page = (ROOT / "docs" / "from-jaxrobotarium.md").read_text().splitlines()
     for keys, here in EQUIVALENTS.items():
         named = set(re.findall(r"\b(?:task|world|net|algo|run)\.\w+", here))

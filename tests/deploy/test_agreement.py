@@ -33,6 +33,7 @@ class Waves(Quiz):
         ("argmax", "np.argmin({0}, *{axes}).astype({dtype})", r"At decision 1, it has \d for actions"),
     ],
 )
+@pytest.mark.grid
 def test_a_wrong_reward_metric_or_action_stops_the_export(tmp_path, monkeypatch, rule, wrong, message):
     monkeypatch.setitem(rules.TEMPLATES, rule, wrong)
     with pytest.raises(covey.CoveyError, match=message):

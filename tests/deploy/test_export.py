@@ -82,6 +82,7 @@ def assert_acts_like_the_policy(trial, policy, seed):
 
 
 @pytest.mark.parametrize("task", ON_WHEELS)
+@pytest.mark.grid
 def test_a_shipped_policy_s_script_acts_like_it(tmp_path, task):
     policy = covey.load(task).on(covey.make(task, horizon=35))  # the next test plays whole episodes
     assert_acts_like_the_policy(rehearse(tmp_path, policy, seed=1), policy, seed=1)
@@ -104,11 +105,13 @@ def test_the_official_simulator_accepts_it(tmp_path, task, seed):
         (20, {"barrier": "standard", "controller": "projected"}, {"features": "raw"}),
     ],
 )
+@pytest.mark.slow
 def test_other_teams_worlds_and_networks_export(tmp_path, robots, world, net):
     policy = untrained(covey.make("warehouse", robots=robots, horizon=6, world=world), **net)
     assert_acts_like_the_policy(rehearse(tmp_path, policy), policy, seed=0)
 
 
+@pytest.mark.slow
 def test_twelve_draining_robots_export_with_the_policy_of_four(tmp_path):
     policy = covey.load("material-transport-cash").on(
         covey.make("material-transport-cash", robots=12, wear="drain", horizon=5)
@@ -116,18 +119,21 @@ def test_twelve_draining_robots_export_with_the_policy_of_four(tmp_path):
     assert_acts_like_the_policy(rehearse(tmp_path, policy), policy, seed=0)
 
 
+@pytest.mark.slow
 def test_a_failure_and_weights_for_each_robot_export(tmp_path):
     policy = untrained(covey.make("warehouse", wear="failure", horizon=6), name="cash", individual=True)
     assert_acts_like_the_policy(rehearse(tmp_path, policy), policy, seed=0)
 
 
 @pytest.mark.parametrize(("actions", "core"), [("offset", "rnn"), ("velocity", "cash")])
+@pytest.mark.slow
 def test_a_graph_policy_with_continuous_actions_and_a_poor_radio_exports(tmp_path, actions, core):
     world = {"actions": actions, "message_loss": 0.3, "message_delay": 1, "radio_range": 1.5}
     policy = untrained(covey.make("discovery", horizon=5, world=world), name="graph", core=core, width=8)
     assert_acts_like_the_policy(rehearse(tmp_path, policy, simulator=SIMULATOR and Path(SIMULATOR)), policy, seed=0)
 
 
+@pytest.mark.slow
 def test_a_script_reads_the_testbed_s_own_sensors(tmp_path):
     sensors = ["gyro", "ranges", "encoders"]
     env = covey.make("cluttered-navigation", robots=5, horizon=6, sensors=sensors, world={"ray_dropout": 0})
@@ -167,6 +173,7 @@ def test_a_script_stops_at_a_true_ending_and_its_labels_stay_text(tmp_path):
     assert_acts_like_the_policy(trial, policy, seed)
 
 
+@pytest.mark.slow
 def test_a_policy_trained_without_the_filter_gets_it_in_the_script(tmp_path):
     unsafe = {"world.barrier": "none", "world.control": "held"}
     export = covey.export("warehouse", tmp_path / "experiment.py", settings=unsafe)
@@ -193,6 +200,7 @@ def test_the_script_is_python_3_10_and_imports_only_what_the_testbed_has():
     ],
     ids=["jax", "covey", "reckless", "crowded"],
 )
+@pytest.mark.grid
 def test_the_dry_run_catches_a_bad_script(tmp_path, edit, message):
     policy = covey.load("navigation").on(covey.make("navigation", horizon=35))
     with pytest.raises(CoveyError, match=message):

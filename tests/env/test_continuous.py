@@ -57,7 +57,7 @@ def test_the_gaussian_s_chances_and_entropy():
 @pytest.mark.parametrize(
     ("task", "settings", "message"),
     [
-        ("navigation", {"algo.name": "pqn"}, "pqn chooses among a list of moves.*Use ippo or mappo"),
+        ("navigation", {"algo.name": "pqn"}, "pqn chooses among a list of moves.*Use ippo, mappo or masac"),
         ("navigation", {"algo.name": "qmix"}, "qmix chooses among"),
         ("navigation", {"algo.name": "dagger"}, "dagger chooses among"),
         ("navigation", {"run.diversity": True}, "Remove run.diversity or world.actions"),

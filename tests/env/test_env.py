@@ -48,6 +48,7 @@ def _play(env, keys):
 
 
 @pytest.mark.parametrize("name", TASKS)
+@pytest.mark.grid
 def test_random_play_has_the_published_shapes_and_return(name):
     robots, horizon, size, mean, deviation = PUBLISHED[name]
     env = covey.make(name)
@@ -66,6 +67,7 @@ def test_random_play_has_the_published_shapes_and_return(name):
 
 
 @pytest.mark.parametrize("name", TASKS)
+@pytest.mark.grid
 def test_the_expert_solves_it(name):
     task, played = TASKS[name], covey.evaluate(name, episodes=250, expert=True)
     # Where nothing is published, the mark is the 0.9 that the shipped policy has to reach.
@@ -76,6 +78,7 @@ def test_the_expert_solves_it(name):
 
 
 @pytest.mark.parametrize("name", TASKS)
+@pytest.mark.grid
 def test_a_horizon_of_7_gives_7_decisions(name):
     env = covey.make(name, horizon=7)
     (state, step), decisions = env.reset(jax.random.key(0)), 0
@@ -86,6 +89,7 @@ def test_a_horizon_of_7_gives_7_decisions(name):
 
 
 @pytest.mark.parametrize("name", TASKS)
+@pytest.mark.grid
 def test_an_episode_depends_on_its_key_alone(name):
     env = covey.make(name)
     first, again, other = (play_randomly(env, BATCH, seed).observation for seed in (1, 1, 2))
@@ -111,6 +115,7 @@ def test_an_episode_depends_on_its_key_alone(name):
         ("predator-capture-prey", 2),
     ],
 )
+@pytest.mark.grid
 def test_other_team_sizes_start_apart_and_stay_apart(name, robots):
     steps = play_randomly(covey.make(name, robots=robots, horizon=10), 4)
     assert steps.reward.shape == (4, 10, robots)

@@ -55,6 +55,7 @@ def test_seeds_share_no_episode():
 
 
 @pytest.mark.parametrize("task", TASKS)
+@pytest.mark.grid
 def test_a_shipped_policy_safely_scores_what_was_recorded_for_it(task):
     """Its weights would not survive a change to the task's observation, or to the features."""
     evaluation, headline = covey.evaluate(task), TASKS[task].headline

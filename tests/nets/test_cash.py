@@ -42,6 +42,7 @@ def test_the_published_recipe_has_the_thesis_s_parameter_counts(monkeypatch, alg
         assert found + spare * width == count
 
 
+@pytest.mark.slow
 def test_individual_weights_multiply_the_count_and_layer_norm_adds_twelve_hyper_widths():
     assert published_size("firefighting", "qmix", name="rnn", individual=True)[0] == 306_447
     assert published_size("mining", "qmix", hyper_layer_norm=False)[0] == 43_365 - 12 * 32
@@ -109,6 +110,7 @@ def test_with_individual_weights_each_robot_runs_its_own_copy(name):
 
 
 @pytest.mark.parametrize("task", ["material-transport-cash", "predator-capture-prey", "mining", "discovery"])
+@pytest.mark.grid
 def test_in_a_larger_team_a_robot_sees_what_it_would_with_only_its_three_nearest(task):
     small, large = covey.make(task), covey.make(task, robots=12)
     state, _ = large.reset(jax.random.key(0))

@@ -16,7 +16,8 @@ def at_decision(policy: Policy, memory: Memory, observation: Float[Array, "robot
     def probs(donors: Int[Array, " robots"]) -> Float[Array, "robots actions"]:
         """Each robot keeps its observation and memory, and takes its donor's capabilities and weights."""
         network, borrowed = policy.network.with_weights_of(donors), policy.with_capabilities(inputs, inputs[donors])
-        return jax.nn.softmax(policy.scores(network.step(memory.hidden, borrowed)[1], borrowed))
+        scores = network.scores(network.step(memory.hidden, borrowed)[1], borrowed)
+        return jax.nn.softmax(policy.masked(scores, borrowed))
 
     each = jax.lax.map(probs, jnp.asarray(cyclic_order(len(inputs))))  # in the first, a robot is itself
     return jnp.abs(each - each[0]).sum() / 2 / max(len(inputs) * (len(inputs) - 1), 1)
