@@ -93,7 +93,7 @@ def test_saturated_gates_stay_exact_and_a_nan_is_not_hidden():
 
 def test_wide_layers_stay_with_xla_and_wrong_shapes_are_refused():
     rng = np.random.default_rng(0)
-    narrow, wide = kernel.accelerated([Dense(rng, 8, 8), Dense(rng, 1024, 1024)])
+    narrow, wide = kernel.accelerated([Dense(rng, 8, 8), Dense(rng, 128, 129)])
     assert (type(narrow), type(wide)) == (kernel.NativeDense, Dense)
     with pytest.raises(TypeError, match="8 inputs"):
         narrow(jnp.zeros((2, 4)))

@@ -45,6 +45,7 @@ SETTINGS = {"envs": 32, "rollout": 16, "learning_rate": 0.01, "gamma": 0.5}
 @pytest.mark.parametrize(
     "algo", [PPO(**SETTINGS, entropy_weight=0.2), QMIX(**SETTINGS, replay=128)], ids=["ippo", "qmix"]
 )
+@pytest.mark.slow
 def test_it_learns_to_remember(algo):
     policy = learn(
         quiz(shown=1), NetSettings(name="gated", width=16, user_network=adapted(Gated)), algo, 0, 60_000, lambda _: None
@@ -52,6 +53,7 @@ def test_it_learns_to_remember(algo):
     assert score(policy, 200, seed=0).metrics["right"].mean > 0.95
 
 
+@pytest.mark.slow
 def test_its_run_exports_and_opens_wherever_its_class_is_registered(tmp_path, new_process):
     settings = TINY | {"net": {"width": 4, "features": "raw"}}
     run = covey.train("navigation", net=Gated, settings=settings, out=tmp_path / "run")

@@ -51,6 +51,7 @@ def cut(alone, tmp_path):
 
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
+@pytest.mark.slow
 def test_a_run_that_is_killed_and_resumed_ends_exactly_as_one_left_alone(algo, tmp_path):
     settings = BUSY | {"algo.name": algo} | ({"algo.replay": 64} if hasattr(ALGORITHMS[algo], "replay") else {})
     run, rng = tmp_path / "killed", random.Random(algo)
@@ -71,6 +72,7 @@ def test_a_run_that_is_killed_and_resumed_ends_exactly_as_one_left_alone(algo, t
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+@pytest.mark.slow
 def test_a_signal_saves_and_exits_and_until_then_nobody_else_can_write_the_run(number, status, tmp_path):
     run = tmp_path / "a run"
     process = start_command("train", "navigation", *as_flags(TINY), "--set", "run.steps=1e9", "--out", run)
@@ -160,6 +162,7 @@ def test_a_finished_run_is_left_as_it_is(tmp_path):
 @pytest.mark.parametrize(
     "stored", sorted(DATA.glob("format-*-unfinished/*")), ids=lambda x: f"{x.parent.name}-{x.name}"
 )
+@pytest.mark.grid
 def test_a_stored_checkpoint_of_every_algorithm_still_resumes(stored, tmp_path):
     run, log = shutil.copytree(stored / "run", tmp_path / "run"), []
     covey.resume(run, progress=log.append)
