@@ -24,7 +24,7 @@ CASES = {
     "qmix-rnn": RNN | {"algo.name": "qmix"},
     "ippo-cash": RNN | PPO | {"net.name": "cash", "net.head_depth": 0, "task.visibility": "own"},
 }
-SECONDS, ROUNDS = 3, 3
+SECONDS, ROUNDS = 2, 3
 
 
 def measure(case):

@@ -2,6 +2,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 PROGRAM = """
 from covey.cache import keep_compiled_programs
 keep_compiled_programs()
@@ -10,6 +12,7 @@ jax.jit(lambda x: x + 1)(1)
 """
 
 
+@pytest.mark.slow
 def test_programs_are_still_kept_after_a_kill_between_a_program_and_its_time_of_use(tmp_path):
     (programs := tmp_path / "programs").mkdir()
     for name in ("cut-cache", "whole-cache", "whole-atime"):

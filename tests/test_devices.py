@@ -75,6 +75,7 @@ def test_so_does_a_slurm_job(machine, monkeypatch, variables, cores, memory):
     assert (devices.core_count(), devices.memory_bytes()) == (cores, memory * GB)
 
 
+@pytest.mark.slow
 def test_jax_is_imported_only_to_be_given_a_device_for_each_core_of_the_quota():
     program = """if True:
         import sys

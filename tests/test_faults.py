@@ -39,6 +39,7 @@ SMALL = NetSettings(name="mlp", features="raw", width=4)
     ],
     ids=["velocity", "offset", "discrete"],
 )
+@pytest.mark.grid
 def test_a_robot_with_an_invalid_action_stands_still_and_is_counted(kernel, world, bad, good):
     env = covey.make("navigation", world=world | {"kernel": kernel})
     state, step = env.step(env.placed(env.reset(KEY)[0], APART), [bad, good, good])
@@ -102,6 +103,7 @@ def test_scoring_stops_and_names_the_cause(actor, message):
     ],
     ids=["action", "imitation", "dagger"],
 )
+@pytest.mark.grid
 def test_training_stops_and_names_the_cause(env, algo, message):
     with pytest.raises(loop.Diverged, match=message):
         loop.learn(env, SMALL, algo, 0, 16, print)
@@ -138,12 +140,14 @@ def own_task(tmp_path, old, replacement):
     return file
 
 
+@pytest.mark.slow
 def test_check_refuses_an_expert_s_move_that_does_not_exist(tmp_path, new_process):
     file = own_task(tmp_path, "steering.towards(now.positions, now.state.targets)", "jnp.full(4, 99)")
     with pytest.raises(CoveyError, match="not one of the moves 0 to 4"):
         covey.check(file, settings={"task.horizon": 2})
 
 
+@pytest.mark.slow
 def test_a_task_that_moves_robots_simulates_with_a_warning_and_is_not_exported(tmp_path, new_process, caplog):
     file = own_task(tmp_path, "return now._replace(", "return now._replace(poses=now.poses.at[:, 0].min(-0.1), ")
     env = covey.make(file, horizon=2)

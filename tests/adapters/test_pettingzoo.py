@@ -31,6 +31,7 @@ def episode(env, seed):
     return record
 
 
+@pytest.mark.slow
 def test_whole_noisy_episodes_follow_from_the_seed_and_so_do_those_after_them():
     env = parallel_env("warehouse", sensors=["ranges"], world=NOISE | {"actions": "offset"})
     first, following, copy = episode(env, 1), episode(env, None), pickle.loads(pickle.dumps(env))

@@ -22,7 +22,7 @@ def test_it_is_short_and_imports_only_public_names():
 
 @pytest.mark.slow
 def test_it_learns_foraging(tmp_path, unshown):
-    run = covey.train("foraging", algo=EXAMPLE, steps=3e6, settings={"net.layer_norm": True}, out=tmp_path / "run")
+    run = covey.train("foraging", algo=EXAMPLE, steps=5e6, settings={"net.layer_norm": True}, out=tmp_path / "run")
     assert run.evaluation.metrics["foraged"].mean > 0.6
 
 

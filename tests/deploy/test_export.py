@@ -165,6 +165,7 @@ def test_particles_have_no_export(tmp_path):
         covey.export("mining", tmp_path / "experiment.py")
 
 
+@pytest.mark.slow
 def test_a_script_stops_at_a_true_ending_and_its_labels_stay_text(tmp_path):
     policy = untrained(quiz(may_end=True))
     seed = next(seed for seed in range(20) if policy.env.reset(episode_keys(seed, 1)[0])[0].now.state["short"])

@@ -98,6 +98,7 @@ def test_scoring_names_an_empty_mask_and_its_line(empty_at):
         score(untrained(forbidden(empty_at=empty_at), name="mlp"), 2, seed=0)
 
 
+@pytest.mark.slow
 def test_so_do_training_and_check(new_process):
     with pytest.raises(covey.CoveyError, match=EMPTY):
         learn(forbidden(empty_at=3), NetSettings(name="mlp"), small("pqn"), 0, 1, lambda _: None)

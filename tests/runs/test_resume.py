@@ -97,6 +97,7 @@ def test_a_signal_saves_and_exits_and_until_then_nobody_else_can_write_the_run(n
     ],
     ids=["truncated", "one-bit", "both-empty"],
 )
+@pytest.mark.grid
 def test_a_damaged_checkpoint_is_named_and_costs_nothing_older(alone, cut, caplog, damage, spoilt, first_update):
     paths, log = [path for path in checkpoints.listed(cut) if int(path.stem) in spoilt], []
     for path in paths:
@@ -118,6 +119,7 @@ def test_a_full_disk_is_named_and_costs_nothing_older(alone, cut):
     assert weights_and_log(covey.resume(cut)) == weights_and_log(alone)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_from_two_devices_carries_on_with_one(alone, cut, monkeypatch):
     assert shards.mesh(2).size == 2
     one = shards.mesh(1)

@@ -62,6 +62,7 @@ def crowd(rng, robots):
 
 @pytest.mark.parametrize("robots", [1, 2, 5, 12, 20])
 @pytest.mark.parametrize("name", ["robust", "standard"])
+@pytest.mark.grid
 def test_agrees_with_an_exact_solver(name, robots):
     rng, barrier = np.random.default_rng(robots), BARRIERS[name]
 

@@ -5,6 +5,7 @@ import platform
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -73,16 +74,19 @@ def assert_kernels_agree(robots, envs, **world):
     ],
     ids=["drawn", "velocity", "held"],
 )
+@pytest.mark.grid
 def test_disturbances(world):
     assert_kernels_agree(4, envs=37, **world)
 
 
 @pytest.mark.parametrize("robots", range(1, 21))
+@pytest.mark.grid
 def test_every_team_size_on_a_ragged_batch(robots):
     assert_kernels_agree(robots, envs=17 + 2 * robots)
 
 
 @pytest.mark.parametrize("robots", [1, 2, 4, 7, 20])
+@pytest.mark.grid
 def test_the_standard_barrier(robots):
     assert_kernels_agree(robots, envs=37, barrier="standard")
 
@@ -99,6 +103,7 @@ def test_the_standard_barrier(robots):
     ],
     ids=str,
 )
+@pytest.mark.grid
 def test_every_other_setting(world):
     assert_kernels_agree(4, envs=35, **world)
 
@@ -128,6 +133,7 @@ print(hashlib.sha256(np.asarray(path)).hexdigest())
 """
 
 
+@pytest.mark.slow
 def test_the_result_does_not_depend_on_the_number_of_threads():
     def digest(threads):  # PJRT_NPROC sizes XLA's pool
         return subprocess.check_output([sys.executable, "-c", DIGEST], env=os.environ | {"PJRT_NPROC": str(threads)})
@@ -137,18 +143,11 @@ def test_the_result_does_not_depend_on_the_number_of_threads():
 
 @pytest.mark.skipif(platform.machine() != "x86_64" or "COVEY_TEST_NARROW" in os.environ, reason="x86 only")
 @pytest.mark.parametrize("narrower", ["-mno-avx512f", "-mno-avx"])
+@pytest.mark.slow
 def test_narrower_vectors(narrower):
     environment = {"CXX": f"{os.environ.get('CXX', 'c++')} {narrower}", "COVEY_TEST_NARROW": "1"}
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-n0",
-        "-m",
-        "",
-        __file__,
-        "-k",
-        "neighbours or reach_the_guard",
-    ]
+    layers = Path(__file__).parents[1] / "nets" / "test_kernel.py"
+    chosen = "neighbours or reach_the_guard or (of_any_size and not slow)"
+    command = [sys.executable, "-m", "pytest", "-n0", "-m", "", __file__, layers, "-k", chosen]
     done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
-    assert "3 passed" in done.stdout, done.stdout
+    assert "10 passed" in done.stdout, done.stdout

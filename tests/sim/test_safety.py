@@ -55,6 +55,7 @@ def follow_all(robots, **world):
 
 @pytest.mark.parametrize("robots", [2, 3, 4, 7, 12, 20])
 @pytest.mark.parametrize("barrier", ["robust", "standard"])
+@pytest.mark.grid
 def test_no_violation_however_they_are_driven(kernel, barrier, robots):
     paths = follow_all(robots, barrier=barrier, kernel=kernel)
     assert least_gap(paths) > 0.135
@@ -62,6 +63,7 @@ def test_no_violation_however_they_are_driven(kernel, barrier, robots):
 
 
 @pytest.mark.parametrize("controller", ["point", "projected", "pose"])
+@pytest.mark.grid
 def test_no_violation_with_any_controller_and_a_starved_solver(kernel, controller):
     paths = follow_all(12, controller=controller, sweeps=1, kernel=kernel)
     assert least_gap(paths) > 0.135
@@ -84,6 +86,7 @@ def disturbed_trials(world, robots):
 
 @pytest.mark.parametrize("robots", [2, 3, 4, 7, 12, 20])
 @pytest.mark.parametrize("barrier", ["robust", "standard"])
+@pytest.mark.grid
 def test_no_violation_at_the_ladder_s_mild_step(barrier, robots):
     paths = disturbed_trials(World(barrier=barrier, **LADDER["mild"]), robots)
     assert least_gap(paths) > 0.135
@@ -110,6 +113,7 @@ def test_the_same_trials_break_the_rule_without_a_barrier(kernel):
     ],
     ids=["head-on", "circle-4", "circle-7"],
 )
+@pytest.mark.grid
 def test_robots_arrive_when_there_is_room(kernel, barrier, poses, goals):
     final = follow(poses, np.broadcast_to(goals, (90, len(goals), 2)), barrier, kernel=kernel)[-1, -1]
     assert np.linalg.norm(final[:, :2] - np.array(goals), axis=1).max() < 0.03

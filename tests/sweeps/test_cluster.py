@@ -76,9 +76,8 @@ def test_two_hosts_stop_together_resume_and_learn_what_one_does(tmp_path, unshow
 HOST = """
 import json, sys
 import psutil
-from covey.training import hosts
-from covey.training import loop
-from covey.training import memory
+from covey.training import hosts, loop, memory
+from covey.api.process import REGISTRY
 from covey.config.resolution import resolve
 
 def connections():

@@ -50,6 +50,7 @@ def test_only_the_two_ground_robots_count(ice, water, reward, success):
 
 
 @pytest.mark.parametrize(("control", "derived"), [("tick", -3.34), ("held", -2.57)])
+@pytest.mark.slow
 def test_always_going_up_has_the_derived_return(control, derived):
     """The figures were derived without a barrier, from 2,000 terrains."""
     world = {"world.barrier": "none", "world.control": control}

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 from staging import at, put, started, waypoints
 
@@ -24,6 +25,7 @@ def test_a_robot_arrives_or_crashes_once_and_then_stays():
     assert_allclose([step.metrics["success"], step.metrics["crashed"]], [1 / 3, 1 / 3])
 
 
+@pytest.mark.slow
 def test_boxes_show_only_through_the_rays():
     def sight(dropout, centres):
         env, state = started("cluttered-navigation", SCENE | {"centres": centres}, world={"ray_dropout": dropout})
@@ -34,6 +36,7 @@ def test_boxes_show_only_through_the_rays():
     assert_allclose(sight(1, SCENE["centres"]), sight(1, np.zeros((6, 2))))
 
 
+@pytest.mark.slow
 def test_the_shipped_policy_needs_its_rays():
     seeing, blind = (
         covey.evaluate("cluttered-navigation", episodes=250, settings=settings).metrics["success"].mean

@@ -35,6 +35,7 @@ def shares_left(task, **options):
 @pytest.mark.parametrize(
     ("task", "after", "left"), [("material-transport-cash", 35, 0.49), ("predator-capture-prey", 40, 0.92)]
 )
+@pytest.mark.slow
 def test_failure_and_drain_follow_the_published_protocols(task, after, left):
     failed = shares_left(task, wear="failure")
     assert (failed[:, :after] == 1).all()

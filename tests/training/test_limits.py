@@ -20,6 +20,7 @@ from covey.training import loop, memory
 @pytest.mark.parametrize(
     "keys", [{"algo.envs": 256}, {"algo.name": "qmix", "algo.replay": 4096}], ids=["rollout", "replay"]
 )
+@pytest.mark.slow
 def test_the_estimate_of_memory_is_below_xla_s_own_account_and_not_far(keys):
     settings = resolve(REGISTRY, "navigation", None, {"algo.shards": 1, "net.name": "mlp"} | keys)
     training = loop.Training(settings.env, settings.net, settings.algo, {0: None}, 1)
@@ -37,6 +38,7 @@ class Lavish(Quiz):
         return now, 1e30 * reward
 
 
+@pytest.mark.slow
 def test_a_loss_that_overflows_is_named():
     env, algo = Env(Lavish(), World(barrier="none")), PPO(envs=8, rollout=4, scale_returns=False)
     with pytest.raises(loop.Diverged, match=r"step 32 of seed 0: (entropy|value_loss) is NaN or infinite"):
