@@ -12,7 +12,7 @@ from covey.nets.kernel import calls
 from covey.nets.layers import GRU, Dense, DenseBlock, Hidden, LayerNorm
 
 SOURCES = Path(__file__).parent
-MAX_WEIGHTS = 128 * 128  # of one matrix. XLA's own products are as quick on larger ones, and can use several threads
+MAX_WEIGHTS = 128 * 128  # of one matrix. On larger ones XLA catches up, and it can use several threads
 
 Tree = TypeVar("Tree")
 
