@@ -83,4 +83,5 @@ def _dense(x: Float[Array, "*batch inputs"], layer: Dense, norm: LayerNorm | Non
     rows = x.reshape(-1, x.shape[-1]).astype(float)
     if x.shape[-1] != inputs:  # the C++ trusts the shapes that it is given
         raise TypeError(f"A dense layer of {inputs} inputs was given {list(x.shape)}.")
-    return calls.dense(relu, rows, layer.weight, layer.bias, affine).reshape(*x.shape[:-1], outputs)
+    y: Any = calls.dense(relu, rows, layer.weight, layer.bias, affine)
+    return y.reshape(*x.shape[:-1], outputs)
