@@ -89,6 +89,7 @@ def spoilt(part="", **world):
     ],
     ids=["reward", "metric", "observation", "expert", "converted-expert"],
 )
+@pytest.mark.grid
 def test_scoring_stops_and_names_the_cause(actor, message):
     with pytest.raises(CoveyError, match=message):
         scoring.score(actor(), 3, seed=0)

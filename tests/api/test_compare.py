@@ -48,6 +48,7 @@ def test_a_faithful_testbed_agrees_with_covey_and_a_sluggish_one_does_not(result
     assert slow.path.read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_a_bare_trajectory_does_with_the_export_s_seed_and_settings(results, tmp_path):
     folder, figures = results[Sluggish]
     found = covey.compare("navigation", folder / "trajectory.npy", tmp_path / "both.svg", seed=3, settings=SETTINGS)

@@ -85,6 +85,7 @@ def edited(file, *pairs):
     ],
     ids=lambda value: re.sub(r"\W+", "-", value)[:24],
 )
+@pytest.mark.grid
 def test_check_explains_a_mistake(file, old, replacement, message):
     done = covey_here("check", edited(file, old, replacement), *as_flags(SMALL))
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
@@ -169,6 +170,7 @@ def test_stored_settings_cannot_name_a_file_to_run(file, tmp_path, monkeypatch):
             job()
 
 
+@pytest.mark.slow
 def test_a_nan_stops_training_is_named_and_leaves_the_last_good_checkpoint(file, tmp_path, unshown):
     counting = "now.state.reached + 1)), reward + 0 / (now.state.reached - 10)"
     edited(file, "now.state.reached + arrived.sum())), reward", counting)

@@ -46,6 +46,7 @@ def cells(home):
     return gather([Result.read(REGISTRY, path) for path in folder.runs_in(home)])
 
 
+@pytest.mark.slow
 def test_the_page_and_tables(runs):
     fake_run(runs / ODD_NAME, 2.5, {"task.horizon": 3})
     done = covey_here("report", runs, runs / "mappo", "--out", runs.parent / "report.html")

@@ -167,6 +167,7 @@ def translated(function, *examples):
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.grid
 def test_numpy_gives_what_jax_gives_on_edge_values(name):
     rng = np.random.default_rng(0)
     ours, theirs = translated(CASES[name], *operands(rng)), jax.jit(CASES[name])

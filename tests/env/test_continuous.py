@@ -14,6 +14,7 @@ KEY = jax.random.key(0)
 
 
 @pytest.mark.parametrize("name", ["rware", "predator-capture-prey", "firefighting"])
+@pytest.mark.grid
 def test_an_offset_along_an_axis_is_that_move(name):
     discrete, offset = covey.make(name, horizon=40), covey.make(name, horizon=40, world={"actions": "offset"})
 

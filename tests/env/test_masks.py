@@ -118,6 +118,7 @@ def test_a_mask_may_be_empty_once_its_episode_has_terminated():
     assert score(policy, 200, seed=0).metrics["right"].mean > 0.95
 
 
+@pytest.mark.slow
 def test_an_expert_may_not_break_the_mask():
     with pytest.raises(covey.CoveyError, match=r"expert .*masked"):
         score(Expert(forbidden(cheating=True)), 2, seed=0)

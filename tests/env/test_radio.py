@@ -33,6 +33,7 @@ def wandering(decisions, robots, seed=0):
 
 
 @pytest.mark.parametrize("name", ["predator-prey", "mining", "predator-capture-prey"])
+@pytest.mark.grid
 def test_a_lost_message_leaks_nothing(name):
     env = covey.make(name, world={"message_loss": 1})
     path, team = wandering(3, env.robots), env.reset(KEY)[0].now.capabilities

@@ -13,6 +13,7 @@ from covey.runs.folder import SHIPPED
 from covey.tasks import TASKS
 
 
+@pytest.mark.slow
 def test_scores_are_those_of_a_plain_loop_that_stops_at_the_ending():
     policy = untrained(quiz(may_end=True))
     env, returns, last, lengths = policy.env, [], [], []

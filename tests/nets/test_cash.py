@@ -100,6 +100,7 @@ def test_every_layer_of_the_bias_hypernetwork_learns():
 
 
 @pytest.mark.parametrize("name", ["mlp", "rnn", "cash"])
+@pytest.mark.grid
 def test_with_individual_weights_each_robot_runs_its_own_copy(name):
     policy = untrained(covey.make("firefighting"), name=name, width=4, individual=True)
     network, inputs = policy.network, np.random.default_rng(0).normal(size=(5, 2, 3, policy.sizes.inputs))

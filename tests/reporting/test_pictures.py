@@ -60,6 +60,7 @@ def test_a_blank_label_draws_nothing(blank):
     assert [len(path) > 0 for path in painter.groups[0][0].get_paths()] == [False, True]
 
 
+@pytest.mark.slow
 def test_animations_show_the_whole_episode(tmp_path):
     with Image.open(covey.render("navigation", tmp_path / "a.gif", settings=SHORT)) as gif:
         assert gif.n_frames == 3 * 30 // 5 + 1

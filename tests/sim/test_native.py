@@ -108,6 +108,7 @@ def test_every_other_setting(world):
     assert_kernels_agree(4, envs=35, **world)
 
 
+@pytest.mark.slow
 def test_the_cases_reach_the_guard_and_the_rule():
     assert assert_kernels_agree(4, envs=301, sweeps=1).guarded > 0
     assert assert_kernels_agree(9, envs=99, barrier="standard").guarded > 0

@@ -57,6 +57,7 @@ def test_barriers(case):
     ("solver", "tolerance"), [({}, 0.5e-3), ({"sweeps": 200}, 0.1e-3)], ids=["default", "converged"]
 )
 @pytest.mark.parametrize("case", REFERENCE["drives"], ids=lambda case: f"{case['barrier']}-{len(case['poses'])}")
+@pytest.mark.grid
 def test_drives(kernel, case, solver, tolerance):
     path = follow(case["poses"], case["waypoints"], case["barrier"], case["ticks"], kernel=kernel, **solver)
     assert path.shape == (len(case["waypoints"]), case["ticks"], len(case["poses"]), 3)

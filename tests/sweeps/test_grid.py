@@ -83,7 +83,7 @@ def test_the_benchmark_s_sweep_is_the_whole_table():
 
 
 @pytest.mark.parametrize(("name", "cells"), [("particles", 2 * 3 * 5), ("individual", 2 * 2), ("fleets", 2 * 4)])
-@pytest.mark.grid
+@pytest.mark.slow
 def test_both_sizes_of_cash_s_experiments_have_the_same_cells(name, cells):
     def kinds(folder):
         runs = [run.settings for run in plan(REGISTRY, ROOT / "benchmarks" / folder / f"cash-{name}.toml")]

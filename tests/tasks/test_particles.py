@@ -22,6 +22,7 @@ FIRST, SECOND, DROP_OFF, NOWHERE = (-0.5, 0.5), (0.5, 0.5), (0, -0.5), (0, 0)
         ("mining", "unseen", 1, 73, 27.6),
     ],
 )
+@pytest.mark.grid
 def test_the_experts_have_their_check_values(task, team, success, episode_return, makespan):
     """Those come from an independent simulation of 4,000 episodes, are rounded, and sum the return over robots."""
     played, robots = (
