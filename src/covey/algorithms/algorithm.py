@@ -9,7 +9,7 @@ from annotated_types import Interval
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from numpy.random import Generator
 
-from covey.algorithms.buffers import Batch, Buffer
+from covey.algorithms.buffers import Batch, Buffer, Count, Minibatches, Replay
 from covey.algorithms.returns import RunningMeanStd
 from covey.algorithms.rollout import MAX_ENVS, Rollout
 from covey.nets.policy import Policy
@@ -76,6 +76,18 @@ class Algorithm(ABC, Generic[Batch]):
 
     def lr_schedule(self, context: TrainContext) -> Scalar:
         return self.learning_rate * anneal(self.final_rate, context.remaining)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplayAlgorithm(Algorithm[Batch]):
+    """An algorithm with a replay buffer, whose sizes are settings."""
+
+    replay: Count = 512
+    batch: Count = 8
+    gradient_steps: Minibatches = 8
+
+    def buffer(self) -> Replay:
+        return Replay(self.replay, self.batch, self.gradient_steps)
 
 
 def linear_decay(context: TrainContext, share: float) -> Scalar:

@@ -10,8 +10,14 @@ from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int
 from numpy.random import Generator
 
-from covey.algorithms.algorithm import Algorithm, Diagnostics, Params, Scalar, TrainContext, linear_decay
-from covey.algorithms.buffers import Count, Minibatches, Replay
+from covey.algorithms.algorithm import (
+    Diagnostics,
+    Params,
+    ReplayAlgorithm,
+    Scalar,
+    TrainContext,
+    linear_decay,
+)
 from covey.algorithms.exploration import epsilon_greedy
 from covey.algorithms.rollout import Rollout, unroll
 from covey.nets.distributions import MASKED
@@ -29,13 +35,10 @@ class Batch(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DAgger(Algorithm[Batch]):
+class DAgger(ReplayAlgorithm[Batch]):
     discrete_only = True
 
     name: str = "dagger"
-    replay: Count = 512
-    batch: Count = 8
-    gradient_steps: Minibatches = 8
     handover: Annotated[float, Interval(gt=0, le=1)] = 1.0
     error: Literal["cross-entropy", "squared"] = "cross-entropy"
 
@@ -45,9 +48,6 @@ class DAgger(Algorithm[Batch]):
 
     def init(self, rng: Generator, policy: Policy) -> Params:
         return Params(policy)
-
-    def buffer(self) -> Replay:
-        return Replay(self.replay, self.batch, self.gradient_steps)
 
     def collect(self, params: Params, context: TrainContext, run_rollout: Rollout) -> Batch:
         share = self.expert_share(context)

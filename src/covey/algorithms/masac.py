@@ -11,8 +11,8 @@ from jax.lax import stop_gradient
 from jaxtyping import Array, Float
 from numpy.random import Generator
 
-from covey.algorithms.algorithm import Algorithm, Diagnostics, Params, Scalar, Share, TrainContext
-from covey.algorithms.buffers import Count, Minibatches, Replay
+from covey.algorithms.algorithm import Diagnostics, Params, ReplayAlgorithm, Scalar, Share, TrainContext
+from covey.algorithms.buffers import Count
 from covey.algorithms.returns import q_returns
 from covey.algorithms.rollout import PerStep, Rollout
 from covey.algorithms.sequences import QBatch, embed, q_batch
@@ -51,13 +51,10 @@ class Critics(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class MASAC(Algorithm[QBatch]):
+class MASAC(ReplayAlgorithm[QBatch]):
     continuous_only = True
 
     name: str = "masac"
-    replay: Count = 512
-    batch: Count = 8
-    gradient_steps: Minibatches = 8
     target_every: Count = 2
     q_lambda: Share = 0.8
     temperature: Annotated[float, Interval(gt=0, le=10)] = 0.003  # at the start, in units of the returns' size
@@ -70,9 +67,6 @@ class MASAC(Algorithm[QBatch]):
     def init(self, rng: Generator, policy: Policy) -> Params:
         twins = ActionCritic(rng, policy), ActionCritic(rng, policy)
         return Params(policy, Critics(twins, jnp.log(jnp.asarray(self.temperature, float))))
-
-    def buffer(self) -> Replay:
-        return Replay(self.replay, self.batch, self.gradient_steps)
 
     def collect(self, params: Params, context: TrainContext, run_rollout: Rollout) -> QBatch:
         return q_batch(run_rollout(params.policy))

@@ -9,8 +9,18 @@ from annotated_types import Interval
 from jaxtyping import Array, Float
 from numpy.random import Generator
 
-from covey.algorithms.algorithm import Algorithm, Diagnostics, Params, Scalar, Share, TrainContext, anneal, linear_decay
-from covey.algorithms.buffers import Count, Epochs, Minibatches, OnPolicy, Replay
+from covey.algorithms.algorithm import (
+    Algorithm,
+    Diagnostics,
+    Params,
+    ReplayAlgorithm,
+    Scalar,
+    Share,
+    TrainContext,
+    anneal,
+    linear_decay,
+)
+from covey.algorithms.buffers import Count, Epochs, Minibatches, OnPolicy
 from covey.algorithms.exploration import epsilon_greedy
 from covey.algorithms.returns import q_returns
 from covey.algorithms.rollout import Rollout
@@ -85,21 +95,15 @@ class PQN(QLearning):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReplayQLearning(QLearning):
+class ReplayQLearning(ReplayAlgorithm[QBatch], QLearning):
     """Learns from a replay buffer, towards a target network."""
 
-    replay: Count = 512
-    batch: Count = 8
-    gradient_steps: Minibatches = 8
     warm_up: Annotated[int, Interval(ge=0, le=1_000_000)] = 0
     target_every: Count = 2
 
     @property
     def target_period(self) -> int:  # pyright: ignore[reportIncompatibleVariableOverride]
         return self.target_every
-
-    def buffer(self) -> Replay:
-        return Replay(self.replay, self.batch, self.gradient_steps)
 
     def lr_schedule(self, context: TrainContext) -> Scalar:
         return super().lr_schedule(context) * (context.updates + 1 >= self.warm_up)
