@@ -58,9 +58,9 @@ def worker(cores):
 
 def kernels():
     """Those that run here: on a GPU, only the JAX path."""
-    from covey.sim.robotarium import kernel as native
+    import covey
 
-    return ["jax"] if native.obstacle() else ["native", "jax"]
+    return ["native", "jax"] if covey.make("warehouse").kernel == "native" else ["jax"]
 
 
 def machine():

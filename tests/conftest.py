@@ -6,6 +6,7 @@ import pytest
 
 from covey.api.process import REGISTRY
 from covey.sim.robotarium import kernel as native
+from covey.sim.world import World
 
 jax.config.update("jax_num_cpu_devices", 2)  # as training does on two cores, when it is the first to use JAX
 jax.config.update("jax_enable_compilation_cache", False)  # or every program is hashed, though none is kept
@@ -80,7 +81,7 @@ def new_process():
 
 @pytest.fixture
 def needs_native():
-    if reason := native.obstacle():
+    if reason := native.obstacle(World(), 4):
         assert "CI" not in os.environ, reason
         pytest.skip(f"no native kernel: {reason}")
 

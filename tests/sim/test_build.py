@@ -11,6 +11,7 @@ from support import DATA, covey_command
 
 import covey
 from covey.native import build
+from covey.nets import kernel
 from covey.sim.robotarium import kernel as native
 from covey.sim.world import World
 
@@ -40,9 +41,9 @@ def test_builds_that_overlap_replace_a_damaged_library_with_one_whole_one(needs_
 
 
 def test_a_new_process_loads_the_library_that_is_already_built(needs_native):
-    library = Path(build.load(native.SOURCES)._name)
+    library = Path(build.load(kernel.calls.LIBRARY.sources)._name)
     built = library.stat().st_mtime_ns
-    load = "import covey.sim.robotarium.kernel as k, covey.native.build as b; print(b.load(k.SOURCES)._name)"
+    load = "import covey.nets.kernel.calls as k, covey.native.build as b; print(b.load(k.LIBRARY.sources)._name)"
     assert subprocess.check_output([sys.executable, "-c", load], text=True).strip() == str(library)
     assert library.stat().st_mtime_ns == built
 
@@ -83,9 +84,9 @@ def test_a_failed_build_gives_the_compiler_s_reason(needs_native, tmp_path, monk
 
 def test_a_gpu_takes_the_jax_path(monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    assert native.kernel(World()) == "jax"
+    assert native.kernel(World(), 4) == "jax"
     with pytest.raises(covey.CoveyError, match="using a GPU"):
-        native.kernel(World(kernel="native"))
+        native.kernel(World(kernel="native"), 4)
 
 
 def test_64_bit_mode_takes_the_jax_path():

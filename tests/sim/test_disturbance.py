@@ -3,6 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 
 import covey
 from covey.sim.robotarium.disturbance import DisturbanceState
@@ -18,7 +19,7 @@ def motion(command, **world):
     world = World(barrier="none", actions="velocity", **world)
 
     def one(key):
-        sample = DisturbanceState.draw(world, key, 1).sample(world, jax.random.fold_in(key, 9), 8)
+        sample = DisturbanceState.draw(world, key, 1).sample(jax.random.key_data(key)[0])
         return drive(world, jnp.zeros((1, 3)), jnp.array([command]), 8, True, sample).path[:, 0]
 
     path = np.pad(np.asarray(jax.jit(jax.vmap(one))(KEYS), float), [(0, 0), (1, 0), (0, 0)])
@@ -56,6 +57,18 @@ def test_pose_noise_reaches_the_observation_and_not_the_rules():
     error = np.angle(np.exp(1j * (step.observation[..., :3] - state.now.poses)))
     assert_allclose(error.std(axis=(0, 1)), [0.01, 0.01, 0.01 / 0.11], rtol=0.06)
     assert_allclose(step.reward, -np.linalg.norm(state.now.state.goals - state.now.positions, axis=-1), atol=1e-6)
+
+
+def test_pose_errors_are_normal_and_independent_across_ticks_robots_coordinates_and_neighbouring_seeds():
+    state = DisturbanceState.draw(World(pose_noise=0.01), KEYS[0], 3)
+    draw = jax.vmap(lambda seed: jax.vmap(state.sample(seed).pose_errors)(jnp.arange(4)))
+    errors = np.asarray(draw(jnp.arange(40_000, dtype=jnp.uint32)) / np.array([0.01, 0.01, 0.01 / 0.11]))
+    assert stats.kstest(errors.ravel(), "norm").statistic < 0.003
+    assert errors.std() == pytest.approx(1, abs=0.002)
+    assert np.mean(np.abs(errors) > 3.5) == pytest.approx(2 * stats.norm.sf(3.5), rel=0.15)
+    columns = errors.reshape(20_000, -1)
+    for moment in (columns, columns**2):
+        assert_allclose(np.corrcoef(moment.T), np.eye(72), atol=0.035)
 
 
 def test_a_disturbance_is_fixed_or_drawn_for_an_episode():

@@ -33,7 +33,7 @@ def _table(rows: Sequence[Sequence[object]]) -> None:
 
 
 def _explain_kernel(env: Env) -> None:
-    if env.world.kernel == "auto" and env.dynamics.testbed and (reason := native.obstacle()):
+    if env.world.kernel == "auto" and env.dynamics.testbed and (reason := native.obstacle(env.world, env.robots)):
         print(f"The native kernel was not used: {reason}.")
 
 

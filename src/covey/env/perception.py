@@ -30,7 +30,7 @@ class Perception:
         """What robots go by. The task's rules go by the true poses."""
         if not (state.disturbance and self.world.pose_noise):
             return state.now
-        poses = state.now.poses + state.disturbance.pose_errors(state.draw(Stream.POSES)).reshape(-1, 3)
+        poses = state.now.poses + state.disturbance.sample(state.seed(Stream.POSES)).pose_errors(0)
         return state.now._replace(poses=jnp.column_stack([poses[:, :2], wrap(poses[:, 2])]))
 
     def _seen(self, state: EnvState) -> dict[str, Field]:

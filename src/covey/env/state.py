@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from covey.env import radio
 from covey.sim.dynamics import Readings, Safety
 from covey.sim.robotarium.disturbance import DisturbanceState
+from covey.sim.robotarium.noise import Seed, random_word
 from covey.tasks.task import Moment
 
 
@@ -30,6 +31,11 @@ class EnvState(NamedTuple):
 
     def draw(self, stream: Stream) -> PRNGKeyArray:
         return jax.random.fold_in(jax.random.fold_in(self.key, self.time), int(stream))
+
+    def seed(self, stream: Stream) -> Seed:
+        """As `draw`, for the noise that is hashed."""
+        words = jax.random.key_data(self.key)
+        return random_word(random_word(words[0], self.time) ^ words[-1], int(stream))
 
 
 class Step(NamedTuple):

@@ -42,7 +42,7 @@ class Env:
 
     @property
     def kernel(self) -> str:
-        return self.dynamics.kernel(self.world)
+        return self.dynamics.kernel(self.world, self.robots)
 
     @property
     def robots(self) -> int:
@@ -90,7 +90,7 @@ class Env:
         """The first half of a step, in which the robots move. In an exported script, the testbed does this."""
         now, ticks, targets = state.now, self.task.ticks, self.targets(state, actions)
         record = record or not {"encoders", "gyro"}.isdisjoint(self.task.sensors)  # they read the whole path
-        noise = state.disturbance and state.disturbance.sample(self.world, state.draw(Stream.STEP_NOISE), ticks)
+        noise = state.disturbance and state.disturbance.sample(state.seed(Stream.STEP_NOISE))
         return self.dynamics.step(self.world, now.poses, now.robot_state, targets, ticks, record, noise)
 
     @full_precision

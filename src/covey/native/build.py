@@ -8,6 +8,7 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
@@ -35,10 +36,10 @@ class BuildError(Exception):
     """The kernel could not be built or loaded. The message says why."""
 
 
-def load(sources: Path) -> ctypes.CDLL:
+def load(sources: Path, flags: Sequence[str] = ()) -> ctypes.CDLL:
     """Load the library of the C++ files in `sources`, and build it first if it is not cached."""
     try:
-        command = [*compiler(), *FLAGS]
+        command = [*compiler(), *FLAGS, *flags]
         library = cache.folder() / "kernels" / f"{fingerprint(command, sources)}.so"
         try:
             return ctypes.CDLL(str(library))

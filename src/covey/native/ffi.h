@@ -31,7 +31,6 @@ class Call {
  public:
   explicit Call(const XLA_FFI_CallFrame& frame) : frame_(frame) {}
 
-  int arg_count() const { return frame_.args.size; }
   Buffer arg(int index) const { return {*static_cast<XLA_FFI_Buffer*>(frame_.args.args[index])}; }
   Buffer result(int index) const { return {*static_cast<XLA_FFI_Buffer*>(frame_.rets.rets[index])}; }
 

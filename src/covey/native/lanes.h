@@ -17,6 +17,7 @@ constexpr int kLanes = 4;  // NEON, SSE
 
 using FloatVec = float __attribute__((vector_size(4 * kLanes)));
 using IntVec = int32_t __attribute__((vector_size(4 * kLanes)));  // a comparison gives -1 where it holds, else 0
+using WordVec = uint32_t __attribute__((vector_size(4 * kLanes)));
 
 constexpr float kPi = 3.14159265358979f;
 
@@ -24,6 +25,7 @@ constexpr float kPi = 3.14159265358979f;
 #define UNROLL _Pragma("GCC unroll 8")
 
 inline FloatVec all(float x) { return x - FloatVec{}; }
+inline FloatVec to_float(IntVec x) { return __builtin_convertvector(x, FloatVec); }
 inline FloatVec min(FloatVec a, FloatVec b) { return a < b ? a : b; }
 inline FloatVec max(FloatVec a, FloatVec b) { return a > b ? a : b; }
 inline FloatVec abs(FloatVec x) { return (FloatVec)((IntVec)x & INT32_MAX); }

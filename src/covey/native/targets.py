@@ -1,29 +1,45 @@
 """Making a kernel's functions known to XLA."""
 
+from collections import defaultdict
 from functools import cache
 from pathlib import Path
+from threading import Lock
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from covey.native import build
 
+_BUILDING: defaultdict["Library", Lock] = defaultdict(Lock)  # a thread waits for the build that another has begun
 
-def obstacle(sources: Path, *targets: str) -> str | None:
-    """Why the kernel in that folder cannot run here, or None if it can. The first call builds it if need be."""
-    if (backend := jax.default_backend()) != "cpu":
-        return f"it runs on a CPU, and JAX is using a {backend.upper()}"
-    if jax.dtypes.canonicalize_dtype(float) != np.float32:
-        return "it works in float32, and JAX is in 64-bit mode"
-    return _register(sources, targets)
+
+class Library(NamedTuple):
+    sources: Path
+    handlers: tuple[str, ...]
+    macros: tuple[tuple[str, int], ...] = ()
+
+    def target(self, handler: str) -> str:
+        """The name to give `jax.ffi.ffi_call`."""
+        return "_".join(["covey", handler, *(str(value) for _, value in self.macros)])
+
+    def obstacle(self) -> str | None:
+        """Why it cannot run here, or None if it can. The first call builds it if need be."""
+        if (backend := jax.default_backend()) != "cpu":
+            return f"it runs on a CPU, and JAX is using a {backend.upper()}"
+        if jax.dtypes.canonicalize_dtype(float) != np.float32:
+            return "it works in float32, and JAX is in 64-bit mode"
+        with _BUILDING[self]:
+            return _register(self)
 
 
 @cache
-def _register(sources: Path, targets: tuple[str, ...]) -> str | None:
+def _register(library: Library) -> str | None:
     try:
-        library = build.load(sources)
+        loaded = build.load(library.sources, [f"-D{name}={value}" for name, value in library.macros])
     except build.BuildError as error:
         return str(error)
-    for target in targets:
-        jax.ffi.register_ffi_target(target, jax.ffi.pycapsule(library[target]), platform="cpu")
+    for handler in library.handlers:
+        capsule = jax.ffi.pycapsule(loaded[f"covey_{handler}"])
+        jax.ffi.register_ffi_target(library.target(handler), capsule, platform="cpu")
     return None

@@ -59,7 +59,7 @@ class Dynamics(Protocol):
     def check(self, world: "World", sensors: Sequence[str]) -> None:
         """Raise if the settings ask for something that these robots cannot do."""
 
-    def kernel(self, world: "World") -> str: ...
+    def kernel(self, world: "World", robots: int) -> str: ...
 
     def init(self, poses: Poses) -> Any:
         """The robots' initial state other than their poses, which tasks see as `now.robot_state`."""

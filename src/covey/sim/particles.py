@@ -32,7 +32,7 @@ class Particles:
         if unfit := unfit + ["task.sensors"] * bool(set(sensors) - {"mates"}):
             raise CoveyError(f"These robots are particles, with no wheels or sensors. Remove {', '.join(unfit)}.")
 
-    def kernel(self, world: World) -> str:
+    def kernel(self, world: World, robots: int) -> str:
         return "jax"
 
     def init(self, poses: Poses) -> Pairs:

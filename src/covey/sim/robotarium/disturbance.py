@@ -5,13 +5,11 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
+from covey.sim.robotarium.noise import Seed, normal, random_word
 from covey.sim.robotarium.robot import BODY_DIAMETER, Command, from_wheel_speeds, wheel_speeds
 from covey.sim.world import World
-
-# A heading is read from markers about a body apart, so a metre of error in position is this much in each coordinate.
-POSE_ERROR_SCALE = np.array([1, 1, 1 / BODY_DIAMETER])
 
 Sent = Float[Array, "*batch max_latency robots 2"]  # the latest commands, newest first
 
@@ -42,26 +40,29 @@ class DisturbanceState(NamedTuple):
             sent=jnp.zeros((world.latency_ticks, robots, 2)),
         )
 
-    def pose_errors(self, key: PRNGKeyArray, ticks: int = 1) -> Float[Array, " ticks*robots*3"]:
-        """The result is flat, because XLA samples four times as slowly along an axis of 3."""
-        scale = np.tile(POSE_ERROR_SCALE, ticks * len(self.gains))
-        return self.pose_noise * scale * jax.random.normal(key, scale.shape)
-
-    def sample(self, world: World, key: PRNGKeyArray, ticks: int) -> "DisturbanceSample":
-        pose_key, noise_key = jax.random.split(key)
-        action_noise = self.action_noise * jax.random.normal(noise_key, self.gains.shape)
-        pose_errors = self.pose_errors(pose_key, ticks if world.pose_noise else 1)
-        return DisturbanceSample(pose_errors, action_noise, self.gains, self.latency, self.sent)
+    def sample(self, seed: Seed) -> "DisturbanceSample":
+        action_noise = normal(random_word(seed, 0), self.gains.size).reshape(-1, 2)
+        noise = random_word(seed, 1), self.pose_noise, self.action_noise * action_noise
+        return DisturbanceSample(*noise, self.gains, self.latency, self.sent)
 
 
 class DisturbanceSample(NamedTuple):
-    """The noise of one decision. It is sampled beforehand, so that both kernels get the same values."""
+    """The noise of one decision. Both kernels derive the same pose errors from its seed."""
 
-    pose_errors: Float[Array, "*batch ticks*robots*3"]  # with no pose noise, one tick's zeros stand for all
+    seed: Seed
+    pose_noise: Float[Array, "*batch"]
     action_noise: Float[Array, "*batch robots 2"]  # added to (v, w)
     gains: Float[Array, "*batch robots 2"]
     latency: Int[Array, "*batch"]
     sent: Sent
+
+    def pose_errors(self, tick: ArrayLike) -> Float[Array, "*batch robots 3"]:
+        robots = self.gains.shape[-2]
+        # A heading is read from markers about a body apart.
+        scale = np.diag(np.tile([1, 1, 1 / BODY_DIAMETER], robots))
+        # XLA computes a matrix product once, and would repeat any element-wise work for each robot that observes it.
+        errors = jnp.matmul(normal(random_word(self.seed, tick), 3 * robots), scale, precision="highest")
+        return (self.pose_noise[..., None] * errors).reshape(*self.seed.shape, robots, 3)
 
     def send(self, command: Command, sent: Sent) -> tuple[Sent, Command]:
         """Queue `command`, and return the new queue and the command that the wheels execute in this tick."""

@@ -26,7 +26,7 @@ def drive(
     sample: DisturbanceSample | None = None,
 ) -> Motion:
     goals = world.goals(poses, waypoints)
-    if native.kernel(world) == "native":
+    if native.kernel(world, len(poses)) == "native":
         poses, counts, path, sent = native.run_ticks(world, ticks, record, poses, goals, sample)
         return Motion(poses, Safety(*counts, invalid_actions=jnp.int32(0)), path if record else None, sent)
 
@@ -50,8 +50,7 @@ def _run_ticks(
     def measured(pose: Pose, number: Int[Array, ""] | int) -> Pose:
         if sample is None or not world.pose_noise:
             return pose
-        pose_errors = sample.pose_errors.reshape(*poses.shape[:-2], ticks, *poses.shape[-2:])
-        return Pose.unpack(pose.pack() + pose_errors[..., number, :, :])
+        return Pose.unpack(pose.pack() + sample.pose_errors(number))
 
     if world.control == "held":
         # The QP is solved only once, with no warm start, so it gets the sweeps of all the ticks.

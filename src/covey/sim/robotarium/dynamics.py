@@ -35,8 +35,8 @@ class Robotarium:
     def check(self, world: World, sensors: Sequence[str]) -> None:
         """Every setting applies."""
 
-    def kernel(self, world: World) -> str:
-        return native.kernel(world)
+    def kernel(self, world: World, robots: int) -> str:
+        return native.kernel(world, robots)
 
     def init(self, poses: Poses) -> None:
         """A robot's only state is its pose."""

@@ -13,18 +13,26 @@ from covey.sim.robotarium.controllers import ALL_CONTROLLERS
 from covey.sim.robotarium.disturbance import DisturbanceSample, Sent
 from covey.sim.world import World
 
-SOURCES, TARGET = Path(__file__).parent, "covey_drive"
+SOURCES = Path(__file__).parent
+UNROLLED_TEAMS = (3, 4)  # the benchmark's. Other sizes share code that loops over the robots
 
 
-def obstacle() -> str | None:
-    return targets.obstacle(SOURCES, TARGET)
+def library(world: World, robots: int, disturbed: bool) -> targets.Library:
+    """Each barrier and unrolled team has its own, with and without disturbances, so a run builds only what it uses."""
+    barrier, fixed = list(BARRIERS).index(world.barrier), robots if robots in UNROLLED_TEAMS else 0
+    macros = ("BARRIER", barrier), ("ROBOTS", fixed), ("DISTURBED", int(disturbed))
+    return targets.Library(SOURCES, ("drive",), macros)
 
 
-def kernel(world: World) -> str:
+def obstacle(world: World, robots: int) -> str | None:
+    return library(world, robots, world.disturbed).obstacle()
+
+
+def kernel(world: World, robots: int) -> str:
     """Which kernel this world runs on: "native" or "jax"."""
     if world.kernel == "jax":
         return "jax"
-    reason = obstacle()
+    reason = obstacle(world, robots)
     if reason and world.kernel == "native":
         raise CoveyError(f"The native kernel is not available: {reason}. The kernel 'jax' runs anywhere.")
     return "jax" if reason else "native"
@@ -45,13 +53,14 @@ def run_ticks(
         jax.ShapeDtypeStruct((ticks * record, *poses.shape), np.float32),
         *([jax.ShapeDtypeStruct(sample.sent.shape, np.float32)] if sample else []),
     )
-    final, counts, path, *sent = jax.ffi.ffi_call(TARGET, results, vmap_method="broadcast_all")(
+    target = library(world, len(poses), sample is not None).target("drive")
+    final, counts, path, *sent = jax.ffi.ffi_call(target, results, vmap_method="broadcast_all")(
         poses,
         goals,
         *(sample or ()),
-        barrier=np.int32(list(BARRIERS).index(world.barrier)),
         controller=np.int32(list(ALL_CONTROLLERS).index(world.active_controller)),
         held=world.control == "held",
+        noisy=world.pose_noise > 0,
         ticks=np.int32(ticks),
         sweeps=np.int32(world.sweeps),
         allowance=np.float32(world.allowance),

@@ -1,10 +1,12 @@
 // One decision for a block of kLanes environments: the ticks of world.py and drive.py.
+// The build defines BARRIER (an index into BARRIERS), ROBOTS (0 for a team of any size) and DISTURBED.
 #include "decision.h"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <optional>
+#include <tuple>
 #include <vector>
 
 // Clang's `flatten` inlines only one level of calls, which halves the speed.
@@ -19,8 +21,8 @@
 namespace covey {
 
 // Barrier is void for no filter. Every call is inlined, so that a team of fixed size becomes straight-line code.
-template <class Barrier, int kFixed, bool kDisturbed = false>
-__attribute__((flatten)) void decide(const Job& shared_job, int64_t first_env) {
+template <class Barrier, int kFixed, bool kDisturbed>
+__attribute__((flatten)) void run_ticks(const Job& shared_job, int64_t first_env) {
   constexpr bool kFiltered = !std::is_void_v<Barrier>;
   const Job job = shared_job;
   const RobotLoops<kFixed> team{job.robots};
@@ -33,9 +35,10 @@ __attribute__((flatten)) void decide(const Job& shared_job, int64_t first_env) {
   team.resize(commands, team.size());
   std::conditional_t<kFiltered, Solver<Barrier, kFixed>, RobotLoops<kFixed>> solver(team);
   Safety<kFixed> safety(team);
-  std::optional<Disturbance> disturbance;
-  if constexpr (kDisturbed) disturbance.emplace(job, block), team.resize(measured, team.size());
+  std::optional<Disturbance<kFixed>> disturbance;
+  if constexpr (kDisturbed) disturbance.emplace(job, block, team), team.resize(measured, team.size());
   const auto& observed = kDisturbed ? measured : poses;
+  const float allowance = kDisturbed ? job.allowance : 0;
 
   auto store = [&](float* rows, int64_t stride) {
     team.each_robot(
@@ -47,7 +50,7 @@ __attribute__((flatten)) void decide(const Job& shared_job, int64_t first_env) {
   });
 
   for (int tick = 0; tick < job.ticks; ++tick) {
-    if constexpr (kDisturbed) team.each_robot([&](int i) { measured[i] = disturbance->measure(poses[i], i, tick); });
+    if constexpr (kDisturbed) disturbance->measure(poses, tick, measured);
     FloatVec slack{};  // positive where every pair is sure to end this tick at least kClearance apart
     if (!job.held || tick == 0) {
       team.each_robot(
@@ -55,23 +58,24 @@ __attribute__((flatten)) void decide(const Job& shared_job, int64_t first_env) {
       if constexpr (kFiltered) {
         // The barrier measures its gaps a little further ahead than the collision rule does, and before the move.
         constexpr float kSafeGap = kClearance + 2 * (Barrier::kReach - kCollisionReach + kMaxTravel);
-        slack = solver.filter(observed, commands, job.held ? job.sweeps * job.ticks : job.sweeps) - square(kSafeGap);
+        const int sweeps = job.held ? job.sweeps * job.ticks : job.sweeps;
+        slack = solver.filter(observed, commands, sweeps) - square(kSafeGap + 2 * allowance);
       }
       team.each_robot([&](int i) { commands[i] = limit_wheels(commands[i]); });
     }
 
     team.each_robot([&](int i) { moved[i] = move(observed[i], commands[i]); });
+    const bool near_trouble = any(min(slack, safety.wall_clearance(moved) - allowance) <= 0);
+    const bool guarding = near_trouble && kFiltered && !job.held;
+    if (guarding) safety.guard(observed, moved, allowance);
     if constexpr (kDisturbed) {
-      if (kFiltered && !job.held) safety.guard(observed, moved, job.allowance);
       team.each_robot([&](int i) {
-        const Vector command = where(safety.held(i), Vector{}, {commands[i].speed, commands[i].turn});
+        const IntVec held = guarding ? safety.held(i) : IntVec{};
+        const Vector command = where(held, Vector{}, Vector{commands[i].speed, commands[i].turn});
         moved[i] = move(poses[i], disturbance->send(command, i));
       });
-      safety.count_violations(moved);
-    } else if (any(min(slack, safety.wall_clearance(moved)) <= 0)) {
-      if (kFiltered && !job.held) safety.guard(poses, moved);
-      safety.count_violations(moved);
     }
+    if (near_trouble || kDisturbed) safety.count_violations(moved);
     const bool refresh = tick % 32 == 31;  // before rounding lets `forward` drift from the heading
     team.each_robot([&](int i) { poses[i] = refresh ? Pose::at(moved[i].centre, moved[i].heading) : moved[i]; });
     if (job.path) store(job.path + tick * row, job.ticks * row);
@@ -91,11 +95,7 @@ __attribute__((flatten)) void decide(const Job& shared_job, int64_t first_env) {
 #pragma clang attribute pop
 #endif
 
-// Only the benchmark's team sizes are specialised, because each specialisation lengthens the build.
-covey::BlockFn covey::decider(int barrier, int robots, bool disturbed) {
-  constexpr BlockFn kWithDisturbance[] = {decide<Robust, 0, true>, decide<Standard, 0, true>, decide<void, 0, true>};
-  if (disturbed) return kWithDisturbance[barrier];
-  if (barrier == 1) return robots == 4 ? decide<Standard, 4> : decide<Standard, 0>;
-  if (barrier == 2) return robots == 4 ? decide<void, 4> : decide<void, 0>;
-  return robots == 3 ? decide<Robust, 3> : robots == 4 ? decide<Robust, 4> : decide<Robust, 0>;
+void covey::decide(const Job& job, int64_t first_env) {
+  using Barriers = std::tuple<Robust, Standard, void>;
+  run_ticks<std::tuple_element_t<BARRIER, Barriers>, ROBOTS, DISTURBED>(job, first_env);
 }

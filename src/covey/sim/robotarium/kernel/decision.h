@@ -7,8 +7,10 @@ namespace covey {
 
 // The arrays of DisturbanceSample in disturbance.py.
 struct DisturbanceArrays {
-  int noise_ticks, max_latency;
-  const float* pose_errors;           // [envs, noise_ticks, robots, 3]
+  int max_latency;
+  bool noisy;                         // whether any environment may have pose noise
+  const uint32_t* seed;               // [envs]
+  const float* pose_noise;            // [envs]
   const float *action_noise, *gains;  // [envs, robots, 2]
   const int32_t* latency;             // [envs]
   const float* sent;                  // [envs, max_latency, robots, 2]
@@ -28,9 +30,7 @@ struct Job {
   DisturbanceArrays disturbance;
 };
 
-using BlockFn = void (*)(const Job& job, int64_t first_env);
-
-// Selects the function that runs one block. `barrier` is an index into BARRIERS.
-BlockFn decider(int barrier, int robots, bool disturbed);
+// Runs one block.
+void decide(const Job& job, int64_t first_env);
 
 }  // namespace covey

@@ -5,34 +5,47 @@
 
 #include "block.h"
 #include "decision.h"
+#include "noise.h"
+#include "robot_loops.h"
 
 namespace covey {
 
+constexpr float kBodyDiameter = 0.11f;
+
+template <int kFixed>
 class Disturbance {
  public:
-  OUT_OF_LINE Disturbance(const Job& job, Block block) : arrays_(job.disturbance), block_(block), robots_(job.robots) {
-    for (int lane = 0; lane < kLanes; ++lane) latency_[lane] = arrays_.latency[block.env(lane)];
-    for (int i = 0; i < robots_; ++i) {
-      action_noise_.push_back(pair(arrays_.action_noise + 2 * i, 2 * robots_));
-      gains_.push_back(pair(arrays_.gains + 2 * i, 2 * robots_));
+  using Poses = typename RobotLoops<kFixed>::template PerRobot<Pose>;
+
+  OUT_OF_LINE Disturbance(const Job& job, Block block, RobotLoops<kFixed> team)
+      : arrays_(job.disturbance), block_(block), team_(team), pose_noise_(block.gather(arrays_.pose_noise, 1)) {
+    for (int lane = 0; lane < kLanes; ++lane)
+      seed_[lane] = arrays_.seed[block.env(lane)], latency_[lane] = arrays_.latency[block.env(lane)];
+    for (int i = 0; i < team.size(); ++i) {
+      action_noise_.push_back(pair(arrays_.action_noise + 2 * i, 2 * team.size()));
+      gains_.push_back(pair(arrays_.gains + 2 * i, 2 * team.size()));
     }
-    const int rows = arrays_.max_latency * robots_;
+    const int rows = arrays_.max_latency * team.size();
     for (int row = 0; row < rows; ++row) sent_.push_back(pair(arrays_.sent + 2 * row, 2 * rows));
   }
 
-  OUT_OF_LINE Pose measure(const Pose& pose, int robot, int tick) const {
-    const int64_t stride = 3 * robots_ * arrays_.noise_ticks;
-    const float* error = arrays_.pose_errors + 3 * (tick % arrays_.noise_ticks * robots_ + robot);
-    const Vector shift = pair(error, stride);
-    return Pose::at({pose.centre.x + shift.x, pose.centre.y + shift.y},
-                    pose.heading + block_.gather(error + 2, stride));
+  void measure(const Poses& poses, int tick, Poses& measured) const {
+    const WordVec seed = random_word(seed_, tick);
+    team_.each_robot([&](int i) {
+      measured[i] = poses[i];
+      if (!arrays_.noisy) return;
+      const Vector shift{normal(seed, 3 * i), normal(seed, 3 * i + 1)};
+      const FloatVec turn = normal(seed, 3 * i + 2) * (pose_noise_ * (1 / kBodyDiameter));
+      const Vector forward = poses[i].forward.in_frame(direction(wrap(-turn)));
+      measured[i] = {poses[i].centre.along(shift, pose_noise_), poses[i].heading + turn, forward};
+    });
   }
 
   // Queues `command`, and returns the one that the wheels execute in this tick, with noise and wheel error.
-  OUT_OF_LINE Command send(Vector command, int robot) {
+  Command send(Vector command, int robot) {
     Vector due = command;
     for (int delay = 0; delay < arrays_.max_latency; ++delay) {
-      std::swap(command, sent_[delay * robots_ + robot]);
+      std::swap(command, sent_[delay * team_.size() + robot]);
       due = where(latency_ == delay + 1, command, due);
     }
     const Vector speeds = wheel_speeds({due.x + action_noise_[robot].x, due.y + action_noise_[robot].y});
@@ -54,7 +67,9 @@ class Disturbance {
 
   const DisturbanceArrays arrays_;
   const Block block_;
-  const int robots_;
+  const RobotLoops<kFixed> team_;
+  const FloatVec pose_noise_;
+  WordVec seed_;
   IntVec latency_;
   std::vector<Vector> action_noise_, gains_, sent_;
 };

@@ -17,12 +17,11 @@ constexpr int64_t kWorkPerThread = 250;
 // Which thread runs a block changes nothing in it, so results do not depend on the number of threads.
 struct Queue {
   Job job;
-  BlockFn run;
   int64_t blocks;
   std::atomic<int64_t> taken{0}, finished{0};
 
   void work() {
-    for (int64_t block; (block = taken++) < blocks; ++finished) run(job, block * kLanes);
+    for (int64_t block; (block = taken++) < blocks; ++finished) decide(job, block * kLanes);
   }
 };
 
@@ -32,14 +31,15 @@ void work_in_pool(void* reference) {
   (*queue)->work();
 }
 
-DisturbanceArrays disturbance(const Call& call, int robots) {
-  return {static_cast<int>(call.arg(2).dim(-1) / (3 * robots)),
-          static_cast<int>(call.arg(6).dim(-3)),
-          call.arg(2).data(),
+DisturbanceArrays disturbance(const Call& call) {
+  return {static_cast<int>(call.arg(7).dim(-3)),
+          call.attribute<bool>("noisy"),
+          call.arg(2).data<uint32_t>(),
           call.arg(3).data(),
           call.arg(4).data(),
-          call.arg(5).data<int32_t>(),
-          call.arg(6).data(),
+          call.arg(5).data(),
+          call.arg(6).data<int32_t>(),
+          call.arg(7).data(),
           call.result(3).data()};
 }
 
@@ -47,7 +47,6 @@ DisturbanceArrays disturbance(const Call& call, int robots) {
 void drive(const Call& call) {
   const int robots = call.arg(0).dim(-2), ticks = call.attribute<int32_t>("ticks");
   const int64_t envs = call.result(1).size() / 3;
-  const bool disturbed = call.arg_count() > 2;
 
   auto queue = std::make_shared<Queue>();
   queue->job = {envs,
@@ -62,8 +61,7 @@ void drive(const Call& call) {
                 call.result(2).size() ? call.result(2).data() : nullptr,
                 call.result(1).data<int32_t>(),
                 call.attribute<float>("allowance"),
-                disturbed ? disturbance(call, robots) : DisturbanceArrays{}};
-  queue->run = decider(call.attribute<int32_t>("barrier"), robots, disturbed);
+                DISTURBED ? disturbance(call) : DisturbanceArrays{}};
   queue->blocks = (envs + kLanes - 1) / kLanes;
 
   const int64_t threads = std::min({call.pool_threads() / call.attribute<int32_t>("devices"), queue->blocks,

@@ -36,7 +36,7 @@ class Safety {
   IntVec held(int robot) const { return held_[robot]; }
 
   // Undoes the moves that could break the rejection rule.
-  void guard(const Poses& old, Poses& moved, float allowance = 0) {
+  void guard(const Poses& old, Poses& moved, float allowance) {
     const float margin = kGuardMargin + allowance;
     team_.each_robot([&](int i) {
       old_points_[i] = old[i].ahead(kCollisionReach), new_points_[i] = moved[i].ahead(kCollisionReach);
