@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from common import kernels, report, save, use_cores
 
+from covey import compiler
 from covey.algorithms.algorithm import TrainContext
 from covey.algorithms.returns import RunningMeanStd
 from covey.algorithms.rollout import reset_envs
@@ -16,7 +17,7 @@ from covey.api.process import REGISTRY
 from covey.api.speed import Stopwatch
 from covey.config.resolution import resolve
 from covey.nets.policy import Policy
-from covey.training import loop, shards
+from covey.training import loop
 from covey.training.update import collect
 
 
@@ -29,16 +30,16 @@ def seconds(function, *arguments):
 def profile(kernel):
     settings = resolve(REGISTRY, "warehouse", None, {"world.kernel": kernel})
     algo = replace(settings.algo, envs=settings.algo.envs // settings.algo.shards, shards=1)
-    mesh, rng, key = shards.mesh(1), np.random.default_rng(0), jax.random.key(0)
+    rng, key = np.random.default_rng(0), jax.random.key(0)
     params = algo.init(rng, Policy.create(rng, settings.env, settings.net))
-    train_state = loop._start(algo, mesh, jax.tree.map(lambda x: x[None], params), np.array([0]))
+    training = loop.Training(settings.env, settings.net, algo, {0: None}, 10**9)
     runner = reset_envs(params.policy, key, algo.envs)
-    stopwatch, play = Stopwatch(settings.env, algo.envs), jax.jit(partial(collect, algo))
+    stopwatch, play = Stopwatch(settings.env, algo.envs), compiler.jit(partial(collect, algo))
     rounds = [
         (
             algo.envs * algo.rollout / stopwatch.rate(0),
             seconds(play, params, TrainContext(1.0, 0, RunningMeanStd.start()), runner, key),
-            seconds(loop._update, algo, mesh, jax.tree.map(lambda x: x.copy(), train_state), np.float32(1)),
+            seconds(training.advance),
         )
         for _ in range(40)
     ]

@@ -39,6 +39,13 @@ def test_every_algorithm_learns_a_secret(algo, net, shown, steps):
     assert share_right(algo, net, shown, steps) > 0.95
 
 
+@pytest.mark.parametrize("name", ["ippo", "qmix"])
+@pytest.mark.slow
+def test_muon_teaches_a_minimal_gru_to_remember_a_secret(name):
+    algo = replace(small(name), optimiser="muon")
+    assert share_right(algo, NetSettings(name="mingru", features="raw"), 1, 50_000) > 0.95
+
+
 @pytest.mark.parametrize("algo", ALGOS, ids=lambda algo: algo.name)
 @pytest.mark.slow
 def test_every_algorithm_teaches_cash_to_act_on_its_capabilities(algo):

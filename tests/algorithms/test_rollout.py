@@ -71,7 +71,7 @@ def test_replaying_a_batch_gives_ratios_of_one(name):
     _, batch, _ = play(new, FIRST_CONTEXT, runner, KEY)  # it starts mid-episode, with new weights
     assert not batch.first[0].all()
     network = new.policy.network
-    scores = network.decoder(network.unroll(batch.hidden[0], batch.inputs, batch.first[..., None]))
+    scores = network.decoder(network.unroll(batch.hidden[0], batch.inputs, batch.first[..., None])[1])
     assert_allclose(np.exp(Categorical(5).log_prob(scores, batch.actions) - batch.log_prob), 1, atol=1e-5)
     assert algo.loss(new, FIRST_CONTEXT, batch)[1]["kl"] == pytest.approx(0, abs=1e-6)
 

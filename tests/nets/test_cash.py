@@ -105,9 +105,9 @@ def test_with_individual_weights_each_robot_runs_its_own_copy(name):
     policy = untrained(covey.make("firefighting"), name=name, width=4, individual=True)
     network, inputs = policy.network, np.random.default_rng(0).normal(size=(5, 2, 3, policy.sizes.inputs))
     first = np.arange(10).reshape(5, 2, 1) % 3 == 0
-    scores = network.scores(network.unroll(network.start((2, 3)), inputs, first), inputs)
+    scores = network.scores(network.unroll(network.start((2, 3)), inputs, first)[1], inputs)
     own, last = jax.tree.map(lambda weights: weights[2], network.copies), inputs[:, :, 2]
-    assert_allclose(scores[:, :, 2], own.scores(own.unroll(own.start((2,)), last, first[..., 0]), last), atol=1e-5)
+    assert_allclose(scores[:, :, 2], own.scores(own.unroll(own.start((2,)), last, first[..., 0])[1], last), atol=1e-5)
 
 
 @pytest.mark.parametrize("task", ["material-transport-cash", "predator-capture-prey", "mining", "discovery"])

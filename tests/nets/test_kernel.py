@@ -10,7 +10,7 @@ from support import quiz, small, untrained
 
 import covey
 from covey.nets import kernel
-from covey.nets.layers import GRU, Dense, DenseBlock
+from covey.nets.layers import GRU, Dense, DenseBlock, MatVec, MinGRU
 from covey.nets.networks import NetSettings
 from covey.training.loop import learn
 
@@ -55,8 +55,18 @@ def test_dense_layers_of_any_size(seed):
     assert_same(lambda layers, x: layers[1](layers[0](x)), layers, drawn(rng, np.zeros((*batch, sizes[0]))))
 
 
-@pytest.mark.parametrize("seed", seeds(3, 24))
-def test_a_gru_of_any_size_with_episodes_that_begin_anywhere(seed):
+@pytest.mark.parametrize("seed", seeds(2, 12))
+def test_a_matrix_for_each_vector(seed):
+    rng = np.random.default_rng(seed)
+    batch, outputs, width = (size(rng), 3)[: seed % 3], size(rng), size(rng)
+    matrices, x = drawn(rng, (np.zeros((*batch, outputs, width)), np.zeros((*batch, width))))
+    assert_allclose(MatVec()(matrices, x), np.einsum("...ow,...w->...o", matrices, x), atol=1e-5)
+    assert_same(lambda layer, *arrays: layer(*arrays), MatVec(), matrices, x)
+
+
+@pytest.mark.parametrize("layer", [GRU, MinGRU])
+@pytest.mark.parametrize("seed", seeds(2, 24))
+def test_a_gru_of_any_size_with_episodes_that_begin_anywhere(seed, layer):
     rng = np.random.default_rng(seed)
     width, time, envs, robots = size(rng), rng.integers(1, 12), size(rng), rng.integers(1, 4)
     first = rng.random((time, envs, 1)) < 0.2
@@ -66,18 +76,26 @@ def test_a_gru_of_any_size_with_episodes_that_begin_anywhere(seed):
         states = gru.unroll(hidden, xs, first)
         return jnp.concatenate([states, gru(states[-1], xs[0])[None]])
 
-    assert_same(run, drawn(rng, GRU(rng, width)), hidden, xs)
+    assert_same(run, drawn(rng, layer(rng, width)), hidden, xs)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("net", [{"name": "cash"}, {"name": "graph"}, {"individual": True, "layer_norm": True}])
+@pytest.mark.parametrize(
+    "net",
+    [
+        {"name": "cash"},
+        {"name": "graph"},
+        {"name": "mingru", "individual": True},
+        {"individual": True, "layer_norm": True},
+    ],
+)
 def test_whole_networks(net):
     policy = untrained(covey.make("mining"), width=9, **net)
     inputs = drawn(np.random.default_rng(0), np.zeros((3, 2, policy.env.robots, policy.sizes.inputs)))
 
     def run(network, inputs):
         hidden, first = network.start(inputs.shape[1:-1]), jnp.eye(3, 2, -1, bool)[..., None]
-        return network.scores(network.unroll(hidden, inputs, first), inputs)
+        return network.scores(network.unroll(hidden, inputs, first)[1], inputs)
 
     assert_same(run, policy.network, inputs)
 

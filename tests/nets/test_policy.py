@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import untrained
 
 import covey
-from covey.nets.layers import GRU
+from covey.nets.layers import GRU, MinGRU
 
 
 def test_gru_follows_its_equations_and_clears_before_a_first_input():
@@ -20,6 +20,23 @@ def test_gru_follows_its_equations_and_clears_before_a_first_input():
         reset, keep = 1 / (1 + np.exp(-(a + b)[:2]))
         state = (1 - keep) * np.tanh(a[2] + reset * (b[2] + gru.candidate_bias)) + keep * state
         assert_allclose(row, state, atol=1e-5)
+
+
+def test_a_minimal_gru_is_a_running_mean_of_its_candidates_that_clears_before_a_first_input():
+    gru = MinGRU(np.random.default_rng(0), 1)
+    gru = jax.tree.unflatten(jax.tree.structure(gru), [np.float32(x) for x in ([[0]], [np.log(3)], [[2]], [0])])
+    states = gru.unroll(jnp.array([4.0]), jnp.array([[2.0], [0.0], [6.0]]), np.array([False, False, True]))
+    assert_allclose(states[:, 0], [0.75 * 4 + 0.25 * 4, 0.75 * 4, 0.25 * 12], atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["mlp", "rnn", "mingru"])
+def test_unrolling_gives_the_states_and_embeddings_of_single_steps(name):
+    policy = untrained(covey.make("warehouse"), name=name, width=5)
+    network, inputs = policy.network, np.float32(np.random.default_rng(0).normal(size=(3, 4, policy.sizes.inputs)))
+    hidden = network.start((4,))
+    for x, *unrolled in zip(inputs, *network.unroll(hidden, inputs, np.zeros((3, 1), bool)), strict=True):
+        hidden, embedding = network.step(hidden, x)
+        assert_allclose(np.hstack(unrolled), np.hstack([hidden, embedding]), atol=1e-5)
 
 
 def test_raw_features_are_the_observation_and_the_parameter_count_is_the_published_formula():

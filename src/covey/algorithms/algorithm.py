@@ -46,7 +46,7 @@ class Algorithm(ABC, Generic[Batch]):
     envs: Annotated[int, Interval(ge=1, le=MAX_ENVS)] = 64
     shards: Annotated[int, Interval(ge=1, le=256)] = 2
     rollout: Annotated[int, Interval(ge=1, le=10_000)] = 64
-    optimiser: Literal["adam", "radam"] = "adam"
+    optimiser: Literal["adam", "radam", "muon"] = "adam"
     learning_rate: Annotated[float, Interval(gt=0, le=1)] = 3e-3
     final_rate: Share = 0.0
     max_grad_norm: Annotated[float, Interval(gt=0, le=1000)] = 0.5

@@ -136,13 +136,13 @@ def _play(
         moved = RunnerState(state, step.observation, output.memory.after(distribution, actions), episode_return)
         over, value = step.terminated | step.truncated, value_fn(output)
 
-        def finish_episodes() -> tuple[RunnerState, Array, Array]:
-            final = policy.forward(moved.memory, moved.observation)
-            return _where(over, reset_envs(policy, reset_key, envs), moved), final.inputs, value_fn(final)
+        def finish_episodes() -> tuple[RunnerState, Array, Array, Array]:
+            final, fresh = policy.forward(moved.memory, moved.observation), reset_envs(policy, reset_key, envs)
+            return _where(over, fresh, moved), final.inputs, value_fn(final), fault(moved.observation)
 
-        # After most decisions, no episode has ended and the next decision will value the next observation anyway.
-        following, final_inputs, final_value = jax.lax.cond(
-            over.any() | last, finish_episodes, lambda: (moved, output.inputs, value)
+        # After most decisions, no episode has ended and the next decision will value and check the next observation.
+        following, final_inputs, final_value, final_fault = jax.lax.cond(
+            over.any() | last, finish_episodes, lambda: (moved, output.inputs, value, jnp.zeros(()))
         )
         transition = Transition(
             inputs=output.inputs,
@@ -157,7 +157,7 @@ def _play(
             truncated=step.truncated,
         )
         sums = {name: jnp.where(over, x, 0) for name, x in {"return": episode_return, **step.metrics}.items()}
-        faults = {"observation": fault(runner.observation) + fault(step.observation), "reward": fault(step.reward)}
+        faults = {"observation": fault(runner.observation) + final_fault, "reward": fault(step.reward)}
         faults["action"] = step.safety.invalid_actions.any().astype(float)
         stuck = masks.none_left(env, runner.observation) | masks.none_left(env, step.observation) & ~step.terminated
         faults["mask"] = stuck.any().astype(float)
@@ -171,7 +171,7 @@ def _play(
 
 def unroll(policy: Policy, batch: Any) -> tuple[Float[Array, "time envs robots width"], Float[Array, "..."]]:
     """The embeddings and scores along the sequences of any batch that has a `Transition`'s hidden, inputs and first."""
-    embedding = policy.network.unroll(batch.hidden[0], batch.inputs, batch.first[..., None])
+    _, embedding = policy.network.unroll(batch.hidden[0], batch.inputs, batch.first[..., None])
     return embedding, policy.scores(embedding, batch.inputs)
 
 

@@ -46,8 +46,8 @@ def q_batch(steps: Transition) -> QBatch:
 def embed(policy: Policy, batch: QBatch) -> Float[Array, "time+ends envs robots width"]:
     """The policy's embedding of every row."""
     network, time = policy.network, len(batch.actions)
-    embedding = network.unroll(batch.hidden[0], batch.inputs[:time], batch.first[..., None])
-    _, last = network.step(jax.lax.stop_gradient(_take(embedding, batch.ends)), batch.inputs[time:])
+    hidden, embedding = network.unroll(batch.hidden[0], batch.inputs[:time], batch.first[..., None])
+    _, last = network.step(jax.lax.stop_gradient(_take(hidden, batch.ends)), batch.inputs[time:])
     return jnp.concatenate([embedding, last])
 
 

@@ -12,7 +12,9 @@ Assignments = Annotated[
 Algo = Annotated[
     str | None, typer.Option(metavar="NAME", help="ippo, mappo, pqn, qmix, vdn, iql, masac, dagger, or a Python file.")
 ]
-Net = Annotated[str | None, typer.Option(metavar="NAME", help="The network: mlp, rnn, cash, graph, or a Python file.")]
+Net = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The network: mlp, rnn, mingru, cash, graph, or a Python file.")
+]
 EpisodeSeed = Annotated[int, typer.Option(help="Which episodes are played.")]
 AsExpert = Annotated[bool, typer.Option("--expert", help="Play the task's scripted expert instead.")]
 Trust = Annotated[bool, typer.Option("--trust", help="Run the code that a run folder holds.")]

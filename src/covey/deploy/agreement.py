@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import JaxprEqn
 
+from covey import compiler
 from covey.deploy.dry_run import Calls
 from covey.deploy.rules import ROUNDED, aval
 from covey.deploy.runtime import draws, ops
@@ -25,8 +26,6 @@ from covey.errors import CoveyError
 RTOL, ATOL = 1e-4, 1e-5
 PERTURBATION_ULPS = 8  # units in the last place
 TRIALS = 100
-# Each function runs once a decision, so optimising it would take longer than running it.
-FAST_COMPILE = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
 RESULTS = {
     "begin": ["episode"],
     "decide": ["episode", "actions", "goals", "solver"],
@@ -58,7 +57,8 @@ class Original:
     def __init__(self, function: Callable[..., tuple], examples: tuple) -> None:
         self._function, self._examples = function, examples
         self._inputs, self._structure = jax.tree.flatten(examples)
-        self._compiled = jax.jit(function, compiler_options=FAST_COMPILE)
+        # It runs once a decision, so optimising it would take longer than running it.
+        self._compiled = compiler.jit(function, optimisation_level=0)
 
     def difference(self, row: Leaves) -> str | None:
         """Describe how one call differs, if it does. `row` has the script's arguments, then its results."""

@@ -19,7 +19,7 @@ from covey.deploy.translate import Translator
 from covey.env import MOVES_ROBOTS, Env, moves_robots
 from covey.env.actor import Actor, choose
 from covey.errors import CoveyError
-from covey.evaluation.episodes import EpisodeState, begin, begin_at, episode_keys
+from covey.evaluation.episodes import EpisodeState, begin_at, first_episode
 from covey.reporting import painter
 from covey.sim.dynamics import Readings, Safety, Testbed
 from covey.sim.robotarium.robot import TICK, Pose
@@ -63,7 +63,7 @@ class Program:
         self.world = replace(actor.env.world.filtered(), kernel="jax")
         self.env = Env(actor.env.task, self.world.undisturbed())
         self.actor, self.seed = actor.on(self.env), seed
-        self.first = begin(self.actor, episode_keys(seed, 1)[0])
+        self.first = first_episode(self.actor, seed)
         self.start = reachable(np.asarray(self.first.state.now.poses))
 
     @cached_property

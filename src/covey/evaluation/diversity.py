@@ -23,7 +23,6 @@ def at_decision(policy: Policy, memory: Memory, observation: Float[Array, "robot
     return jnp.abs(each - each[0]).sum() / 2 / max(len(inputs) * (len(inputs) - 1), 1)
 
 
-@jax.jit
 def in_episodes(policy: Policy, keys: PRNGKeyArray) -> Float[Array, " episodes"]:
     """The mean diversity over the decisions of each greedy episode."""
 

@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, PRNGKeyArray, Shaped
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped
 
+from covey import compiler
 from covey.env import EnvState, Step
 from covey.env.actor import Actor, choose
 from covey.errors import require_whole
@@ -39,6 +40,10 @@ class Recording(NamedTuple):
 
 def episode_keys(seed: int, count: int) -> PRNGKeyArray:
     require_whole("The seed", seed, 0, MAX_SEED)
+    return compiler.jit(_episode_keys, static_argnums=1)(seed, count)
+
+
+def _episode_keys(seed: Int[Array, ""], count: int) -> PRNGKeyArray:
     stream = jax.random.fold_in(jax.random.key(seed), EVALUATION_STREAM)
     return jax.vmap(jax.random.fold_in, (None, 0))(stream, jnp.arange(count))
 
@@ -68,25 +73,31 @@ def finish(actor: Actor, first: EpisodeState) -> EpisodeState:
     return jax.lax.scan(lambda now, _: decide(actor, now, False), first, length=actor.env.horizon)[0]
 
 
-@jax.jit
 def play(actor: Actor, keys: PRNGKeyArray) -> EpisodeState:
     """The final state of each episode in a batch."""
+    return compiler.jit(_play)(actor, keys)
+
+
+def _play(actor: Actor, keys: PRNGKeyArray) -> EpisodeState:
     return jax.vmap(lambda key: finish(actor, begin(actor, key)))(keys)
+
+
+def first_episode(actor: Actor, seed: int) -> EpisodeState:
+    return compiler.jit(begin)(actor, episode_keys(seed, 1)[0])
 
 
 def record(actor: Actor, seed: int) -> Recording:
     """The seed's first episode, tick by tick."""
-    return record_from(actor, begin(actor, episode_keys(seed, 1)[0]))
+    return record_from(actor, first_episode(actor, seed))
 
 
 def record_from(actor: Actor, first: EpisodeState) -> Recording:
-    recording = _record(actor, first)
+    recording = compiler.jit(_record)(actor, first)
     decisions = int(recording.states.state.time[-1])
     # `states` has one more entry than the other fields, so the steps after an early ending are counted from the back.
     return jax.tree.map(lambda x: x[: len(x) - (actor.env.horizon - decisions)], recording)
 
 
-@jax.jit
 def _record(actor: Actor, first: EpisodeState) -> Recording:
     _, recording = jax.lax.scan(lambda now, _: decide(actor, now, True), first, length=actor.env.horizon)
     assert recording is not None

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from covey import compiler
 from covey.env import masks
 from covey.env.actor import Actor, Expert
 from covey.errors import CoveyError, require_whole
@@ -78,7 +79,7 @@ def score(actor: Actor, episodes: int, seed: int, diversity: bool = False) -> Ev
         metrics={name: Estimate.of(values) for name, values in metrics.items()},
         violations={"too_close": int((safety.too_close > 0).sum()), "outside": int((safety.outside > 0).sum())},
         guard_rate=float(safety.guarded.sum() / (decisions.sum() * env.task.ticks * env.robots)),
-        diversity=Estimate.of(np.concatenate([in_episodes(actor, x) for x in keys])[:episodes]) if diversity else None,
+        diversity=Estimate.of(_diversities(actor, keys)[:episodes]) if diversity else None,
     )
 
 
@@ -86,6 +87,10 @@ def _outcomes(actor: Actor, keys: PRNGKeyArray) -> tuple:
     """The rest of a batch's end state is let go before the next batch is played."""
     end = play(actor, keys)
     return jax.device_get((end.episode_return, end.step.metrics, end.step.safety, end.state.time))
+
+
+def _diversities(actor: Actor, batches: PRNGKeyArray) -> np.ndarray:
+    return np.concatenate([compiler.jit(in_episodes)(actor, keys) for keys in batches])
 
 
 def _check_sound(actor: Actor, episode_return: np.ndarray, metrics: dict[str, np.ndarray], safety: Safety) -> None:

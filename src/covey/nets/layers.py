@@ -14,6 +14,7 @@ from jaxtyping import Array, Bool, Float
 from numpy.random import Generator
 
 Hidden = Float[Array, "*batch width"]
+Sequences = Float[Array, "time *batch width"]
 SHAPES_ONLY = np.random.default_rng(0)  # draws nothing: for use under `jax.eval_shape`
 
 
@@ -43,6 +44,13 @@ class Dense(eqx.Module):
 
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
         return product(x, self.weight) + self.bias
+
+
+class MatVec(eqx.Module):
+    """Multiplies each vector of a batch by a matrix of its own. It is a layer so that training can swap it for C++."""
+
+    def __call__(self, matrices: Float[Array, "*batch outputs width"], x: Hidden) -> Float[Array, "*batch outputs"]:
+        return (matrices * x[..., None, :]).sum(axis=-1)
 
 
 class LayerNorm(eqx.Module):
@@ -102,9 +110,7 @@ class GRU(eqx.Module):
     def __call__(self, hidden: Hidden, x: Hidden) -> Hidden:
         return self._update(hidden, [layer(x) for layer in self.from_input])
 
-    def unroll(
-        self, hidden: Hidden, xs: Float[Array, "time *batch width"], first: Bool[Array, " time *batch"]
-    ) -> Float[Array, "time *batch width"]:
+    def unroll(self, hidden: Hidden, xs: Sequences, first: Bool[Array, " time *batch"]) -> Sequences:
         """The state after each input. It is cleared before an input that is the `first` of an episode."""
 
         def step(hidden: Hidden, row: tuple[list[Hidden], Array]) -> tuple[Hidden, Hidden]:
@@ -120,3 +126,31 @@ class GRU(eqx.Module):
         reset, keep = jax.nn.sigmoid(projected[0] + own[0]), jax.nn.sigmoid(projected[1] + own[1])
         candidate = jnp.tanh(projected[2] + reset * (own[2] + self.candidate_bias))
         return candidate + keep * (hidden - candidate)
+
+
+class MinGRU(eqx.Module):
+    """The minimal GRU (Feng et al., 2024). Its gate and candidate do not read the state, so it has a third of a GRU's
+    weights, and only element-wise work is left in the loop over time.
+    """
+
+    keep: Dense
+    candidate: Dense
+
+    def __init__(self, rng: Generator, width: int) -> None:
+        self.keep, self.candidate = Dense(rng, width, width, gain=1.0), Dense(rng, width, width, gain=1.0)
+
+    def __call__(self, hidden: Hidden, x: Hidden) -> Hidden:
+        return self._update(hidden, self.keep(x), self.candidate(x))
+
+    def unroll(self, hidden: Hidden, xs: Sequences, first: Bool[Array, " time *batch"]) -> Sequences:
+        """As `GRU.unroll`."""
+
+        def step(hidden: Hidden, row: tuple[Hidden, Hidden, Array]) -> tuple[Hidden, Hidden]:
+            keep, candidate, first = row
+            hidden = self._update(jnp.where(first[..., None], 0, hidden), keep, candidate)
+            return hidden, hidden
+
+        return jax.lax.scan(step, hidden, (self.keep(xs), self.candidate(xs), first))[1]
+
+    def _update(self, hidden: Hidden, keep: Hidden, candidate: Hidden) -> Hidden:
+        return candidate + jax.nn.sigmoid(keep) * (hidden - candidate)

@@ -15,12 +15,13 @@ from numpy.random import Generator
 from covey.nets.attention import Attention
 from covey.nets.features import Parts, mate_rows
 from covey.nets.hyper import AdaptiveDecoder
-from covey.nets.layers import GRU, DenseBlock, Head, Hidden
+from covey.nets.layers import GRU, DenseBlock, Head, Hidden, MinGRU
 from covey.tasks.fields import Layout
 
 Inputs = Float[Array, "*batch inputs"]
 Embedding = Float[Array, "*batch width"]
 Scores = Float[Array, "*batch actions"]
+First = Bool[Array, " time *batch"]
 Width = Annotated[int, Interval(ge=1, le=4096)]
 
 
@@ -85,11 +86,10 @@ class Network(eqx.Module):
     def start(self, batch: tuple[int, ...]) -> Hidden: ...
 
     @abstractmethod
-    def step(self, hidden: Hidden, inputs: Inputs) -> tuple[Hidden, Embedding]:
-        """An embedding can stand in for the hidden state that came with it, so a learner need keep only one."""
+    def step(self, hidden: Hidden, inputs: Inputs) -> tuple[Hidden, Embedding]: ...
 
     @abstractmethod
-    def unroll(self, hidden: Hidden, inputs: Inputs, first: Bool[Array, " time *batch"]) -> Embedding:
+    def unroll(self, hidden: Hidden, inputs: Inputs, first: First) -> tuple[Hidden, Embedding]:
         """What `step` gives at each time, starting afresh at the `first` input of each episode."""
 
     @abstractmethod
@@ -122,8 +122,8 @@ class MLP(Shared):
     def step(self, hidden: Hidden, inputs: Inputs) -> tuple[Hidden, Embedding]:
         return hidden, self.encode(inputs)
 
-    def unroll(self, hidden: Hidden, inputs: Inputs, first: Bool[Array, " time *batch"]) -> Embedding:
-        return self.encode(inputs)
+    def unroll(self, hidden: Hidden, inputs: Inputs, first: First) -> tuple[Hidden, Embedding]:
+        return self.start(inputs.shape[:-1]), self.encode(inputs)
 
 
 class RNN(Shared):
@@ -140,8 +140,31 @@ class RNN(Shared):
         hidden = self.gru(hidden, self.encode(inputs))
         return hidden, hidden
 
-    def unroll(self, hidden: Hidden, inputs: Inputs, first: Bool[Array, " time *batch"]) -> Embedding:
-        return self.gru.unroll(hidden, self.encode(inputs), first)
+    def unroll(self, hidden: Hidden, inputs: Inputs, first: First) -> tuple[Hidden, Embedding]:
+        hidden = self.gru.unroll(hidden, self.encode(inputs), first)
+        return hidden, hidden
+
+
+class MinimalRNN(Shared):
+    """A minimal GRU, and then a dense layer that reads both its state and the encoder."""
+
+    gru: MinGRU
+    readout: DenseBlock
+
+    def __init__(self, rng: Generator, settings: NetSettings, sizes: Sizes) -> None:
+        super().__init__(rng, settings, sizes)
+        self.gru, self.readout = MinGRU(rng, settings.width), DenseBlock(rng, [2 * settings.width, settings.width])
+
+    def start(self, batch: tuple[int, ...]) -> Hidden:
+        return jnp.zeros((*batch, self.gru.keep.bias.shape[-1]))
+
+    def step(self, hidden: Hidden, inputs: Inputs) -> tuple[Hidden, Embedding]:
+        hidden = self.gru(hidden, encoded := self.encode(inputs))
+        return hidden, self.readout(jnp.concatenate([hidden, encoded], axis=-1))
+
+    def unroll(self, hidden: Hidden, inputs: Inputs, first: First) -> tuple[Hidden, Embedding]:
+        hidden = self.gru.unroll(hidden, encoded := self.encode(inputs), first)
+        return hidden, self.readout(jnp.concatenate([hidden, encoded], axis=-1))
 
 
 class Cash(RNN):
@@ -190,7 +213,7 @@ class Graph(Network):
     def step(self, hidden: Hidden, inputs: Inputs) -> tuple[Hidden, Embedding]:
         return self.core.step(hidden, self.attention(inputs))
 
-    def unroll(self, hidden: Hidden, inputs: Inputs, first: Bool[Array, " time *batch"]) -> Embedding:
+    def unroll(self, hidden: Hidden, inputs: Inputs, first: First) -> tuple[Hidden, Embedding]:
         return self.core.unroll(hidden, self.attention(inputs), first)
 
     def scores(self, embedding: Embedding, inputs: Inputs) -> Scores:
@@ -211,7 +234,7 @@ class Individual(Network):
     def step(self, hidden: Hidden, inputs: Inputs) -> tuple[Hidden, Embedding]:
         return self._each(type(self.copies).step, hidden, inputs)
 
-    def unroll(self, hidden: Hidden, inputs: Inputs, first: Bool[Array, " time *batch"]) -> Embedding:
+    def unroll(self, hidden: Hidden, inputs: Inputs, first: First) -> tuple[Hidden, Embedding]:
         return self._each(lambda own, *arrays: own.unroll(*arrays, first[..., 0]), hidden, inputs)
 
     def scores(self, embedding: Embedding, inputs: Inputs) -> Scores:
@@ -224,7 +247,7 @@ class Individual(Network):
         return jax.vmap(function, in_axes=(0, -2, -2), out_axes=-2)(self.copies, first, second)
 
 
-NETWORKS: dict[str, type[Network]] = {"mlp": MLP, "rnn": RNN, "cash": Cash, "graph": Graph}
+NETWORKS: dict[str, type[Network]] = {"mlp": MLP, "rnn": RNN, "mingru": MinimalRNN, "cash": Cash, "graph": Graph}
 
 
 def build(rng: Generator, settings: NetSettings, sizes: Sizes, robots: int) -> Network:

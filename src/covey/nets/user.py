@@ -7,14 +7,14 @@ from typing import Any, ClassVar, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 from numpy.random import Generator
 
 from covey.errors import CoveyError, place_of
 from covey.nets import neighbours
 from covey.nets.features import Parts
 from covey.nets.layers import Hidden
-from covey.nets.networks import Embedding, Inputs, NetSettings, Network, Scores, Sizes
+from covey.nets.networks import Embedding, First, Inputs, NetSettings, Network, Scores, Sizes
 from covey.tasks.fields import Layout
 
 
@@ -88,12 +88,13 @@ class UserNetwork(Network):
         hidden = self._each("step", hidden, inputs)
         return hidden, hidden
 
-    def unroll(self, hidden: Hidden, inputs: Inputs, first: Bool[Array, " time *batch"]) -> Embedding:
+    def unroll(self, hidden: Hidden, inputs: Inputs, first: First) -> tuple[Hidden, Embedding]:
         def step(hidden: Hidden, row: tuple[Inputs, Array]) -> tuple[Hidden, Embedding]:
             inputs, first = row
             return self.step(jnp.where(first[..., None], 0, hidden), inputs)
 
-        return jax.lax.scan(step, hidden, (inputs, first))[1]
+        _, hidden = jax.lax.scan(step, hidden, (inputs, first))
+        return hidden, hidden
 
     def scores(self, embedding: Embedding, inputs: Inputs) -> Scores:
         return self._each("scores", embedding, inputs)

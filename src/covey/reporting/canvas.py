@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from PIL import Image
 
+from covey import compiler
 from covey.reporting.painter import Painter
 from covey.sim.robotarium.robot import BODY_DIAMETER
 from covey.tasks.declarations import Physics
@@ -31,7 +32,7 @@ class Canvas:
     def __init__(self, task: Task, example: Moment) -> None:
         self.task, self.dynamics = task, Physics.of(task).dynamics
         arena = self.dynamics.arena
-        self._view = jax.jit(lambda now: (task.scene(now), task.colours(now)))
+        self._view = compiler.jit(lambda now: (task.scene(now), task.colours(now)))
 
         left, bottom = -arena[0] - BORDER, -arena[1] - CAPTION
         width, height = -2 * left, arena[1] + BORDER - bottom

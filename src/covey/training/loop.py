@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -14,6 +15,7 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Int
 
+from covey import compiler
 from covey.algorithms.algorithm import Algorithm, Diagnostics, Params, Scalar
 from covey.algorithms.rollout import EpisodeStats
 from covey.env import Env, masks
@@ -57,24 +59,27 @@ class Training:
         self.done, self.updates = 0, math.ceil(steps / self._steps)
         with ThreadPoolExecutor() as pool:
             if env.world.kernel != "jax":  # the kernels are built, at their first use, while the start is compiled
-                pool.submit(env.dynamics.kernel, env.world)
+                pool.submit(lambda: env.kernel)
                 pool.submit(kernel.obstacle)
             all_params = [_first_params(env, net, algo, seed, network) for seed, network in starts.items()]
-            self._states = _start(algo, self._mesh, _stack(all_params), np.array(self._seeds))
+            first = compiler.jit(_start, static_argnums=(0, 1))
+            self._states = first(algo, self._mesh, _stack(all_params), _stack([np.array(x) for x in starts]))
+        # The states are donated, so that a replay buffer is written in place.
+        self._update = compiler.jit(_update, static_argnums=(0, 1), donate_argnums=2)
 
     def advance(self) -> list[Progress]:
         """One update, and each seed's progress in it."""
         remaining = np.float32(1 - self.done / self.updates)
-        self._states, *results = _update(self._algo, self._mesh, self._states, remaining)
+        self._states, *results = self._update(self._algo, self._mesh, self._states, remaining)
         self.done += 1
-        return [self._progress(seed, *own) for seed, own in zip(self._seeds, _unstack(results), strict=True)]
+        return [self._progress(seed, *own) for seed, own in zip(self._seeds, self._unstack(results), strict=True)]
 
     def policies(self) -> list[Policy]:
-        return jax.device_put(_unstack(self._states.params.policy))  # off the mesh
+        return jax.device_put(self._unstack(self._states.params.policy))  # off the mesh
 
     def states(self) -> list[TrainState]:
         """All that each seed carries from one update to the next, in NumPy arrays that say nothing of devices."""
-        return _unstack(jax.tree.map(_plain, self._states))
+        return self._unstack(jax.tree.map(_plain, self._states))
 
     def restore(self, states: Sequence[TrainState], done: int, seconds: float) -> None:
         def place(like: Array, stored: np.ndarray) -> Array:
@@ -83,6 +88,10 @@ class Training:
 
         self._states = jax.tree.map(place, self._states, _stack(states))
         self.done, self._began = done, self._began - seconds
+
+    def _unstack(self, tree: Tree) -> list[Tree]:
+        tree, count = hosts.fetch(tree), len(self._seeds)
+        return [jax.tree.map(itemgetter(index), tree) for index in range(count)] if count > 1 else [tree]
 
     def _progress(self, seed: int, stats: EpisodeStats, diagnostics: Diagnostics) -> Progress:
         steps, names = self.done * self._steps, dict.fromkeys([self._env.task.headline, *stats.sums])
@@ -134,40 +143,28 @@ def _first_fault(env: Env, stats: EpisodeStats, diagnostics: Diagnostics) -> str
     return None
 
 
-@partial(jax.jit, static_argnums=(0, 1))
-def _start(algo: Algorithm, mesh: Mesh, all_params: Params, seeds: Int[Array, " seeds"]) -> TrainState:
+def _start(algo: Algorithm, mesh: Mesh, all_params: Params, seeds: Int[Array, "*seeds"]) -> TrainState:
     first = jax.shard_map(partial(start, algo), mesh=mesh, in_specs=(SPLIT, SHARED), out_specs=PLACES, check_vma=False)
 
     def one(params: Params, seed: Int[Array, ""]) -> TrainState:
         return first(jax.random.split(jax.random.fold_in(jax.random.key(seed), TRAINING_STREAM), algo.shards), params)
 
-    return _each_seed(one, all_params, seeds)
+    return (jax.vmap(one) if seeds.ndim else one)(all_params, seeds)
 
 
-# The states are donated, so that a replay buffer is written in place.
-@partial(jax.jit, static_argnums=(0, 1), donate_argnums=2)
 def _update(
     algo: Algorithm, mesh: Mesh, states: TrainState, remaining: Scalar
 ) -> tuple[TrainState, EpisodeStats, Diagnostics]:
     specs: dict[str, Any] = {"in_specs": (PLACES, SHARED), "out_specs": (PLACES, SHARED, SHARED), "check_vma": False}
     sharded = jax.shard_map(partial(update, algo), mesh=mesh, **specs)
-    return _each_seed(lambda state: sharded(state, remaining), states)
-
-
-def _each_seed(function: Callable[..., Tree], *arguments: Any) -> Tree:
-    if len(jax.tree.leaves(arguments)[0]) > 1:
-        return jax.vmap(function)(*arguments)
-    # Under vmap, the rollout would pay for a reset at every decision.
-    return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], arguments)))
+    return (jax.vmap(sharded, (0, None)) if states.context.updates.ndim else sharded)(states, remaining)
 
 
 def _stack(trees: Sequence[Tree]) -> Tree:
-    return jax.tree.map(lambda *each: np.stack(each), *trees)
-
-
-def _unstack(tree: Tree) -> list[Tree]:
-    leaves, structure = jax.tree.flatten(hosts.fetch(tree))
-    return [jax.tree.unflatten(structure, one) for one in zip(*leaves, strict=True)]
+    """A lone seed gets no axis. Under vmap it would pay for a reset at every decision, and XLA copies a replay buffer
+    whose axis is taken off and put back.
+    """
+    return jax.tree.map(lambda *each: np.stack(each), *trees) if len(trees) > 1 else trees[0]
 
 
 def is_key(array: Array) -> bool:

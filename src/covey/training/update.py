@@ -17,6 +17,7 @@ from covey.errors import CoveyError, place_of
 from covey.nets import kernel
 from covey.nets.policy import Policy
 from covey.training import shards
+from covey.training.optimisers import optimiser
 
 Keys = Key[Array, " shards"]
 
@@ -47,7 +48,7 @@ def start(algo: Algorithm, keys: Keys, params: Params) -> TrainState:
     context = first_context(algo, params)
     each_collects = jax.vmap(partial(collect, algo, params, context))
     replay = algo.buffer().init(lambda: jax.eval_shape(each_collects, runner, keys)[1], algo.shards)
-    return TrainState(params, _optimiser(algo).init(params), context, runner, keys, replay)  # pyright: ignore
+    return TrainState(params, optimiser(algo).init(params), context, runner, keys, replay)  # pyright: ignore
 
 
 def collect(
@@ -87,7 +88,7 @@ def update(algo: Algorithm, state: TrainState, remaining: Scalar) -> tuple[Train
             return gradient, {name: jnp.asarray(value, float) for name, value in logged.items()}
 
         gradient, diagnostics = shards.mean(shards.each(shard_gradient, jnp.arange(len(keys)), *row))
-        steps, opt_state = _optimiser(algo).update(gradient, opt_state)
+        steps, opt_state = optimiser(algo).update(gradient, opt_state)
         params = jax.tree.map(lambda weight, step: weight - algo.lr_schedule(context) * step, params, steps)
         return (params, opt_state), diagnostics
 
@@ -110,9 +111,3 @@ def _on_kernel(params: Params, context: TrainContext) -> tuple[Params, TrainCont
 def _return_stats(algo: Algorithm, context: TrainContext, batch: Any) -> RunningMeanStd | None:
     returns = algo.returns(batch) if algo.scale_returns else None
     return None if returns is None else context.return_stats.including(returns)
-
-
-def _optimiser(algo: Algorithm) -> optax.GradientTransformation:
-    steps = optax.scale_by_adam(eps=1e-5) if algo.optimiser == "adam" else optax.scale_by_radam()
-    # Flattened, all the weights take one pass instead of several each, which also compiles faster.
-    return optax.flatten(optax.chain(optax.clip_by_global_norm(algo.max_grad_norm), steps))

@@ -1,24 +1,22 @@
 """Layers whose forward and backward passes run in C++. Training swaps them in, and nothing else ever sees them."""
 
-from pathlib import Path
+import math
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from covey.native import targets
 from covey.nets.kernel import calls
-from covey.nets.layers import GRU, Dense, DenseBlock, Hidden, LayerNorm
+from covey.nets.layers import GRU, Dense, DenseBlock, Hidden, LayerNorm, MatVec, MinGRU, Sequences
 
-SOURCES = Path(__file__).parent
 MAX_WEIGHTS = 128 * 128  # of one matrix. On larger ones XLA catches up, and it can use several threads
 
 Tree = TypeVar("Tree")
 
 
 def obstacle() -> str | None:
-    return targets.obstacle(SOURCES, *calls.TARGETS)
+    return calls.LIBRARY.obstacle()
 
 
 class NativeDense(Dense):
@@ -39,6 +37,14 @@ class NativeDenseBlock(DenseBlock):
         return x
 
 
+class NativeMatVec(MatVec):
+    def __init__(self, _: MatVec) -> None: ...
+
+    def __call__(self, matrices: Float[Array, "*batch outputs width"], x: Hidden) -> Float[Array, "*batch outputs"]:
+        rows = jnp.broadcast_to(x, matrices.shape[:-2] + matrices.shape[-1:]).reshape(-1, matrices.shape[-1])
+        return calls.matvec(matrices.reshape(-1, *matrices.shape[-2:]), rows).reshape(matrices.shape[:-1])
+
+
 class NativeGRU(GRU):
     def __init__(self, gru: GRU) -> None:
         self.from_input, self.from_hidden, self.candidate_bias = gru.from_input, gru.from_hidden, gru.candidate_bias
@@ -46,14 +52,10 @@ class NativeGRU(GRU):
     def __call__(self, hidden: Hidden, x: Hidden) -> Hidden:
         return self.unroll(hidden, x[None], jnp.zeros((1, *x.shape[:-1]), bool))[0]
 
-    def unroll(
-        self, hidden: Hidden, xs: Float[Array, "time *batch width"], first: Bool[Array, " time *batch"]
-    ) -> Float[Array, "time *batch width"]:
-        (reset, keep, candidate), (time, *_, width) = self.from_input, xs.shape
+    def unroll(self, hidden: Hidden, xs: Sequences, first: Bool[Array, " time *batch"]) -> Sequences:
+        reset, keep, candidate = self.from_input
         states = calls.gru(
-            xs.reshape(time, -1, width),
-            jnp.broadcast_to(hidden, xs.shape[1:]).reshape(-1, width).astype(float),
-            jnp.broadcast_to(first, xs.shape[:-1]).reshape(time, -1).astype(bool),
+            *_flat(hidden, xs, first),
             jnp.stack([candidate.weight, reset.weight, keep.weight]),
             jnp.stack(self.from_hidden),
             jnp.stack([candidate.bias, reset.bias, keep.bias, self.candidate_bias]),
@@ -61,20 +63,46 @@ class NativeGRU(GRU):
         return states.reshape(xs.shape)
 
 
-NATIVE: dict[type, type] = {Dense: NativeDense, DenseBlock: NativeDenseBlock, GRU: NativeGRU}
+class NativeMinGRU(MinGRU):
+    def __init__(self, gru: MinGRU) -> None:
+        self.keep, self.candidate = NativeDense(gru.keep), NativeDense(gru.candidate)
+
+    def __call__(self, hidden: Hidden, x: Hidden) -> Hidden:
+        return self.unroll(hidden, x[None], jnp.zeros((1, *x.shape[:-1]), bool))[0]
+
+    def unroll(self, hidden: Hidden, xs: Sequences, first: Bool[Array, " time *batch"]) -> Sequences:
+        rows, start, first = _flat(hidden, xs, first)
+        return calls.mingru(self.keep(rows), self.candidate(rows), start, first).reshape(xs.shape)
+
+
+NATIVE: dict[type, type] = {
+    Dense: NativeDense,
+    DenseBlock: NativeDenseBlock,
+    MatVec: NativeMatVec,
+    GRU: NativeGRU,
+    MinGRU: NativeMinGRU,
+}
 
 
 def accelerated(tree: Tree) -> Tree:
     """The same weights in the same order, with each small layer running in C++ if the kernel can be had."""
 
     def swap(node: Any) -> Any:
-        if type(node) not in NATIVE:
-            return node
-        layers = [node] if type(node) is Dense else node.layers if type(node) is DenseBlock else node.from_input
-        small = all(layer.weight.shape[-2] * layer.weight.shape[-1] <= MAX_WEIGHTS for layer in layers)
-        return NATIVE[type(node)](node) if small else node
+        if type(node) in NATIVE and all(math.prod(x.shape[-2:]) <= MAX_WEIGHTS for x in jax.tree.leaves(node)):
+            return NATIVE[type(node)](node)
+        return node
 
     return tree if obstacle() else jax.tree.map(swap, tree, is_leaf=lambda node: type(node) in NATIVE)
+
+
+def _flat(hidden: Hidden, xs: Sequences, first: Bool[Array, " time *batch"]) -> tuple[Array, Array, Array]:
+    """The inputs, the first state and the episodes' starts, with one axis for the whole batch."""
+    time, *_, width = xs.shape
+    return (
+        xs.reshape(time, -1, width),
+        jnp.broadcast_to(hidden, xs.shape[1:]).reshape(-1, width).astype(float),
+        jnp.broadcast_to(first, xs.shape[:-1]).reshape(time, -1).astype(bool),
+    )
 
 
 def _dense(x: Float[Array, "*batch inputs"], layer: Dense, norm: LayerNorm | None, relu: bool) -> Array:

@@ -1,13 +1,17 @@
 """The C++ passes as differentiable JAX functions. Their definitions are in `layers.py`."""
 
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-TARGETS = ("covey_dense_forward", "covey_dense_backward", "covey_gru_forward", "covey_gru_backward")
+from covey.native.targets import Library
+
+LAYERS = ("dense", "matvec", "gru", "mingru")
+LIBRARY = Library(Path(__file__).parent, tuple(f"{x}_{way}" for x in LAYERS for way in ("forward", "backward")))
 
 Rows = Float[Array, "rows outputs"]
 Sequences = Float[Array, "time batch width"]
@@ -50,6 +54,18 @@ dense.defvjp(_dense_forward, _dense_backward, symbolic_zeros=True)
 
 
 @jax.custom_vjp
+def matvec(matrices: Float[Array, "rows outputs inputs"], x: Float[Array, "rows inputs"]) -> Rows:
+    return _call("matvec_forward", (matrices.shape[:-1],), matrices, x)[0]
+
+
+def _matvec_backward(primals: tuple, dy: Rows) -> tuple:
+    return tuple(_call("matvec_backward", tuple(x.shape for x in primals), *primals, dy))
+
+
+matvec.defvjp(lambda *primals: (matvec(*primals), primals), _matvec_backward)
+
+
+@jax.custom_vjp
 def gru(
     xs: Sequences,
     start: Float[Array, "batch width"],
@@ -77,6 +93,25 @@ def _gru_backward(residuals: tuple, dstates: Sequences) -> tuple:
 gru.defvjp(_gru_forward, _gru_backward)
 
 
+@jax.custom_vjp
+def mingru(
+    keep: Sequences, candidate: Sequences, start: Float[Array, "batch width"], first: Bool[Array, "time batch"]
+) -> Sequences:
+    return _call("mingru_forward", (keep.shape,), keep, candidate, start, first)[0]
+
+
+def _mingru_forward(*primals: Array) -> tuple[Sequences, tuple]:
+    states = mingru(*primals)
+    return states, (*primals, states)
+
+
+def _mingru_backward(residuals: tuple, dstates: Sequences) -> tuple:
+    return *_call("mingru_backward", tuple(x.shape for x in residuals[:3]), *residuals, dstates), None
+
+
+mingru.defvjp(_mingru_forward, _mingru_backward)
+
+
 def _instantiated(cotangent: Any) -> Array:
     return jnp.zeros(cotangent.shape) if isinstance(cotangent, jax.custom_derivatives.SymbolicZero) else cotangent
 
@@ -84,4 +119,4 @@ def _instantiated(cotangent: Any) -> Array:
 def _call(name: str, shapes: tuple[tuple[int, ...], ...], *arrays: Array, **attributes: Any) -> Any:
     """Under `vmap`, each entry has weights of its own, so they are called in turn."""
     results = [jax.ShapeDtypeStruct(shape, jnp.float32) for shape in shapes]
-    return jax.ffi.ffi_call(f"covey_{name}", results, vmap_method="sequential")(*arrays, **attributes)
+    return jax.ffi.ffi_call(LIBRARY.target(name), results, vmap_method="sequential")(*arrays, **attributes)

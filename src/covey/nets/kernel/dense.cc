@@ -1,4 +1,4 @@
-// A dense layer of layers.py, with the layer norm and the ReLU that may follow it.
+// A dense layer of layers.py, with the layer norm and the ReLU that may follow it, and its MatVec.
 #include "matrix.h"
 
 namespace covey {
@@ -63,24 +63,24 @@ void normalise_backward(Padded& tile, Matrix normalised, const float* inverse_st
 void dense_forward(const Call& call) {
   const Matrix x = Matrix::of(call.arg(0)), norm = Matrix::of(call.arg(3));
   const Matrix y = Matrix::of(call.result(0)), normalised = Matrix::of(call.result(1));
-  const FloatVec floor = all(call.attribute<bool>("relu") ? 0 : -INFINITY);
+  const float floor = call.attribute<bool>("relu") ? 0 : -INFINITY;
   const int vectors = vectors_for(y.columns);
   Padded weight(x.columns, vectors), bias(1, vectors), affine(2, vectors), tile(kTileRows, vectors);
   weight.load(Matrix::of(call.arg(1))), bias.load(Matrix::of(call.arg(2))), affine.load(norm);
 
   for (int64_t first = 0; first < y.rows; first += kTileRows) {
     const int count = std::min<int64_t>(kTileRows, y.rows - first);
-    multiply_add(repeated(bias), left(x.slice(first, count)), rows(weight), vectors, rows(tile));
-    if (norm.rows) {
-      float unkept[kTileRows];
-      normalise(tile, count, y.columns, normalised.rows ? call.result(2).data() + first : unkept);
-      if (normalised.rows) tile.store(normalised.slice(first, count));
-      for (int row = 0; row < count; ++row)
-        for (int v = 0; v < vectors; ++v) tile[row][v] = tile[row][v] * (1 + affine[0][v]) + affine[1][v];
+    if (!norm.rows) {
+      multiply_add(repeated(bias), left(x.slice(first, count)), rows(weight), y, first, tile, floor);
+      continue;
     }
-    const FloatVec* value = tile[0];
+    float unkept[kTileRows];
+    multiply_add(repeated(bias), left(x.slice(first, count)), rows(weight), vectors, rows(tile));
+    normalise(tile, count, y.columns, normalised.rows ? call.result(2).data() + first : unkept);
+    if (normalised.rows) tile.store(normalised.slice(first, count));
     for (int row = 0; row < count; ++row)
-      for (int v = 0; v < vectors; ++v) y.set(first + row, v, max(floor, *value++));  // in this order, a NaN stays
+      for (int v = 0; v < vectors; ++v)
+        y.set(first + row, v, max(all(floor), tile[row][v] * (1 + affine[0][v]) + affine[1][v]));  // so a NaN stays
   }
 }
 
@@ -112,13 +112,38 @@ void dense_backward(const Call& call) {
     }
     add_column_sums(tile, count, dbias);
     multiply_add(rows(dweight), left(x.slice(first, count)).transposed(), rows(tile), vectors, rows(dweight));
-    if (dx.rows) {
-      multiply_add(repeated(zeros), left(tile, count, dy.columns), rows(transposed), x_vectors, rows(dx_tile));
-      dx_tile.store(dx.slice(first, count));
-    }
+    if (dx.rows) multiply_add(repeated(zeros), left(tile, count, dy.columns), rows(transposed), dx, first, dx_tile);
   }
   dweight.store(Matrix::of(call.result(1))), dbias.store(Matrix::of(call.result(2)));
   dnorm.store(Matrix::of(call.result(3)));
+}
+
+// (matrices, x) -> (y). Each row of x has a matrix of its own.
+void matvec_forward(const Call& call) {
+  const Matrix matrices = Matrix::of(call.arg(0)), x = Matrix::of(call.arg(1)), y = Matrix::of(call.result(0));
+  for (int64_t row = 0, at = 0; row < y.rows; ++row) {
+    for (int output = 0; output < y.columns; ++output, ++at) {
+      FloatVec sum{};
+      for (int v = 0; v < vectors_for(x.columns); ++v) sum += matrices.get(at, v) * x.get(row, v);
+      y.data[at] = total(sum);
+    }
+  }
+}
+
+// (matrices, x, dy) -> (dmatrices, dx).
+void matvec_backward(const Call& call) {
+  const Matrix matrices = Matrix::of(call.arg(0)), x = Matrix::of(call.arg(1)), dy = Matrix::of(call.arg(2));
+  const Matrix dmatrices = Matrix::of(call.result(0)), dx = Matrix::of(call.result(1));
+  for (int64_t row = 0; row < dy.rows; ++row) {
+    const int64_t first = row * dy.columns, end = first + dy.columns;
+    for (int64_t at = first; at < end; ++at)
+      for (int v = 0; v < vectors_for(x.columns); ++v) dmatrices.set(at, v, dy.data[at] * x.get(row, v));
+    for (int v = 0; v < vectors_for(x.columns); ++v) {
+      FloatVec sum{};
+      for (int64_t at = first; at < end; ++at) sum += dy.data[at] * matrices.get(at, v);
+      dx.set(row, v, sum);
+    }
+  }
 }
 
 }  // namespace
@@ -126,3 +151,5 @@ void dense_backward(const Call& call) {
 
 HANDLER(dense_forward)
 HANDLER(dense_backward)
+HANDLER(matvec_forward)
+HANDLER(matvec_backward)

@@ -1,4 +1,4 @@
-// The GRU of layers.py along whole sequences.
+// The GRU and the minimal GRU of layers.py, along whole sequences.
 //
 // A row of gates has four parts: the input's share of the candidate, the reset gate, the keep gate, and the state's
 // share of the candidate. So the input's product fills the first three, and the state's fills the last three.
@@ -7,18 +7,26 @@
 namespace covey {
 namespace {
 
-// Its relative error is under 2e-7. The order of the arguments to min and max lets a NaN through.
-inline FloatVec exp(FloatVec x) {
-  constexpr float kRounder = 1.5f * (1 << 23), kLog2e = 1.44269504f, kLn2 = 0.693147181f;
-  x = min(all(80), max(all(-80), x));
-  const FloatVec shifted = x * kLog2e + kRounder, r = x - (shifted - kRounder) * kLn2;
-  const FloatVec series = 1 + r * (1 + r * (1 / 2.f + r * (1 / 6.f + r * (1 / 24.f + r * (1 / 120.f + r / 720.f)))));
-  using Bits = uint32_t __attribute__((vector_size(4 * kLanes)));
-  return series * (FloatVec)(((Bits)shifted + 127) << 23);  // the low bits of `shifted` hold the power of 2
+// 1 + 2^x, with a relative error under 3e-7. Two of them can be multiplied without overflow.
+inline FloatVec one_plus_exp2(FloatVec x) {
+  constexpr float kRounder = 1.5f * (1 << 23) + 127;  // so that the low bits of `shifted` are a float's exponent
+  x = min(all(60), max(all(-60), x));                 // in this order, a NaN stays
+  const FloatVec shifted = x + kRounder, r = x - (shifted - kRounder);
+  const FloatVec fit =
+      1 + r * (0.693146978f + r * (0.240222421f + r * (0.0555073375f + r * (0.00967151286f + r * 0.00132647271f))));
+  return 1 + fit * (FloatVec)((WordVec)shifted << 23);
 }
 
-inline FloatVec sigmoid(FloatVec x) { return 1 / (1 + exp(-x)); }
-inline FloatVec tanh(FloatVec x) { return 1 - 2 / (1 + exp(2 * x)); }
+constexpr float kLog2e = 1.44269504f;
+
+// Replaces two vectors by their sigmoids. They share a division, which is the slowest step.
+inline void sigmoids(FloatVec& a, FloatVec& b) {
+  const FloatVec under_a = one_plus_exp2(-kLog2e * a), under_b = one_plus_exp2(-kLog2e * b);
+  const FloatVec inverse = 1 / (under_a * under_b);
+  a = under_b * inverse, b = under_a * inverse;
+}
+
+inline FloatVec tanh(FloatVec x) { return 1 - 2 / one_plus_exp2(2 * kLog2e * x); }
 
 // The arguments that both passes begin with: (x, start, first, from_input, from_hidden).
 struct Sequences {
@@ -73,7 +81,7 @@ void gru_forward(const Call& call) {
       multiply_add(rows(gates).from(n), left(previous, count, in.width), rows(from_hidden), 3 * n, rows(gates).from(n));
       // Two loops, because the processor overlaps more rows when each has a shorter chain of operations.
       for (int row = 0; row < count; ++row)
-        for (int v = n; v < 3 * n; ++v) gates[row][v] = sigmoid(gates[row][v]);
+        for (int v = n; v < 2 * n; ++v) sigmoids(gates[row][v], gates[row][v + n]);
       for (int row = 0; row < count; ++row) {
         for (int v = 0; v < n; ++v) {
           FloatVec* gate = gates[row] + v;
@@ -104,7 +112,7 @@ void gru_backward(const Call& call) {
     for (int64_t first_row = 0; first_row < in.batch; first_row += kTileRows) {
       const int count = std::min<int64_t>(kTileRows, in.batch - first_row);
       const int64_t at = time * in.batch + first_row;
-      const Rows dprevious{carried[first_row], n};
+      const Rows dprevious = rows(carried, first_row);
       in.load_previous(states, time, first_row, count, previous);
       for (int row = 0; row < count; ++row) {
         for (int v = 0; v < n; ++v) {
@@ -140,8 +148,65 @@ void gru_backward(const Call& call) {
   for (int part = 0; part < 4; ++part) dbiases.store(Matrix::of(call.result(4)).slice(part, 1), part * n);
 }
 
+// The arguments that both passes of the minimal GRU begin with: (keep, candidate, start, first), before the sigmoid.
+struct MinimalSequences {
+  Matrix keep, candidate, start;
+  const bool* first;
+  int64_t length, batch;
+  int vectors;
+
+  explicit MinimalSequences(const Call& call)
+      : keep(Matrix::of(call.arg(0))),
+        candidate(Matrix::of(call.arg(1))),
+        start(Matrix::of(call.arg(2))),
+        first(call.arg(3).data<bool>()),
+        length(call.arg(0).dim(0)),
+        batch(start.rows),
+        vectors(vectors_for(start.columns)) {}
+
+  FloatVec kept_share(int64_t at, int v) const { return 1 / one_plus_exp2(-kLog2e * keep.get(at, v)); }
+
+  FloatVec previous(Matrix states, int64_t at, int v) const {
+    return first[at] ? FloatVec{} : at < batch ? start.get(at, v) : states.get(at - batch, v);
+  }
+};
+
+// (...) -> (states).
+void mingru_forward(const Call& call) {
+  const MinimalSequences in(call);
+  const Matrix states = Matrix::of(call.result(0));
+  for (int64_t at = 0; at < states.rows; ++at) {
+    for (int v = 0; v < in.vectors; ++v) {
+      const FloatVec candidate = in.candidate.get(at, v);
+      states.set(at, v, candidate + in.kept_share(at, v) * (in.previous(states, at, v) - candidate));
+    }
+  }
+}
+
+// (..., states, dstates) -> (dkeep, dcandidate, dstart).
+void mingru_backward(const Call& call) {
+  const MinimalSequences in(call);
+  const Matrix states = Matrix::of(call.arg(4)), dstates = Matrix::of(call.arg(5));
+  Padded carried(in.batch, in.vectors);
+  for (int64_t time = in.length - 1; time >= 0; --time) {
+    const Matrix dkeep = Matrix::of(call.result(0)).slice(time * in.batch, in.batch);
+    const Matrix dcandidate = Matrix::of(call.result(1)).slice(time * in.batch, in.batch);
+    for (int64_t row = 0, at = time * in.batch; row < in.batch; ++row, ++at) {
+      for (int v = 0; v < in.vectors; ++v) {
+        const FloatVec keep = in.kept_share(at, v), dstate = carried[row][v] + dstates.get(at, v);
+        dkeep.set(row, v, dstate * (in.previous(states, at, v) - in.candidate.get(at, v)) * keep * (1 - keep));
+        dcandidate.set(row, v, dstate * (1 - keep));
+        carried[row][v] = in.first[at] ? FloatVec{} : dstate * keep;
+      }
+    }
+  }
+  carried.store(Matrix::of(call.result(2)));
+}
+
 }  // namespace
 }  // namespace covey
 
 HANDLER(gru_forward)
 HANDLER(gru_backward)
+HANDLER(mingru_forward)
+HANDLER(mingru_backward)

@@ -110,16 +110,19 @@ inline Left left(Padded& matrix, int rows, int columns, int first_vector = 0) {
   return {matrix.floats(0, first_vector), rows, columns, matrix.stride(), 1};
 }
 
-// Rows of whole vectors, `stride` vectors apart. With a stride of 0, one row stands for all.
+// Rows of whole vectors, `stride` floats apart. With a stride of 0, one row stands for all.
 struct Rows {
-  FloatVec* data;
-  int stride;
+  typedef float Unaligned __attribute__((vector_size(4 * kLanes), aligned(4), may_alias));
 
-  Rows from(int vector) const { return {data + vector, stride}; }
+  float* data;
+  int64_t stride;
+
+  Unaligned* operator[](int64_t row) const { return reinterpret_cast<Unaligned*>(data + row * stride); }
+  Rows from(int vector) const { return {data + vector * kLanes, stride}; }
 };
 
-inline Rows rows(Padded& matrix) { return {matrix[0], matrix.vectors}; }
-inline Rows repeated(Padded& row) { return {row[0], 0}; }
+inline Rows rows(Padded& matrix, int first_row = 0) { return {matrix.floats(first_row), matrix.stride()}; }
+inline Rows repeated(Padded& row) { return {row.floats(0), 0}; }
 
 inline void add_column_sums(Padded& tile, int count, Padded& sums) {
   for (int v = 0; v < tile.vectors; ++v) {
@@ -129,7 +132,10 @@ inline void add_column_sums(Padded& tile, int count, Padded& sums) {
   }
 }
 
-// out = start + a * b, for `vectors` vectors of columns. `start` may be `out`.
-void multiply_add(Rows start, Left a, Rows b, int vectors, Rows out);
+// out = max(floor, start + a * b), for `vectors` vectors of columns. `start` may be `out`.
+void multiply_add(Rows start, Left a, Rows b, int vectors, Rows out, float floor = -INFINITY);
+
+// The same into the rows of `out` from `first` on, which must be written in order. `spare` is a tile of its width.
+void multiply_add(Rows start, Left a, Rows b, Matrix out, int64_t first, Padded& spare, float floor = -INFINITY);
 
 }  // namespace covey
