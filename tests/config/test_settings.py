@@ -204,6 +204,7 @@ def test_training_may_cut_episodes_short_but_never_lengthens_them():
 def test_settings_that_fit_only_a_task_s_former_algorithm_still_get_it():
     given = ({}, {"algo.gamma": 0.9}, {"algo.handover": 0.3}, {"algo.envs": 8})
     assert [resolve(REGISTRY, "mining", None, keys).algo.name for keys in given] == ["ippo", "ippo", "dagger", "dagger"]
+    assert [resolve(REGISTRY, "firefighting", None, keys).algo.name for keys in given[1:3]] == ["mappo", "dagger"]
     for task, keys in [("mining", {"algo.name": "ippo"}), ("warehouse", {}), ("mining", {"algo.clip": 0.1})]:
         with pytest.raises(covey.CoveyError, match="handover is a setting of dagger"):
             resolve(REGISTRY, task, None, keys | {"algo.handover": 0.3})

@@ -2,9 +2,11 @@
 
 import logging
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -96,8 +98,14 @@ def _complete(lock: AbstractContextManager[Path], settings: Settings, progress: 
     def add(job: Callable[[Policy, Path], object], name: str) -> str | None:
         return None if (path / name).exists() else _try(partial(job, policy, path / name))
 
-    # These run one after the other, because two threads that import Matplotlib at once can deadlock.
-    not_exported, not_drawn = hosts.on_leader(lambda: [add(export, EXPERIMENT), add(render, EPISODE)])
+    def add_both() -> list[str | None]:
+        # Two threads that import Matplotlib at once can deadlock. If it fails here, both jobs will say why.
+        _try(partial(import_module, "covey.reporting.formats"))
+        with ThreadPoolExecutor(1) as pool:  # the episode is drawn while the script's dry run has another core
+            drawing = pool.submit(add, render, EPISODE)
+            return [add(export, EXPERIMENT), drawing.result()]
+
+    not_exported, not_drawn = hosts.on_leader(add_both)
     if not_drawn and hosts.leading():
         logging.getLogger("covey").warning(f"{path} is saved, but its episode could not be drawn. {not_drawn}")
     return Run(path, policy, evaluation, trials, not_exported, not_drawn)

@@ -17,7 +17,8 @@ from covey.config.validation import options
 from covey.errors import CoveyError, require_known
 
 RECIPES = Path(__file__).with_name("recipes")
-FORMER_ALGORITHMS = {("tuned", "mining"): "dagger"}  # settings written for it name no algorithm
+# Settings that were written for these name no algorithm.
+FORMER_ALGORITHMS = {("tuned", "mining"): "dagger", ("tuned", "firefighting"): "dagger"}
 
 
 def merged(registry: Registry, config: str | PathLike | None, *layers: Keys) -> dict[str, Any]:
