@@ -41,7 +41,7 @@ int main(int, char** arguments) {
   if (fread(input.data(), sizeof(float), input.size(), stdin) != input.size()) return 1;
   const Job job{envs, 4, 30, 4, 0, false, &input[0], &input[envs * 12], &output[0], nullptr, &counts[0]};
   auto kernel = [&] {
-    for (int env = 0; env < envs; env += kLanes) decider(0, 4, false)(job, env);
+    for (int env = 0; env < envs; env += kLanes) decide(job, env);
   };
 
   double kernel_s = INFINITY, peak_s = INFINITY;

@@ -12,7 +12,8 @@ from common import report, save, use_cores
 
 import covey
 from covey.native import build
-from covey.sim.robotarium.kernel import SOURCES
+from covey.sim.robotarium import kernel
+from covey.sim.world import World
 
 ENVS = 256
 ARITHMETIC = re.compile(r"v(fn?m(add|sub)|mul|add|sub|min|max|div|sqrt|cmp|p?(and|or|xor|ternlog|blend))")
@@ -34,10 +35,9 @@ if __name__ == "__main__":
     use_cores(1)
     with tempfile.TemporaryDirectory() as folder:
         program, source = Path(folder, "arithmetic"), Path(__file__).with_suffix(".cc")
-        subprocess.run(
-            [*build.compiler(), *build.FLAGS, "-no-pie", "-I", build.HEADERS, "-I", SOURCES, source, "-o", program],
-            check=True,
-        )
+        macros = [f"-D{name}={value}" for name, value in kernel.library(World(), 4, False).macros]
+        flags = [*build.FLAGS, *macros, "-no-pie", "-I", build.HEADERS, "-I", kernel.SOURCES]
+        subprocess.run([*build.compiler(), *flags, source, "-o", program], check=True)
         listing = subprocess.check_output(["objdump", "-d", "--no-show-raw-insn", program], text=True)
         timing, *visits = subprocess.check_output([program, str(ENVS)], input=typical_decision()).decode().splitlines()
     lanes, kernel_s, peak_per_s = map(float, timing.split())

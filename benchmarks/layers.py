@@ -8,7 +8,7 @@ import numpy as np
 from common import report, save, use_cores
 
 from covey.nets import kernel
-from covey.nets.layers import GRU, DenseBlock
+from covey.nets.layers import GRU, DenseBlock, MinGRU
 
 TIME, SEQUENCES = 71, 32  # a shard's minibatch in Warehouse
 
@@ -16,13 +16,13 @@ TIME, SEQUENCES = 71, 32  # a shard's minibatch in Warehouse
 def compare(layer, width):
     rng = np.random.default_rng(0)
     xs, first = jax.device_put(np.float32(rng.normal(size=(TIME, SEQUENCES, width)))), np.zeros((TIME, SEQUENCES), bool)
-    module = GRU(rng, width) if layer == "gru" else DenseBlock(rng, [width] * 3)
+    module = DenseBlock(rng, [width] * 3) if layer == "dense" else {"gru": GRU, "mingru": MinGRU}[layer](rng, width)
 
     @jax.jit
     @jax.grad
     def gradient(arguments):
         module, xs = arguments
-        return ((module.unroll(xs[0], xs, first) if layer == "gru" else module(xs)) ** 2).sum()
+        return ((module(xs) if layer == "dense" else module.unroll(xs[0], xs, first)) ** 2).sum()
 
     def seconds(module):
         began = time.perf_counter()
@@ -39,4 +39,4 @@ def compare(layer, width):
 if __name__ == "__main__":
     use_cores(1)
     assert not (reason := kernel.obstacle()), reason
-    save("layers", [compare(layer, width) for layer in ("gru", "dense") for width in (32, 64, 128, 256, 512)])
+    save("layers", [compare(layer, width) for layer in ("gru", "mingru", "dense") for width in (32, 64, 128, 256, 512)])

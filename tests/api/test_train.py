@@ -110,13 +110,15 @@ def test_a_failure_to_draw_or_to_export_is_told_and_does_not_cost_the_other(
     assert "It broke." in done.stdout + caplog.text
 
 
-def test_drawing_and_exporting_share_a_thread_as_both_import_matplotlib(trained, tmp_path, monkeypatch):
+def test_matplotlib_is_imported_before_drawing_and_exporting_run_side_by_side(trained, tmp_path, monkeypatch):
     run = shutil.copytree(trained[0], tmp_path / "run", ignore=shutil.ignore_patterns("*.gif", "*.py"))
-    threads = []
+    imported, seen, both_began = [], [], threading.Barrier(2, timeout=60)
+    monkeypatch.setattr("covey.api.train.import_module", imported.append)
     for job in ("render", "export"):
-        monkeypatch.setattr(f"covey.api.train.{job}", lambda *_: threads.append(threading.current_thread()))
-    covey.resume(run)
-    assert threads == [threading.current_thread()] * 2
+        monkeypatch.setattr(f"covey.api.train.{job}", lambda *_: (seen.extend(imported), both_began.wait()))
+    resumed = covey.resume(run)
+    assert seen == ["covey.reporting.formats"] * 2
+    assert resumed.not_drawn is resumed.not_exported is None
 
 
 def test_from_python_a_team_too_large_for_the_testbed_still_gets_its_run(tmp_path):
