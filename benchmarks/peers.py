@@ -1,0 +1,199 @@
+"""Times Covey beside other trainers, one after another on the same cores, and draws docs/media/peers.png.
+
+Each trainer runs unmodified in a fresh process, through its driver in peer_trainers/, with empty caches of kernels and
+compiled programs. It stops at the end of its recipe or of its budget. A step is a decision of one environment, whatever
+the size of its team. A peer whose variables are not all set is skipped.
+
+JAXROBOTARIUM          a checkout of GT-STAR-Lab/JaxRobotarium (2c162be), with its simulator, as for transfer.py
+JAXROBOTARIUM_TRAINER  a checkout of GT-STAR-Lab/JaxMARL-Robotarium (0ba5154, on the branch qmix-train-runs)
+JAXROBOTARIUM_PYTHON   an interpreter with JAX 0.5.0, jaxopt, distrax, Hydra and that fork's dependencies
+JAXMARL                a checkout of FLAIROx/JaxMARL (c793d09)
+JAXMARL_PYTHON         an interpreter with Covey, distrax, Hydra and JaxMARL's dependencies
+BENCHMARL_PYTHON       an interpreter with BenchMARL and VMAS
+PUFFERLIB_PYTHON       an interpreter with Covey and PufferLib 3.0, which needs none of its own environments
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from common import RESULTS, report, save
+from matplotlib.figure import Figure
+from peer_trainers import record
+
+PUBLISHED = 1.7  # deliveries
+SMOOTHING = 10  # updates
+POINTS = 60
+PICTURE = RESULTS.parents[1] / "docs" / "media" / "peers.png"
+
+MATCHED = [  # Covey's key, JaxMARL's, and a value that suits Adam in Warehouse
+    ("net.width", "HIDDEN_SIZE", 32),
+    ("algo.envs", "NUM_ENVS", 128),
+    ("algo.rollout", "NUM_STEPS", 71),
+    ("algo.epochs", "UPDATE_EPOCHS", 1),
+    ("algo.minibatches", "NUM_MINIBATCHES", 8),
+    ("algo.learning_rate", "LR", 0.01),
+    ("algo.gamma", "GAMMA", 0.98),
+    ("algo.gae_lambda", "GAE_LAMBDA", 0.9),
+    ("algo.clip", "CLIP_EPS", 0.2),
+    ("algo.entropy_weight", "ENT_COEF", 0.02),
+    ("algo.value_weight", "VF_COEF", 0.5),
+    ("algo.max_grad_norm", "MAX_GRAD_NORM", 0.5),
+    ("run.steps", "TOTAL_TIMESTEPS", 4_500_000),
+    ("run.seed", "SEED", 0),
+]
+JAXMARL = {key: value for _, key, value in MATCHED}
+LIKE_JAXMARL = {key: value for key, _, value in MATCHED} | {  # JaxMARL has no settings for these, so Covey follows it.
+    "algo.optimiser": "adam",
+    "net.name": "rnn",
+    "net.features": "raw",
+    "net.head_depth": 1,
+    "algo.roaming_bonus": 0.0,
+    "algo.final_entropy": 1.0,
+    "algo.clip_value": True,
+    "algo.scale_returns": False,
+    "algo.time_limit": "ending",
+}
+# Its default batch is for a GPU. Here it has the batch and width of Warehouse's recipe, and counts each robot's steps.
+PUFFERLIB = {
+    "device": "cpu",
+    "envs": 128,
+    "width": 32,
+    "bptt_horizon": 71,
+    "minibatch_size": 16 * 4 * 71,
+    "total_timesteps": 4 * JAXMARL["TOTAL_TIMESTEPS"],
+}
+
+
+class Trainer(NamedTuple):
+    name: str
+    driver: str
+    task: str
+    settings: dict
+    python: str | None = None  # the variable that names its interpreter
+    checkouts: tuple[str, ...] = ()  # the variables that name its checkouts
+
+
+TRAINERS = [
+    Trainer("Covey", "covey_ippo", "warehouse", {}),
+    Trainer(
+        "JaxRobotarium",
+        "jaxrobotarium_ippo",
+        "warehouse",
+        {},
+        "JAXROBOTARIUM_PYTHON",
+        ("JAXROBOTARIUM", "JAXROBOTARIUM_TRAINER"),
+    ),
+    Trainer("Covey, matched", "covey_ippo", "warehouse", LIKE_JAXMARL),
+    Trainer("JaxMARL, matched", "jaxmarl_ippo", "warehouse", JAXMARL, "JAXMARL_PYTHON", ("JAXMARL",)),
+    Trainer("PufferLib", "pufferlib_ppo", "warehouse", PUFFERLIB, "PUFFERLIB_PYTHON"),
+    Trainer("Covey", "covey_ippo", "navigation", {}),
+    Trainer("BenchMARL", "benchmarl_ippo", "navigation", {"evaluation": False}, "BENCHMARL_PYTHON"),
+]
+COLOURS = {
+    "Covey": "#0072b2",
+    "Covey, matched": "#56b4e9",
+    "JaxMARL, matched": "#e69f00",
+    "JaxRobotarium": "#555555",
+    "PufferLib": "#009e73",
+}
+
+
+def train(trainer, budget):
+    """The driver's account of the trainer, and each update with its seconds from the start of the process."""
+    python = Path(os.environ[trainer.python] if trainer.python else sys.executable).absolute()
+    driver = Path(__file__).absolute().with_name("peer_trainers") / f"{trainer.driver}.py"
+    with tempfile.TemporaryDirectory() as scratch:
+        environment = os.environ | {name: str(Path(os.environ[name]).resolve()) for name in trainer.checkouts}
+        environment |= {"COVEY_CACHE": scratch, "WANDB_MODE": "disabled"}
+        environment.pop("JAX_COMPILATION_CACHE_DIR", None)
+        command = [python, driver, trainer.task, json.dumps(trainer.settings)]
+        log, lines = Path(scratch, "log"), Path(scratch, record.FILE)
+        lines.touch()
+        began = time.time()
+        with log.open("w") as file, suppress(subprocess.TimeoutExpired):
+            ended = subprocess.run(command, cwd=scratch, env=environment, stdout=file, stderr=file, timeout=budget)
+            if ended.returncode:
+                raise RuntimeError(f"{trainer.name} failed:\n{log.read_text()[-4000:]}")
+        facts, *updates = [json.loads(line) for line in lines.read_text().splitlines()] or [{}]
+    return facts, [update | {"seconds": update["time"] - began} for update in updates]
+
+
+def learning(seconds, steps, deliveries):
+    """What to report of the training episodes' deliveries, and their curve. Each is a mean over the last updates."""
+    assert np.isfinite(deliveries).all(), "A rollout did not end with its episodes."
+    recent = np.array([deliveries[max(0, end - SMOOTHING) : end].mean() for end in range(1, len(deliveries) + 1)])
+    passed = next((index for index in range(SMOOTHING - 1, len(recent)) if recent[index] >= PUBLISHED), None)
+    kept = np.unique(np.searchsorted(seconds, np.geomspace(seconds[0], seconds[-1], POINTS)).clip(max=len(seconds) - 1))
+    return {
+        "deliveries": recent[-1],
+        "passed_published_s": None if passed is None else seconds[passed],
+        "passed_published_steps": None if passed is None else int(steps[passed]),
+    }, [[round(seconds[index], 2), round(recent[index], 3)] for index in kept]
+
+
+def measure(trainer, budget):
+    facts, updates = train(trainer, budget)
+    seconds, steps = (np.array([update[key] for update in updates]) for key in ("seconds", "steps"))
+    row = {
+        "trainer": trainer.name,
+        "task": trainer.task,
+        "budget_s": budget,
+        "first_update_s": seconds[0] if updates else None,
+        "last_update_s": seconds[-1] if updates else None,
+        "updates": len(updates),
+        "steps": int(steps[-1]) if updates else 0,
+        "steps_per_s": (steps[-1] - steps[0]) / (seconds[-1] - seconds[0]) if len(updates) > 1 else None,
+    }
+    if trainer.task != "warehouse" or not updates:
+        return report(**row, **facts)
+    scores, curve = learning(seconds, steps, np.array([update["deliveries"] for update in updates], float))
+    return report(**row, **scores, **facts) | {"curve": curve}
+
+
+def is_set(trainer):
+    if missing := [name for name in (trainer.python, *trainer.checkouts) if name and not os.environ.get(name)]:
+        print(f"{trainer.name} is skipped. Set {' and '.join(missing)} to time it.", flush=True)
+    return not missing
+
+
+def plot():
+    rows = [row for row in json.loads((RESULTS / "peers.json").read_text())["rows"] if "curve" in row]
+    figure = Figure(figsize=(8, 4.2), layout="constrained")
+    axes = figure.subplots()
+    axes.axhline(PUBLISHED, color="#999999", linestyle="--", linewidth=1)
+    axes.text(0.01, PUBLISHED + 0.04, f"published, {PUBLISHED}", color="#777777", transform=axes.get_yaxis_transform())
+    height = -np.inf
+    for row in sorted(rows, key=lambda row: row["deliveries"]):
+        colour, height = COLOURS[row["trainer"]], max(row["deliveries"], height + 0.45)  # Labels must not overlap.
+        axes.plot(*zip(*row["curve"], strict=True), color=colour, marker="o", markersize=4, markevery=[-1])
+        label = row["trainer"] + (f"\n{row['steps_per_s']:,.0f} steps a second" if row["steps_per_s"] else "")
+        axes.text(1.01, height, label, color=colour, va="center", transform=axes.get_yaxis_transform())
+    axes.set(title="PPO in Warehouse", xlabel="seconds from the start of the process", xscale="log")
+    axes.set(ylabel="deliveries in a training episode", ylim=(-0.1, 4.1))
+    left, right = axes.get_xlim()
+    ticks = [tick for power in range(5) for digit in (1, 2, 3, 5) if left <= (tick := digit * 10**power) <= right]
+    axes.set_xticks(ticks, map(str, ticks))
+    axes.set_xticks([], minor=True)
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(PICTURE, dpi=110)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--budget", type=float, default=140, help="seconds for each trainer in Warehouse")
+    parser.add_argument("--rate-budget", type=float, default=90, help="seconds for each of the others")
+    parser.add_argument("--plot", action="store_true", help="only draw the saved results")
+    options = parser.parse_args()
+    if not options.plot:
+        chosen = list(filter(is_set, TRAINERS))
+        save("peers", [measure(x, options.budget if x.task == "warehouse" else options.rate_budget) for x in chosen])
+    plot()
