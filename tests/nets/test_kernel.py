@@ -56,7 +56,7 @@ def test_dense_layers_of_any_size(seed):
 
 
 @pytest.mark.parametrize("seed", seeds(2, 12))
-def test_a_matrix_for_each_vector(seed):
+def test_a_matrix_of_any_size_for_each_vector(seed):
     rng = np.random.default_rng(seed)
     batch, outputs, width = (size(rng), 3)[: seed % 3], size(rng), size(rng)
     matrices, x = drawn(rng, (np.zeros((*batch, outputs, width)), np.zeros((*batch, width))))

@@ -151,4 +151,4 @@ def test_narrower_vectors(narrower):
     chosen = "neighbours or reach_the_guard or (of_any_size and not slow)"
     command = [sys.executable, "-m", "pytest", "-n0", "-m", "", __file__, layers, "-k", chosen]
     done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
-    assert "10 passed" in done.stdout, done.stdout
+    assert done.returncode == 0 and "13 passed" in done.stdout, done.stdout

@@ -31,12 +31,14 @@ def _matrices(params: Any) -> Any:
 def _muon() -> optax.GradientTransformation:
     """Matrices of one shape are stacked, so that they share each of the orthogonalisation's many small operations."""
     axes = optax.contrib.MuonDimensionNumbers(reduction_axis=1, output_axis=2)
-    muon = optax.contrib.scale_by_muon(beta=MUON_MOMENTUM, weight_dimension_numbers=lambda stacks: [axes] * len(stacks))
+    muon = optax.contrib.scale_by_muon(
+        beta=MUON_MOMENTUM, weight_dimension_numbers=lambda stacks: jax.tree.map(lambda _: axes, stacks)
+    )
 
-    def update(gradients: Any, state: optax.OptState, params: Any = None) -> tuple[Any, optax.OptState]:
+    def update(updates: Any, state: optax.OptState, params: Any = None) -> tuple[Any, optax.OptState]:
         stacks: Any
-        stacks, state = muon.update(_stacked(gradients), state)
-        return _unstacked([MUON_RMS * max(x.shape[1:]) ** 0.5 * x for x in stacks], gradients), state
+        stacks, state = muon.update(_stacked(updates), state)
+        return _unstacked([MUON_RMS * max(x.shape[1:]) ** 0.5 * x for x in stacks], updates), state
 
     return optax.GradientTransformation(lambda params: muon.init(_stacked(params)), update)
 
