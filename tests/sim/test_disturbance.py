@@ -19,7 +19,7 @@ def motion(command, **world):
     world = World(barrier="none", actions="velocity", **world)
 
     def one(key):
-        sample = DisturbanceState.draw(world, key, 1).sample(jax.random.key_data(key)[0])
+        sample = DisturbanceState.draw(world, key, 1).sample(jax.random.key_data(key)[0], jax.random.fold_in(key, 9))
         return drive(world, jnp.zeros((1, 3)), jnp.array([command]), 8, True, sample).path[:, 0]
 
     path = np.pad(np.asarray(jax.jit(jax.vmap(one))(KEYS), float), [(0, 0), (1, 0), (0, 0)])

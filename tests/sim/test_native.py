@@ -36,7 +36,9 @@ def run(world, ticks, poses, waypoints):
     def one(key, *case):
         sample = None
         if world.disturbed:
-            sample = DisturbanceState.draw(world, key, poses.shape[1]).sample(jax.random.key_data(key)[0])
+            sample = DisturbanceState.draw(world, key, poses.shape[1]).sample(
+                jax.random.key_data(key)[0], jax.random.fold_in(key, 9)
+            )
             sample = sample._replace(sent=jax.random.uniform(key, sample.sent.shape, minval=-0.1, maxval=0.1))
         return drive(world, *case, ticks, True, sample)
 

@@ -74,7 +74,7 @@ def disturbed_trials(world, robots):
     def trial(key, poses, waypoints):
         def leg(carry, row):
             (poses, disturbance), (waypoints, key) = carry, row
-            motion = drive(world, poses, waypoints, 30, True, disturbance.sample(jax.random.key_data(key)[0]))
+            motion = drive(world, poses, waypoints, 30, True, disturbance.sample(jax.random.key_data(key)[0], key))
             return (motion.poses, disturbance._replace(sent=motion.sent)), motion.path
 
         keys = jax.random.split(key, LEGS + 1)

@@ -90,7 +90,8 @@ class Env:
         """The first half of a step, in which the robots move. In an exported script, the testbed does this."""
         now, ticks, targets = state.now, self.task.ticks, self.targets(state, actions)
         record = record or not {"encoders", "gyro"}.isdisjoint(self.task.sensors)  # they read the whole path
-        noise = state.disturbance and state.disturbance.sample(state.seed(Stream.STEP_NOISE))
+        key = state.draw(Stream.STEP_NOISE) if self.world.action_noise else None
+        noise = state.disturbance and state.disturbance.sample(state.seed(Stream.STEP_NOISE), key)
         return self.dynamics.step(self.world, now.poses, now.robot_state, targets, ticks, record, noise)
 
     @full_precision

@@ -40,9 +40,12 @@ class DisturbanceState(NamedTuple):
             sent=jnp.zeros((world.latency_ticks, robots, 2)),
         )
 
-    def sample(self, seed: Seed) -> "DisturbanceSample":
-        action_noise = normal(random_word(seed, 0), self.gains.size).reshape(-1, 2)
-        noise = random_word(seed, 1), self.pose_noise, self.action_noise * action_noise
+    def sample(self, seed: Seed, key: PRNGKeyArray | None = None) -> "DisturbanceSample":
+        """`key` draws the action noise, which is 0 without it. Stored runs resume with these very draws."""
+        drawn = (
+            jnp.zeros_like(self.gains) if key is None else jax.random.normal(jax.random.split(key)[1], self.gains.shape)
+        )
+        noise = random_word(seed, 1), self.pose_noise, self.action_noise * drawn
         return DisturbanceSample(*noise, self.gains, self.latency, self.sent)
 
 
