@@ -35,7 +35,7 @@ if __name__ == "__main__":
     use_cores(1)
     with tempfile.TemporaryDirectory() as folder:
         program, source = Path(folder, "arithmetic"), Path(__file__).with_suffix(".cc")
-        macros = [f"-D{name}={value}" for name, value in kernel.library(World(), 4, False).macros]
+        macros = kernel.library(World(), 4, False).flags
         flags = [*build.FLAGS, *macros, "-no-pie", "-I", build.HEADERS, "-I", kernel.SOURCES]
         subprocess.run([*build.compiler(), *flags, source, "-o", program], check=True)
         listing = subprocess.check_output(["objdump", "-d", "--no-show-raw-insn", program], text=True)

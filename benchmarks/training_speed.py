@@ -10,7 +10,6 @@ import resource
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -34,17 +33,17 @@ def measure(task, settings):
     """In a process of its own, which imports whichever Covey is on its path."""
     import covey
 
-    log, times = [], []
+    log = []
 
     def progress(update):
-        log.append(update), times.append(time.perf_counter())
-        if len(log) > 4 and (times[-1] - times[3] > SECONDS or update.steps == update.total):
+        log.append(update)
+        if len(log) > 4 and (update.seconds - log[3].seconds > SECONDS or update.steps == update.total):
             raise StopIteration
 
     with tempfile.TemporaryDirectory() as scratch, suppress(StopIteration):
         covey.train(task, settings=settings, out=Path(scratch, "run"), progress=progress)
     return {
-        "steps_per_s": (log[-1].steps - log[3].steps) / (times[-1] - times[3]),
+        "steps_per_s": (log[-1].steps - log[3].steps) / (log[-1].seconds - log[3].seconds),
         "mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
         "first_update_s": log[0].seconds,
         "steps": log[0].total,

@@ -19,6 +19,10 @@ class Library(NamedTuple):
     handlers: tuple[str, ...]
     macros: tuple[tuple[str, int], ...] = ()
 
+    @property
+    def flags(self) -> list[str]:
+        return [f"-D{name}={value}" for name, value in self.macros]
+
     def target(self, handler: str) -> str:
         """The name to give `jax.ffi.ffi_call`."""
         return "_".join(["covey", handler, *(str(value) for _, value in self.macros)])
@@ -36,7 +40,7 @@ class Library(NamedTuple):
 @cache
 def _register(library: Library) -> str | None:
     try:
-        loaded = build.load(library.sources, [f"-D{name}={value}" for name, value in library.macros])
+        loaded = build.load(library.sources, library.flags)
     except build.BuildError as error:
         return str(error)
     for handler in library.handlers:
