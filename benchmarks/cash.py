@@ -111,7 +111,7 @@ def relative_leads(over, settings):
 def require_matched(name):
     """A task's inputs decide both networks' sizes, so a change to a task stops the sweep before it trains."""
     first = {}
-    for _, settings in plan(REGISTRY, SWEEPS / f"{name}.toml"):
+    for _, settings, _ in plan(REGISTRY, SWEEPS / f"{name}.toml"):
         first.setdefault(settings.task.name, {}).setdefault(settings.net.name, settings)
     faults = []
     for task, pair in first.items():

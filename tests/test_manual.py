@@ -74,11 +74,14 @@ def page_id(page):
 
 @pytest.fixture(autouse=True)
 def briefly(tmp_path, monkeypatch, new_process):
-    merged, resolve = train.merged, grid.resolve_with_start
+    merged = train.merged
+
+    class Brief(grid.Resolver):
+        def resolve(self, task, keys):
+            return super().resolve(task, keys | BRIEF)
+
     monkeypatch.setattr(train, "merged", lambda *layers: merged(*layers) | BRIEF)
-    monkeypatch.setattr(
-        grid, "resolve_with_start", lambda known, task, x, trust: resolve(known, task, x | BRIEF, trust)
-    )
+    monkeypatch.setattr(grid, "Resolver", Brief)
     monkeypatch.chdir(tmp_path)
 
 

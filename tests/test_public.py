@@ -1,4 +1,4 @@
-"""The released surface. Programs depend on every line here, so lines are added and never changed or removed."""
+"""What the manual shows, and no more. Changing or removing a line breaks programs, and needs a step in CHANGELOG.md."""
 
 import inspect
 import re

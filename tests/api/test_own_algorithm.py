@@ -91,12 +91,6 @@ def test_its_fields_are_settings_and_its_defaults_outrank_a_recipe_s(copy):
         resolve(registry, "foraging", None, keys, {"algo.q_lambda": "high"})
 
 
-def test_it_may_take_the_name_of_an_algorithm_that_came_after_the_first_five(copy):
-    registry, keys = REGISTRY.open_all({"algo.name": copy("own_algorithm.py", '"my-vdn"', '"vdn"')})
-    assert type(resolve(registry, "foraging", None, keys).algo).__name__ == "MyVDN"
-    assert type(resolve(REGISTRY, "foraging", None, keys).algo).__name__ == "VDN"
-
-
 def test_a_network_reads_each_team_mate_s_row_in_a_team_of_any_size(copy):
     registry, keys = REGISTRY.open_all({"net.name": copy("attention.py")})
     settings = resolve(registry, "warehouse", None, keys)

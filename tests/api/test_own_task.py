@@ -81,7 +81,7 @@ def edited(file, *pairs):
         ('"my-task"', '"warehouse"', "one of Covey's own"),
         ('"my-task"', '"../my task"', "small letters, digits and hyphens"),
         ("(Task[State])", "", "must define one subclass of covey.tasks.Task, and it has none"),
-        ("import jax\n", "import jax, my_helpers\n", "my_helpers.*no file beside it"),
+        ("import jax\n", "import jax, my_helpers\n", "my_helpers.*modules that lie beside it"),
     ],
     ids=lambda value: re.sub(r"\W+", "-", value)[:24],
 )
@@ -199,13 +199,6 @@ def test_an_installed_package_adds_a_task_and_a_broken_one_hides_none(file, monk
     assert all(name in listed for name in TASKS)
     assert covey.evaluate("my-task", expert=True, episodes=5).metrics["reached"].mean > 5
     del sys.modules["My_Task"]
-
-
-def test_a_task_keeps_a_name_that_a_later_built_in_one_has(new_process):
-    own = covey.register(type("Own", (covey.tasks.Foraging,), {"name": "crowd", "__module__": __name__}))
-    assert type(covey.make("crowd").task) is own
-    with pytest.raises(covey.CoveyError, match="no shipped policy"):
-        covey.load("crowd")
 
 
 def test_training_a_class_registers_it_so_that_its_run_loads(tmp_path, new_process, unshown):

@@ -79,15 +79,6 @@ def test_solids_are_drawn_exported_and_kept_off_by_the_script(tmp_path):
     assert exported.figures["touching"] == 0
 
 
-def test_a_task_may_have_an_option_of_that_name():
-    @dataclass(frozen=True, kw_only=True)
-    class Counted(Navigation):
-        name = "counted"
-        obstacles: int = 3
-
-    assert jax.eval_shape(covey.make(Counted).reset, jax.random.key(0))[1].safety.touching is None
-
-
 def furnished(make, **methods):
     members = {"name": "furnished", "obstacles": lambda self, now: make(now), **methods}
     return dataclass(frozen=True, kw_only=True)(type("Furnished", (Navigation,), members))

@@ -92,11 +92,11 @@ def test_every_move_of_a_task_is_a_constant_action():
         assert sorted(map(int, constant_actions(env).values())) == list(range(len(env.action_space.moves)))
 
 
-def test_a_user_s_actor_named_constant_keeps_its_name(tmp_path, new_process):
+def test_a_user_s_actor_named_constant_is_not_taken_for_the_built_in_one(tmp_path, new_process):
     (tmp_path / "mine.py").write_text("import covey, numpy\nconstant = covey.actor(lambda view: numpy.ones(3, int))")
     (file := tmp_path / "grid.toml").write_text("task = {name = 'navigation', robots = 3}\nrun.actor = 'mine.py'")
-    ((name, settings),) = plan(REGISTRY, file)
-    assert name == "navigation-constant" and settings.scripted is not Constant
+    ((name, settings, _),) = plan(REGISTRY, file)
+    assert name == "navigation-own-constant" and settings.scripted is not Constant
 
 
 @pytest.mark.parametrize("sign", [1, -1])

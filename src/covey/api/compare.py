@@ -23,7 +23,6 @@ from covey.reporting.formats import check_still
 from covey.runs.files import draft_file, free_name
 from covey.runs.start import SideSources
 from covey.tasks.solids import outlines
-from covey.tasks.task import obstacles_of
 
 COMPARISON = "comparison.png"
 START_TOLERANCE = 0.1  # twice what the testbed's start-up allows
@@ -117,7 +116,7 @@ def compare(
     with draft_file(path) as draft:
         plots.side_by_side(program.env.task, both, gaps.reshape(-1, policy.env.robots)).savefig(draft, dpi=150)
     # The testbed is told of the obstacles once, at the start.
-    estimates = estimate(saved, np.asarray(outlines(obstacles_of(program.env.task, program.first.state.now))))
+    estimates = estimate(saved, np.asarray(outlines(program.env.task.obstacles(program.first.state.now))))
     return Comparison(
         path, _metrics(measured), _metrics(simulated), float(gaps.mean()), float(gaps.max()), cut_short_at, estimates
     )

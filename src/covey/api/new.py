@@ -4,8 +4,9 @@ import keyword
 from pathlib import Path
 
 from covey.config import registry
-from covey.config.classes import NAME, RESERVED_TASKS
+from covey.config.classes import NAME
 from covey.errors import CoveyError
+from covey.tasks import TASKS
 
 TEMPLATE = Path(__file__).with_name("template.py")
 
@@ -19,7 +20,7 @@ def new(name: str) -> Path:
             f"A task's name must start with a letter from a to z, and hold only such letters, digits and hyphens, "
             f"unlike {path.stem!r}."
         )
-    if spelt in RESERVED_TASKS:
+    if spelt in TASKS:
         raise CoveyError(f"The name {spelt!r} is one of Covey's own. Choose another.")
     if path.exists():
         raise CoveyError(f"{path} already exists. Choose another name.")

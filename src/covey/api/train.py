@@ -17,8 +17,10 @@ from covey import devices
 from covey.api.policies import EPISODE, EXPERIMENT, export, render
 from covey.api.process import REGISTRY, on_every_core
 from covey.api.run import Run
+from covey.config import data_files
+from covey.config.code import code_of
 from covey.config.keys import Keys, dotted
-from covey.config.registry import TASK, source_of
+from covey.config.registry import TASK
 from covey.config.registry import Source as ClassSource
 from covey.config.resolution import merged
 from covey.config.settings import Settings
@@ -29,7 +31,7 @@ from covey.runs import damage, folder, writing
 from covey.runs.fit import Callback, fit
 from covey.runs.folder import Played
 from covey.runs.names import run_name
-from covey.runs.start import SideSources, Start, resolve_with_start
+from covey.runs.start import Resolver, SideSources, Start
 from covey.training import hosts, memory, shards
 
 
@@ -84,7 +86,7 @@ def train(
         REGISTRY.open(TASK, task)  # which registers a class, so that this process can load the run
     named = {"algo.name": algo, "net.name": net, "run.seed": seed, "run.steps": steps}
     registry, typed = REGISTRY.open_all({key: x for key, x in named.items() if x is not None} | dotted(settings or {}))
-    chosen, first = resolve_with_start(registry, task, merged(registry, config, typed), trust, start, sides)
+    chosen, first = Resolver(registry, trust).resolve(task, merged(registry, config, typed), start, sides)
     _register_functions(chosen)
     _check_machine(chosen, progress)
     path = Path("runs", run_name(chosen, [])) if out is None else Path(out)
@@ -113,13 +115,18 @@ def resume(run: str | PathLike, *, progress: Callback | bool | None = None, trus
     folder.refuse_part(path)
     settings = folder.load_settings(REGISTRY, path, trust)
     if not folder.finished(path):
+        for data in data_files.changed(folder.recorded(path, "data")):
+            raise CoveyError(
+                f"{data} has changed since {path} began to train on it. Undo the edit, or start a new run from this "
+                "one with `covey train --from`."
+            )
         _check_machine(settings, progress)
     return _complete(writing.hold(path), settings, progress)
 
 
 def _register_functions(settings: Settings) -> None:
     """A run stores only the name of a fixed actor that came from no file, and finds it again by that name."""
-    functions = {type(x) for x in settings.fixed.values() if isinstance(x, FunctionActor) and not source_of(type(x))}
+    functions = {type(x) for x in settings.fixed.values() if isinstance(x, FunctionActor) and not code_of(type(x))}
     if len({cls.name for cls in functions} - {"lambda"}) < len(functions):
         raise CoveyError("A run finds a side's function by its name. Define each with def, under a name of its own.")
     for cls in functions:

@@ -1,6 +1,7 @@
 """What a user's task or actor must be, as far as tracing can tell. It is quick, so every use of one begins with it."""
 
 import logging
+from contextlib import ExitStack
 from functools import cache
 from typing import Any, TypeVar
 
@@ -10,11 +11,11 @@ import numpy as np
 from jaxtyping import Array
 
 from covey.config.classes import in_code_of, is_users, require_storable
-from covey.config.user_errors import explained
+from covey.config.migrations import Format3Task
 from covey.env import MOVES_ROBOTS, Env, moves_robots, starts
 from covey.env.actor import choose
 from covey.env.scripted import Scripted
-from covey.env.sides import Sides
+from covey.env.sides import Sides, actors_by_side
 from covey.env.team import first_moment
 from covey.env.teleports import moves_solids
 from covey.errors import CoveyError, place_of, require_whole
@@ -31,7 +32,7 @@ BY_SIDE = ("return", "value_loss", "entropy", "kl", "epsilon", "value", "loss", 
 RESERVED = {
     *BY_SIDE,
     *("steps", "seconds", "episodes", "makespan", "tick_ms_mean", "tick_ms_max"),
-    *("too_close", "outside", "guarded"),
+    *("too_close", "outside", "guarded", "touching"),
 }
 START_SAMPLES = 256
 Written = TypeVar("Written", bound=Scripted | Sides)
@@ -60,11 +61,10 @@ def conform(env: Env) -> Env:
 
 def conform_actor(actor: Written) -> Written:
     """Trace one action, so that a mistake in a user's function is reported with its line."""
-    functions = [
-        getattr(type(x), "function", None) for x in (actor.actors.values() if isinstance(actor, Sides) else [actor])
-    ]
-    codes = [getattr(getattr(x, "func", x), "__code__", None) for x in functions]  # a partial keeps its own in `func`
-    with explained({code.co_filename for code in codes if code}, f"In the actor {actor.name}"):
+    with ExitStack() as stack:
+        stack.enter_context(in_code_of(type(actor.env.task)))  # which the expert is part of
+        for own in actors_by_side(actor).values():
+            stack.enter_context(in_code_of(type(own), f"the actor {actor.name}"))
         jax.eval_shape(lambda: choose(actor, actor.start(), *actor.env.reset(jax.random.key(0))))
     return actor
 
@@ -116,8 +116,6 @@ def _check_solids(env: Env) -> None:
             f"{place}: a solid moves or changes size during an episode, and the safety filter cannot keep robots off "
             "such a one. Make the solids from a part of the state that only start sets."
         )
-    if "touching" in env.metric_names:
-        raise CoveyError("Rename the metric 'touching': in a task with solids, Covey counts touches under that name.")
 
 
 def _pair(method: str, result: Any, parts: str) -> tuple[Any, Any]:
@@ -162,6 +160,7 @@ def _check_mask(env: Env, seen: dict[str, Field]) -> None:
 
 def _check_metrics(env: Env, metrics: Any) -> None:
     task, reserved = env.task, RESERVED | {f"{side}_{name}" for side in env.sides for name in BY_SIDE}
+    reserved -= {"touching"} if isinstance(task, Format3Task) else set()
     if not isinstance(metrics, dict) or task.headline not in metrics:
         raise CoveyError(f"metrics must return a dict that has the headline metric, {task.headline!r}.")
     for name, value in metrics.items():

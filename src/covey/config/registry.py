@@ -1,11 +1,11 @@
 """Finding tasks, networks, algorithms and actors: built in, registered, in an installed package, or in a file."""
 
-import hashlib
 import sys
 from collections.abc import Callable, Container, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
 from inspect import isclass
 from os import PathLike
 from pathlib import Path
@@ -13,18 +13,19 @@ from types import ModuleType
 from typing import Any
 
 from covey.algorithms import ALGORITHMS, Algorithm
-from covey.config import classes
-from covey.config.user_errors import explained
+from covey.config import classes, data_files
+from covey.config.code import Code, code_of, package_of
 from covey.env.scripted import ACTORS, TRAINED, FunctionActor, Scripted, own_name
-from covey.errors import CoveyError, require_known
+from covey.errors import CoveyError, place_of, require_known
 from covey.evaluation.trivial import Constant
 from covey.nets.networks import NETWORKS
 from covey.nets.policy import Policy
 from covey.nets.user import RobotNetwork
 from covey.tasks import TASKS, Task
 
-MAX_SOURCE_BYTES = 2**22
 Source = str | PathLike | type  # a name, a Python file or a class
+# A run's copy of a file may register a class under a name that Covey has taken since. Only that run then knows it.
+_IN_COPY = ContextVar("in_copy", default=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +42,23 @@ class Kind:
         """What a run calls its copy of the file."""
         return f"{self.noun}.py"
 
+    def require_own_name(self, cls: Any) -> None:
+        """A run may store only the name, and must never open as a built-in class."""
+        if classes.is_users(cls) and cls.name in self.built_in:
+            remedy = "another name" if "name" in vars(cls) else 'a line such as name = "my-name"'
+            raise CoveyError(
+                f"{place_of(cls)}: the name {cls.name!r} is one of Covey's own. Give {cls.__name__} {remedy}."
+            )
+
     def defined_in(self, module: ModuleType, path: Path, wanted: Container[object]) -> Any:
         """A task's file may register several networks, and a run's settings then say which is `wanted`."""
-        defined = {x for x in vars(module).values() if isclass(x) and x.__module__ == module.__name__}
-        defined = {x for x in defined if issubclass(x, self.base) and getattr(x, "name", "") in wanted} or defined
-        found = [x for x in defined if issubclass(x, self.base) and not defined.intersection(x.__subclasses__())]
+        modules = [x for name, x in list(sys.modules.items()) if name.partition(".")[0] == module.__name__]
+        every = {x for own in modules for x in vars(own).values() if isclass(x) and package_of(x) == module.__name__}
+        every = {x for x in every if issubclass(x, self.base)}
+        defined = {x for x in every if x.__module__ == module.__name__}
+        named = {x for x in every if getattr(x, "name", "") in wanted}
+        defined = named & defined or named or defined
+        found = [x for x in defined if not any(other is not x and issubclass(other, x) for other in defined)]
         if len(found) != 1:
             names = " and ".join(sorted(x.__name__ for x in found)) or "none"
             raise CoveyError(
@@ -72,7 +85,6 @@ class ActorKind(Kind):
 TASK = Kind("task", "covey.tasks", Task, TASKS, classes.check_task, "task.name")
 NETWORK = Kind("network", "covey.nets", RobotNetwork, NETWORKS, classes.check_network, "net.name")
 ALGORITHM = Kind("algorithm", "covey.algorithms", Algorithm, ALGORITHMS, classes.check_algorithm, "algo.name")
-# `constant` is not among the reserved ACTORS, so a user's actor of that name keeps it.
 BUILT_IN_ACTORS = {TRAINED: Policy, **ACTORS, Constant.name: Constant}
 ACTOR = ActorKind("actor", "covey", Scripted, BUILT_IN_ACTORS, lambda cls: None, "run.actor")
 KINDS = (TASK, NETWORK, ALGORITHM, ACTOR)
@@ -84,10 +96,19 @@ class Registry:
     """The classes that are known by name, and the files that have been run, which are therefore trusted."""
 
     known: dict[tuple[Kind, str], type] = field(default_factory=dict)
-    modules: dict[bytes, ModuleType] = field(default_factory=dict)  # so that one text always gives equal settings
+    modules: dict[Code, ModuleType] = field(default_factory=dict)  # so that one text always gives equal settings
 
     def register(self, cls: Any) -> None:
-        (kind := kind_of(cls)).check(cls)
+        kind = kind_of(cls)
+        if not classes.is_users(cls) or (_IN_COPY.get() and getattr(cls, "name", None) in kind.built_in):
+            return
+        kind.check(cls)
+        kind.require_own_name(cls)
+        if "name" not in vars(cls) and cls.name in self.names(kind) and self.find(kind, cls.name) in cls.__mro__[1:]:
+            raise CoveyError(
+                f"{place_of(cls)}: {cls.__name__} inherits the name {cls.name!r}, so its runs would open as those of "
+                'its base class. Give it a line such as name = "my-name".'
+            )
         self.known[kind, cls.name] = cls
 
     def including(self, *found: Any) -> "Registry":
@@ -95,30 +116,31 @@ class Registry:
         own = {(kind_of(cls), cls.name): cls for cls in found if classes.is_users(cls)}
         return Registry(self.known | own, self.modules)
 
-    def with_copies(self, sources: Mapping[Kind, bytes], keys: Mapping[str, Any], home: Path = Path()) -> "Registry":
-        """A registry that also knows the classes in a run's copies of files. `keys` are that run's settings."""
-        wanted = {kind: [keys.get(key) for key, of in NAMING.items() if of is kind] for kind in sources}
-        return self.including(*(self.execute(x, text, home / x.file, wanted[x]) for x, text in sources.items()))
-
-    def taken(self, kind: Kind, name: str) -> bool:
-        """Whether a user's class has this name. It keeps the name if a later Covey builds in a class under it."""
-        return (kind, name) in self.known or (kind is TASK and name in _installed_tasks(*sys.path))
+    def with_copies(self, copies: Mapping[Kind, Code], keys: Mapping[str, Any]) -> "Registry":
+        """A registry in which a run's copies of files decide what its names mean. `keys` are that run's settings."""
+        wanted = {kind: [keys.get(key) for key, of in NAMING.items() if of is kind] for kind in copies}
+        token = _IN_COPY.set(True)
+        try:
+            return self.including(*(self.execute(kind, code, wanted[kind]) for kind, code in copies.items()))
+        finally:
+            _IN_COPY.reset(token)
 
     def names(self, kind: Kind) -> list[str]:
-        installed = (spelling(point.name) for point in entry_points(group=f"covey.{kind.noun}s"))
-        return list(dict.fromkeys([*kind.built_in, *(name for of, name in self.known if of is kind), *installed]))
+        known = (name for of, name in self.known if of is kind)
+        return list(dict.fromkeys([*kind.built_in, *known, *_installed(kind, *sys.path)]))
 
     def find(self, kind: Kind, name: object) -> Any:
         """By name alone, which is all that a stored file can ask for."""
         name = spelling(name) if kind is TASK else str(name)
         if (kind, name) in self.known:
             return self.known[kind, name]
-        if name in kind.built_in and not self.taken(kind, name):
-            return kind.built_in[name]
         if is_file(name):
             raise CoveyError(f"A settings file cannot name code to run. Give {name} on the command line.")
         require_known(kind.noun if kind in (TASK, ACTOR) else kind.key, name, self.names(kind))
-        point = next(x for x in entry_points(group=f"covey.{kind.noun}s") if spelling(x.name) == name)
+        if not (point := _installed(kind, *sys.path).get(name)):
+            return kind.built_in[name]
+        if name in kind.built_in:
+            raise CoveyError(f"The installed {kind.noun} {point.value} is named {name!r}, like Covey's own. Rename it.")
         try:
             cls = point.load()
         except Exception as error:
@@ -131,13 +153,14 @@ class Registry:
     def open(self, kind: Kind, source: Any, home: Path = Path()) -> Any:
         """What the user has named. Naming a file, which lies relative to `home`, is asking to run it."""
         if is_file(source):
-            return self.execute(kind, read_source(home / source), home / source)
-        if not isclass(source):
+            source = self.execute(kind, Code.read(home / source))
+        elif not isclass(source):
             return self.find(kind, source)
         if kind_of(source) is not kind:
             raise CoveyError(f"{source.__name__} is not a subclass of {kind.package}.{kind.base.__name__}.")
-        if classes.is_users(source) and not source_of(source):
+        if not code_of(source):
             self.register(source)
+        kind.require_own_name(source)
         return source
 
     def open_all(self, typed: Mapping[str, Any]) -> tuple["Registry", dict[str, Any]]:
@@ -146,11 +169,13 @@ class Registry:
         opened = {key: self.open(NAMING[key], source) for key, source in given.items() if key in NAMING}
         return self.including(*opened.values()), {**typed, **{key: cls.name for key, cls in opened.items()}}
 
-    def execute(self, kind: Kind, source: bytes, path: Path, wanted: Container[object] = ()) -> Any:
-        """The one class of this kind that a file defines."""
-        module = self.modules.get(source) or _run(source, path)
-        kind.check(cls := kind.defined_in(module, path, wanted))
-        self.modules[source] = module
+    def execute(self, kind: Kind, code: Code, wanted: Container[object] = ()) -> Any:
+        """The one class of this kind that a file defines. It is run again if its data has changed."""
+        module = self.modules.get(code)
+        if not module or data_files.changed(data_files.read_by(module.__name__)):
+            module = code.run()
+        kind.check(cls := kind.defined_in(module, code.path, wanted))
+        self.modules[code] = module
         return cls
 
 
@@ -170,30 +195,6 @@ def is_file(source: object) -> bool:
     return isinstance(source, str | PathLike) and Path(source).suffix.lower() == ".py"
 
 
-def read_source(path: Path) -> bytes:
-    try:
-        if path.stat().st_size > MAX_SOURCE_BYTES:
-            raise CoveyError(f"{path} is over {MAX_SOURCE_BYTES:,} bytes, which is the limit for a file of code.")
-        return path.read_bytes()
-    except OSError as error:
-        raise CoveyError(f"Cannot read the file {path}: {error.strerror}. `covey new` writes a new task.") from error
-
-
-def source_of(cls: type) -> bytes | None:
-    """The text of the file that a class came from, if Covey ran that file."""
-    return getattr(sys.modules.get(cls.__module__), "__covey_source__", None)
-
-
 @cache  # by `sys.path`, because the search is slow and planning a sweep asks for every run
-def _installed_tasks(*paths: str) -> set[str]:
-    return {spelling(point.name) for point in entry_points(group="covey.tasks")} - set(classes.RESERVED_TASKS)
-
-
-def _run(source: bytes, path: Path) -> ModuleType:
-    # It gets no `__file__`, as a run keeps this text alone, and nothing that lay beside it.
-    module = ModuleType(f"covey_file_{hashlib.sha256(source).hexdigest()[:16]}")
-    vars(module)["__covey_source__"] = source
-    sys.modules[module.__name__] = module  # where dataclasses look for a class's annotations
-    with explained({str(path)}, f"In {path}"):
-        exec(compile(source, str(path), "exec"), vars(module))
-    return module
+def _installed(kind: Kind, *paths: str) -> dict[str, EntryPoint]:
+    return {spelling(point.name): point for point in entry_points(group=f"covey.{kind.noun}s")}

@@ -11,17 +11,15 @@ from covey.config import overrides
 from covey.config.classes import is_users
 from covey.config.keys import Keys, dotted, read
 from covey.config.learners import conform_learner
-from covey.config.registry import ALGORITHM, NETWORK, TASK, Registry, Source, spelling
+from covey.config.registry import ALGORITHM, TASK, Registry, Source, spelling
 from covey.config.settings import RecipeName, RunSettings, Settings, as_stored, parse
 from covey.config.validation import options
 from covey.errors import CoveyError, require_known
 from covey.sim.presets import with_preset
 
 RECIPES = Path(__file__).with_name("recipes")
-# Settings that were written for these name no algorithm.
+# Stored settings files for these may name no algorithm, and hold the settings of what was then the default.
 FORMER_ALGORITHMS = {("tuned", "mining"): "dagger", ("tuned", "firefighting"): "dagger"}
-# What recipes use in place of a built-in network whose name a user's own has taken.
-STAND_INS = {"mingru": "rnn"}
 
 
 def merged(registry: Registry, config: str | PathLike | None, *layers: Keys) -> dict[str, Any]:
@@ -39,6 +37,8 @@ def resolve(registry: Registry, task: Source, config: str | PathLike | None = No
     if spelling(named) != cls.name and Path(str(named)).name != Path(str(task)).name:
         raise CoveyError(f"These settings are for {named!r}, not {cls.name!r}. Change or remove task.name.")
     settings = _with_recipe(registry.including(cls), keys | {"task.name": cls.name})
+    for kind, used in settings.classes().items():
+        kind.require_own_name(used)
     if not settings.scripted:
         for env in settings.learning_envs(settings.training_env).values():
             conform_learner(env, settings.net, settings.algo)
@@ -48,7 +48,7 @@ def resolve(registry: Registry, task: Source, config: str | PathLike | None = No
 
 def _with_recipe(registry: Registry, keys: dict[str, Any]) -> Settings:
     """Settings that name no algorithm, and fit only a task's default of an earlier release, get that one."""
-    recipe = recipe_keys(registry, keys)
+    recipe = recipe_keys(keys)
     algo = registry.find(ALGORITHM, (recipe | keys)["algo.name"])
     if is_users(algo):  # a recipe gives it only the settings that it inherits with no default of its own
         own = {name for base in algo.__mro__ if is_users(base) for name in get_annotations(base)}
@@ -73,18 +73,14 @@ def _completed(registry: Registry, keys: dict[str, Any]) -> dict[str, Any]:
     return as_stored(keys) if "run.recipe" in keys else dotted(parse(registry, as_stored(keys)).tables())
 
 
-def recipe_keys(registry: Registry, chosen: Keys) -> dict[str, Any]:
+def recipe_keys(chosen: Keys) -> dict[str, Any]:
     """What the recipe says for a run, given what the user has chosen."""
     name = chosen.get("run.recipe", RunSettings.recipe)
     require_known("run.recipe", name, get_args(RecipeName))
     keys, special = _recipe(name)
-    if registry.taken(TASK, str(chosen.get("task.name"))):  # a case that names it was tuned for another task
-        chosen = {**chosen, "task.name": None}
     for case in special:
         if case.applies({**keys, **chosen}):
             keys = keys | case.settings
-            if (net := keys.get("net.name")) in STAND_INS and registry.taken(NETWORK, net):
-                keys |= {"net.name": STAND_INS[net]}
     return keys
 
 

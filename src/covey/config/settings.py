@@ -1,7 +1,8 @@
 """A run's settings, and building them from keys."""
 
+import json
 from collections.abc import Container, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cache
 from typing import Annotated, Any, Literal
 
@@ -10,12 +11,13 @@ from annotated_types import Interval, MaxLen
 
 from covey.algorithms import ALGORITHMS, Algorithm
 from covey.algorithms.buffers import Buffer
-from covey.config.classes import in_code_of, is_users
+from covey.config.classes import check_declarations, in_code_of, is_users
+from covey.config.code import Code, code_of
 from covey.config.conformance import conform
 from covey.config.jaxrobotarium import require_setting
 from covey.config.keys import Keys, assignments, by_side, dotted
 from covey.config.learners import require_any_team_size
-from covey.config.registry import ACTOR, ALGORITHM, KINDS, NETWORK, TASK, Kind, Registry, source_of
+from covey.config.registry import ACTOR, ALGORITHM, KINDS, NETWORK, TASK, Kind, Registry
 from covey.config.validation import build, options, values_of
 from covey.env import Env
 from covey.env.actor import Actor
@@ -167,11 +169,15 @@ class Settings:
         """Where else the trained policy is scored."""
         return {trial: _trial_env(self.env, None if self.scripted else self.net, trial) for trial in self.run.trials}
 
-    def sources(self) -> dict[Kind, bytes]:
-        """The text of each file that the task, the network, the algorithm or the actor came from."""
+    def classes(self) -> dict[Kind, type]:
+        """Those of the task, the network, the algorithm and the actor that are the user's own."""
         network = self.net.user_network and self.net.user_network.user_class
         found = zip(KINDS, (type(self.task), network, type(self.algo), self.scripted), strict=True)
-        return {kind: source for kind, cls in found if cls and (source := source_of(cls))}
+        return {kind: cls for kind, cls in found if cls and is_users(cls)}
+
+    def sources(self) -> dict[Kind, Code]:
+        """The file that each of those came from, if it came from one."""
+        return {kind: code for kind, cls in self.classes().items() if (code := code_of(cls))}
 
     def tables(self) -> dict[str, dict[str, Any]]:
         sections = ("task", "world", "run") if self.scripted else ("task", "world", "net", "algo", "run")
@@ -186,8 +192,19 @@ class Settings:
 
 def environment(cls: type[Task], task: Keys, world: Keys) -> Env:
     with in_code_of(cls):
-        env = Env(build(cls, "task", task), build(World, "world", asdict(Physics.of(cls).world) | with_preset(world)))
+        check_declarations(built := build(cls, "task", task))
+        env = Env(built, build(World, "world", asdict(Physics.of(built).world) | with_preset(world)))
     return conform(env)
+
+
+def defaults(cls: type[Task]) -> dict[str, Any]:
+    """The task's options as its class gives them, and the world's that it declares, in the form that JSON keeps."""
+    given = {
+        option.name: option.default_factory() if callable(option.default_factory) else option.default
+        for option in fields(cls)
+    }
+    physics = cls.physics if isinstance(cls.physics, Physics) else Physics()
+    return json.loads(json.dumps(dotted({"task": given, "world": asdict(physics.world)})))
 
 
 def parse(registry: Registry, given: Keys) -> Settings:

@@ -9,7 +9,8 @@ from jax import errors
 
 from covey.errors import CoveyError
 
-ALONE = "A run keeps a copy of this one file, so it can use installed packages, but no file beside it."
+NO_FILE = "A run keeps code and no data, so open data by an absolute path, or by one from the current folder."
+NO_MODULE = "Your file can import installed packages, and the modules that lie beside it."
 # The first that fits is used.
 ADVICE: dict[type[Exception], str] = {
     errors.TracerBoolConversionError: (
@@ -54,5 +55,6 @@ def _advice(error: Exception) -> str:
         return known[0]
     # The first sentence, with the lines that it introduces. JAX follows it with pages of advice.
     said = f"{type(error).__name__}: " + re.sub(r":\s*\n\s*", ": ", str(error).strip()).partition("\n")[0]
-    beside = isinstance(error, ModuleNotFoundError) or (isinstance(error, NameError) and error.name == "__file__")
-    return f"{said}. {ALONE}" if beside else said
+    if isinstance(error, NameError) and error.name == "__file__":
+        return f"{said}. {NO_FILE}"
+    return f"{said}. {NO_MODULE}" if isinstance(error, ModuleNotFoundError) else said

@@ -35,7 +35,7 @@ from covey.sim.robotarium.solids import Solids
 from covey.sim.world import FilterState, World
 from covey.tasks.shapes import Shapes, forms
 from covey.tasks.solids import outlines
-from covey.tasks.task import Actions, Moment, obstacles_of, whole_scene
+from covey.tasks.task import Actions, Moment, whole_scene
 
 START_UP_SECONDS = 200  # the start-up has taken other users of the testbed from 34 to 192
 MAX_LATENCY = 15  # in ticks: the most that a script looks for. Robots stop after that long without a command
@@ -217,7 +217,7 @@ def script_of(program: Program) -> str:
         "latency": repr(program.world.assumed_latency),
         "max_latency": repr(program.max_latency),
         "sensors": repr(sorted(readings)),
-        "obstacles": repr(np.asarray(outlines(obstacles_of(program.env.task, now)), float).round(6).tolist()),
+        "obstacles": repr(np.asarray(outlines(program.env.task.obstacles(now)), float).round(6).tolist()),
         "label": repr(program.label),
         "figures": repr(list(program.figures(episode))),
         "forms": repr(forms(*jax.eval_shape(program.scene, episode, poses))),

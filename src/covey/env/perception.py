@@ -13,7 +13,7 @@ from covey.sim.world import World
 from covey.tasks import solids
 from covey.tasks.declarations import Physics
 from covey.tasks.fields import Field
-from covey.tasks.task import Moment, Task, obstacles_of
+from covey.tasks.task import Moment, Task
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Perception:
     def read(self, state: EnvState, path: Float[Array, "ticks+1 robots 3"]) -> Readings:
         if not self.task.sensors:
             return {}
-        dynamics, obstacles = Physics.of(self.task).dynamics, solids.outlines(obstacles_of(self.task, state.now))
+        dynamics, obstacles = Physics.of(self.task).dynamics, solids.outlines(self.task.obstacles(state.now))
         return dynamics.sense(self.world, self.task.sensors, path, obstacles, state.draw(Stream.SENSORS))
 
     def predicted(self, state: EnvState) -> Moment:

@@ -245,7 +245,7 @@ def name_of(actor: object) -> str:
 
 def own_name(name: str) -> str:
     """A user's actor is never mistaken for a built-in one."""
-    return f"own-{name}" if name in (*ACTORS, TRAINED) else name
+    return f"own-{name}" if name in (*ACTORS, "constant", TRAINED) else name
 
 
 def _shapes(tree: Any) -> str:

@@ -22,7 +22,7 @@ from covey.sim.world import World
 from covey.tasks import solids
 from covey.tasks.declarations import Competition, Physics
 from covey.tasks.fields import Layout, flatten
-from covey.tasks.task import Actions, Moment, Task, obstacles_of
+from covey.tasks.task import Actions, Moment, Task
 
 
 @jax.tree_util.register_static
@@ -143,7 +143,7 @@ class Env:
         return self.finish_step(state, actions, self.simulate(state, actions))
 
     def solids(self, now: Moment) -> Solids | None:
-        return solids.rows(obstacles_of(self.task, now))
+        return solids.rows(self.task.obstacles(now))
 
     @full_precision
     def expert_actions(self, now: Moment) -> Actions:

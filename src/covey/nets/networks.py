@@ -80,6 +80,7 @@ class Sizes(NamedTuple):
     actions: int  # its scores
     capabilities: range  # the inputs that hold them
     action_mask: range  # the inputs that hold it, if the task has one
+    links: range  # the inputs that say how old each team-mate's message is, if the radio is limited
     own: int  # the inputs that come before any extra ones
     row: int  # the last axis of those, which for a graph network is a team-mate's row
     layout: Layout

@@ -15,8 +15,11 @@ from typing import Any
 import jax
 import numpy as np
 
+from covey.config import data_files
+from covey.config.code import Code
 from covey.config.keys import by_side, dotted, read
-from covey.config.registry import ACTOR, KINDS, NAMING, TASK, Kind, Registry, is_file, read_source, spelling
+from covey.config.migrations import as_format_3, with_own_actor
+from covey.config.registry import ACTOR, KINDS, NAMING, TASK, Registry, is_file, spelling
 from covey.config.settings import Settings, as_stored, parse
 from covey.env.scripted import TRAINED, Scripted
 from covey.env.sides import Sides, actors_by_side
@@ -30,6 +33,7 @@ MANIFEST, SETTINGS, WEIGHTS = "run.json", "settings.toml", "weights.safetensors"
 METRICS, EVALUATION = "metrics.csv", "evaluation.json"
 STARTED, START = "started.json", "start.safetensors"
 SIDES, POOL = "sides", "pool"  # folders of run folders: each fixed side's actor, and self-play's earlier weights
+MODULES = "modules"  # a folder for each copied file, with the modules that it imports
 PART_KEYS = {"format", "checksums"}  # of their manifests
 SHIPPED = Path(__file__).with_name("shipped")
 
@@ -63,7 +67,10 @@ def to_resume(folder: Path) -> str:
 
 
 def load(registry: Registry, source: str | PathLike, trust: bool) -> Played:
-    return policy_in(folder := locate(registry, source), load_settings(registry, folder, trust))
+    settings = load_settings(registry, folder := locate(registry, source), trust)
+    for path in data_files.changed(recorded(folder, "data")):
+        logging.getLogger("covey").warning(f"{path} has changed since {folder} read it, and is read as it is now.")
+    return policy_in(folder, settings)
 
 
 def policy_in(folder: Path, settings: Settings) -> Played:
@@ -106,11 +113,14 @@ def read_weights(path: Path) -> Arrays:
 
 def _checksum(path: Path) -> str | None:
     """A file's stored checksum. Older runs have none."""
-    if not is_run(path.parent):
-        return None
-    stored = read_json(record := _record(path.parent))
+    return recorded(path.parent, "checksums").get(path.name) if is_run(path.parent) else None
+
+
+def recorded(folder: Path, table: str) -> dict[str, Any]:
+    """A table of the run's manifest, which is empty if the run has none."""
+    stored = read_json(record := _record(folder))
     with damage.reading(record):
-        return stored.get("checksums", {}).get(path.name)
+        return dict(stored.get(table, {}).items())
 
 
 def _record(folder: Path) -> Path:
@@ -179,16 +189,21 @@ def with_fixed_sides(registry: Registry, settings: Settings, folder: Path | None
 
 def load_settings(registry: Registry, folder: Path, trust: bool = False) -> Settings:
     """`trust` lets the run's own code run."""
-    _check_format(_record(folder))
-    stored = as_stored(dotted(read(folder / SETTINGS)))
-    sources = {kind: read_source(folder / kind.file) for kind in _code_in(folder)}
-    for kind in (kind for kind, source in sources.items() if not (trust or source in registry.modules)):
-        raise CoveyError(
-            f"This run's {kind.noun} is Python code, in {folder / kind.file}. Read it, and if you trust it add --trust "
-            "(in Python, trust=True to covey.load, resume, report, train or sweep)."
-        )
-    # A shipped policy has only built-in classes, whose names a user's may have taken.
-    registry = Registry() if folder.parent == SHIPPED else registry.with_copies(sources, stored, folder)
+    version = _format(_record(folder))
+    # Before format 3 only a task's file was kept, so a network.py or algorithm.py is no part of such a run.
+    kept = [kind for kind in (KINDS if version >= 3 else [TASK]) if (folder / kind.file).exists()]
+    copies = {kind: Code.stored(folder / kind.file, folder / MODULES / kind.noun) for kind in kept}
+    for kind, code in copies.items():
+        if not (trust or code in registry.modules):
+            places = f"{code.path} and {code.folder}" if code.modules else code.path
+            raise CoveyError(
+                f"This run's {kind.noun} is Python code, in {places}. Read it, and if you trust it add --trust "
+                "(in Python, trust=True to covey.load, resume, report, train or sweep)."
+            )
+    stored = with_own_actor(as_stored(dotted(read(folder / SETTINGS))), [kind.noun for kind in kept])
+    registry = registry.with_copies(copies, stored)
+    if TASK in copies and version <= 3:
+        registry = registry.including(as_format_3(registry.find(TASK, stored.get("task.name"))))
     try:
         settings = parse(registry, stored)
     except CoveyError as error:
@@ -196,12 +211,6 @@ def load_settings(registry: Registry, folder: Path, trust: bool = False) -> Sett
         remedy = " If it is your own, install it, or call covey.register with it first." * foreign
         raise CoveyError(f"In {folder / SETTINGS}: {error}{remedy}") from error
     return with_fixed_sides(registry, settings, folder, trust)
-
-
-def _code_in(folder: Path) -> list[Kind]:
-    """Before format 3 only a task's file was kept, so a network.py or algorithm.py is no part of such a run."""
-    kinds = KINDS if read_json(_record(folder))["format"] >= 3 else [TASK]
-    return [kind for kind in kinds if (folder / kind.file).exists()]
 
 
 def runs_in(home: Path, marked: str = MANIFEST) -> list[Path]:
@@ -213,7 +222,7 @@ def locate(registry: Registry, source: str | PathLike) -> Path:
     folder, name = Path(source), spelling(source) if isinstance(source, str) else None
     if is_run(folder):
         return folder
-    if name in (shipped := _shipped(registry)):
+    if name in (shipped := _shipped()):
         return SHIPPED / name
     if names_a_task(registry, source):
         raise CoveyError(
@@ -228,17 +237,16 @@ def locate(registry: Registry, source: str | PathLike) -> Path:
 
 def names_a_task(registry: Registry, source: object) -> bool:
     """Whether `source` names a task that has no shipped policy."""
-    if not isinstance(source, str | PathLike) or is_run(Path(source)) or spelling(source) in _shipped(registry):
+    if not isinstance(source, str | PathLike) or is_run(Path(source)) or spelling(source) in _shipped():
         return False
     return is_file(source) or spelling(source) in registry.names(TASK)
 
 
-def _shipped(registry: Registry) -> list[str]:
-    """A user's own task keeps its name, even if a later Covey ships a policy under it."""
-    return [run.name for run in runs_in(SHIPPED) if not registry.taken(TASK, run.name)]
+def _shipped() -> list[str]:
+    return [run.name for run in runs_in(SHIPPED)]
 
 
-def _check_format(path: Path) -> None:
+def _format(path: Path) -> int:
     stored = read_json(path)
     found = stored.get("format") if isinstance(stored, dict) else None
     if type(found) is not int or found < 1:
@@ -248,3 +256,4 @@ def _check_format(path: Path) -> None:
         )
     if found > FORMAT:
         raise CoveyError(f"{path.parent} has run format {found}, and this Covey reads up to {FORMAT}. Upgrade Covey.")
+    return found

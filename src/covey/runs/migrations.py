@@ -6,7 +6,7 @@ import numpy as np
 
 from covey.runs.arrays import Arrays
 
-FORMAT = 3
+FORMAT = 4
 # The prefixes of format 2's keys, and what format 3 calls them. The first that matches is used.
 RENAMED = {
     "agent.": "params.",
@@ -26,7 +26,7 @@ VELOCITIES, ROBOT_STATE = "runner.state.now.state.velocities", "runner.state.now
 
 
 def upgraded(state: Arrays, stored_format: int) -> Arrays:
-    if stored_format >= FORMAT:
+    if stored_format >= 3:
         return state
     state = {_renamed(key): array for key, array in state.items()}
     state["runner.state.safety.invalid_actions"] = np.zeros_like(state["runner.state.safety.guarded"])

@@ -16,14 +16,16 @@ import jax
 from filelock import FileLock, Timeout
 
 from covey.algorithms.ppo import PPO
-from covey.config.settings import RunSettings, Settings
+from covey.config.classes import is_users
+from covey.config.migrations import Format3Task
+from covey.config.settings import RunSettings, Settings, defaults
 from covey.env.actor import Actor
 from covey.env.scripted import Scripted
 from covey.env.sides import SideEnv, Sides
 from covey.errors import CoveyError
 from covey.nets.networks import NetSettings
 from covey.nets.policy import Policy
-from covey.runs import arrays, checkpoints, damage, folder
+from covey.runs import arrays, checkpoints, damage, folder, identity
 from covey.runs.files import DRAFT, draft_folder, free_name, write, writing_in
 from covey.training import shards
 from covey.training.loop import Progress
@@ -58,7 +60,7 @@ def begin(wanted: Path, settings: Settings, start: Actor | None = None, numbered
         for side, actor in settings.fixed.items():
             _write_fixed(draft / folder.SIDES / side, settings, actor)
         checksums = _write_weights(draft / folder.START, start) if isinstance(start, Policy | Sides) else {}
-        _write_json(draft / folder.STARTED, {"format": folder.FORMAT, "checksums": checksums})
+        _write_json(draft / folder.STARTED, {"format": folder.FORMAT, "checksums": checksums} | _of_code(settings))
         with writing_in(wanted):
             out = _place(draft, wanted, numbered)
     with hold(out):
@@ -127,7 +129,7 @@ def finish(run: Path, settings: Settings, actor: Actor, log: Sequence[Progress],
         write_log(run, settings, log)
     _write_json(run / folder.EVALUATION, evaluation)
     manifest = {
-        "format": folder.FORMAT,
+        "format": _format(settings),
         "steps": log[-1].steps if log else 0,
         "seconds": round(log[-1].seconds, 2) if log else 0,
         "kernel": settings.env.kernel,
@@ -137,7 +139,18 @@ def finish(run: Path, settings: Settings, actor: Actor, log: Sequence[Progress],
         "versions": {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}},
         "checksums": checksums,
     }
-    _write_json(run / folder.MANIFEST, manifest)
+    _write_json(run / folder.MANIFEST, manifest | _of_code(settings))
+
+
+def _format(settings: Settings) -> int:
+    """A task that an older run holds must be read by that format's rules, wherever it is stored again."""
+    return 3 if isinstance(settings.task, Format3Task) else folder.FORMAT
+
+
+def _of_code(settings: Settings) -> dict[str, Any]:
+    """What a run's own code stood on: its data files, and the defaults by which `--from` tells an edit."""
+    tables = {"data": identity.data(settings), "defaults": is_users(cls := type(settings.task)) and defaults(cls)}
+    return {name: table for name, table in tables.items() if table}
 
 
 def write_pool(run: Path, settings: Settings, earlier: Sequence[Sides]) -> None:
@@ -162,13 +175,16 @@ def _write_part(path: Path, settings: Settings, trained: Policy | Sides | None, 
     path.mkdir(parents=True, exist_ok=True)
     _write_settings(path, settings, without)
     checksums = _write_weights(path / folder.WEIGHTS, trained) if trained else {}
-    _write_json(path / folder.MANIFEST, {"format": folder.FORMAT, "checksums": checksums})
+    _write_json(path / folder.MANIFEST, {"format": _format(settings), "checksums": checksums})
 
 
 def _write_settings(run: Path, settings: Settings, without: Container[str] = ()) -> None:
     write(run / folder.SETTINGS, settings.as_toml(without))
-    for kind, source in settings.sources().items():
-        write(run / kind.file, source)
+    for kind, code in settings.sources().items():
+        write(run / kind.file, code.text)
+        for name, text in code.modules:
+            (path := run / folder.MODULES / kind.noun / name).parent.mkdir(parents=True, exist_ok=True)
+            write(path, text)
 
 
 def _write_weights(path: Path, policy: Policy | Sides) -> dict[str, str]:

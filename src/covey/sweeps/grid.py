@@ -12,8 +12,9 @@ from covey.config.registry import NAMING, Registry, is_file, spelling
 from covey.config.resolution import recipe_keys
 from covey.config.settings import Settings
 from covey.errors import CoveyError
+from covey.runs import identity
 from covey.runs.names import ALWAYS_IN_NAME, run_name
-from covey.runs.start import resolve_with_start
+from covey.runs.start import Resolver
 
 MAX_RUNS = 10_000
 
@@ -21,6 +22,7 @@ MAX_RUNS = 10_000
 class Planned(NamedTuple):
     name: str  # for its folder
     settings: Settings
+    checksums: dict[str, str]  # of what those only name
 
 
 def plan(registry: Registry, path: Path, trust: bool = False) -> list[Planned]:
@@ -58,7 +60,7 @@ def _plan(registry: Registry, common: dict[str, Any], cases: list[overrides.Over
         raise CoveyError('No task is named. A sweep is made of settings, such as task.name = ["foraging", "rware"].')
     points = _combine([{}], common)
     for case in cases:
-        met = [case.applies(recipe_keys(registry, point) | point) for point in points]
+        met = [case.applies(recipe_keys(point) | point) for point in points]
         if not any(met):
             raise CoveyError(f"No run meets the [[case]] for {case.when}. Check its spelling, or remove it.")
         rest = [point for point, applies in zip(points, met, strict=True) if not applies]
@@ -67,9 +69,13 @@ def _plan(registry: Registry, common: dict[str, Any], cases: list[overrides.Over
     given = [common, *(case.settings for case in cases)]
     axes = {key for keys in given for key, value in keys.items() if len(overrides.listed(value, key)) > 1}
     axes -= set(ALWAYS_IN_NAME)
-    runs = {resolve_with_start(registry, x["task.name"], x, trust)[0]: sorted(axes & set(x)) for x in points}
-    planned = [Planned(run_name(settings, varied), settings) for settings, varied in runs.items()]
-    return sorted(planned, key=lambda run: run.settings.run.seed)
+    resolver, planned = Resolver(registry, trust), {}
+    for point in points:
+        settings, start = resolver.resolve(point["task.name"], point)
+        planned[settings] = Planned(
+            run_name(settings, sorted(axes & set(point))), settings, identity.of_new(settings, start)
+        )
+    return sorted(planned.values(), key=lambda run: run.settings.run.seed)
 
 
 def _combine(points: list[dict[str, Any]], keys: Keys, others: Sized = ()) -> list[dict[str, Any]]:

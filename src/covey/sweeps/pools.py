@@ -27,7 +27,7 @@ STOP, END, DONE = "stop", "end", "covey: the work item is done"  # two orders to
 
 class WorkItem(TypedDict):
     runs: dict[str, Any]  # the settings for each folder, which differ only in their seeds
-    sources: dict[str, str]  # in hexadecimal, the text of any file of their task, network or algorithm
+    sources: dict[str, Any]  # the code of any file of their task, network or algorithm
     trust: bool
     cwd: str
     home: str  # the sweep's folder
@@ -68,7 +68,8 @@ def _environment(cores: Sequence[int]) -> dict[str, str]:
     defaults = {devices.PREALLOCATE: "false"}  # several workers may share one GPU
     if cores:  # a quota on CPU time is shared out as the cores are
         defaults["JAX_NUM_CPU_DEVICES"] = str(math.ceil(devices.core_count() * len(cores) / len(devices.cores())))
-    return defaults | dict(os.environ)
+    # Dask sets this for its own workers, so that freed memory is returned at once. That costs training a tenth.
+    return defaults | {name: x for name, x in os.environ.items() if name != "MALLOC_TRIM_THRESHOLD_"}
 
 
 def _send(worker: Popen, line: str) -> None:

@@ -1,7 +1,7 @@
 """Many runs: which of them are still to do, and what became of each."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -11,10 +11,12 @@ from typing import NamedTuple
 from filelock import FileLock, Timeout
 
 from covey import devices
+from covey.config import data_files
+from covey.config.keys import dotted
 from covey.config.registry import Registry
 from covey.config.settings import Settings
 from covey.errors import CoveyError, require_whole
-from covey.runs import folder
+from covey.runs import folder, identity
 from covey.runs.files import free_name, writing_in
 from covey.sweeps import pools
 from covey.sweeps.grid import Planned, plan
@@ -86,9 +88,10 @@ def sweep(
         except Timeout as error:
             raise CoveyError(f"Another sweep is running in {home}. Wait for it, or choose another --out.") from error
     with lock:
-        finished = {x: path for x, path in _found(registry, home, folder.MANIFEST) if folder.whole(path, x)}
-        result = Sweep(home, [], [finished[run.settings] for run in planned if run.settings in finished], {})
-        groups = _groups(registry, home, [run for run in planned if run.settings not in finished], side_by_side)
+        finished = _found(registry, home, folder.MANIFEST)
+        paths = [finished.get(_key(run.settings, run.checksums)) for run in planned]
+        result = Sweep(home, [], [path for path in paths if path], {})
+        groups = _groups(registry, home, [x for x, path in zip(planned, paths, strict=True) if not path], side_by_side)
         items = [_item(group, home, trust) for group in groups]
         if scheduler is None:
             count = _workers(groups, workers or (1 if side_by_side else None))
@@ -108,17 +111,28 @@ def sweep(
     return result
 
 
-def _found(registry: Registry, home: Path, mark: str) -> Iterator[tuple[Settings, Path]]:
-    """A run is known by its settings, so an edited sweep file never mistakes an old run for a new one."""
+def _found(registry: Registry, home: Path, mark: str) -> dict[Hashable, Path]:
+    """A run is known by all that it depends on, so that after any edit an old run is never taken for a new one."""
+    found = {}
     for path in folder.runs_in(home, mark):
         with suppress(CoveyError):  # a damaged run, or one of another task file, is left alone
-            yield folder.load_settings(registry, path), path
+            if not data_files.changed(folder.recorded(path, "data")):
+                settings = folder.load_settings(registry, path)
+                if mark == folder.STARTED or folder.whole(path, settings):
+                    found[_key(settings, identity.of_stored(path, settings))] = path
+    return found
+
+
+def _key(settings: Settings, checksums: Mapping[str, str]) -> Hashable:
+    """Classes count by their files' checksums, and `run` as an object, which leaves out what changes no result."""
+    tables = dotted({name: table for name, table in settings.tables().items() if name != "run"})
+    return settings.run, tuple(settings.env.sides), frozenset((tables | dict(checksums)).items())
 
 
 def _groups(registry: Registry, home: Path, planned: list[Planned], side_by_side: bool) -> list[Group]:
-    groups, taken, begun = defaultdict(dict), set(), dict(_found(registry, home, folder.STARTED))
-    for name, settings in planned:
-        taken.add(path := begun.get(settings) or free_name(home / name, taken))
+    groups, taken, begun = defaultdict(dict), set(), _found(registry, home, folder.STARTED)
+    for name, settings, checksums in planned:
+        taken.add(path := begun.get(_key(settings, checksums)) or free_name(home / name, taken))
         groups[_without_seed(settings) if side_by_side else settings][path] = settings
     return list(groups.values())
 
@@ -128,7 +142,7 @@ def _without_seed(settings: Settings) -> Settings:
 
 
 def _item(group: Group, home: Path, trust: bool) -> pools.WorkItem:
-    sources = {kind.noun: source.hex() for kind, source in next(iter(group.values())).sources().items()}
+    sources = {kind.noun: code.as_json() for kind, code in next(iter(group.values())).sources().items()}
     runs = {str(path): settings.tables() for path, settings in group.items()}
     return pools.WorkItem(runs=runs, sources=sources, trust=trust, cwd=str(Path.cwd()), home=str(home.resolve()))
 

@@ -57,24 +57,28 @@ def _serve(first: dict[str, Any], sweep: BinaryIO) -> None:
 
 
 def _work(item: dict[str, Any], registry: "Registry") -> None:
+    from covey.config.code import Code
     from covey.config.keys import dotted
     from covey.config.registry import KINDS
     from covey.config.settings import parse
     from covey.runs import folder, writing
     from covey.runs.fit import fit
+    from covey.runs.start import Resolver, conform_run
     from covey.training import memory
 
-    sources = {kind: bytes.fromhex(item["sources"][kind.noun]) for kind in KINDS if kind.noun in item["sources"]}
+    sources = {kind: Code.from_json(item["sources"][kind.noun]) for kind in KINDS if kind.noun in item["sources"]}
     registry = registry.with_copies(sources, dotted(next(iter(item["runs"].values()))))
     runs = {Path(path): parse(registry, tables) for path, tables in item["runs"].items()}
     runs = {path: folder.with_fixed_sides(registry, settings, path, item["trust"]) for path, settings in runs.items()}
     with ExitStack() as stack:
+        for settings in runs.values():
+            conform_run(settings)  # which also notes the data files that its code reads
         for path, settings in runs.items():
             memory.require(memory.needs(settings.training_env, settings.net, settings.algo), len(runs))
             if folder.is_run(path):
                 stack.enter_context(writing.hold(path))
             else:
-                start = folder.load(registry, settings.run.start, item["trust"]) if settings.run.start else None
+                start = Resolver(registry, item["trust"]).first_weights(settings)
                 stack.enter_context(writing.begin(path, settings, start))
         fit(runs)
 

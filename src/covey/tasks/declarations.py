@@ -1,11 +1,8 @@
-"""What a task declares beside its rules.
-
-A declaration is found by its type and not by its name, so a task's own methods and options may have any names.
-"""
+"""What a task declares beside its rules. Each declaration is an attribute or a property of the task."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from jaxtyping import Float
@@ -18,20 +15,23 @@ from covey.tasks.steering import MOVES
 
 
 class Declaration:
-    @classmethod
-    def find(cls, task: object) -> Self | None:
-        """The declaration of this type on a task or task class."""
-        bases = (task if isinstance(task, type) else type(task)).__mro__
-        return next((x for base in bases for x in vars(base).values() if isinstance(x, cls)), None)
+    attribute: ClassVar[str]  # of the task
 
     @classmethod
-    def of(cls, task: object) -> Self:
-        """The declaration of this type on a task, or the default one if it has none."""
+    def find(cls, task: Any) -> Self | None:
+        """A task's declaration. Given a class, it is that of the task with its default options."""
+        return getattr(task() if isinstance(task, type) else task, cls.attribute)
+
+    @classmethod
+    def of(cls, task: Any) -> Self:
+        """A task's declaration, or the default one if it has none."""
         return cls.find(task) or cls()
 
 
 @dataclass(frozen=True, eq=False)
 class Physics(Declaration):
+    attribute = "physics"
+
     dynamics: Dynamics = field(default_factory=Robotarium)
     world: World = field(default_factory=World)  # the task's defaults for the `world` settings
     moves: Float[np.ndarray, "actions 2"] = field(default_factory=lambda: MOVES)  # of each action, in step lengths
@@ -44,6 +44,8 @@ class Benchmark(Declaration):
 
     Give it by keyword, as in `benchmark = Benchmark(upper_bound=lambda task: task.horizon)`.
     """
+
+    attribute = "benchmark"
 
     published: Mapping[str, float] = field(default_factory=dict)  # the best published results
     options: Mapping[str, Any] = field(default_factory=dict)  # the task options that they used, if not the defaults
@@ -69,6 +71,8 @@ class VariableTeam(Declaration):
     `fields.team_poses`, because Covey does not blank an absent robot's rows in other fields.
     """
 
+    attribute = "variable_team"
+
 
 class Competition(Declaration):
     """Divides the robots into competing sides, as in `sides = Competition(predators=slice(-1), prey=slice(-1, None))`.
@@ -76,6 +80,8 @@ class Competition(Declaration):
     Each keyword names a side, and gives its robots as a list of indices or a slice. There must be at least two sides,
     and every robot must be on exactly one.
     """
+
+    attribute = "sides"
 
     def __init__(self, /, **sides: Sequence[int] | slice) -> None:
         self.sides = sides
@@ -92,3 +98,6 @@ class Competition(Declaration):
                 f"one. This one has {rows}. Change the task's Competition, or task.robots."
             )
         return rows
+
+
+DECLARATIONS = (Physics, Benchmark, VariableTeam, Competition)

@@ -11,7 +11,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Shaped
 
 from covey.errors import CoveyError
 from covey.sim.robotarium.constants import MAX_ROBOTS
-from covey.tasks.declarations import Physics
+from covey.tasks.declarations import Benchmark, Competition, Physics, VariableTeam
 from covey.tasks.fields import Field, MateOrder, cyclic_order
 from covey.tasks.shapes import PALETTE, Shapes
 from covey.tasks.solids import Obstacles, groups
@@ -74,6 +74,13 @@ class Task(ABC, Generic[State]):
     """The number of 33 ms ticks in a time step."""
     wears: ClassVar[tuple[int, ...]] = ()
     """The indices of the capabilities that `task.wear` lowers. If there are none, it lowers the step length."""
+    sides: ClassVar[Competition | None] = None
+    """The robots of each competing side, or None if the whole team cooperates."""
+    benchmark: ClassVar[Benchmark | None] = None
+    """How reports read the task's score."""
+    variable_team: ClassVar[VariableTeam | None] = None
+    """Declares that the task can train on a range of team sizes."""
+    physics: ClassVar[Physics | None] = None
 
     robots: Annotated[int, Interval(ge=1, le=MAX_ROBOTS)]
     """The number of robots."""
@@ -212,11 +219,6 @@ def has_expert(task: Task) -> bool:
     return type(task).expert is not Task.expert
 
 
-def obstacles_of(task: Task, now: Moment) -> Obstacles:
-    """A task may have an option or a constant named `obstacles`, which then hides the method."""
-    return task.obstacles(now) if callable(task.obstacles) else Task.obstacles(task, now)
-
-
 def whole_scene(task: Task, now: Moment) -> list[Shapes]:
     """What pictures and the projector show: the task's scene, with its solids on top."""
-    return [*task.scene(now), *(solid.picture for solid in groups(obstacles_of(task, now)))]
+    return [*task.scene(now), *(solid.picture for solid in groups(task.obstacles(now)))]

@@ -42,7 +42,7 @@ class Tag(Task[Caught]):
 
     @property
     def order(self) -> fields.MateOrder:
-        return fields.side_order(self.sides.rows(self.robots).values())
+        return fields.side_order(Competition.of(self).rows(self.robots).values() or [range(self.robots)])
 
     @property
     def is_prey(self) -> Bool[np.ndarray, " robots"]:
