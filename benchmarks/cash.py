@@ -1,4 +1,4 @@
-"""Runs CASH's experiments, gives each claim of the CASH paper an interval, and draws the learning curves.
+"""Runs CASH's experiments, measures each claim of the CASH paper, and draws the learning curves.
 
 `paper` repeats the experiments of that paper (arXiv 2501.06058), and `fair` tests its claims on tasks that leave room
 to improve. With neither word, both run.
@@ -16,6 +16,7 @@ from scores import SWEEPS, record
 
 import covey
 from covey.api.process import REGISTRY
+from covey.evaluation.statistics import INTERVAL_SEEDS
 from covey.nets.policy import Policy
 from covey.reporting import plots
 from covey.sweeps.grid import plan
@@ -54,13 +55,16 @@ def by_setting(cells):
 
 
 def figures(run):
-    found = {"score": run.score, "return": run.episode_return, "makespan": run.makespan}
+    found = {"score": run.score, "return": run.episode_return.mean}
+    if "makespan" in run.metrics:
+        found["makespan"] = run.metrics["makespan"].mean
     found["mean score in training"] = run.curve[:, 2].mean()
     for name, trial in run.trials.items():
-        found[f"score, {name}"], found[f"return, {name}"] = trial.score, trial.episode_return
+        found[f"score, {name}"], found[f"return, {name}"] = trial.score, trial.episode_return.mean
         found[f"score lost, {name}"] = run.score - trial.score
-    found["diversity"] = run.trials.get(UNSEEN, run).diversity
-    return {name: value for name, value in found.items() if value is not None}
+    if diversity := run.trials.get(UNSEEN, run).diversity:
+        found["diversity"] = diversity.mean
+    return found
 
 
 def lead(ours, theirs):
@@ -72,8 +76,8 @@ def lead(ours, theirs):
     groups = np.concatenate([ours, theirs]) / len(ours)
     seeds = groups.shape[1]
     variances = groups.var(axis=1, ddof=1) / seeds
-    if not variances.any():
-        return {"lead": mean, "low": mean, "high": mean}
+    if ours.size < INTERVAL_SEEDS or not variances.any():  # the runs do not show how much they can vary
+        return {"lead": mean, "low": None, "high": None}
     freedom = (seeds - 1) * variances.sum() ** 2 / (variances**2).sum()
     half = stats.t.ppf(0.975, freedom) * np.sqrt(variances.sum())
     return {"lead": mean, "low": mean - half, "high": mean + half}
@@ -159,7 +163,7 @@ def paper():
 def with_diversity(run):
     """On unseen teams alone. Measuring it in every trial would take longer than the training."""
     unseen = covey.evaluate(run.path, episodes=250, settings={"task.team": "unseen"}, diversity=True)
-    return replace(run, trials=run.trials | {UNSEEN: replace(run.trials[UNSEEN], diversity=unseen.diversity.mean)})
+    return replace(run, trials=run.trials | {UNSEEN: replace(run.trials[UNSEEN], diversity=unseen.diversity)})
 
 
 def fair():

@@ -13,7 +13,7 @@ from common import RESULTS, report, save
 import covey
 from covey.api.process import REGISTRY
 from covey.reporting import tables
-from covey.reporting.comparison import Result, gather, overall
+from covey.reporting.comparison import Result, gather
 from covey.runs import folder
 from covey.tasks import TASKS
 
@@ -25,18 +25,18 @@ def record(name):
     assert not swept.failed, swept.failed
     cells = gather([Result.read(REGISTRY, path) for path in swept.trained + swept.skipped])
     (RESULTS / f"{name}.csv").write_text(tables.as_csv(cells), encoding="utf-8")
-    figures = ("score", "episode_return", "violations", "steps", "seconds")
     runs = [run for cell in cells for run in cell.results]
     rows = [
         report(
             run=run.path.name,
-            **{figure: getattr(run, figure) for figure in figures},
+            score=run.score,
+            episode_return=run.episode_return.mean,
+            **{figure: getattr(run, figure) for figure in ("violations", "steps", "seconds")},
             late_in_training=np.array_split(run.curve[:, 2], 5)[-1].mean() if len(run.curve) else None,
             **{name: trial.score for name, trial in run.trials.items()},
         )
         for run in runs
     ]
-    rows += [report(method=method, **interval._asdict()) for method, (_, interval) in overall(cells).items()]
     save(name, rows)
     return cells
 

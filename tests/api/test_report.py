@@ -4,6 +4,7 @@ import csv
 import json
 import re
 import shutil
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import pytest
@@ -11,12 +12,18 @@ from support import covey_here
 
 import covey
 from covey.api.process import REGISTRY
+from covey.cli import messages
 from covey.config.keys import dotted
+from covey.config.registry import Registry
 from covey.config.settings import parse
+from covey.evaluation import published
+from covey.evaluation.scoring import Evaluation
 from covey.reporting import marl_eval, tables
 from covey.reporting.comparison import Result, gather, overall
+from covey.reporting.matches import play_matches
 from covey.reporting.page import page
 from covey.runs import folder
+from covey.sim.presets import with_preset
 from covey.tasks import TASKS
 from covey.tasks.declarations import Benchmark
 
@@ -25,7 +32,10 @@ ODD_NAME = "<script>alert(1) & é"
 
 def fake_run(path, score, settings, task="foraging", sem=0.0):
     shutil.copytree(folder.SHIPPED / task, path)
-    chosen = parse(REGISTRY, dotted(folder.load_settings(REGISTRY, path).tables()) | {"algo.name": "ippo"} | settings)
+    chosen = parse(
+        REGISTRY,
+        dotted(folder.load_settings(REGISTRY, path).tables()) | {"algo.name": "ippo"} | with_preset(settings, "world."),
+    )
     (path / folder.SETTINGS).write_text(chosen.as_toml())
     final = json.loads((path / folder.EVALUATION).read_text())
     final["metrics"][chosen.task.headline], final["violations"]["outside"] = {"mean": score, "sem": sem}, 1
@@ -39,7 +49,7 @@ def fake_run(path, score, settings, task="foraging", sem=0.0):
 @pytest.fixture
 def runs(tmp_path):
     for seed, score in enumerate([1.0, 1.5, 2.0]):
-        fake_run(tmp_path / "sweep" / f"{ODD_NAME} {seed}", score, {"run.seed": seed, "task.horizon": 101})
+        fake_run(tmp_path / "sweep" / f"{ODD_NAME} {seed}", score, {"run.seed": seed})
     fake_run(tmp_path / "sweep" / "mappo", 0.05, {"algo.name": "mappo"})
     return tmp_path / "sweep"
 
@@ -53,16 +63,15 @@ def test_the_page_and_tables(runs):
     fake_run(runs / ODD_NAME, 2.5, {"task.horizon": 3})
     done = covey_here("report", runs, runs / "mappo", "--out", runs.parent / "report.html")
     assert done.returncode == 0, done.stderr
-    rows = {row["method"]: row for row in csv.DictReader((runs.parent / "report.csv").read_text().splitlines())}
-    assert set(rows) == {"ippo, task.horizon=101", "ippo, task.horizon=3", "mappo"}
-    three = rows["ippo, task.horizon=101"]
+    rows = {
+        (x["method"], x["settings"]): x for x in csv.DictReader((runs.parent / "report.csv").read_text().splitlines())
+    }
+    assert set(rows) == {("ippo", ""), ("ippo", "task.horizon=3"), ("mappo", "")}
+    three = rows["ippo", ""]
     expected = {"seeds": 3, "mean": 1.5, "sem": 0.5 / 3**0.5, "iqm": 1.5, "published": 1.3, "violations": 3}
     assert {key: float(three[key]) for key in expected} == pytest.approx(expected, rel=1e-4)
-    assert rows["mappo"]["sem"] == rows["ippo, task.horizon=3"]["published"] == ""
-    assert (
-        r"foraging & ippo, task.horizon=101 & foraged & 3 & 1.50 $\pm$ 0.29 & 1.3 &"
-        in (runs.parent / "report.tex").read_text()
-    )
+    assert rows["mappo", ""]["sem"] == rows["ippo", "task.horizon=3"]["published"] == ""
+    assert r"foraging & ippo & foraged & 3 & 1.50 $\pm$ 0.29 & 1.3 &" in (runs.parent / "report.tex").read_text()
 
     tags, words, parser = [], [], HTMLParser()
     parser.handle_starttag, parser.handle_data = lambda *tag: tags.append(tag), words.append
@@ -70,21 +79,25 @@ def test_the_page_and_tables(runs):
     assert "script" not in dict(tags) and ODD_NAME in words
     assert "published one: 1 of 2" in " ".join(words)
     links = [value for _, attributes in tags for name, value in attributes if name in ("src", "href")]
-    assert sorted(re.match("data:([a-z/+]*)", link)[1] for link in links) == ["", "image/gif", *["image/svg+xml"] * 2]
+    assert sorted(re.match("data:([a-z/+]*)", link)[1] for link in links) == [
+        "",
+        *["image/gif"] * 2,
+        *["image/svg+xml"] * 3,
+    ]
 
 
 def test_seeds_that_agree_still_have_the_error_of_the_episodes_that_they_share(tmp_path):
-    for seed in range(3):
+    for seed in range(5):
         fake_run(tmp_path / str(seed), 10, {"run.seed": seed}, "material-transport", sem=2)
     stored = json.loads((tmp_path / "0" / folder.EVALUATION).read_text())
     stored["metrics"]["makespan"], stored["diversity"] = {"mean": 40, "sem": 0.5}, {"mean": 0.3, "sem": 0.01}
-    for seed in range(3):
+    for seed in range(5):
         (tmp_path / str(seed) / folder.EVALUATION).write_text(json.dumps(stored))
     row = tables.figures(*cells(tmp_path))
     errors = [row[key] for key in ("sem", "return_sem", "makespan_sem", "diversity_sem")]
     assert errors == pytest.approx([2, stored["return"]["sem"], 0.5, 0.01])
     assert (row["iqm_low"], row["iqm_high"]) == pytest.approx((10 - 1.96 * 2, 10 + 1.96 * 2), abs=0.2)
-    _, low, high = overall(cells(tmp_path))["ippo"][1]
+    low, high = overall(cells(tmp_path))["ippo"].interval
     assert high - low == pytest.approx(2 * 1.96 * 2 / (90 - 4.2), rel=0.05)
 
 
@@ -114,7 +127,7 @@ def test_less_material_left_is_better(tmp_path):
     fake_run(tmp_path / "good", 10, {}, "material-transport")
     fake_run(tmp_path / "bad", 20, {"algo.name": "mappo"}, "material-transport")
     assert [cell.matches_published() for cell in cells(tmp_path)] == [True, False]  # against 17.1 and 15.7
-    assert overall(cells(tmp_path))["ippo"][1].middle == pytest.approx((90 - 10) / (90 - 4.2))
+    assert overall(cells(tmp_path))["ippo"].iqm == pytest.approx((90 - 10) / (90 - 4.2))
     assert r"material\_left" in tables.as_latex(cells(tmp_path))
 
 
@@ -123,7 +136,7 @@ def test_a_run_s_name_stays_text_where_it_names_a_method(tmp_path):
     for seed, start in enumerate(["", odd]):
         fake_run(tmp_path / str(seed), 1.0, {"run.start": start})
     rows = list(csv.DictReader(tables.as_csv(cells(tmp_path)).splitlines()))
-    assert [row["method"] for row in rows] == ["ippo, run.start=", f"ippo, run.start={odd}"]
+    assert [row["method"] for row in rows] == ["ippo", f"ippo, run.start={odd}"]
     assert r"\textless{}b\textgreater{}\$x\textasciicircum{}\$, \textbackslash{}input\{a\}" in tables.as_latex(
         cells(tmp_path)
     )
@@ -155,16 +168,16 @@ def test_a_refused_report_writes_nothing(runs, monkeypatch, spoil, out, message)
     assert not list(runs.parent.glob("report*"))
 
 
-def test_the_overview_has_the_interquartile_mean_from_four_seeds_and_explains_only_what_it_shows(tmp_path):
-    for seed, score in enumerate([0, 2, 3, 11]):
+def test_the_overview_has_the_interquartile_mean_from_five_seeds_and_explains_only_what_it_shows(tmp_path):
+    for seed, score in enumerate([0, 2, 3, 4, 11]):
         fake_run(tmp_path / str(seed), score, {"run.seed": seed, "task.horizon": 7})
         overview = page(cells(tmp_path), {}, {}).partition("<h2>Learning")[0]
-        assert ("<h2>Scores: mean ± standard error</h2>" in overview) == (seed < 3)
+        assert ("<h2>Scores: mean ± standard error</h2>" in overview) == (seed < 4)
     assert "<h2>Scores: interquartile mean over seeds [95% interval]</h2>" in overview
-    assert re.search(r">2\.50<small>\[0\.00, 11\.00\]</small>", overview)
+    assert ">3.00<small>[\N{MINUS SIGN}3.71, 9.71]</small>" in overview  # 2.776 times the root of 17.5 / 3 to each side
     assert not re.search("JaxRobotarium|published|bound", page(cells(tmp_path), {}, {}))
     fake_run(tmp_path / "published", 1, {})
-    assert re.search("with fewer than 4 seeds</h2>.*JaxRobotarium", page(cells(tmp_path), {}, {}), re.DOTALL)
+    assert re.search("with fewer than 5 seeds</h2>.*JaxRobotarium", page(cells(tmp_path), {}, {}), re.DOTALL)
 
 
 def test_an_upper_bound_follows_the_task_s_options_into_every_table(tmp_path, monkeypatch):
@@ -175,7 +188,7 @@ def test_an_upper_bound_follows_the_task_s_options_into_every_table(tmp_path, mo
     assert [row["upper_bound"] for row in rows] == ["7.5", ""] and list(rows[0])[-2:] == ["seconds", "upper_bound"]
     assert "& 7.50 &" in tables.as_latex(cells(tmp_path)) and page(cells(tmp_path), {}, {}).count("<td>7.50") == 2
     fake_run(tmp_path / "c", 1, {"task.horizon": 10})
-    assert re.search("upper bound 7.50.*upper bound 2.50.*<td>varies", page(cells(tmp_path), {}, {}))
+    assert re.search("horizon=30.*<td>7.50\n.*horizon=10.*<td>2.50\n", page(cells(tmp_path), {}, {}))
 
 
 def test_marl_eval_gets_the_same_methods_runs_and_steps_for_every_task(tmp_path):
@@ -187,8 +200,8 @@ def test_marl_eval_gets_the_same_methods_runs_and_steps_for_every_task(tmp_path)
             log = [f"{step},1,{step},{10 * step}" for step in range(1, 41) if step not in (3, 4)]
             (run / folder.METRICS).write_text("\n".join([f"steps,seconds,{TASKS[task].headline},return", *log]))
         (fake_run(tmp_path / f"{task}-idle", 0.5, {"run.actor": "idle"}, task) / folder.METRICS).unlink()
-    for horizon in (5, 6):
-        fake_run(tmp_path / f"mappo{horizon}", 1, {"algo.name": "mappo", "task.horizon": horizon})
+    for width in (5, 6):
+        fake_run(tmp_path / f"mappo{width}", 1, {"algo.name": "mappo", "net.width": width})
     found = json.loads(marl_eval.as_json(cells(tmp_path)))
     assert list(found) == ["covey", "covey/foraging"]
     steps = [*(f"step_{i}" for i in range(1, 21)), "absolute_metrics"]
@@ -201,7 +214,7 @@ def test_marl_eval_gets_the_same_methods_runs_and_steps_for_every_task(tmp_path)
     assert run["absolute_metrics"]["score"] == [6]
     assert found["covey"]["material-transport"]["ippo"]["run_2"]["absolute_metrics"]["score"] == [-6]
     assert found["covey"]["foraging"]["idle"]["run_2"]["step_7"]["score"] == [0.5]
-    assert list(found["covey/foraging"]["foraging"]["mappo; task.horizon=5"]["run_1"]) == ["step_1", steps[-1]]
+    assert list(found["covey/foraging"]["foraging"]["mappo; net.width=5"]["run_1"]) == ["step_1", steps[-1]]
 
 
 def test_a_report_leaves_other_json_files_alone(tmp_path, monkeypatch, caplog):
@@ -216,3 +229,105 @@ def test_a_report_leaves_other_json_files_alone(tmp_path, monkeypatch, caplog):
 def test_a_log_in_which_no_episode_ended_gives_no_curve(tmp_path, log):
     (fake_run(tmp_path / "run", 1, {}) / folder.METRICS).write_text(log)
     assert Result.read(REGISTRY, tmp_path / "run").curve.shape == (0, 4)
+
+
+def overview(home):
+    """The first table's headings and rows."""
+    head, *rows = page(cells(home), {}, {}).partition("</table>")[0].split("<tr>")[1:]
+    return head.removesuffix("<tbody>\n").split("<th>")[1:], [row.strip().split("<td")[1:] for row in rows]
+
+
+def test_different_problems_never_share_a_row(tmp_path):
+    fake_run(tmp_path / "a", 1, {}, "warehouse")
+    fake_run(tmp_path / "b", 2, {"algo.name": "mappo", "task.robots": 6, "world.preset": "severe"}, "warehouse")
+    fake_run(tmp_path / "c", 3, {"world.message_loss": 0.5}, "warehouse")
+    changes = ["", "task.robots=6, world.preset=severe", "world.message_loss=0.5"]
+    headings, rows = overview(tmp_path)
+    assert headings == ["Task", "ippo", "mappo"]
+    assert [re.findall(r"<small>([^<]*=[^<]*)", row[0]) for row in rows] == [[], changes[1:2], changes[2:]]
+    assert [[entry != ">" for entry in row[1:]] for row in rows] == [[True, False], [False, True], [True, False]]
+    assert [row["settings"] for row in csv.DictReader(tables.as_csv(cells(tmp_path)).splitlines())] == changes
+    assert f"warehouse, {changes[1]} & mappo" in tables.as_latex(cells(tmp_path))
+    assert "covey/warehouse; task.robots=6; world.preset=severe" in json.loads(marl_eval.as_json(cells(tmp_path)))
+
+
+def test_an_edited_task_is_another_problem(tmp_path):
+    for name in "ab":
+        run = fake_run(tmp_path / name, 1, {})
+        source = f"from covey.tasks import Foraging\nclass Mine(Foraging):\n    name = 'mine'  # {name}\n"
+        (run / "task.py").write_text(source)
+        (run / folder.SETTINGS).write_text((run / folder.SETTINGS).read_text().replace('"foraging"', '"mine"'))
+    found = gather([Result.read(Registry(), run, trust=True) for run in folder.runs_in(tmp_path)])
+    assert len({cell.problem for cell in found}) == 2 and {cell.label for cell in found} == {"ippo"}
+    assert all(re.fullmatch(r"mine, task.file=\w{8}", cell.problem) for cell in found)
+    assert not overall(found) and "published" not in page(found, {}, {})
+
+
+def test_a_label_shows_a_different_budget_and_inherited_training(tmp_path):
+    fake_run(tmp_path / "a", 1, {"run.steps": 1000})
+    fake_run(tmp_path / "b", 1, {"run.steps": 1000, "algo.name": "mappo", "run.start": "runs/long"})
+    assert overview(tmp_path)[0] == ["Task", "ippo", "mappo, run.start=runs/long"]
+    fake_run(tmp_path / "c", 1, {"run.steps": 50, "net.name": "rnn"})
+    labels = ["ippo, net.name=mlp, run.steps=1000", "ippo, net.name=rnn, run.steps=50"]
+    assert overview(tmp_path)[0] == ["Task", *labels, "mappo, run.start=runs/long, run.steps=1000"]
+
+
+def test_a_method_with_a_budget_for_each_task_keeps_one_column(tmp_path):
+    budgets = {("foraging", "ippo"): 10, ("foraging", "mappo"): 20, ("rware", "ippo"): 30, ("rware", "mappo"): 40}
+    for (task, algo), steps in budgets.items():
+        fake_run(tmp_path / str(steps), 1, {"algo.name": algo, "run.steps": steps}, task)
+    headings, rows = overview(tmp_path)
+    assert headings == ["Task", "ippo", "mappo"] and re.findall(r"steps=(\d+)", str(rows)) == ["10", "20", "30", "40"]
+    assert [cell.label for cell in cells(tmp_path)] == [f"{algo}, run.steps={x}" for (_, algo), x in budgets.items()]
+    assert [len(score.cells) for score in overall(cells(tmp_path)).values()] == [2, 2]
+
+
+def test_the_score_across_tasks_weighs_them_equally_and_few_seeds_give_no_interval(tmp_path):
+    for task, score, seeds in [("foraging", 1.3, 10), ("rware", 0, 2)]:
+        for seed in range(seeds):
+            fake_run(tmp_path / f"{task}{seed}", score, {"run.seed": seed}, task, sem=0.01)
+    fake_run(tmp_path / "finer", 1.3, {"world.sweeps": 8})
+    found = {method: score[1:] for method, score in overall(cells(tmp_path)).items()}
+    assert found == {"ippo": (pytest.approx(0.5), None), "ippo, world.sweeps=8": (1, None)}
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_unfinished_runs_are_named_on_the_page_and_in_the_terminal(runs, monkeypatch, caplog, named):
+    monkeypatch.setattr("covey.api.report.render", lambda run, out: out.touch() or out)
+    (runs / "mappo" / folder.MANIFEST).rename(runs / "mappo" / folder.STARTED)
+    html = covey.report(list(runs.iterdir()) if named else runs, runs.parent / "a.html").read_text(encoding="utf-8")
+    assert all(f"{runs / 'mappo'} is unfinished" in text for text in (html, caplog.text))
+    assert "covers 3 runs" in html
+
+
+def test_every_metric_is_in_every_table(tmp_path):
+    fake_run(tmp_path / "other task", 1, {})
+    for seed in range(2):
+        path = fake_run(tmp_path / str(seed), 1, {"run.seed": seed}, "rware") / folder.EVALUATION
+        stored = json.loads(path.read_text())
+        stored["metrics"] |= {name: {"mean": 7 + 2 * seed, "sem": 0} for name in ("task", "Score")}
+        path.write_text(json.dumps(stored))
+    other, row = csv.DictReader(tables.as_csv(cells(tmp_path)).splitlines())
+    assert (row["task"], row["mean.task"], row["sem.task"], other["mean.task"]) == ("rware", "8", "1", "")
+    assert re.search("<th>Mean task<th>Mean Score.*\n.*<td>8.000 ± 1.000<td>8.000", page(cells(tmp_path), {}, {}))
+    assert r"& 8.000 $\pm$ 1.000 & 8.000" in tables.as_latex(cells(tmp_path))
+
+
+def test_each_table_of_matches_is_headed_by_its_problem(tmp_path, monkeypatch):
+    monkeypatch.setattr("covey.reporting.matches._players", lambda *given: {})
+    monkeypatch.setattr("covey.reporting.page._matches", lambda env, table: f"horizon {env.horizon}")
+    for horizon in (3, 4):
+        fake_run(tmp_path / str(horizon), 1, {"task.horizon": horizon}, "tag")
+    html = page(cells(tmp_path), {}, play_matches(REGISTRY, cells(tmp_path), trust=False))
+    assert re.findall(r"Matches in tag, task.horizon=(\d).*\nhorizon (\d)", html) == [("3", "3"), ("4", "4")]
+
+
+def test_only_the_published_rules_are_shown_beside_the_published_best(capsys):
+    env = covey.make("navigation")
+    evaluation = Evaluation.from_dict(folder.read_json(folder.SHIPPED / "navigation" / folder.EVALUATION))
+    subclass = type("Furnished", (TASKS["navigation"],), {})
+    for task in (env.task, subclass(), replace(env.task, horizon=7)):
+        messages.show_evaluation(evaluation, changed := replace(env, task=task))
+        shown = ["published" in capsys.readouterr().out, published.comparable(changed)]
+        assert [*shown, bool(published.result(changed, "ippo"))] == [task is env.task] * 3
+    assert not published.bests(subclass)

@@ -16,7 +16,7 @@ from covey.config.settings import parse
 from covey.env.scripted import Scripted
 from covey.errors import CoveyError
 from covey.reporting import marl_eval, tables
-from covey.reporting.comparison import Cell, Result, gather
+from covey.reporting.comparison import Cell, Result, by_problem, gather
 from covey.reporting.matches import play_matches
 from covey.reporting.page import page
 from covey.runs import folder, writing
@@ -40,7 +40,7 @@ def report(
     """Write an HTML page that compares runs, with their scores, learning curves and an episode of each task.
 
     The table of scores is also written beside the page as `.csv` and `.tex`, and the runs in marl-eval's format as
-    `.marl-eval.json`.
+    `.marl-eval.json`. An unfinished run is left out, and is named on the page and in a warning.
 
     Args:
         runs: A run, a sweep, the folder of either, a task's name for its shipped policy, or a list of these.
@@ -57,20 +57,27 @@ def report(
     check_name(path)
     found = {}
     for source in [runs] if isinstance(runs, str | PathLike) else runs:
-        for run in folder.runs_in(Path(source)) or [folder.locate(REGISTRY, source)]:
-            found[run.resolve()] = run
+        held = [*folder.runs_in(Path(source)), *folder.runs_in(Path(source), folder.STARTED)]
+        found |= {run.resolve(): run for run in held or [folder.locate(REGISTRY, source)]}
     if not found:
         raise CoveyError("A report needs at least one run. Name a run folder, or a sweep's folder.")
+    unfinished = [run for run in found.values() if not folder.finished(run)]
+    reasons = [f"{run} is unfinished, so it has no score. Run `{folder.to_resume(run)}`." for run in unfinished]
+    if len(unfinished) == len(found):
+        raise CoveyError("\n".join(reasons))
+    for reason in reasons:
+        logging.getLogger("covey").warning(reason)
     classes = [scripted_class(x) for x in ([actors] if isinstance(actors, str | PathLike | Scripted) else actors)]
-    results = [Result.read(REGISTRY, run, trust) for run in found.values()]
+    results = [Result.read(REGISTRY, run, trust) for run in found.values() if run not in unfinished]
     cells = gather([*results, *_scored([cls for cls in classes if cls], results)])
     with (
         draft_file(path) as html,
         draft_file(path.with_suffix(".csv")) as csv,
         draft_file(path.with_suffix(".tex")) as latex,
     ):
-        episodes = {task: _episode(cells, task) for task in dict.fromkeys(cell.task.name for cell in cells)}
-        html.write_text(page(cells, episodes, play_matches(REGISTRY, cells, trust)), encoding="utf-8", errors="replace")
+        episodes = {problem: _episode(own) for problem, own in by_problem(cells).items()}
+        text = page(cells, episodes, play_matches(REGISTRY, cells, trust), unfinished)
+        html.write_text(text, encoding="utf-8", errors="replace")
         csv.write_text(tables.as_csv(cells), encoding="utf-8")
         latex.write_text(tables.as_latex(cells), encoding="utf-8")
     if _is_free(runs_file := path.with_suffix(JSON), marl_eval.OPENINGS):
@@ -125,11 +132,8 @@ def _free_name() -> Path:
     return free_name(Path(REPORT), taken)
 
 
-def _episode(cells: list[Cell], task: str) -> tuple[Result, bytes]:
-    own = [cell for cell in cells if cell.task.name == task]
-    results = [result for cell in own for result in cell.results]
-    best = max(
-        results, key=lambda result: (not result.settings.scripted, own[0].relative(result.score), result.episode_return)
-    )
+def _episode(cells: list[Cell]) -> tuple[Result, bytes]:
+    results, sign = [result for cell in cells for result in cell.results], cells[0].sign
+    best = max(results, key=lambda x: (not x.settings.scripted, sign * x.score, x.episode_return.mean))
     with TemporaryDirectory() as scratch:
         return best, render(folder.policy_in(best.path, best.settings), Path(scratch, EPISODE)).read_bytes()

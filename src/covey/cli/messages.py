@@ -18,7 +18,6 @@ from covey.sim.presets import LADDER
 from covey.sim.robotarium import kernel as native
 from covey.sim.robotarium.constants import TICK
 from covey.sweeps.sweep import Sweep, SweepProgress
-from covey.tasks import Task
 from covey.tasks.declarations import Benchmark
 
 if TYPE_CHECKING:  # these import Matplotlib, which training need not wait for
@@ -50,33 +49,27 @@ def show_tasks() -> None:
         except CoveyError as error:  # one broken package must not hide the rest
             rows.append((name, "", "", "", str(error)))
             continue
-        bests = Benchmark.of(task).published
-        best = f"{task.headline} {bests[task.headline]:g}" if bests else "none"
-        best += f" ({x})" if (x := _published_with(task)) else ""
+        best = "none"
+        if bests := published.bests(task):
+            options = ", ".join(f"task.{option}={value}" for option, value in Benchmark.of(task).options.items())
+            best = f"{task.headline} {bests[task.headline]:g}" + f" ({options})" * bool(options)
         rows.append((name, str(task.robots), str(task.horizon), best, (inspect.getdoc(task) or "").partition("\n")[0]))
     _table(rows)
 
 
-def _published_with(task: Task | type[Task]) -> str:
-    return ", ".join(f"task.{option}={value}" for option, value in Benchmark.of(task).options.items())
-
-
 def show_evaluation(evaluation: Evaluation, env: Env) -> None:
-    task, world, comparable = env.task, env.world, published.comparable(env)
-    bests, setting = Benchmark.of(task).published, type(env.dynamics).__name__.lower()
+    task, world, setting = env.task, env.world, type(env.dynamics).__name__.lower()
+    bests = published.bests(type(task)) if published.comparable(env) else {}
     if env.dynamics.testbed:
         setting = f"barrier {world.barrier}, control {world.control}, {env.kernel} kernel"
     print(f"{task.name}: {env.robots} robots, {evaluation.episodes:,} episodes, {setting}")
     estimates = {task.headline: evaluation.metrics[task.headline], **evaluation.metrics}
     estimates |= {} if env.sides else {"return": evaluation.episode_return}  # each side's is among the metrics
     estimates |= {"diversity": evaluation.diversity} if evaluation.diversity else {}
-    rows = [("metric", "mean", "std. error", "published best" if comparable else "")]
+    rows = [("metric", "mean", "std. error", "published best" if bests else "")]
     for name, (mean, sem) in estimates.items():
-        rows.append((name, f"{mean:.3f}", f"{sem:.3f}", f"{bests[name]:g}" if comparable and name in bests else ""))
+        rows.append((name, f"{mean:.3f}", f"{sem:.3f}", f"{bests[name]:g}" if name in bests else ""))
     _table(rows)
-    if bests and not comparable:
-        best, where = bests[task.headline], _published_with(task) or "the default task and world"
-        print(f"The published best ({task.headline} {best:g}) is for {where}, so it is not comparable.")
     if env.dynamics.testbed:
         counts = "; ".join(f"{kind.replace('_', ' ')}: {count}" for kind, count in evaluation.violations.items())
         print(f"Episodes with robots {counts}.")

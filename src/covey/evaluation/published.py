@@ -1,9 +1,11 @@
 """JaxRobotarium's results (see `docs/reference/sources.md`). Success rates, to two places, are from its logs."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from covey.env import Env
 from covey.sim.world import World
+from covey.tasks import TASKS, Task
 from covey.tasks.declarations import Benchmark, Physics
 
 ALGORITHMS = ("pqn", "qmix", "mappo", "ippo")
@@ -29,12 +31,17 @@ RETURNS = {
 }
 
 
+def bests(task: type[Task]) -> Mapping[str, float]:
+    """The best published results. A subclass has none, since it may have changed any rule."""
+    return Benchmark.of(task).published if task in TASKS.values() else {}
+
+
 def comparable(env: Env) -> bool:
     """Whether the environment has the published rules. The kernel and the solver iterations do not count."""
     world = replace(env.world, kernel=World.kernel, sweeps=World.sweeps, compensate=World.compensate)
-    task, benchmark = type(env.task), Benchmark.of(env.task)
-    return bool(benchmark.published) and (env.task, world, env.period) == (
-        task(**benchmark.options),
+    task = type(env.task)
+    return bool(bests(task)) and (env.task, world, env.period) == (
+        task(**Benchmark.of(task).options),
         Physics.of(task).world,
         None,
     )

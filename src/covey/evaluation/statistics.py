@@ -1,14 +1,16 @@
-"""Summaries of scores. The interquartile mean and its interval follow Agarwal et al. (2021)."""
+"""Summaries of scores. The interquartile mean and its bootstrap follow Agarwal et al. (2021)."""
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
-RESAMPLES = 5000
-CONFIDENCE = 0.95
+DRAWS = 2000
+TAILS = (0.025, 0.975)  # of a 95% interval
+INTERVAL_SEEDS = 5  # with fewer, even the range of all the seeds misses their median over 12% of the time
 
 Runs = Float[np.ndarray, "seeds 2"]  # each run's mean, and its standard error over episodes
 
@@ -41,25 +43,42 @@ class Estimate(NamedTuple):
         return cls(mean, math.sqrt(sem**2 + np.mean(sems**2)))
 
 
-class Interval(NamedTuple):
-    middle: float
-    low: float
-    high: float
+def interquartile_mean(tasks: Sequence[Float[np.ndarray, "*batch _seeds"]]) -> Float[np.ndarray, "*batch"]:
+    """The mean of all the runs without their lowest and highest quarter, each rounded down to whole runs.
 
-
-def interquartile_mean(scores: Float[np.ndarray, "*batch runs"]) -> Float[np.ndarray, "*batch"]:
-    """The mean without the lowest and highest quarter, each rounded down to whole runs."""
-    cut = scores.shape[-1] // 4
-    return np.sort(scores)[..., cut : scores.shape[-1] - cut].mean(axis=-1)
-
-
-def bootstrap(tasks: Sequence[Runs]) -> Interval:
-    """The interquartile mean of all the runs. Seeds are resampled within each task, so every task keeps its weight.
-
-    A task's runs share their episodes, so in each resample one normal draw moves them all, each by its own error.
+    Every task has the same weight, which its runs share.
     """
-    rng = np.random.default_rng(0)
-    drawn = [rng.choice(runs, (RESAMPLES, len(runs))) for runs in tasks]
-    resampled = np.hstack([runs[..., 0] + runs[..., 1] * rng.normal(size=(RESAMPLES, 1)) for runs in drawn])
-    low, high = np.quantile(interquartile_mean(resampled), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
-    return Interval(float(interquartile_mean(np.concatenate(tasks)[:, 0])), float(low), float(high))
+    scores = np.concatenate(tasks, axis=-1)
+    weights = np.concatenate([np.full(runs.shape[-1], 1 / runs.shape[-1] / len(tasks)) for runs in tasks])
+    cut = len(weights) // 4 / len(weights)
+    kept = np.diff(weights[scores.argsort()].cumsum(axis=-1).clip(cut, 1 - cut), prepend=cut)
+    return (np.sort(scores) * kept).sum(axis=-1) / kept.sum(axis=-1)
+
+
+def interval(tasks: Sequence[Runs], episodes: int) -> tuple[float, float] | None:
+    """A 95% interval for the interquartile mean, or none where the runs cannot show how much they vary.
+
+    It spans two intervals. The stratified bootstrap follows skewed scores, but is far too narrow with few seeds.
+    Shifting each task's runs by Student's t allows for few seeds, as in the Behrens-Fisher interval. In both, a further
+    shift stands for the error of the episodes, which a task's runs share.
+    """
+    varies = any(np.ptp(runs[:, 0]) or runs[:, 1].any() for runs in tasks)
+    if min(map(len, tasks)) < INTERVAL_SEEDS or episodes < 2 or not varies:
+        return None
+    rng, resampled, shifted = np.random.default_rng(0), [], []
+    for scores, errors in (runs.T for runs in tasks):
+        of_episodes = np.sqrt(np.mean(errors**2)) * rng.permutation(_student(episodes - 1))
+        kept = len(scores) - len(scores) // 4 * 2  # only these count, as trimming can double a mean's variance
+        of_seeds = scores.std(ddof=1) / math.sqrt(kept) * rng.permutation(_student(len(scores) - 1))
+        resampled.append(rng.choice(np.sort(scores), (DRAWS, len(scores))) + of_episodes[:, None])
+        shifted.append(scores + (of_seeds + of_episodes)[:, None])
+    ends = np.quantile([interquartile_mean(resampled), interquartile_mean(shifted)], TAILS, axis=1, method="hazen")
+    return float(ends.min()), float(ends.max())
+
+
+@cache
+def _student(freedom: int) -> Float[np.ndarray, " draws"]:
+    """Evenly spaced quantiles of Student's t, whose tails are more exact than those of random draws."""
+    from scipy.special import stdtrit  # slow to import
+
+    return stdtrit(freedom, (np.arange(DRAWS) + 0.5) / DRAWS)

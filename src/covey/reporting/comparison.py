@@ -1,42 +1,35 @@
-"""Run folders, gathered into cells: the seeds of one method on one task."""
+"""Run folders, gathered into cells: the seeds of one method on one problem."""
 
-import zlib
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
 from covey.algorithms import ALGORITHMS
-from covey.config.keys import by_side, dotted
 from covey.config.registry import ACTOR, Registry
-from covey.config.settings import ASIDE, Settings
+from covey.config.settings import Settings
 from covey.env import Env
 from covey.env.scripted import Scripted
 from covey.errors import CoveyError
 from covey.evaluation import published
-from covey.evaluation.statistics import Interval, Runs, bootstrap
+from covey.evaluation.statistics import Estimate, Runs, interquartile_mean, interval
+from covey.reporting import grouping
 from covey.runs import damage, folder
-from covey.runs.names import brief
 from covey.tasks import TASKS, Task
 from covey.tasks.declarations import Benchmark
-
-# A method is named by these settings in preference to any others.
-LABEL_KEYS = ("run.recipe", "run.start", "task.", "world.", "net.name", "net.capabilities", "net.individual")
 
 
 @dataclass(frozen=True)
 class Result:
     path: Path
     settings: Settings
-    score: float  # the task's headline metric
-    episode_return: float
-    makespan: float | None
-    diversity: float | None
-    errors: dict[str, float]  # the standard error over episodes of each of those four that was measured
+    metrics: dict[str, Estimate]
+    episode_return: Estimate
+    diversity: Estimate | None
     parameters: int
     episodes: int
     violations: int  # episodes with one, summed over the kinds of violation
@@ -45,10 +38,12 @@ class Result:
     curve: Float[np.ndarray, "updates 4"]  # steps, seconds, the headline metric and the return, where episodes ended
     trials: dict[str, "Result"] = field(default_factory=dict)
 
+    @property
+    def score(self) -> float:
+        return self.metrics[self.settings.task.headline].mean
+
     @classmethod
     def read(cls, registry: Registry, path: Path, trust: bool = False) -> "Result":
-        if not folder.finished(path):
-            raise CoveyError(f"{path} is unfinished, so it has no score. Run `{folder.to_resume(path)}`.")
         folder.refuse_part(path)
         return cls.of(path, folder.load_settings(registry, path, trust))
 
@@ -76,16 +71,14 @@ def _curve(path: Path, headline: str) -> Float[np.ndarray, "updates 4"]:
 
 def _figures(
     stored: dict[str, Any], headline: str
-) -> tuple[float, float, float | None, float | None, dict[str, float], int, int, int]:
-    score, episode_return = stored["metrics"][headline], stored["return"]
-    makespan, diversity = stored["metrics"].get("makespan"), stored.get("diversity")
-    measured = {"score": score, "episode_return": episode_return, "makespan": makespan, "diversity": diversity}
+) -> tuple[dict[str, Estimate], Estimate, Estimate | None, int, int, int]:
+    def estimate(figure: dict[str, Any]) -> Estimate:
+        return Estimate(float(figure["mean"]), float(figure["sem"]))
+
     return (
-        float(score["mean"]),
-        float(episode_return["mean"]),
-        makespan and float(makespan["mean"]),
-        diversity and float(diversity["mean"]),
-        {figure: float(estimate["sem"]) for figure, estimate in measured.items() if estimate},
+        {name: estimate(stored["metrics"][name]) for name in (headline, *stored["metrics"])},
+        estimate(stored["return"]),
+        estimate(stored["diversity"]) if stored.get("diversity") else None,
         int(stored["parameters"]),
         int(stored["episodes"]),
         sum(int(count) for count in dict(stored["violations"]).values()),
@@ -94,9 +87,19 @@ def _figures(
 
 @dataclass(frozen=True)
 class Cell:
-    method: str  # the algorithm or actor, and whatever tells this cell from others of its task and algorithm
+    method: str  # the algorithm or actor, and whatever tells it from other methods
+    budget: str  # if it must be shown, and is no part of the method's name
+    changes: str  # the task's options and the world's settings that are not the defaults
     results: list[Result]
     trial: str = ""  # the settings that it was scored with, if not those of its training
+
+    @property
+    def problem(self) -> str:
+        return ", ".join(filter(None, [self.task.name, self.changes]))
+
+    @property
+    def label(self) -> str:
+        return ", ".join(filter(None, [self.method, self.budget]))
 
     @property
     def settings(self) -> Settings:
@@ -130,74 +133,83 @@ class Cell:
         """One seed of training shows no spread. A scripted actor has no seed, and its error is over episodes."""
         return len(self.results) > 1 or bool(self.settings.scripted)
 
+    @property
+    def metrics(self) -> dict[str, Runs]:
+        """Those that every seed has, beginning with the headline."""
+        shared = [name for name in self.results[0].metrics if all(name in x.metrics for x in self.results)]
+        return {name: np.array([result.metrics[name] for result in self.results]) for name in shared}
+
+    @property
+    def scores(self) -> Runs:
+        return self.metrics[self.task.headline]
+
     def with_trials(self) -> list["Cell"]:
         trials = self.settings.run.trials
-        return [self, *(Cell(self.method, [run.trials[trial] for run in self.results], trial) for trial in trials)]
+        return [self, *(replace(self, results=[run.trials[x] for run in self.results], trial=x) for x in trials)]
 
-    def each(self, figure: str) -> Float[np.ndarray, " seeds"]:
+    def each(self, figure: str) -> Float[np.ndarray, "seeds ..."]:
         return np.array([getattr(result, figure) for result in self.results], float)
 
-    def with_errors(self, figure: str) -> Runs:
-        return np.column_stack([self.each(figure), [result.errors[figure] for result in self.results]])
-
-    def relative(self, score: Any) -> Any:
+    def scaled_scores(self) -> Runs:
         """0 for doing nothing and 1 for the best published score, whichever way the metric runs."""
-        idle, bests = Benchmark.of(self.task).idle_score, Benchmark.of(self.task).published
-        return (score - idle) / (bests.get(self.task.headline, idle + self.sign) - idle)
+        benchmark, (scores, errors) = Benchmark.of(self.task), self.scores.T
+        scale = benchmark.published[self.task.headline] - benchmark.idle_score
+        return np.column_stack([(scores - benchmark.idle_score) / scale, errors / abs(scale)])
 
     def matches_published(self) -> bool | None:
         if self.published is None:
             return None
-        return bool(self.relative(self.each("score").mean()) >= self.relative(self.published[0]))
+        return bool(self.sign * self.each("score").mean() >= self.sign * self.published[0])
+
+
+class Overall(NamedTuple):
+    """A method's scaled score across tasks."""
+
+    cells: list[Cell]
+    iqm: float
+    interval: tuple[float, float] | None
 
 
 def gather(results: Sequence[Result]) -> list[Cell]:
-    """A family of cells has one task, one algorithm or actor, and the same fixed sides."""
-    families: dict[tuple[str, str, str], dict[tuple, dict[int, Result]]] = defaultdict(lambda: defaultdict(dict))
+    """The cells, in the order of their tasks and then of their algorithms."""
+    groups: dict[tuple, dict[int, Result]] = defaultdict(dict)
     for result in sorted(results, key=lambda result: result.settings.run.seed):
-        keys = {key: value for key, value in dotted(result.settings.tables()).items() if key not in ASIDE}
-        seed, fixed = keys.pop("run.seed", 0), sorted(by_side(keys.pop("run.sides")).items())
-        against = " against " * bool(fixed) + " and ".join(f"{side}={actor}" for side, actor in fixed)
-        for kind, source in result.settings.sources().items():  # an edit to a file makes another task or method
-            keys[f"{kind.key.partition('.')[0]}.file"] = f"{zlib.crc32(source):08x}"
-        seeds = families[keys["task.name"], result.settings.method, against][tuple(keys.items())]
+        keys = grouping.problem_keys(result.settings) | grouping.method_keys(result.settings)
+        seeds, seed = groups[tuple(keys.items())], result.settings.run.seed
         if seed in seeds:
             raise CoveyError(
                 f"{seeds[seed].path} and {result.path} have the same settings and seed, so they are not two samples. "
                 "Leave one out."
             )
         seeds[seed] = result
-    cells, tasks = [], [*TASKS, *sorted(task for task, _, _ in families)]
-    algos = [*ALGORITHMS, *sorted({algo for _, algo, _ in families} - set(ACTOR.built_in)), *ACTOR.built_in]
-    for task, algo, against in sorted(families, key=lambda x: (tasks.index(x[0]), algos.index(x[1]), x[2])):
-        variants = [dict(keys) for keys in families[task, algo, against]]
-        differences = _differences(variants)
-        for keys, seeds in zip(variants, families[task, algo, against].values(), strict=True):
-            method = ", ".join([algo + against, *(f"{key}={brief(key, keys.get(key))}" for key in differences)])
-            cells.append(Cell(method, list(seeds.values())))
-    return cells
+    runs = [list(seeds.values()) for seeds in groups.values()]
+    settings = [first.settings for first, *_ in runs]
+    named = zip(grouping.method_names(settings), grouping.problem_names(settings), runs, strict=True)
+    cells = [Cell(method, budget, changes, own) for (method, budget), changes, own in named]
+    tasks, changes = [*TASKS, *sorted(x.task.name for x in settings)], ["", *(cell.changes for cell in cells)]
+    algos = [*ALGORITHMS, *sorted({x.method for x in settings} - set(ACTOR.built_in)), *ACTOR.built_in]
+
+    def place(cell: Cell) -> tuple:
+        problem = tasks.index(cell.task.name), changes.index(cell.changes)
+        return *problem, algos.index(cell.settings.method), sorted(cell.settings.run.sides)
+
+    return sorted(cells, key=place)
 
 
-def overall(cells: Sequence[Cell]) -> dict[str, tuple[int, Interval]]:
-    """For each method, how many tasks it has under the published rules, and its relative score over them."""
-    methods = defaultdict(list)
-    for cell in cells:
-        if published.comparable(cell.env):
-            scores, errors = cell.with_errors("score").T
-            scale = abs(cell.relative(1) - cell.relative(0))
-            methods[cell.method].append(np.column_stack([cell.relative(scores), scale * errors]))
-    return {method: (len(tasks), bootstrap(tasks)) for method, tasks in methods.items()}
+def by_problem(cells: Sequence[Cell]) -> dict[str, list[Cell]]:
+    return {problem: [x for x in cells if x.problem == problem] for problem in dict.fromkeys(x.problem for x in cells)}
 
 
-def _differences(variants: list[dict[str, Any]]) -> list[str]:
-    """Settings that tell the variants apart, without those that only follow from them, as from a recipe."""
+def overall(cells: Sequence[Cell]) -> dict[str, Overall]:
+    """Each method's score across the tasks that it has under the published rules.
 
-    def kinds(keys: list[str]) -> int:
-        return len({tuple(variant.get(key) for key in keys) for variant in variants})
-
-    chosen = []
-    every = dict.fromkeys(key for variant in variants for key in variant)
-    for key in sorted(every, key=lambda key: [*(key.startswith(start) for start in LABEL_KEYS), True].index(True)):
-        if kinds([*chosen, key]) > kinds(chosen):
-            chosen.append(key)
-    return chosen
+    Those rules leave some of the world's settings free, and worlds that differ in them are kept apart.
+    """
+    methods, scores = defaultdict(list), {}
+    for cell in (cell for cell in cells if published.comparable(cell.env)):
+        world = [word for word in cell.changes.split(", ") if word.startswith("world.")]
+        methods[", ".join([cell.method, *world])].append(cell)
+    for method, own in methods.items():
+        tasks, episodes = [cell.scaled_scores() for cell in own], min(cell.results[0].episodes for cell in own)
+        scores[method] = Overall(own, float(interquartile_mean([x[:, 0] for x in tasks])), interval(tasks, episodes))
+    return scores

@@ -17,15 +17,15 @@ from covey.reporting.comparison import Cell, Result
 ENVIRONMENT = "covey"
 OPENINGS = (b'{"covey": {', b'{"covey/')  # the first bytes of such a file
 POINTS = 20  # logged steps in a run
-Table = Mapping[str, Mapping[str, Cell]]  # by task and then by method
+Table = Mapping[str, Mapping[str, Cell]]  # by problem and then by method
 
 
 def as_json(cells: Sequence[Cell]) -> str:
     """One environment has the methods that every task has. A task with more also gets an environment of its own."""
     table: dict[str, dict[str, Cell]] = defaultdict(dict)
     for cell in cells:
-        table[cell.task.name][cell.method.replace(",", ";")] = cell  # marl-eval refuses a comma
-    shared = [method for method in table[cells[0].task.name] if all(method in row for row in table.values())]
+        table[cell.problem.replace(",", ";")][cell.method.replace(",", ";")] = cell  # marl-eval refuses a comma
+    shared = [method for method in next(iter(table.values())) if all(method in row for row in table.values())]
     common = {task: {method: row[method] for method in shared} for task, row in table.items()}
     tables = {ENVIRONMENT: common} if shared else {}
     tables |= {f"{ENVIRONMENT}/{task}": {task: row} for task, row in table.items() if len(row) > len(shared)}
@@ -53,7 +53,7 @@ def _run(result: Result, sign: int, steps: int, logged: bool) -> dict[str, Any]:
     def metrics(score: float, episode_return: float) -> dict[str, list[float]]:
         return {"score": [sign * float(score)], "return": [float(episode_return)]}
 
-    final, edges = (result.score, result.episode_return), np.linspace(0, steps, (POINTS if logged else 1) + 1)
+    final, edges = (result.score, result.episode_return.mean), np.linspace(0, steps, (POINTS if logged else 1) + 1)
     points = _binned(result.curve, edges) if logged and len(result.curve) else [final] * (len(edges) - 1)
     logs = {f"step_{i}": {"step_count": round(edges[i]), **metrics(*point)} for i, point in enumerate(points, 1)}
     return logs | {"absolute_metrics": metrics(*final)}

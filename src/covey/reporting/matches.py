@@ -1,6 +1,5 @@
 """The table of matches among a report's runs, for a task with sides."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -13,29 +12,30 @@ from covey.env.scripted import Expert, Random, Scripted
 from covey.env.sides import Sides
 from covey.errors import CoveyError
 from covey.evaluation.matches import Matches, Player, round_robin
-from covey.reporting.comparison import Cell
+from covey.reporting.comparison import Cell, by_problem
 from covey.runs import folder
 from covey.tasks.task import has_expert
 
 EARLIEST = "1"  # the first entry of self-play's pool
 
 
-def play_matches(registry: Registry, cells: Sequence[Cell], trust: bool) -> dict[Env, Matches]:
-    """A table for each setting of a task with sides, since policies of different ones may not fit each other's."""
-    by_env = defaultdict(list)
-    for cell in (cell for cell in cells if cell.settings.env.sides):
-        by_env[Env(cell.task, replace(cell.settings.world, kernel="auto"))].append(cell)
-    episodes = {env: min(cell.settings.run.eval_episodes for cell in own) for env, own in by_env.items()}
-    return {env: round_robin(env, _players(registry, env, own, trust), episodes[env]) for env, own in by_env.items()}
+def play_matches(registry: Registry, cells: Sequence[Cell], trust: bool) -> dict[str, Matches]:
+    """A table for each problem that has sides, since the policies of one may not fit another."""
+    tables = {}
+    for problem, own in by_problem([cell for cell in cells if cell.settings.env.sides]).items():
+        env = Env(own[0].task, replace(own[0].settings.world, kernel="auto"))
+        episodes = min(cell.settings.run.eval_episodes for cell in own)
+        tables[problem] = round_robin(env, _players(registry, env, own, trust), episodes)
+    return tables
 
 
 def _players(registry: Registry, env: Env, cells: Sequence[Cell], trust: bool) -> dict[str, Player]:
     players: dict[str, Player] = {}
     for cell in (cell for cell in cells if not cell.settings.scripted):
-        players[cell.method] = [_sides(run.settings, folder.policy_in(run.path, run.settings)) for run in cell.results]
+        players[cell.label] = [_sides(run.settings, folder.policy_in(run.path, run.settings)) for run in cell.results]
         early = {run.path / folder.POOL / EARLIEST: run.settings for run in cell.results}
         if all(map(folder.is_run, early)):
-            players[f"{cell.method}, early"] = [_sides(y, folder.load(registry, x, trust)) for x, y in early.items()]
+            players[f"{cell.label}, early"] = [_sides(y, folder.load(registry, x, trust)) for x, y in early.items()]
     scripted = [cell.settings.scripted for cell in cells if cell.settings.scripted]
     for cls in dict.fromkeys([*scripted, *[Expert] * has_expert(env.task), Random]):
         players.setdefault(cls.name, [{side: cls() for side in env.sides if _can_play(env, side, cls())}])

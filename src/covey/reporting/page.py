@@ -11,19 +11,27 @@ from matplotlib.figure import Figure
 from covey.env import Env
 from covey.evaluation import published
 from covey.evaluation.matches import Matches
-from covey.evaluation.statistics import Estimate
+from covey.evaluation.statistics import INTERVAL_SEEDS, Estimate
 from covey.evaluation.trivial import Constant
 from covey.reporting import plots, tables
-from covey.reporting.comparison import Cell, Result, overall
+from covey.reporting.comparison import Cell, Result, by_problem, overall
 
 STYLE = Path(__file__).with_name("page.css")
-IQM_SEEDS = 4  # with fewer, the interquartile mean leaves no run out
 SCORES = (
     "A score is the task's headline metric, named under the task. Each run is scored after training, on evaluation "
     "episodes in which its robots do not explore. Standard errors and intervals cover both the training seeds and the "
     "evaluation episodes, which the seeds share. A method that was trained with one seed shows no standard error."
 )
 IQM = "The interquartile mean (IQM) leaves out the lowest and the highest quarter of the runs."
+PROBLEMS = "Runs share a row only if their task, its options and their world are the same."
+STARTED = (
+    "A method with run.start began from the weights of that run. The training that it inherited is not counted in its "
+    "steps or seconds."
+)
+INTERVALS = (
+    "A 95% interval spans a bootstrap interval and one from Student's t. It needs at least "
+    f"{INTERVAL_SEEDS} seeds on each task. It cannot allow for an outcome that no seed had, such as a failure to learn."
+)
 SCRIPTED = "A scripted actor is not trained, so its score is a mean over episodes."
 CONSTANT = "The actor named constant repeats the one action that scored best on separate episodes."
 BOUND = "The upper bound is stated by the task. No team's mean score can pass it, and it may be out of reach."
@@ -36,9 +44,9 @@ PUBLISHED = (
 )
 OVERALL = (
     "Each score is scaled so that doing nothing gives 0 and the best published result gives 1. The table has the "
-    "interquartile mean (IQM) of each method's runs on the published tasks. Its 95% bootstrap interval resamples the "
-    "seeds within each task, and adds the error of that task's episodes. Compare two methods only if they ran on the "
-    "same tasks. With few seeds, the intervals are too narrow."
+    "interquartile mean (IQM) of each method's runs on the tasks that have the published rules. Every task has the "
+    "same weight, whatever its number of seeds. Compare two methods only if they ran on the same tasks. The training "
+    "steps are those of one seed, summed over the tasks."
 )
 CURVES = (
     "The curves show training episodes. Robots explore in those, so the curves differ from the final scores. A line is "
@@ -52,7 +60,7 @@ LEVELS = "A scripted actor's score is a horizontal line."
 BEST_PUBLISHED = "The dashed black line is the best published score."
 IN_FULL = (
     "The figures are means over seeds, with their standard errors. IQM is the interquartile mean of the score, with "
-    "its 95% interval. The last column counts the evaluation episodes that had a violation."
+    "its 95% interval. Violations are the evaluation episodes that had one."
 )
 MAKESPAN = (
     "The makespan is the number of time steps until the task was completed, or the episode's length if it was not."
@@ -61,46 +69,62 @@ DIVERSITY = "Diversity is how differently the robots would act in each other's p
 SIDES = "A task with sides has no return here, because each side has its own. Its table of matches gives them."
 
 
-def page(cells: Sequence[Cell], episodes: Mapping[str, tuple[Result, bytes]], matches: Mapping[Env, Matches]) -> str:
-    """`episodes` has a GIF for each task, and the run that it shows."""
+def page(
+    cells: Sequence[Cell],
+    episodes: Mapping[str, tuple[Result, bytes]],
+    matches: Mapping[str, Matches],
+    unfinished: Sequence[Path] = (),
+) -> str:
+    """`episodes` and `matches` are by problem. An episode is the run that played it, and a GIF."""
+    problems = by_problem(cells)
     results, looks = [result for cell in cells for result in cell.results], plots.styles(cells)
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8"><title>Covey report</title>',
         '<meta name="viewport" content="width=device-width, initial-scale=1"><link rel="icon" href="data:,">',
         f"<style>\n{STYLE.read_text(encoding='utf-8')}</style><h1>Covey report</h1>",
-        f"<p>{_summary(cells, results)}</p><h2>Scores: {_statistic(cells)}</h2>",
+        f"<p>{_summary(cells, results)}</p>",
+        *(f"<p><strong>Left out:</strong> {escape(str(run))} is unfinished.</p>" for run in unfinished),
+        f"<h2>Scores: {_statistic(cells)}</h2>",
         _overview(cells),
         _note(_score_notes(cells)),
     ]
     for trial in dict.fromkeys(trial for cell in cells for trial in cell.settings.run.trials):
         scored = [x for cell in cells for x in cell.with_trials() if x.trial == trial]
         parts += [f"<h3>With {escape(trial)}</h3>", _overview(scored)]
-    for env, table in matches.items():
-        parts += [f"<h2>Matches in {escape(env.task.name)}: {escape(env.task.headline)}, mean ± standard error</h2>"]
+    for problem, table in matches.items():
+        env = problems[problem][0].settings.env
+        parts += [f"<h2>Matches in {escape(problem)}: {escape(env.task.headline)}, mean ± standard error</h2>"]
         parts += [_matches(env, table), _note([MATCHES])]
     if methods := overall(cells):
         rows = [
-            {"Method": name, "Tasks": count, "IQM [95%]": "{:.2f} [{:.2f}, {:.2f}]".format(*interval)}
-            for name, (count, interval) in methods.items()
+            {
+                "Method": name,
+                "Tasks": len(own),
+                "Training steps": f"{sum(cell.results[0].steps for cell in own):,}",
+                "IQM [95%]": f"{tables.number(iqm)} {tables.in_brackets(ends)}".strip(),
+            }
+            for name, (own, iqm, ends) in methods.items()
         ]
         plot = _plot(plots.intervals(methods, looks), "Each method's interval")
         parts += [
             "<h2>Across tasks: interquartile mean of the scaled scores [95% interval]</h2>",
-            f'<div class="task"><figure>{plot}</figure><figure>{_table(rows)}</figure></div>',
-            _note([OVERALL]),
+            _table(rows),
+            plot,
+            _note([OVERALL, INTERVALS]),
         ]
     parts += ["<h2>Learning: scores during training</h2>", _note(_curve_notes(cells))]
-    for task, (shown, gif) in episodes.items():
-        curves = _plot(plots.curves([cell for cell in cells if cell.task.name == task], looks), f"Learning {task}")
+    for problem, (shown, gif) in episodes.items():
+        curves = _plot(plots.curves(problems[problem], looks), f"Learning {problem}")
         parts.append(
-            f'<h3>{escape(task)}</h3><div class="task"><figure>{curves}</figure>'
-            f"<figure>{_image(gif, 'gif', f'An episode of {task}')}"
+            f'<h3>{escape(problem)}</h3><div class="task"><figure>{curves}</figure>'
+            f"<figure>{_image(gif, 'gif', f'An episode of {problem}')}"
             f"<figcaption>The first episode of the best run, {escape(shown.path.name)}</figcaption></figure></div>"
         )
+    parts += ["<h2>In full: each method's results on each task</h2>", _note(_full_notes(cells))]
+    for problem, own in problems.items():  # each task has its own metrics
+        rows = [{heading: x for heading, x in row.items() if heading != "Task"} for row in tables.in_full(own)]
+        parts += [f"<h3>{escape(problem)}</h3>", _table(rows)]
     parts += [
-        "<h2>In full: each method's results on each task</h2>",
-        _note(_full_notes(cells)),
-        _table(tables.in_full(cells)),
         "<details><summary>Every run: its means over the evaluation episodes, and the cost of its training</summary>",
         f"{_table(tables.without_empty_columns([_run(result) for result in results]))}</details></html>\n",
     ]
@@ -120,19 +144,22 @@ def _summary(cells: Sequence[Cell], results: Sequence[Result]) -> str:
 
 
 def _shows_iqm(cell: Cell) -> bool:
-    return len(cell.results) >= IQM_SEEDS
+    return len(cell.results) >= INTERVAL_SEEDS
 
 
 def _statistic(cells: Sequence[Cell]) -> str:
     iqm, mean = "interquartile mean over seeds [95% interval]", "mean ± standard error"
     if not any(map(_shows_iqm, cells)):
         return mean
-    return iqm if all(map(_shows_iqm, cells)) else f"{iqm}, or {mean} with fewer than {IQM_SEEDS} seeds"
+    return iqm if all(map(_shows_iqm, cells)) else f"{iqm}, or {mean} with fewer than {INTERVAL_SEEDS} seeds"
 
 
 def _score_notes(cells: Sequence[Cell]) -> list[str]:
     needed = {
+        PROBLEMS: any(cell.changes for cell in cells),
+        STARTED: any(cell.settings.run.start for cell in cells),
         IQM: any(map(_shows_iqm, cells)),
+        INTERVALS: any(map(_shows_iqm, cells)),
         SCRIPTED: any(cell.settings.scripted for cell in cells),
         CONSTANT: any(cell.settings.scripted is Constant for cell in cells),
         BOUND: any(cell.upper_bound is not None for cell in cells),
@@ -151,7 +178,7 @@ def _curve_notes(cells: Sequence[Cell]) -> list[str]:
 
 def _full_notes(cells: Sequence[Cell]) -> list[str]:
     needed = {
-        MAKESPAN: any(cell.results[0].makespan is not None for cell in cells),
+        MAKESPAN: any("makespan" in cell.metrics for cell in cells),
         DIVERSITY: any(cell.results[0].diversity is not None for cell in cells),
         SIDES: any(cell.settings.env.sides for cell in cells),
     }
@@ -166,26 +193,29 @@ def _overview(cells: Sequence[Cell]) -> str:
     methods = list(dict.fromkeys(cell.method for cell in cells))
     bounded = any(cell.upper_bound is not None for cell in cells)
     rows = []
-    for task in dict.fromkeys(cell.task.name for cell in cells):
-        own = {cell.method: cell for cell in cells if cell.task.name == task}
-        texts, first = {method: tables.readable(cell) for method, cell in own.items()}, next(iter(own.values()))
-        bounds = {text["Upper bound"] for text in texts.values()}  # several, if the cells differ in the task's options
-        metric = first.task.headline + ", lower is better" * (first.sign < 0)
-        entries = [_entry(own[x], texts[x], len(bounds) > 1) if x in own else "<td>" for x in methods]
-        bound = f"<td>{bounds.pop() if len(bounds) == 1 else 'varies'}" * bounded
-        rows.append(f"<td>{escape(task)}<small>{escape(metric)}</small>{''.join(entries)}{bound}")
+    for own in by_problem(cells).values():
+        first, entries = own[0], {cell.method: _entry(cell) for cell in own}
+        notes = [first.changes, first.task.headline + ", lower is better" * (first.sign < 0)]
+        bound = f"<td>{tables.readable(first)['Upper bound']}" * bounded
+        scores = "".join(entries.get(method, "<td>") for method in methods)
+        rows.append(f"<td>{escape(first.task.name)}{_small(notes)}{scores}{bound}")
     return _frame(["Task", *methods, *["Upper bound"] * bounded], rows)
 
 
-def _entry(cell: Cell, text: Mapping[str, str], own_bound: bool) -> str:
+def _entry(cell: Cell) -> str:
+    text = tables.readable(cell)
     score, _, interval = text["IQM [95%]"].partition(" ") if _shows_iqm(cell) else (text["Score"], "", "")
     verdict = {True: "ahead", False: "behind", None: ""}[cell.matches_published()]
     notes = [
         interval,
         f"{'short of ' * (verdict == 'behind')}published {text['Published']}" if verdict else "",
-        f"upper bound {text['Upper bound']}" if own_bound and text["Upper bound"] else "",
+        cell.budget,
     ]
-    return f'<td class="{verdict}">{score}' + "".join(f"<small>{note}</small>" for note in notes if note)
+    return f'<td class="{verdict}">{score}{_small(notes)}'
+
+
+def _small(notes: Iterable[str]) -> str:
+    return "".join(f"<small>{escape(note)}</small>" for note in notes if note)
 
 
 def _matches(env: Env, table: Matches) -> str:
@@ -206,7 +236,7 @@ def _run(result: Result) -> dict[str, str]:
         "Parameters": f"{result.parameters:,}",
         "Seed": "" if scripted else str(result.settings.run.seed),
         "Score": tables.number(result.score, ".3f"),
-        "Return": "" if result.settings.env.sides else tables.number(result.episode_return),
+        "Return": "" if result.settings.env.sides else tables.number(result.episode_return.mean),
         "Episodes": str(result.episodes),
         "Violations": str(result.violations),
         "Training steps": f"{result.steps:,}",

@@ -14,8 +14,7 @@ from matplotlib.ticker import EngFormatter
 from covey.evaluation import published
 from covey.evaluation.episodes import Recording
 from covey.evaluation.scoring import Evaluation
-from covey.evaluation.statistics import Interval
-from covey.reporting.comparison import Cell
+from covey.reporting.comparison import Cell, Overall
 from covey.reporting.painter import Painter
 from covey.tasks.declarations import Benchmark, Competition, Physics
 from covey.tasks.shapes import BLUE, GREEN, INK, ORANGE, PURPLE, RED, SKY, forms
@@ -40,13 +39,13 @@ def styles(cells: Sequence[Cell]) -> Styles:
 
 
 def curves(cells: Sequence[Cell], looks: Styles) -> Figure:
-    """One task's scores in training, against steps and against wall time."""
+    """One problem's scores in training, against steps and against wall time."""
     figure = Figure(figsize=(7.6, 3 + 0.1 * len(cells)), layout="constrained")
     both, task = figure.subplots(1, 2, sharey=True), cells[0].task
     for column, axes in enumerate(both):
         for cell in cells:
             curve(axes, cell, column, looks[cell.method])
-        if any(published.comparable(cell.settings.env) for cell in cells):
+        if published.comparable(cells[0].settings.env):
             axes.axhline(Benchmark.of(task).published[task.headline], color=INK, ls="--", lw=1, label="best published")
         axes.set_xlim(left=0)
         _tidy(axes, ("training steps", "seconds, including compilation")[column])
@@ -73,11 +72,12 @@ def learning_curve(history: Mapping[str, np.ndarray], metric: str, label: str, a
     return figure
 
 
-def intervals(overall: Mapping[str, tuple[int, Interval]], looks: Styles) -> Figure:
+def intervals(overall: Mapping[str, Overall], looks: Styles) -> Figure:
     figure = Figure(figsize=(7.6, 0.9 + 0.35 * len(overall)), layout="constrained")
     axes = figure.subplots()
-    for row, (method, (_, (middle, low, high))) in enumerate(overall.items()):
-        axes.barh(row, high - low, 0.5, low, color=looks[method]["color"], alpha=0.5)
+    for row, (cells, middle, ends) in enumerate(overall.values()):
+        if ends:
+            axes.barh(row, ends[1] - ends[0], 0.5, ends[0], color=looks[cells[0].method]["color"], alpha=0.5)
         axes.vlines(middle, row - 0.3, row + 0.3, color=INK)
     axes.axvline(1, color=INK, ls="--", lw=1)
     axes.set_yticks(range(len(overall)), list(overall), parse_math=False)
@@ -133,14 +133,14 @@ def side_by_side(task: Task, both: Mapping[str, Recording], gaps: Float[np.ndarr
 
 def curve(axes: Axes, cell: Cell, column: int, look: dict) -> None:
     if cell.settings.scripted:
-        axes.axhline(cell.results[0].score, label=cell.method, lw=1, **look)
+        axes.axhline(cell.results[0].score, label=cell.label, lw=1, **look)
     logs = [_smoothed(result.curve) for result in cell.results if len(result.curve)]
     if not logs:
         return
     start, end = np.mean([log[[0, -1], column] for log in logs], axis=0)
     x = np.linspace(start, end, CURVE_POINTS)
     seeds = np.array([np.interp(x, log[:, column], log[:, 2]) for log in logs])
-    axes.plot(x, seeds.mean(axis=0), label=cell.method, lw=1.5, marker="o" if x[0] == x[-1] else "", **look)
+    axes.plot(x, seeds.mean(axis=0), label=cell.label, lw=1.5, marker="o" if x[0] == x[-1] else "", **look)
     axes.fill_between(x, seeds.min(axis=0), seeds.max(axis=0), color=look["color"], alpha=0.15, lw=0)
 
 

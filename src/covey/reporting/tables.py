@@ -5,7 +5,7 @@ import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from covey.evaluation.statistics import Estimate, bootstrap
+from covey.evaluation.statistics import Estimate, Runs, interquartile_mean, interval
 from covey.reporting.comparison import Cell
 
 TEXT_COLUMNS = ("Task", "Method", "Scored with", "Metric")
@@ -19,27 +19,32 @@ LATEX_ESCAPES = str.maketrans(
 
 def figures(cell: Cell) -> dict[str, Any]:
     """Errors and intervals cover the seeds and the episodes."""
-    several = cell.has_errors
-    score, episode_return = (Estimate.over_seeds(cell.with_errors(figure)) for figure in ("score", "episode_return"))
-    middle, (published, published_return) = bootstrap([cell.with_errors("score")]), cell.published or (None, None)
-    return {
+    score, episode_return = over_seeds(cell, cell.scores), over_seeds(cell, cell.each("episode_return"))
+    makespan = over_seeds(cell, cell.metrics.get("makespan"))
+    diversity = over_seeds(cell, cell.each("diversity") if all(x.diversity for x in cell.results) else None)
+    low, high = interval([cell.scores], cell.results[0].episodes) or (None, None)
+    published, published_return = cell.published or (None, None)
+    row = {
         "task": cell.task.name,
-        "method": cell.method,
+        "method": cell.label,
+        "settings": cell.changes,
         "trial": cell.trial,
         "net": "" if cell.settings.scripted else cell.settings.net.name,
         "metric": cell.task.headline,
         "seeds": len(cell.results),
-        "mean": score.mean,
-        "sem": score.sem if several else None,
-        "iqm": middle.middle,
-        "iqm_low": middle.low if several else None,
-        "iqm_high": middle.high if several else None,
+        "mean": score[0],
+        "sem": score[1],
+        "iqm": float(interquartile_mean([cell.each("score")])),
+        "iqm_low": low,
+        "iqm_high": high,
         "published": published,
-        "return": episode_return.mean,
-        "return_sem": episode_return.sem if several else None,
+        "return": episode_return[0],
+        "return_sem": episode_return[1],
         "published_return": published_return,
-        **_optional(cell, "makespan"),
-        **_optional(cell, "diversity"),
+        "makespan": makespan[0],
+        "makespan_sem": makespan[1],
+        "diversity": diversity[0],
+        "diversity_sem": diversity[1],
         "parameters": cell.results[0].parameters,
         "violations": int(cell.each("violations").sum()),
         "episodes": int(cell.each("episodes").sum()),
@@ -47,13 +52,22 @@ def figures(cell: Cell) -> dict[str, Any]:
         "seconds": float(cell.each("seconds").mean()),
         "upper_bound": cell.upper_bound,
     }
+    for name, runs in other_metrics(cell).items():
+        row[f"mean.{name}"], row[f"sem.{name}"] = over_seeds(cell, runs)
+    return row
 
 
-def _optional(cell: Cell, figure: str) -> dict[str, float | None]:
-    if any(getattr(result, figure) is None for result in cell.results):
-        return {figure: None, f"{figure}_sem": None}
-    mean, sem = Estimate.over_seeds(cell.with_errors(figure))
-    return {figure: mean, f"{figure}_sem": sem if cell.has_errors else None}
+def other_metrics(cell: Cell) -> dict[str, Runs]:
+    """Those that have no column in every table."""
+    return {name: runs for name, runs in cell.metrics.items() if name not in (cell.task.headline, "makespan")}
+
+
+def over_seeds(cell: Cell, runs: Runs | None) -> tuple[float | None, float | None]:
+    """The mean of a figure, and its standard error, as far as the cell has them."""
+    if runs is None:
+        return None, None
+    mean, sem = Estimate.over_seeds(runs)
+    return mean, sem if cell.has_errors else None
 
 
 def number(value: float | None, style: str = ".2f") -> str:
@@ -64,18 +78,22 @@ def with_error(mean: float | None, sem: float | None, style: str = ".2f") -> str
     return number(mean, style) + ("" if sem is None else f" ± {sem:{style}}")
 
 
+def in_brackets(ends: tuple[float, float] | None, style: str = ".2f") -> str:
+    return f"[{number(ends[0], style)}, {number(ends[1], style)}]" if ends else ""
+
+
 def readable(cell: Cell) -> dict[str, str]:
     row, style = figures(cell), ".3f" if cell.task.headline in ("success", "completion") else ".2f"
-    interval = f" [{number(row['iqm_low'], style)}, {number(row['iqm_high'], style)}]" if cell.has_errors else ""
+    ends = None if row["iqm_low"] is None else (row["iqm_low"], row["iqm_high"])
     return {
-        "Task": row["task"],
+        "Task": cell.problem,
         "Method": row["method"],
         "Scored with": row["trial"],
         "Metric": row["metric"],
         "Seeds": str(row["seeds"]),
         "Score": with_error(row["mean"], row["sem"], style),
         "Published": number(row["published"], "g"),
-        "IQM [95%]": number(row["iqm"], style) + interval,
+        "IQM [95%]": f"{number(row['iqm'], style)} {in_brackets(ends, style)}".strip(),
         "Upper bound": number(row["upper_bound"], style),
         "Return": ""
         if cell.settings.env.sides
@@ -87,19 +105,27 @@ def readable(cell: Cell) -> dict[str, str]:
     }
 
 
+def readable_metrics(cell: Cell) -> dict[str, str]:
+    return {f"Mean {name}": with_error(*over_seeds(cell, runs), ".3f") for name, runs in other_metrics(cell).items()}
+
+
 def in_full(cells: Sequence[Cell]) -> list[dict[str, str]]:
     """A row for each cell and each of its trials, without the columns that are empty."""
-    return without_empty_columns([readable(scored) for cell in cells for scored in cell.with_trials()])
+    return without_empty_columns([readable(x) | readable_metrics(x) for cell in cells for x in cell.with_trials()])
 
 
 def without_empty_columns(rows: Sequence[Mapping[str, str]]) -> list[dict[str, str]]:
-    filled = [heading for heading in rows[0] if any(row[heading] for row in rows)]
-    return [{heading: row[heading] for heading in filled} for row in rows]
+    filled = [heading for heading in _headings(rows) if any(row.get(heading) for row in rows)]
+    return [{heading: row.get(heading, "") for heading in filled} for row in rows]
+
+
+def _headings(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    return list(dict.fromkeys(heading for row in rows for heading in row))
 
 
 def as_csv(cells: Sequence[Cell]) -> str:
     rows, text = [figures(scored) for cell in cells for scored in cell.with_trials()], io.StringIO()
-    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
+    writer = csv.DictWriter(text, _headings(rows), lineterminator="\n")
     writer.writeheader()
     writer.writerows({key: f"{x:.5g}" if isinstance(x, float) else x for key, x in row.items()} for row in rows)
     return text.getvalue()
