@@ -83,7 +83,7 @@ def intervals(overall: Mapping[str, Overall], looks: Styles) -> Figure:
     axes.set_yticks(range(len(overall)), list(overall), parse_math=False)
     axes.use_sticky_edges = False
     axes.set(xlim=(min(axes.get_xlim()[0], 0), None), ylim=(len(overall) - 0.5, -0.5))
-    _tidy(axes, "scaled score (doing nothing is 0, and the best published score is 1)")
+    _tidy(axes, "scaled score (0 is idle, 1 is the best published)")
     return figure
 
 
