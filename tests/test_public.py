@@ -105,7 +105,7 @@ NAMES = """
     tasks.shapes.GREEN tasks.shapes.RED tasks.shapes.BLUE tasks.shapes.ORANGE tasks.shapes.PURPLE tasks.shapes.SKY
     tasks.lattices.COARSE tasks.lattices.FINE nets.FieldNetwork algorithms.TrainContext algorithms.Transition
     algorithms.QBatch tasks.Moment.active tasks.VariableTeam Sides tasks.Competition tasks.Benchmark
-    tasks.fields.side_order
+    tasks.fields.side_order tasks.Task.sides tasks.Task.benchmark tasks.Task.variable_team
 """
 RESULTS = {
     "train": "path policy evaluation trials not_exported history plot __fspath__",
@@ -184,7 +184,10 @@ def test_a_function_takes_its_released_arguments(name):
 
 
 def test_names_and_moves():
-    assert all(attrgetter(name)(covey) is not None for name in NAMES.split())
+    assert all(
+        hasattr(attrgetter(owner)(covey) if owner else covey, name)
+        for owner, _, name in (x.rpartition(".") for x in NAMES.split())
+    )
     assert attrgetter("STAY", "UP", "DOWN", "RIGHT", "LEFT")(covey.tasks.steering) == (0, 1, 2, 3, 4)
     assert issubclass(covey.CoveyError, ValueError)
 

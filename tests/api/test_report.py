@@ -217,11 +217,12 @@ def test_marl_eval_gets_the_same_methods_runs_and_steps_for_every_task(tmp_path)
     assert list(found["covey/foraging"]["foraging"]["mappo; net.width=5"]["run_1"]) == ["step_1", steps[-1]]
 
 
-def test_a_report_leaves_other_json_files_alone(tmp_path, monkeypatch, caplog):
+def test_a_report_leaves_other_json_files_alone(tmp_path, monkeypatch):
     monkeypatch.setattr("covey.api.report.render", lambda run, out: out.touch() or out)
     for name in ("a.json", "a.marl-eval.json"):
         (tmp_path / name).write_text('{"covey_scores": 1}')
-    assert covey.report("rware", tmp_path / "a.html").exists() and "left as it is" in caplog.text
+    with pytest.raises(covey.CoveyError, match=r"a\.marl-eval\.json, which is not an earlier report's"):
+        covey.report("rware", tmp_path / "a.html")
     assert [path.read_text() for path in tmp_path.glob("*.json")] == ['{"covey_scores": 1}'] * 2
 
 

@@ -110,12 +110,12 @@ def test_the_warning_starts_at_a_quarter_of_the_way(sign):
     assert ("lower_is_better" in warning(1, idle=2)) == (sign > 0)
 
 
-def test_a_task_with_no_expert_is_held_to_its_published_score_or_its_bound():
+def test_a_task_with_no_expert_is_held_to_its_bound():
     assert hollow.reference(made(Tally()), None) is hollow.warning({"idle": 0, "up": 9}, None, 1) is None
     assert hollow.reference(made(Bounded(horizon=5)), None) == ("upper bound", 40)
     assert hollow.reference(replace(made(Bounded()), time_limit=2), None) is None
     unguided = type("Unguided", (MaterialTransport,), {"expert": Task.expert})
-    assert hollow.reference(replace(covey.make("material-transport"), task=unguided()), None) == ("published best", 4.2)
+    assert hollow.reference(replace(covey.make("material-transport"), task=unguided()), None) is None
     assert Benchmark.of(covey.make("material-transport").task).sign("material_left") == -1
 
 

@@ -15,6 +15,7 @@ from covey.api.process import REGISTRY
 from covey.config.resolution import resolve
 from covey.config.validation import values_of
 from covey.env.sides import envs_by_side
+from covey.reporting.comparison import Result, gather
 from covey.runs import folder, start, writing
 from covey.runs.start import Resolver
 from covey.sweeps import pools, worker
@@ -108,6 +109,20 @@ def test_a_sweep_runs_again_after_an_edit_to_data_or_to_a_module(tmp_path, in_th
     (second,) = covey.sweep(grid).trained
     assert (value(first), value(second)) == (111, then)
     assert covey.sweep(grid).skipped == [second]
+    cells = gather([Result.read(REGISTRY, path) for path in (first, second)])
+    assert len({cell.problem for cell in cells}) == 2
+
+
+@pytest.mark.slow
+def test_seeds_against_two_versions_of_an_opponent_are_not_averaged(tmp_path):
+    runs = []
+    for move in (1, 2):
+        (tmp_path / "flee.py").write_text(
+            f"import covey, numpy\nflee = covey.actor(lambda view: numpy.full(1, {move}))"
+        )
+        runs.append(covey.train("tag", settings=SCORED, sides={"prey": "flee.py"}, out=f"run{move}"))
+    labels = [cell.method for cell in gather([Result.read(REGISTRY, run.path) for run in runs])]
+    assert len(set(labels)) == 2 and all(x.startswith("idle against prey=flee.py, run.sides.prey=") for x in labels)
 
 
 @pytest.mark.slow

@@ -1,7 +1,7 @@
 """A page and tables about run folders."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 from itertools import product
 from os import PathLike
@@ -12,21 +12,21 @@ from covey.api.policies import EPISODE, Scripting, render, scripted_class
 from covey.api.process import REGISTRY, on_every_core
 from covey.config.conformance import conform_actor
 from covey.config.keys import dotted
-from covey.config.settings import parse
+from covey.config.settings import Settings, parse
 from covey.env.scripted import Scripted
 from covey.errors import CoveyError
 from covey.reporting import marl_eval, tables
 from covey.reporting.comparison import Cell, Result, by_problem, gather
 from covey.reporting.matches import play_matches
 from covey.reporting.page import page
-from covey.runs import folder, writing
+from covey.runs import folder, identity, writing
 from covey.runs.files import draft_file, free_name
 from covey.runs.fit import fit
 from covey.runs.names import run_name
 
 REPORT = "report.html"
-TABLES = {".csv": b"task,method,", ".tex": rb"\begin{tabular}{lll"}  # the first bytes of each kind of table
-JSON = ".marl-eval.json"
+# The files beside the page, and the first bytes of each, which tell an earlier report's from a user's own.
+BESIDE = {".csv": b"task,method,", ".tex": rb"\begin{tabular}{lll", ".marl-eval.json": marl_eval.OPENINGS}
 
 
 @on_every_core
@@ -74,61 +74,53 @@ def report(
         draft_file(path) as html,
         draft_file(path.with_suffix(".csv")) as csv,
         draft_file(path.with_suffix(".tex")) as latex,
+        draft_file(path.with_suffix(".marl-eval.json")) as json,
     ):
         episodes = {problem: _episode(own) for problem, own in by_problem(cells).items()}
         text = page(cells, episodes, play_matches(REGISTRY, cells, trust), unfinished)
         html.write_text(text, encoding="utf-8", errors="replace")
         csv.write_text(tables.as_csv(cells), encoding="utf-8")
         latex.write_text(tables.as_latex(cells), encoding="utf-8")
-    if _is_free(runs_file := path.with_suffix(JSON), marl_eval.OPENINGS):
-        with draft_file(runs_file) as draft:
-            draft.write_text(marl_eval.as_json(cells), encoding="utf-8")
-    else:
-        logging.getLogger("covey").warning(f"{runs_file} is not an earlier report's, so it was left as it is.")
+        json.write_text(marl_eval.as_json(cells), encoding="utf-8")
     return path
 
 
 def check_name(path: Path) -> None:
     if path.suffix.lower() != ".html":
         raise CoveyError(f"The report's name must end in .html, and {str(path)!r} does not.")
-    for suffix, opening in TABLES.items():
-        if (table := path.with_suffix(suffix)).is_file() and not _is_free(table, opening):
-            raise CoveyError(
-                f"The table would replace {table}, which is not an earlier report's. Give the report another name."
-            )
+    for suffix, opening in BESIDE.items():
+        if (other := path.with_suffix(suffix)).is_file() and not other.read_bytes().startswith(opening):
+            raise CoveyError(f"The report would replace {other}, which is not an earlier report's. Rename it.")
 
 
 def written(path: Path) -> str:
     """A line that names a report's files."""
-    names = [path, *(path.with_suffix(suffix) for suffix in TABLES)]
-    names += [path.with_suffix(JSON)] * _is_free(path.with_suffix(JSON), marl_eval.OPENINGS)
+    names = [path, *(path.with_suffix(suffix) for suffix in BESIDE)]
     return f"Wrote {', '.join(map(str, names[:-1]))} and {names[-1]}"
-
-
-def _is_free(path: Path, opening: bytes | tuple[bytes, ...]) -> bool:
-    """Whether there is nothing there, or only an earlier report's file."""
-    return not path.exists() or (path.is_file() and path.read_bytes().startswith(opening))
 
 
 def _scored(actors: list[type[Scripted]], beside: list[Result]) -> Iterator[Result]:
     if len({cls.name for cls in actors}) < len(set(actors)):
         raise CoveyError("Two of these actors have the same name. Rename one's function, or its variable in a file.")
-    done = {result.settings for result in beside}
+    done = {_matched(result.settings) for result in beside}
     for result, cls in product(beside, actors):
         registry = REGISTRY.including(type(result.settings.task), cls)
         settings = parse(registry, dotted(result.settings.tables()) | {"run.actor": cls.name, "world.kernel": "auto"})
-        if settings not in done:
-            done.add(settings)
-            settings = replace(settings, fixed=result.settings.fixed)
+        if (match := _matched(settings := replace(settings, fixed=result.settings.fixed))) not in done:
+            done.add(match)
             conform_actor(settings.played_by(cls()))
             with TemporaryDirectory() as scratch, writing.begin(Path(scratch, run_name(settings, [])), settings) as run:
                 fit({run: settings})
                 yield Result.of(run, settings)
 
 
+def _matched(settings: Settings) -> Hashable:
+    """Settings only name their opponents, and one name may have stood for several."""
+    return settings, frozenset(identity.of_new(settings, None).items())
+
+
 def _free_name() -> Path:
-    taken = {path.with_suffix(".html") for path in Path().glob("report*") if path.suffix in (".html", *TABLES)}
-    taken |= {Path(path.name.removesuffix(JSON) + ".html") for path in Path().glob(f"report*{JSON}")}
+    taken = {Path(x.name.removesuffix(suffix) + ".html") for suffix in BESIDE for x in Path().glob(f"report*{suffix}")}
     return free_name(Path(REPORT), taken)
 
 

@@ -143,8 +143,9 @@ def sweep(
     messages.show_sweep(result)
     if report is not None and (finished := result.trained + result.skipped):
         from covey.api.report import written
+        from covey.runs.folder import is_run
 
         stages.begin("Writing the report")
-        print(written(covey.report(sorted(finished), report, trust=trust)))
+        print(written(covey.report(sorted([*finished, *filter(is_run, result.failed)]), report, trust=trust)))
     if result.failed:
         raise typer.Exit(1)

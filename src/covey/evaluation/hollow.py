@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 from covey.env import Env
 from covey.env.scripted import Expert, Idle
-from covey.evaluation import published
 from covey.evaluation.scoring import Evaluation
 from covey.evaluation.trivial import criterion
 from covey.tasks.declarations import Benchmark
@@ -17,10 +16,8 @@ def reference(env: Env, expert: Evaluation | None) -> tuple[str, float] | None:
     task, benchmark = env.task, Benchmark.of(env.task)
     if expert:
         return Expert.name, expert.metrics[criterion(env)[0]].mean
-    if env.sides or env.horizon < task.horizon:  # both figures are of whole episodes of the whole team
+    if env.sides or env.horizon < task.horizon:  # the bound is of whole episodes of the whole team
         return None
-    if published.comparable(env) and task.headline in benchmark.published:
-        return "published best", benchmark.published[task.headline]
     return None if (bound := benchmark.bound(task)) is None else ("upper bound", bound)
 
 

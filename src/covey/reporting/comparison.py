@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Float
 
 from covey.algorithms import ALGORITHMS
+from covey.config.data_files import Checksums
 from covey.config.registry import ACTOR, Registry
 from covey.config.settings import Settings
 from covey.env import Env
@@ -18,7 +19,7 @@ from covey.errors import CoveyError
 from covey.evaluation import published
 from covey.evaluation.statistics import Estimate, Runs, interquartile_mean, interval
 from covey.reporting import grouping
-from covey.runs import damage, folder
+from covey.runs import damage, folder, identity
 from covey.tasks import TASKS, Task
 from covey.tasks.declarations import Benchmark
 
@@ -27,6 +28,8 @@ from covey.tasks.declarations import Benchmark
 class Result:
     path: Path
     settings: Settings
+    checksums: Checksums  # of what its settings only name
+    data: Checksums  # of the files that its code read
     metrics: dict[str, Estimate]
     episode_return: Estimate
     diversity: Estimate | None
@@ -57,8 +60,9 @@ class Result:
             figures = _figures(final, headline)
             trials = {trial: _figures(final["trials"][trial], headline) for trial in settings.run.trials}
         training = *cost, _curve(path, headline)
-        others = {trial: Result(path, settings, *found, *training) for trial, found in trials.items()}
-        return cls(path, settings, *figures, *training, others)
+        run = path, settings, identity.of_stored(path, settings), folder.recorded(path, "data")
+        others = {trial: Result(*run, *found, *training) for trial, found in trials.items()}
+        return cls(*run, *figures, *training, others)
 
 
 def _curve(path: Path, headline: str) -> Float[np.ndarray, "updates 4"]:
@@ -172,10 +176,13 @@ class Overall(NamedTuple):
 
 def gather(results: Sequence[Result]) -> list[Cell]:
     """The cells, in the order of their tasks and then of their algorithms."""
+    results = sorted(results, key=lambda result: result.settings.run.seed)
+    identities = grouping.identities([(result.settings, result.checksums, result.data) for result in results])
     groups: dict[tuple, dict[int, Result]] = defaultdict(dict)
-    for result in sorted(results, key=lambda result: result.settings.run.seed):
-        keys = grouping.problem_keys(result.settings) | grouping.method_keys(result.settings)
-        seeds, seed = groups[tuple(keys.items())], result.settings.run.seed
+    firsts: dict[tuple, grouping.Identity] = {}
+    for result, own in zip(results, identities, strict=True):
+        firsts.setdefault(key := tuple((own.problem | own.method).items()), own)
+        seeds, seed = groups[key], result.settings.run.seed
         if seed in seeds:
             raise CoveyError(
                 f"{seeds[seed].path} and {result.path} have the same settings and seed, so they are not two samples. "
@@ -183,8 +190,8 @@ def gather(results: Sequence[Result]) -> list[Cell]:
             )
         seeds[seed] = result
     runs = [list(seeds.values()) for seeds in groups.values()]
-    settings = [first.settings for first, *_ in runs]
-    named = zip(grouping.method_names(settings), grouping.problem_names(settings), runs, strict=True)
+    settings, shared = [first.settings for first, *_ in runs], list(firsts.values())
+    named = zip(grouping.method_names(shared), grouping.problem_names(shared), runs, strict=True)
     cells = [Cell(method, budget, changes, own) for (method, budget), changes, own in named]
     tasks, changes = [*TASKS, *sorted(x.task.name for x in settings)], ["", *(cell.changes for cell in cells)]
     algos = [*ALGORITHMS, *sorted({x.method for x in settings} - set(ACTOR.built_in)), *ACTOR.built_in]

@@ -3,13 +3,13 @@
 A problem is a task with its options, in a world. Runs of one problem and one method differ only in their seeds.
 """
 
-import zlib
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import MISSING, fields
-from typing import Any
+from typing import Any, NamedTuple
 
+from covey.config.data_files import Checksums
 from covey.config.keys import by_side, dotted
-from covey.config.registry import TASK
 from covey.config.settings import ASIDE, Settings
 from covey.config.validation import values_of
 from covey.runs.names import brief
@@ -20,28 +20,39 @@ BUDGET, START = "run.steps", "run.start"
 PREFERRED = ("run.recipe", "net.name", "net.capabilities", "net.individual")  # in a method's name, to any others
 
 
-def problem_keys(settings: Settings) -> dict[str, Any]:
-    """Two runs are of the same problem if these are equal."""
-    keys = {key: x for key, x in dotted(settings.tables()).items() if key.startswith(PROBLEM) and key not in ASIDE}
-    source = settings.sources().get(TASK)
-    return keys | ({"task.file": _checksum(source)} if source else {})
+class Identity(NamedTuple):
+    """Two runs are of the same problem, or of the same method, if those keys are equal."""
+
+    settings: Settings
+    problem: dict[str, Any]
+    method: dict[str, Any]
 
 
-def method_keys(settings: Settings) -> dict[str, Any]:
-    """Two runs are of the same method if these are equal."""
-    keys = {key: x for key, x in dotted(settings.tables()).items() if not key.startswith(PROBLEM)}
-    keys |= {f"{x.key.partition('.')[0]}.file": _checksum(y) for x, y in settings.sources().items() if x is not TASK}
-    keys["run.sides"] = tuple(sorted(keys["run.sides"]))
-    return {key: x for key, x in keys.items() if key not in (*ASIDE, "run.seed")}
+def identities(runs: Sequence[tuple[Settings, Checksums, Checksums]]) -> list[Identity]:
+    """Each run is given with the checksums of what its settings name, and with those of its data files.
+
+    Only a file that was edited between two of the runs counts, because an older run recorded none.
+    """
+    versions = Counter(path for path, _ in {entry for _, _, data in runs for entry in data.items()})
+    found = []
+    for settings, checksums, data in runs:
+        keys = dotted(settings.tables()) | {key: checksum[:8] for key, checksum in checksums.items()}
+        keys["run.sides"] = tuple(sorted(keys["run.sides"]))
+        if edited := [checksum[:8] for path, checksum in sorted(data.items()) if versions[path] > 1]:
+            keys["task.data"] = "+".join(edited)
+        keys = {key: x for key, x in keys.items() if key not in (*ASIDE, "run.seed")}
+        problem = {key: x for key, x in keys.items() if key.startswith(PROBLEM)}
+        found.append(Identity(settings, problem, {key: x for key, x in keys.items() if key not in problem}))
+    return found
 
 
-def problem_names(runs: Sequence[Settings]) -> list[str]:
+def problem_names(runs: Sequence[Identity]) -> list[str]:
     """For each run, what follows its task's name: every setting of the problem that is not the task's default.
 
     A key that is no setting, such as a file's checksum, is named where it differs between tasks of one name.
     """
-    names, problems = [], [problem_keys(settings) for settings in runs]
-    for settings, keys in zip(runs, problems, strict=True):
+    names, problems = [], [run.problem for run in runs]
+    for settings, keys, _ in runs:
         namesakes = [other for other in problems if other["task.name"] == keys["task.name"]]
         usual = {key: x for key, x in keys.items() if all(other.get(key) == x for other in namesakes)}
         usual |= _defaults(settings)
@@ -49,14 +60,14 @@ def problem_names(runs: Sequence[Settings]) -> list[str]:
     return names
 
 
-def method_names(runs: Sequence[Settings]) -> list[tuple[str, str]]:
+def method_names(runs: Sequence[Identity]) -> list[tuple[str, str]]:
     """For each run, its method's name, and its budget if that must be shown beside the name.
 
     A budget is shown where those of a task differ. It is part of the name, unless the method has another budget in
     another task: the method then keeps one name, under which it is compared across tasks.
     """
-    methods = [method_keys(settings) for settings in runs]
-    families, names, uneven = [(settings.task.name, _family(settings)) for settings in runs], [], set()
+    methods = [run.method for run in runs]
+    families, names, uneven = [(run.settings.task.name, _family(run.settings)) for run in runs], [], set()
     for (task, family), keys in zip(families, methods, strict=True):
         differences = _differences([x for x, of in zip(methods, families, strict=True) if of == (task, family)])
         names.append(", ".join([family, *_words(keys, differences)]))
@@ -71,10 +82,6 @@ def method_names(runs: Sequence[Settings]) -> list[tuple[str, str]]:
         return (name, budget) if len(own) > 1 else (f"{name}, {budget}", "")
 
     return list(map(with_budget, names, methods))
-
-
-def _checksum(source: bytes) -> str:
-    return f"{zlib.crc32(source):08x}"
 
 
 def _defaults(settings: Settings) -> dict[str, Any]:
