@@ -45,8 +45,9 @@ def sizes(env: Env, settings: NetSettings) -> Sizes:
         stops = np.cumsum([0, *(sum(column.size for column in field) for field in columns.values())]).tolist()
         places = {slot and slot.kind: range(*stops[index : index + 2]) for index, slot in enumerate(columns)}
         own, row = stops[-1], 0 if extra is None else extra.shape[-1]
-        ranges = [places.get(kind, range(0)) for kind in (Kind.CAPABILITIES, Kind.ACTION_MASK, Kind.LINKS)]
-        found.append(Sizes(joined(columns, extra).size, distribution.scores, *ranges, own, row, env.layout))
+        capabilities, mask, links = (places.get(x, range(0)) for x in (Kind.CAPABILITIES, Kind.ACTION_MASK, Kind.LINKS))
+        size = joined(columns, extra).size
+        found.append(Sizes(size, distribution.scores, capabilities, mask, links, own, row, env.layout))
 
     jax.eval_shape(measure)
     return found[0]
