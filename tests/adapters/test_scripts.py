@@ -6,6 +6,8 @@ import shlex
 import signal
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +16,7 @@ import pytest
 from PIL import Image
 from support import ROOT, covey_command, covey_here, start_command, wait_for
 
-from covey.adapters.scripts import runner
+from covey.adapters.scripts import inputs, runner, sources
 
 slow = pytest.mark.slow
 SIMULATOR = os.environ.get("ROBOTARIUM_SIMULATOR")
@@ -67,6 +69,8 @@ def test_a_run_gives_the_gap_and_ticks_and_imports_neither_jax_nor_matplotlib():
         ("", ["--set", "world.barrier=none"], "does not apply to a script"),
         ("", ["--set", "world.preset=mlid"], "Did you mean 'mild'"),
         ("", ["--set", "world.latency_ticks=-1"], "from 0 to 60"),
+        ("", ["5"], "put a script's own arguments after --"),
+        ("", ["script.py", "--out", "x.png"], "--out draws one script"),
         (None, [], "Cannot read the script script.py"),
     ],
 )
@@ -95,6 +99,9 @@ def test_a_mistake_is_refused_before_anything_runs(body, words, said):
         ("import ctypes; ctypes.string_at(0)", "crashed", 9, "Segmentation"),
         ("r.debug(); r.call_at_scripts_end()", "raised AttributeError", 9, "Version 2 has debug"),
         ("Robotarium(number_of_robots=2, initial_conditions=np.zeros((3, 2)))", "never started", 9, "initial cond"),
+        ("Robotarium(number_of_robots=23)", "too many robots", 9, "asks for 23 robots, and the testbed has 20"),
+        ("drive(27_200)", "never ended", 5, "With that start-up"),  # 897.6 s
+        ("while True: Robotarium(number_of_robots=1, skip_initialization=True)", "never ended", 9, "10,000 of them"),
     ],
 )
 def test_a_failure_is_reported_with_its_own_line(body, reason, line, said):
@@ -102,6 +109,120 @@ def test_a_failure_is_reported_with_its_own_line(body, reason, line, said):
     failure = runner.run(path, timeout=2 if reason == "stalled" else 30).failures[0]
     assert (failure.reason, failure.line) == (reason, line) and said in failure.message
     assert failure.text == (line and path.read_text().splitlines()[line - 1].strip())
+
+
+def standing(start, options="skip_initialization=True"):
+    return f"""import numpy as np
+from rps.robotarium import Robotarium
+start = np.array({start}, float).T
+r = Robotarium(number_of_robots=start.shape[1], initial_conditions=start, sim_in_real_time=False, {options})
+for _ in range(3): r.get_poses(); r.step()
+"""
+
+
+@slow
+@pytest.mark.parametrize(("robots", "reason"), [(20, None), (21, "too many robots")])
+def test_the_testbed_has_20_robots(robots, reason):
+    grid = [(0.55 * (k % 6) - 1.4, 0.55 * (k // 6) - 0.8, 0) for k in range(robots)]
+    result = runner.run(script("", standing(grid))).as_dict()
+    assert [x["reason"] for x in result["failures"]] == ([reason] if reason else [])
+    assert result["least_gap"] == [pytest.approx(0.55)]
+
+
+@slow
+@pytest.mark.parametrize(("apart", "reason"), [(0.14, "never started"), (0.3, None)])
+def test_a_skipped_start_up_gets_the_verdict_of_one_that_is_run(apart, reason):
+    for options in ("skip_initialization=True", ""):
+        failure = runner.run(script("", standing([(0, 0, 0), (0, apart, 0)], options))).failures.get(0)
+        assert (failure and (failure.reason, failure.line)) == (reason and (reason, 4))
+
+
+@slow
+def test_each_of_several_scripts_is_judged_and_gets_the_arguments():
+    Path("good.py").write_text(HEAD + "assert sys.argv[1:] == ['bad.py', '--json', '--']; drive(1)")
+    Path("bad.py").write_text(HEAD + "drive(200, 0.1)")
+    Path("broken.py").write_text("for x in")
+    arguments = "--", "bad.py", "--json", "--"
+    alone = covey_here("run", "good.py", "--json", *arguments)
+    both = covey_here("run", "bad.py", "--json", "good.py", *arguments)
+    bad, good = json.loads(both.stdout)["scripts"]
+    assert (alone.returncode, both.returncode, bad["script"], bad["failed"]) == (0, 1, "bad.py", 1)
+    assert good == {"script": "good.py"} | json.loads(alone.stdout)
+    done = covey_here("run", "broken.py", "good.py", *arguments)
+    assert done.returncode == 2 and "broken.py, line 1" in done.stderr and "good.py: the testbed would" in done.stdout
+
+
+@slow
+def test_each_experiment_has_the_time_limit_to_itself():
+    body = """others = [Robotarium(number_of_robots=1, skip_initialization=True) for _ in range(3)]
+for r in others: r.get_poses(); r.step(); time.sleep(400)
+open("finished", "w").close()
+for _ in range(2): r = others[0]; r.get_poses(); r.step(); time.sleep(300)"""
+    failure = runner.run(script(body)).failures[0]
+    assert Path("finished").exists() and (failure.reason, failure.line) == ("never ended", 12)
+
+
+POOL = """import multiprocessing, sys, time
+import numpy as np
+from rps.robotarium import Robotarium
+def experiment(v):
+    start = np.array([[-0.5, 0.5], [0, 0], [0, np.pi]])
+    r = Robotarium(number_of_robots=2, initial_conditions=start, skip_initialization=True)
+    for _ in range(130): r.get_poses(); r.set_velocities(np.arange(2), np.array([[v, v], [0, 0]])); r.step()
+if __name__ == "__main__":
+    with multiprocessing.get_context(sys.argv[1]).Pool(1) as pool:
+        result = pool.map_async(experiment, [0, float(sys.argv[2])])
+        while not result.ready(): time.sleep(0.5)
+"""
+
+
+@slow
+@pytest.mark.parametrize(
+    ("method", "speed", "reason"),
+    [("forkserver", "0", None), ("spawn", "0.1", "too close"), ("fork", "0.1", "too close"), ("fork", "nan", "bad")],
+)
+def test_the_experiments_of_a_pools_workers_are_judged(method, speed, reason):
+    Path("rps.py").write_text("raise SystemExit('the copy')")
+    (outcome,) = runner.run(script("", POOL), [method, speed]).outcomes
+    assert outcome.failure.reason.startswith(reason) if reason else outcome.failure is None
+    assert outcome.ticks == (130 if reason == "bad" else 260)
+
+
+@slow
+@pytest.mark.parametrize("prompt", ["breakpoint()", "input()"])
+def test_waiting_at_a_prompt_is_no_stall(prompt):
+    path = script(f"drive(1); open('began', 'w').close(); {prompt}\ndrive(1)")
+    words = [sys.executable, "-m", "covey", "run", path, "--timeout", "1"]
+    with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as command:
+        wait_for(Path("began").exists, command)
+        time.sleep(2.5)
+        assert "would accept" in command.communicate("continue\n", timeout=60)[0]
+
+
+@slow
+def test_trials_pass_over_a_breakpoint():
+    result = runner.run(script("breakpoint(); drive(1)"), trials=1).as_dict()
+    assert result["accepted"] == 1 and any("Remove breakpoint()" in note for note in result["notes"])
+
+
+@pytest.mark.parametrize(
+    ("text", "copied"),
+    [
+        ('print(f"{t:.1f}s")', []),
+        ('label = f"{t}s"; other = f"r{k}"; pattern = "*s"', []),
+        ('"results"; print("results"); plt.title("results" + x); plt.plot(x, label="results")', []),
+        ('print(f"Saved {name}.npy"); raise OSError(f"{name}.npy")', []),
+        ('print(np.load(f"{name}.npy"))', ["map_a.npy"]),
+        ('open(f"run{k}"), os.listdir("results")', ["results", "run12"]),
+        ('glob.glob("map*")', ["map_a.npy"]),
+    ],
+)
+def test_only_strings_that_may_name_files_are_copied_for_trials(text, copied):
+    Path("results").mkdir()
+    for name in ("results/big", "map_a.npy", "run12"):
+        Path(name).touch()
+    found = inputs.named(sources.read(script(text, "").absolute()), [], Path("runs").absolute())
+    assert sorted(map(str, found)) == copied
 
 
 @slow
@@ -214,6 +335,27 @@ def test_an_interrupt_ends_the_trials():
     command.send_signal(signal.SIGTERM)
     command.communicate(timeout=30)
     assert children and not any(child.is_running() for child in children)
+
+
+@slow
+@pytest.mark.parametrize(("number", "words"), [(signal.SIGHUP, ["--trials", 1]), (signal.SIGKILL, [])])
+def test_neither_a_trial_nor_its_children_outlive_the_command(number, words, tmp_path):
+    body = f"""import signal, subprocess
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+orphan = subprocess.check_output("sleep 100 > /dev/null & echo $!", shell=True, start_new_session=True)
+bare = subprocess.Popen(["sleep", "100"], env={{}})
+open("ids", "w").write(f"{{os.getpid()}} {{bare.pid}} {{int(orphan)}}"); os.rename("ids", {str(tmp_path / "began")!r})
+while True: pass"""
+    before = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # nohup would pass on SIG_IGN
+    command = start_command("run", script(body), "--timeout", 100, *words)
+    signal.signal(signal.SIGHUP, before)
+    wait_for(Path("began").exists, command)
+    processes = [psutil.Process(int(x)) for x in Path("began").read_text().split()]
+    command.send_signal(number)
+    command.communicate(timeout=30)  # the reaper holds standard error until it has finished
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            assert process.status() == psutil.STATUS_ZOMBIE
 
 
 @slow

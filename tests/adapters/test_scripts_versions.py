@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
+from support import covey_here
 
 from covey import CoveyError
 from covey.adapters.scripts import migration, runner, sources, versions
@@ -52,6 +55,20 @@ def read(text):
         ("r = Robotarium(3)", 1),
         ("from rps.utilities.misc import *\nplt.plot()", 1),
         ("import helper", 1),
+        ("np.mat('1')", 1),
+        ("import numpy as xp\nxp.Inf", 1),
+        ("from numpy import *\nmat('1')", 1),
+        ("r = Robotarium(); r.chassis_patches", 1),
+        ("from rps.robotarium import Robotarium as R\nr = R(); r.axes", 1),
+        ("class A(Robotarium):\n def f(self): self.axes", 1),
+        ("class A(Robotarium): pass\nclass B(A): pass\nb = B(); b.poses", 1),
+        ("class A(Robotarium): pass\nA(3)", 1),
+        ("class A(Robotarium):\n def __init__(self): super().__init__(3)", 1),
+        ("class A(Robotarium):\n def step(self, action): pass", 1),
+        ("class A(Robotarium):\n def __init__(self, *a, **k): super().__init__(*a, **k)\nA(3)", 2),
+        ("class A(Robotarium):\n time_step = 1\n def f(self): self.time_step\nclass B:\n def f(self): self.axes", 2),
+        ("np.mat = np.asmatrix; np.mat('1'); mat = 1; itertools.product(mat)", 2),
+        ("r = Robotarium(); r.get_encoders(); np.mat('1')", 2),
         ("from rps.utilities.misc import *\nimport matplotlib.pyplot as plt\nplt.figure().axes", 2),
         ("def determine_marker_size(r): pass\nat_pose = f()\nat_pose(determine_marker_size(1))", 2),
         ("r = Robotarium(); r.debug() if hasattr(r, 'debug') else r.call_at_scripts_end()", 2),
@@ -63,9 +80,8 @@ def test_the_version_is_told_from_the_names(text, version):
     assert versions.detect(read(text)) == version
 
 
-def test_a_latin_1_comment_passes_in_a_helper_and_is_named_in_the_script_as_with_python():
-    Path("helper.py").write_bytes(b"import os\r\n# caf\xe9\r\nfrom rps.utilities.misc import at_pose")
-    assert versions.detect(read("import helper")) == 1
+def test_a_script_is_decoded_as_python_does():
+    Path("helper.py").write_bytes(b"import os\r\n# caf\xe9\r\n")
     with pytest.raises(CoveyError, match=r"helper\.py, line 2 is not in UTF-8"):
         sources.read(Path("helper.py"))
     Path("helper.py").write_bytes(b"# coding: latin-1\n# caf\xe9")
@@ -80,6 +96,52 @@ def test_a_change_keeps_the_rest_of_its_line_and_version_1s_defaults():
     assert new[24] == "r.debug()"
 
 
+def test_the_changes_reach_into_a_subclass_and_numpys_old_names():
+    text = """from numpy import mat, zeros
+class Cart(Robotarium):
+    def __init__(self, n):
+        super().__init__(n, False)
+    def step(self, speed):
+        self.boundary_patch.remove()
+        return mat(self.poses) * np.Inf
+"""
+    found = {x.line: x for x in migration.changes(read(text), ())}
+    assert {line: x.new.strip() for line, x in found.items() if x.new != x.old} == {
+        1: "from numpy import asmatrix, zeros",
+        4: "super().__init__(number_of_robots=n, show_figure=False)",
+        7: "return asmatrix(self._poses) * np.inf",
+    }
+    assert "another name" in found[5].note and "no boundary_patch" in found[6].note
+
+
+@pytest.mark.slow
+def test_version_1_fails_with_its_figures_and_changes_and_a_collision_keeps_its_own_reason():
+    read("""import numpy as np
+from rps.robotarium import Robotarium
+r = Robotarium(2, initial_conditions=np.array([[0, 0.1 if np.random.rand() < 0.5 else 1], [0, 0], [0, 0]], float))
+r.get_poses(); r.step(); r.call_at_scripts_end()""")
+    done = covey_here("run", "script.py", "--trials", 2)  # the seeds draw 0.55 and 0.42
+    assert done.returncode == 1
+    for said in ("0 of 2", "(version 1): seed 0", "(too close): seed 1", "gap: 0.100", "r.debug()", "watch seed 1"):
+        assert said in done.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "styling", ["r.chassis_patches[0].set_color('lime')", "for x in r._robot_handle[0]._patches: x.set_color('lime')"]
+)
+def test_a_script_may_restyle_the_simulators_robots(styling):
+    read(f"""import numpy as np
+from rps.robotarium import Robotarium
+r = Robotarium(number_of_robots=1, show_figure=True, initial_conditions=np.array([[0.5], [0], [0]]))
+{styling}
+for _ in range(100): r.get_poses(); r.set_velocities([0], np.array([[0.15], [0]])); r.step()""")
+    assert runner.run(Path("script.py"), out=Path("end.png")).outcomes[0].ticks == 100
+    pixels = np.asarray(Image.open("end.png").convert("RGB"))
+    columns = np.nonzero((pixels == [0, 255, 0]).all(axis=-1))[1]
+    assert columns.mean() / pixels.shape[1] == pytest.approx(0.8, abs=0.03)  # x = 1 m
+
+
 @pytest.mark.slow
 def test_the_changed_script_runs_as_version_2_and_takes_as_long():
     read(OLD)
@@ -89,7 +151,7 @@ def test_the_changed_script_runs_as_version_2_and_takes_as_long():
         lines[change.line - 1 : change.last_line] = [change.new]
     read("\n".join(lines))
     new = runner.run(Path("script.py"))
-    assert (old.job.version, new.job.version, old.failures, new.failures) == (1, 2, {}, {})
+    assert (old.job.version, new.job.version, old.failures[0].reason, new.failures) == (1, 2, "version 1", {})
     assert new.outcomes[0].ticks == pytest.approx(old.outcomes[0].ticks, rel=0.05)
 
 

@@ -16,6 +16,9 @@ class Room:
         self.disturbances, self.seed = disturbances, seed
         self.testbeds: list[Any] = []
 
+    def requested(self, robots: int) -> None:
+        """A testbed is about to be made, which may fail for so many robots."""
+
     def constructed(self, testbed: Any) -> None:
         """The testbed has its poses, and the start-up has not begun."""
 

@@ -42,18 +42,21 @@ class Log:
     """The poses before each move and the velocities asked for. The start-up is only counted."""
 
     def __init__(self, robots: int, wheel_base: float) -> None:
-        self.start_up_ticks = self.ticks = self._judged = 0
+        self.start_up_ticks = self.ticks = self._judged = self._row = 0
         # For each robot, as version 1 counts. They are up to date after `verdict`.
         self.too_close, self.outside = np.zeros((2, robots), int)
-        self._wheel_base, self._verdict = wheel_base, Verdict()
+        self.wheel_base, self._verdict = wheel_base, Verdict()
         self._poses, self._velocities = np.empty((BATCH, 3, robots)), np.empty((BATCH, 2, robots))
 
     def add(self, poses: Poses, velocities: Velocities) -> None:
-        row = self.ticks - self._judged
+        self._row = row = self.ticks - self._judged
         self._poses[row], self._velocities[row] = poses, velocities
         self.ticks += 1
         if row + 1 == BATCH:
             self.verdict()
+
+    def latest(self) -> tuple[Poses, Velocities]:
+        return self._poses[self._row], self._velocities[self._row]
 
     def verdict(self) -> Verdict:
         if not (count := self.ticks - self._judged):
@@ -61,7 +64,7 @@ class Log:
         poses, (v, w) = self._poses[:count].swapaxes(0, 1), self._velocities[:count].swapaxes(0, 1)
         gaps, outside, before = _gaps(poses), _outside(poses), self._verdict
         close = gaps <= COLLISION_DISTANCE
-        fastest = 1 / (2 * WHEEL_RADIUS) * (2 * np.abs(v) + self._wheel_base * np.abs(w))
+        fastest = 1 / (2 * WHEEL_RADIUS) * (2 * np.abs(v) + self.wheel_base * np.abs(w))
         broken = (self._judged + np.flatnonzero(close.any(axis=1) | outside.any(axis=1))).tolist()
         least = [float(gaps.min())] if gaps.size else []
         for robots in np.triu_indices(poses.shape[-1], 1):

@@ -15,6 +15,8 @@ from covey.adapters.rps.rules import Log
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from covey.adapters.rps.v2.start_up import StartUp
+
 
 def check_arguments(robots: Any, start: Any, others: dict[str, Any], **switches: Any) -> None:
     require(
@@ -23,6 +25,7 @@ def check_arguments(robots: Any, start: Any, others: dict[str, Any], **switches:
         "Write number_of_robots, and leave out save_data and update_time.",
     )
     require(isinstance(robots, int), f"number_of_robots must be a Python int, not {type(robots).__name__}.")
+    Testbed._room.requested(robots)
     for name, value in switches.items():
         require(isinstance(value, bool), f"{name} must be True or False, not {value!r}.")
     require(isinstance(start, np.ndarray), f"initial_conditions must be a NumPy array, not {type(start).__name__}.")
@@ -34,8 +37,24 @@ def check_arguments(robots: Any, start: Any, others: dict[str, Any], **switches:
     require(np.isfinite(start).all(), "initial_conditions must be finite, but they hold NaN or infinity.")
 
 
+class Artists:
+    """An attribute that holds some of the simulator's own drawings. The room sets it when it makes the figure."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, testbed: "Testbed | None", owner: type) -> Any:
+        if testbed is None:
+            return self
+        testbed._axes  # noqa: B018
+        if self._name not in vars(testbed):
+            raise AttributeError(f"{self._name} is not drawn with the options that this Robotarium was given.")
+        return vars(testbed)[self._name]
+
+
 class Testbed:
     _room = Room()  # `modules.install` replaces it
+    _skipped_start_up: "StartUp | None" = None
 
     def __init__(self, poses: Poses, wheel_base: float, show_figure: bool, obstacles: Any = None) -> None:
         self.number_of_robots = robots = poses.shape[1]
@@ -51,6 +70,14 @@ class Testbed:
     @cached_property
     def _axes(self) -> "Axes":
         return self._room.axes(self)
+
+    @property
+    def _called_step_already(self) -> bool:
+        return not self._checked_poses_already
+
+    @_called_step_already.setter
+    def _called_step_already(self, called: bool) -> None:
+        """Scripts set both official flags to get round the order of calls. The other one suffices here."""
 
     def _measure(self) -> Poses:
         if self._checked_poses_already:

@@ -1,17 +1,21 @@
 """The figure that a script draws on. The robots are placed only when it is rendered, so a step costs nothing more."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
-from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
+from matplotlib.lines import Line2D
+from matplotlib.patches import Circle, Polygon, Rectangle
+from matplotlib.transforms import Affine2D
 
+from covey.adapters.rps.v2.gternal_patch import GTERNALRobotPatch, gternal_patch
 from covey.adapters.scripts.backend import FigureCanvas
-from covey.sim.robotarium.constants import ARENA, ARROW, BODY_DIAMETER, WHEELS
+from covey.sim.robotarium.constants import ARENA, ARROW, BODY_DIAMETER
 
 INK, BODY_COLOUR, SENSED = (0.15, 0.15, 0.18), (0.3, 0.47, 0.66), (0.95, 0.56, 0.17)
 
@@ -30,41 +34,82 @@ def placed(outline: Any, poses: Float[np.ndarray, "3 robots"]) -> list[Float[np.
     return list(np.stack([points.real, points.imag], axis=-1))
 
 
-class _Robots(PolyCollection):
+class _Robots(Artist):
+    """It makes the artists that the official simulator has, by their names there, for a script to restyle.
+
+    It is drawn before them, and only moves them.
+    """
+
+    zorder = -np.inf
+
     def __init__(self, testbed: Any) -> None:
-        super().__init__([], linewidths=0, zorder=2)
+        super().__init__()
         self._testbed = testbed
+        self.named: dict[str, Any] = {}
+        self.set_in_layout(False)
+
+
+class _Version1(_Robots):
+    def __init__(self, testbed: Any, axes: Axes) -> None:
+        super().__init__(testbed)
+        self._frames = [Affine2D() for _ in range(testbed.number_of_robots)]
+        radius = BODY_DIAMETER / 2
+        for frame in self._frames:
+            common: dict[str, Any] = {"transform": frame + axes.transData, "zorder": 2, "linewidth": 0.5}
+            parts = {
+                "left_wheel_patches": Circle((0, 0.045), 0.02, color=INK, **common),
+                "right_wheel_patches": Circle((0, -0.045), 0.02, color=INK, **common),
+                "chassis_patches": Circle((0, 0), radius, color=BODY_COLOUR, **common),
+                "left_led_patches": Circle((0.025, 0.03), 0.008, fill=False, color="w", **common),
+                "right_led_patches": Circle((0.025, -0.03), 0.008, fill=False, color="w", **common),
+            }
+            for name, part in parts.items():
+                self.named.setdefault(name, []).append(axes.add_artist(part))
+            axes.add_artist(Polygon(radius * np.array(ARROW), facecolor="w", **common))
 
     def draw(self, renderer: RendererBase) -> None:
-        testbed, shapes, colours = self._testbed, [], []
-        count = testbed.number_of_robots
-        if getattr(testbed, "show_robot_patches", True):
-            leds = np.asarray(getattr(testbed, "_leds", np.zeros((3, count))), float).T
-            leds = np.clip(leds / 255, 0, 1)
-            shapes += [shape for outline in (WHEELS, CIRCLE, ARROW) for shape in placed(outline, testbed._poses)]
-            colours += [INK] * count + [BODY_COLOUR] * count + [x if x.any() else "w" for x in leds]
-        if (hits := _hits(testbed)) is not None and getattr(testbed, "show_distance_endpoints", False):
-            shapes += [hit + 0.015 * CIRCLE for hit in hits.reshape(2, -1).T if np.isfinite(hit).all()]
-            colours += [SENSED] * (len(shapes) - len(colours))
-        self.set_verts(shapes)
-        self.set_facecolor(colours)
-        super().draw(renderer)
+        for frame, (x, y, heading) in zip(self._frames, self._testbed._poses.T, strict=True):
+            frame.clear().rotate(heading).translate(x, y)
 
 
-class _Rays(LineCollection):
-    def __init__(self, testbed: Any) -> None:
-        super().__init__([], linewidths=0.5, colors=[SENSED], zorder=1.9)
-        self._testbed = testbed
+class _Version2(_Robots):
+    def __init__(self, testbed: Any, axes: Axes) -> None:
+        super().__init__(testbed)
+        poses, sensing = testbed._poses.T, testbed._distance_sensors_enabled
+        shape = replace(gternal_patch(), colors=np.array([INK, BODY_COLOUR, (1, 1, 1)]))
+        self._bodies = [GTERNALRobotPatch(axes, pose, shape) for pose in poses if testbed.show_robot_patches]
+        for part in (part for body in self._bodies for part in body._patches):
+            part.set_linewidth(0)
+        self._hits = [
+            axes.scatter([], [], s=25, color=SENSED, linewidths=0, zorder=2)
+            for _ in poses
+            if sensing and testbed.show_distance_endpoints
+        ]
+        self._rays = [
+            [axes.add_line(Line2D([], [], linewidth=0.5, color=SENSED, zorder=1.9)) for _ in testbed._distances]
+            for _ in poses
+            if sensing and testbed.show_distance_rays
+        ]
+        self.named = {
+            "_robot_handle": list(self._bodies),
+            "_distance_endpoint_patches": list(self._hits),
+            "_distance_ray_lines": list(self._rays),
+        }
+        if testbed.obstacles is not None and testbed.show_obstacles:
+            for ends in testbed.obstacles:
+                axes.add_line(Line2D(*np.transpose(ends), linewidth=4, color="0.5", solid_capstyle="butt"))
 
     def draw(self, renderer: RendererBase) -> None:
-        if (hits := _hits(self._testbed)) is not None:
-            centres = np.broadcast_to(self._testbed._poses[:2, None], hits.shape)
-            self.set_segments(list(np.stack([centres, hits], axis=1).reshape(2, 2, -1).T))
-        super().draw(renderer)
-
-
-def _hits(testbed: Any) -> Float[np.ndarray, "2 rays robots"] | None:
-    return testbed.get_distance_endpoints() if getattr(testbed, "_distance_sensors_enabled", False) else None
+        poses, leds = self._testbed._poses.T, np.asarray(self._testbed._leds, float).T
+        for body, pose, led in zip(self._bodies, poses, leds, strict=False):
+            body.set_pose(pose)
+            body.set_led(led if led.any() else np.full(3, 255))
+        hits = self._testbed.get_distance_endpoints().T if self._hits or self._rays else []
+        for dots, ends in zip(self._hits, hits, strict=False):
+            dots.set_offsets(ends)
+        for lines, ends, pose in zip(self._rays, hits, poses, strict=False):
+            for line, (x, y) in zip(lines, ends, strict=True):
+                line.set_data([pose[0], x], [pose[1], y])
 
 
 def arena(testbed: Any, version: int) -> Axes:
@@ -80,11 +125,11 @@ def arena(testbed: Any, version: int) -> Axes:
     axes = figure.add_axes(place, xlim=(-x - margin, x + margin), ylim=(-y - margin, y + margin))
     axes.set_aspect("equal" if version == 2 else "auto")
     axes.set_axis_off()
-    if getattr(testbed, "show_arena_boundaries", True):
-        axes.add_patch(Rectangle((-x, -y), 2 * x, 2 * y, fill=False, color=INK, linewidth=1.5))
-    if getattr(testbed, "obstacles", None) is not None and getattr(testbed, "show_obstacles", True):
-        axes.add_collection(LineCollection(list(testbed.obstacles), linewidths=4, colors="0.5"), autolim=False)
-    if getattr(testbed, "show_distance_rays", False):
-        axes.add_collection(_Rays(testbed), autolim=False)
-    axes.add_collection(_Robots(testbed), autolim=False)
+    robots = (_Version1 if version == 1 else _Version2)(testbed, axes)
+    axes.add_artist(robots)
+    if version == 1 or testbed.show_arena_boundaries:
+        boundary = axes.add_patch(Rectangle((-x, -y), 2 * x, 2 * y, fill=False, color=INK, linewidth=1.5))
+        robots.named |= {"boundary_patch": boundary} if version == 1 else {}
+    for name, artists in robots.named.items():
+        vars(testbed).setdefault(name, artists)
     return axes

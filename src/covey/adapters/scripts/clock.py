@@ -7,9 +7,11 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from covey.adapters.scripts import workers
 from covey.sim.robotarium.constants import TESTBED_SECONDS, TICK
 
 READING = 1e-4  # each reading takes this long, so that a loop which waits for the clock ends
+REAL_SLEEP = 0.1  # at most, of a sleep in a loop that waits for another process
 EPOCH = 1_700_000_000
 
 # These wait for threads or other processes, or read the clock more often when a trial is drawn.
@@ -17,10 +19,15 @@ _REAL_TIME = (*sys.stdlib_module_names, "covey.native", "covey.adapters.rps", "f
 
 
 class Clock:
+    """Each experiment has the testbed's time limit to itself. Time counts against the latest to be made or stepped."""
+
     def __init__(self, seed: int, expire: Callable[[], object]) -> None:
         self.now = self._last_step = 0.0
         self._epoch = EPOCH + seed * 1000 % 10**9  # a script that seeds itself from the time still gets many starts
-        self._expire = expire
+        self._expire, self._slept = expire, False
+        self.experiment: int | None = None
+        self._deadline: float = TESTBED_SECONDS
+        self._time_left: dict[int | None, float] = {}
         self._sleep, self._perf_counter = time.sleep, time.perf_counter
 
     def install(self) -> None:
@@ -34,17 +41,27 @@ class Clock:
             _replace(f"{name}_ns", lambda reading=reading: round(reading() * 1e9))
         _replace("sleep", self.sleep)
 
-    def step(self) -> None:
+    def turn_to(self, experiment: int | None) -> None:
+        self._time_left[self.experiment] = self._deadline - self.now
+        self.experiment, self._deadline = experiment, self.now + self._time_left.get(experiment, TESTBED_SECONDS)
+
+    def step(self, experiment: int) -> None:
         """A step returns one tick after the one before it, or at once if that time has passed."""
+        if experiment != self.experiment:
+            self.turn_to(experiment)
         self.now = self._last_step = max(self.now, self._last_step + TICK)
-        if self.now > TESTBED_SECONDS:
+        self._slept = False
+        if self.now > self._deadline:
             self._expire()
 
     def sleep(self, seconds: float) -> None:
         if not seconds >= 0 or threading.current_thread() is not threading.main_thread():
             self._sleep(seconds)  # which raises the usual error, or keeps a background thread from spinning
-        else:
-            self._pass(seconds)
+            return
+        if self._slept and workers.exist():
+            self._sleep(min(seconds, REAL_SLEEP))
+        self._slept = True
+        self._pass(seconds)
 
     def _read(self) -> float:
         self._pass(READING if threading.current_thread() is threading.main_thread() else 0)
@@ -52,7 +69,7 @@ class Clock:
 
     def _pass(self, seconds: float) -> None:
         self.now += float(seconds)
-        if self.now > TESTBED_SECONDS:
+        if self.now > self._deadline:
             self._expire()
 
 

@@ -1,4 +1,4 @@
-"""The files that a script reads by relative names, lent to each trial's own folder."""
+"""The files that a script reads by relative names, copied to each trial's own folder."""
 
 import ast
 import filecmp
@@ -8,15 +8,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from covey.adapters.scripts.sources import Source
+from covey.adapters.scripts.sources import Source, last_name
 
 MAX_BYTES = 2**28  # of one file or folder, since every running trial has a copy
+
+# What these calls are given is text for a reader, and names no file.
+_SHOWING = {
+    *("print", "input", "write", "warn", "debug", "info", "warning", "error", "set_description", "annotate", "legend"),
+    *("text", "title", "suptitle", "xlabel", "ylabel", "set_text", "set_title", "set_xlabel", "set_ylabel"),
+}
 
 
 def named(sources: Sequence[Source], arguments: Sequence[str], runs: Path) -> dict[Path, Path]:
     """What the script's strings and arguments name, by its place in a trial's folder. The current folder wins."""
     words = [glob.escape(part) for word in arguments for part in (word, word.partition("=")[2])]
-    patterns = {*words, *(pattern for source in sources for pattern in _patterns(source))}
+    globs = any(source.identifiers & {"glob", "iglob", "rglob"} for source in sources)
+    patterns = {*words, *(pattern for source in sources for pattern in _patterns(source, globs))}
     found = {}
     for folder in (sources[0].path.parent, Path.cwd()):
         for pattern in map(Path, patterns):
@@ -31,13 +38,40 @@ def named(sources: Sequence[Source], arguments: Sequence[str], runs: Path) -> di
     return found
 
 
-def _patterns(source: Source) -> Iterator[str]:
-    for node in source.nodes:
+def _patterns(source: Source, globs: bool) -> Iterator[str]:
+    """A string's own `*` is a wildcard only in a script that `globs`."""
+    shown = {part for node in source.nodes for text in _shown(node) for part in _parts(text)}
+    for node in (node for node in source.nodes if node not in shown):
         match node:
             case ast.Constant(value=str(text)) if len(text) < 256:
-                yield from (text, glob.escape(text))
+                yield from (text, glob.escape(text)) if globs else (glob.escape(text),)
             case ast.JoinedStr(values=parts):
-                yield "".join(glob.escape(str(x.value)) if isinstance(x, ast.Constant) else "*" for x in parts)
+                texts = [glob.escape(str(x.value)) if isinstance(x, ast.Constant) else None for x in parts]
+                # With nothing of a path about it, as in f"run{k}" or f"{seconds}s", its fields can only be numbers.
+                like_a_path = any(set(text or "") & set("./_-") for text in texts)
+                for field in ["*"] if like_a_path else ["[0-9]" * digits for digits in range(1, 7)]:
+                    yield "".join(field if text is None else text for text in texts)
+
+
+def _shown(node: ast.AST) -> list[ast.expr]:
+    match node:
+        case ast.Call(func=called, args=arguments) if last_name(called) in _SHOWING:
+            return arguments
+        case ast.Raise(exc=ast.Call(args=arguments)):
+            return arguments
+        case ast.keyword(arg="label" | "help", value=text) | ast.Assert(msg=ast.expr() as text) | ast.Expr(value=text):
+            return [text]
+    return []
+
+
+def _parts(text: ast.expr) -> Iterator[ast.expr]:
+    """The strings that make up a text. A call within it may still open a file."""
+    yield text
+    match text:
+        case ast.JoinedStr(values=parts):
+            yield from parts
+        case ast.BinOp(left=left, right=right):
+            yield from (*_parts(left), *_parts(right))
 
 
 def _bytes(path: Path) -> int:
@@ -45,7 +79,7 @@ def _bytes(path: Path) -> int:
 
 
 @contextmanager
-def lent(inputs: Mapping[Path, Path], folder: Path) -> Iterator[None]:
+def copied(inputs: Mapping[Path, Path], folder: Path) -> Iterator[None]:
     """Copies, since the script may write to them. Those that it has not touched are removed afterwards."""
     copies: dict[Path, tuple[Path, int]] = {}
     for name, original in inputs.items():

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from covey.adapters.scripts import versions
 from covey.adapters.scripts.sources import Source, from_rps, last_name, shown
-from covey.adapters.scripts.versions import ATTRIBUTES, FUNCTIONS, RENAMED, VALUES
+from covey.adapters.scripts.versions import ARTISTS, ATTRIBUTES, FUNCTIONS, RENAMED, VALUES, Testbeds
 
 # What version 1's star imports bring along, and version 2's do not.
 _IMPORTS = {
@@ -33,19 +33,26 @@ class Change:
 
 def changes(sources: Sequence[Source], ignored_ids: Collection[tuple[str, int]]) -> list[Change]:
     """`ignored_ids` has the places where `set_velocities` was given ids that version 2 would not ignore."""
-    holders, defined = versions.testbeds(sources), set().union(*(source.defined for source in sources))
+    testbeds, defined = Testbeds(sources), set().union(*(source.defined for source in sources))
     found = []
     for source in sources:
         lines = {line for file, line in ignored_ids if file == str(source.path)}
-        found += _Rewriter(source, holders, defined, lines).changes()
+        found += _Rewriter(source, testbeds, defined, lines).changes()
     return found
 
 
 class _Rewriter(ast.NodeTransformer):
-    def __init__(self, source: Source, holders: set[str], defined: set[str], ignored_ids: set[int]) -> None:
-        self.source, self.holders, self.defined, self.ignored_ids = source, holders, defined, ignored_ids
+    def __init__(self, source: Source, testbeds: Testbeds, defined: set[str], ignored_ids: set[int]) -> None:
+        self.source, self.testbeds, self.defined, self.ignored_ids = source, testbeds, defined, ignored_ids
         self.lines = [line.encode() for line in source.text.split("\n")]  # the parser counts columns in bytes
-        self.notes: dict[int, str] = {}
+        self.old_numpy = versions.old_numpy(source)
+        self.notes = {
+            x.lineno: "Version 2's constructor calls step() with no arguments, so give this method another name."
+            for x in testbeds.unusable_steps(source)
+        }
+        for x in (x for x in source.nodes if isinstance(x, ast.Attribute) and x.attr in ARTISTS):
+            if testbeds.hold(source, x.value):
+                self.notes[x.lineno] = f"Version 2 has no {x.attr}. Remove this, or draw on _axes_handle."
         lent = versions.lent_names(source)
         self.imports = [line for name, line in _IMPORTS.items() if name in lent]
         starred = {x.module for x in source.nodes if isinstance(x, ast.ImportFrom) and x.names[0].name == "*"}
@@ -55,16 +62,17 @@ class _Rewriter(ast.NodeTransformer):
 
     def changes(self) -> Iterator[Change]:
         groups: list[list[tuple[int, int, int, int, str]]] = []  # edits that share lines
-        for edit in sorted(self._edits(self.source.tree)):
-            if groups and edit[0] <= groups[-1][-1][2]:
+        edits = [*self._edits(self.source.tree)]
+        for edit in sorted(edits + [(line, 0, line, 0, "") for line in self.notes]):  # a note may have no replacement
+            if groups and edit[0] <= max(x[2] for x in groups[-1]):
                 groups[-1].append(edit)
             else:
                 groups.append([edit])
         for edits in groups:
-            first, last = edits[0][0], edits[-1][2]
+            first, last = edits[0][0], max(x[2] for x in edits)
             old = self.lines[first - 1 : last]
             new = list(old)
-            for line, column, end_line, end_column, text in reversed(edits):
+            for line, column, end_line, end_column, text in reversed([x for x in edits if x[4]]):
                 joined = new[line - first][:column] + text.encode() + new[end_line - first][end_column:]
                 new[line - first : end_line - first + 1] = [joined]
             note = " ".join(note for line, note in self.notes.items() if first <= line <= last)
@@ -75,7 +83,7 @@ class _Rewriter(ast.NodeTransformer):
         """Only the smallest expression that changes is written anew, so that the rest keeps its layout."""
         if isinstance(node, ast.expr | ast.ImportFrom) and (isinstance(node, ast.JoinedStr) or self._old(node)):
             text = ast.unparse(self.visit(copy.deepcopy(node)))
-            if isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
+            if isinstance(node, ast.ImportFrom) and from_rps(node) and node.names[0].name == "*":
                 text, self.imports = "; ".join([text, *self.imports]), []
             if text != ast.unparse(node):
                 yield node.lineno, node.col_offset, node.end_lineno or 0, node.end_col_offset or 0, text
@@ -87,6 +95,10 @@ class _Rewriter(ast.NodeTransformer):
         match node:
             case ast.Call(func=ast.Attribute(attr="set_velocities", end_lineno=line)):
                 return bool({line, node.lineno} & self.ignored_ids)
+            case ast.Call() if self.testbeds.constructs(self.source, node):
+                return True
+            case ast.ImportFrom(module="numpy"):
+                return True
             case ast.Call(func=called) if last_name(called) not in self.defined:
                 return last_name(called) in (*FUNCTIONS, "determine_marker_size")
             case ast.Name() | ast.Attribute():
@@ -94,11 +106,15 @@ class _Rewriter(ast.NodeTransformer):
         return from_rps(node)
 
     def _new_name(self, node: ast.Name | ast.Attribute) -> str | None:
-        name, owner = last_name(node), last_name(getattr(node, "value", None))
-        if owner in self.holders and name in ATTRIBUTES | VALUES:
-            return (ATTRIBUTES | VALUES)[name]
-        if owner in ("np", "numpy") and name == "mat":
-            return "asmatrix"
+        name = last_name(node)
+        if (
+            isinstance(node, ast.Attribute)
+            and name in ATTRIBUTES | VALUES
+            and self.testbeds.hold(self.source, node.value)
+        ):
+            return None if name in self.testbeds.members else (ATTRIBUTES | VALUES)[name]
+        if new := self.old_numpy.get((node.lineno, node.col_offset, name)):
+            return new
         return None if name in self.defined else RENAMED.get(name)
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
@@ -111,6 +127,9 @@ class _Rewriter(ast.NodeTransformer):
         return ast.Attribute(self.visit(node.value), name or node.attr)
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.AST:
+        if node.module == "numpy":
+            node.names = [ast.alias(versions.OLD_NUMPY.get(x.name, x.name), x.asname) for x in node.names]
+            return node
         node.names = [
             ast.alias(RENAMED.get(x.name, x.name), x.asname) for x in node.names if x.name != "determine_marker_size"
         ]
@@ -119,7 +138,8 @@ class _Rewriter(ast.NodeTransformer):
         return node if node.names else ast.Pass()
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        name, old = last_name(node.func), self._old(node)
+        name = "Robotarium" if self.testbeds.constructs(self.source, node) else last_name(node.func)
+        old = self._old(node)
         self.generic_visit(node)
         if not old or any(isinstance(x, ast.Starred) for x in node.args):
             return node

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from covey.sim.presets import Disturbances
 
-OUTCOME, STACK = "outcome.json", "stack.txt"
+JOB, OUTCOME, STACK = "job", "outcome.json", "stack.txt"
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,13 @@ class Failure:
         return cls(reason, message)
 
 
+# The verdict on a trial of a version 1 script in which nothing else went wrong.
+VERSION_1 = Failure(
+    "version 1",
+    "The script kept the safety rules, but the testbed runs only version 2 of rps. Change it, and run it again.",
+)
+
+
 @dataclass(frozen=True)
 class Outcome:
     seed: int
@@ -52,9 +59,13 @@ class Outcome:
     start_up_ticks: int = 0
     least_gap: float | None = None
     over_limit: int = 0  # ticks
-    robots: int = 0
+    experiments: int = 0
     concluded: bool = False
     written: list[str] = field(default_factory=list)  # the files beside the script that it opened for writing
     start: str = ""  # a digest of the robots' first poses
     ignored_ids: list[tuple[str, int]] = field(default_factory=list)
     not_drawn: str | None = None
+
+    @property
+    def worth_watching(self) -> bool:
+        return self.failure not in (None, VERSION_1)

@@ -56,12 +56,12 @@ def run(
             outcomes = [drawn := processes.run(replace(job, picture=picture), output=output)]
         else:
             folder = _new_folder(script)
-            lent = inputs.named(code, arguments, folder)
-            outcomes = _run_all(processes, [replace(job, seed=seed + k) for k in range(trials)], lent, folder)
+            files = inputs.named(code, arguments, folder)
+            outcomes = _run_all(processes, [replace(job, seed=seed + k) for k in range(trials)], files, folder)
             if picture:
-                chosen = next((x for x in outcomes if x.failure), outcomes[0]).seed
+                chosen = next((x for x in outcomes if x.worth_watching), outcomes[0]).seed
                 stages.begin(f"Drawing seed {chosen}")
-                with tempfile.TemporaryDirectory() as name, inputs.lent(lent, Path(name)):
+                with tempfile.TemporaryDirectory() as name, inputs.copied(files, Path(name)):
                     again = replace(job, seed=chosen, picture=picture)
                     drawn = processes.run(again, Path(name), subprocess.DEVNULL)
     ignored_ids = {(file, line) for outcome in outcomes for file, line in outcome.ignored_ids}
@@ -109,12 +109,12 @@ def _new_folder(script: Path) -> Path:
             return folder
 
 
-def _run_all(processes: Processes, jobs: list[Job], lent: Mapping[Path, Path], folder: Path) -> list[Outcome]:
+def _run_all(processes: Processes, jobs: list[Job], files: Mapping[Path, Path], folder: Path) -> list[Outcome]:
     from covey.devices import core_count
 
     def run_one(job: Job) -> Outcome:
         (own := folder / f"seed-{job.seed}").mkdir()
-        with inputs.lent(lent, own), free_name(own / OUTPUT).open("ab") as output:
+        with inputs.copied(files, own), free_name(own / OUTPUT).open("ab") as output:
             return processes.run(job, own, output)
 
     stages.begin(f"Running {len(jobs):,} trials" if len(jobs) > 1 else "Running the trial")

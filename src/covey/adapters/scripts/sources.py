@@ -10,6 +10,10 @@ from pathlib import Path
 from covey.errors import CoveyError
 
 
+class ScriptError(CoveyError):
+    """A mistake in one script, which need not keep others from being judged."""
+
+
 @dataclass(frozen=True)
 class Source:
     path: Path
@@ -59,36 +63,34 @@ def shown(path: Path | str) -> str:
 def read(script: Path) -> list[Source]:
     """The script comes first."""
     try:
-        sources = [_parse(script, "strict")]
+        sources = [_parse(script)]
     except OSError as error:
-        raise CoveyError(f"Cannot read the script {shown(script)}: {error.strerror}. Name a Python file.") from error
+        raise ScriptError(f"Cannot read the script {shown(script)}: {error.strerror}. Name a Python file.") from error
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise CoveyError(f"{shown(script)}, line {line} is not in UTF-8, as Python needs. Save it as UTF-8.") from error
+        raise ScriptError(
+            f"{shown(script)}, line {line} is not in UTF-8, as Python needs. Save it as UTF-8."
+        ) from error
     except (SyntaxError, ValueError) as error:
         line, text = getattr(error, "lineno", None), (getattr(error, "text", None) or "").strip()[:200]
         place = shown(script) + (f", line {line}" if line else "")
         reason = f"{getattr(error, 'msg', error)}{f', in {text!r}' if text else ''}"
-        raise CoveyError(f"{place} is not valid Python 3: {reason}.") from error
+        raise ScriptError(f"{place} is not valid Python 3: {reason}.") from error
     seen = {script}
     for source in sources:  # the list grows
         for path in _imported(source, script.resolve().parent):
             if path not in seen and path.is_file():
                 seen.add(path)
                 try:
-                    sources.append(_parse(path, "replace"))  # an import lets any bytes pass in a comment
+                    sources.append(_parse(path))
                 except (OSError, SyntaxError, ValueError):
                     continue  # it may never be imported, and the trial reports it if it is
     return sources
 
 
-def _parse(path: Path, errors: str) -> Source:
-    content = path.read_bytes()
-    try:
-        text = decode_source(content)
-    except (SyntaxError, UnicodeDecodeError):  # it is not in UTF-8, and declares nothing else
-        text = decode_source(content.decode(errors=errors).encode())
-    return Source(path, text, ast.parse(content, str(path)))
+def _parse(path: Path) -> Source:
+    text = decode_source(path.read_bytes())
+    return Source(path, text, ast.parse(text, str(path)))
 
 
 def _imported(source: Source, folder: Path) -> Iterator[Path]:

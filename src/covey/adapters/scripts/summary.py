@@ -10,7 +10,7 @@ from typing import Any
 from covey.adapters.scripts.migration import Change
 from covey.adapters.scripts.outcome import Failure, Job, Outcome
 from covey.adapters.scripts.sources import shown
-from covey.sim.robotarium.constants import COLLISION_DISTANCE, TESTBED_ROBOTS, TICK
+from covey.sim.robotarium.constants import COLLISION_DISTANCE, TICK
 
 MAX_SEEDS_SHOWN = 20
 
@@ -60,7 +60,7 @@ class Summary:
             yield f"Each trial's printed text and files are in {shown(self.folder)}"
         if self.drawn and not self.drawn.not_drawn:
             yield f"Wrote {self.picture}, which shows seed {self.drawn.seed}."
-        elif not self.drawn and (seeds := [x.seed for x in self.outcomes if x.failure and x.ticks]):
+        elif not self.drawn and (seeds := [x.seed for x in self.outcomes if x.worth_watching and x.ticks]):
             yield f"To watch seed {seeds[0]}: {replay(seeds[0])}"
 
     def _figures(self) -> Iterator[str]:
@@ -77,7 +77,9 @@ class Summary:
         if ran := [x for x in self.outcomes if x.ticks]:
             start_ups = [x.start_up_ticks for x in ran]
             start_up = f", after a start-up of {_seconds(start_ups)}" if any(start_ups) else ""
-            yield f"Duration: {_seconds([x.ticks for x in ran])}{start_up}."
+            most = max(x.experiments for x in ran)
+            together = f" These are sums over {'up to ' * (trials > 1)}{most:,} experiments." if most > 1 else ""
+            yield f"Duration: {_seconds([x.ticks for x in ran])}{start_up}.{together}"
 
     def _changes(self) -> Iterator[str]:
         if self.job.version == 1:
@@ -91,7 +93,9 @@ class Summary:
                 else f"lines {change.line} to {change.last_line}"
             )
             yield f"{change.file}, {lines}. {change.note}".rstrip()
-            yield from (indent(dedent(change.old), "  - "), indent(dedent(change.new), "  + "))
+            yield indent(dedent(change.old), "  - ")
+            if change.new != change.old:
+                yield indent(dedent(change.new), "  + ")
 
     def _notes(self) -> Iterator[str]:
         job, ran = self.job, [x for x in self.outcomes if x.ticks]
@@ -103,11 +107,13 @@ class Summary:
                 "Version 1's get_poses() returns the array that step() goes on to change, and version 2's returns a "
                 "copy. Call it again after each step."
             )
-        if any(not x.concluded and not x.failure for x in ran):
+        if any(not x.concluded and not x.worth_watching for x in ran):
             last = "debug()" if job.version == 2 else "call_at_scripts_end()"
             yield f"The script did not call {last}, which should be its last call to the Robotarium."
         if job.version == 2 and any(not x.start_up_ticks for x in ran):
-            yield "The script skips the start-up, which the testbed never does. Remove skip_initialization to check it."
+            yield "The script skips the start-up. The testbed's leaves each robot up to 0.05 m from its start pose."
+        if "breakpoint" in job.mentioned:
+            yield "Nobody can answer a debugger on the testbed. Remove breakpoint() before you upload the script."
         if any(x.failure and x.failure.reason == "never ended" for x in ran) and {"datetime", "now"} <= job.mentioned:
             yield "datetime.now() gives the real time, which the ticks far outrun. Time a loop with time.time()."
         if shared := [
@@ -117,8 +123,6 @@ class Summary:
                 f"Several trials wrote to {shown(shared[0])}, outside their own folders. "
                 "Save to a relative path to keep each trial's file."
             )
-        if (robots := max(x.robots for x in self.outcomes)) > TESTBED_ROBOTS:
-            yield f"The script uses {robots} robots, and the testbed has {TESTBED_ROBOTS}."
         if (over := sum(x.over_limit for x in ran) / max(sum(x.ticks for x in ran), 1)) >= 0.01:
             yield (
                 f"A wheel was asked for more than its top speed in {over:.0%} of ticks after the start-up. "

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from covey.adapters.scripts.outcome import Job
+from covey.adapters.scripts.versions import OLD_NUMPY
 
 _MATH = "acos asin atan atan2 cos degrees exp fabs hypot log pow radians sin sqrt tan"
 
@@ -54,8 +55,6 @@ def become_main(job: Job) -> dict[str, Any]:
         package = sys.modules["rps.examples"] = ModuleType("rps.examples")  # official examples import each other
         package.__path__ = [str(examples)]
         vars(sys.modules["rps"])["examples"] = package
-    if job.version == 1:
-        _as_old_numpy()
     main = sys.modules["__main__"] = ModuleType("__main__")
     main.__file__ = str(job.script)
     return vars(main)
@@ -94,9 +93,11 @@ def compiled(job: Job) -> CodeType:
     return compile(tree, job.script, "exec")
 
 
-def _as_old_numpy() -> None:
-    """Version 1 scripts date from when NumPy had `mat`, and let `math` and `float` take an array of one number."""
-    np.mat = np.asmatrix  # pyright: ignore[reportAttributeAccessIssue]
+def as_old_numpy() -> None:
+    """Version 1 scripts date from when NumPy had more names, and `math` and `float` took an array of one number."""
+    for old, new in OLD_NUMPY.items():
+        setattr(np, old, getattr(np, new))
+        np.__all__.append(old)
     builtins._on_numbers = _on_numbers  # pyright: ignore[reportAttributeAccessIssue]
     for name in _MATH.split():
         setattr(math, name, partial(_on_numbers, getattr(math, name)))

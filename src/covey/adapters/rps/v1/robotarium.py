@@ -1,5 +1,6 @@
 """`rps.robotarium`."""
 
+import time
 from functools import cached_property
 from math import ceil
 from typing import TYPE_CHECKING, Any
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from covey.adapters.rps.arrays import InputError, Poses, Velocities, require
-from covey.adapters.rps.testbed import Testbed, check_arguments
+from covey.adapters.rps.testbed import Artists, Testbed, check_arguments
 from covey.adapters.rps.v1.misc import generate_initial_conditions
 from covey.sim.robotarium import constants
 
@@ -28,6 +29,11 @@ class RobotariumABC(Testbed):
     max_angular_velocity = 2 * max_linear_velocity / robot_diameter
     max_wheel_velocity = max_linear_velocity / wheel_radius
     collision_offset, collision_diameter = constants.COLLISION_REACH, constants.COLLISION_DISTANCE
+    file_path, current_file_size = None, 0
+
+    boundary_patch, chassis_patches = Artists(), Artists()
+    left_wheel_patches, right_wheel_patches = Artists(), Artists()
+    left_led_patches, right_led_patches = Artists(), Artists()
 
     def __init__(
         self,
@@ -43,6 +49,8 @@ class RobotariumABC(Testbed):
         require(robots <= constants.MAX_ROBOTS, f"Use at most {constants.MAX_ROBOTS} robots, not {robots}.")
         self.initial_conditions, self.sim_in_real_time = start, sim_in_real_time
         self.boundaries = [-1.6, -1, 3.2, 2]  # left, bottom, width, height
+        self.base_patches, self.left_led_commands, self.right_led_commands = [], [], []  # unused, as officially
+        self.previous_render_time = time.time()
         self._ids = list(range(robots))
         # As officially, the robots move in the very array that the script gave.
         poses = np.asarray(start, float) if start.size else generate_initial_conditions(robots, 0.2, 2.5, 1.5)
@@ -67,11 +75,11 @@ class RobotariumABC(Testbed):
     def velocities(self, velocities: Velocities) -> None:
         self.set_velocities(self._ids, velocities)
 
-    @property
+    @cached_property
     def axes(self) -> "Axes":
         return self._axes
 
-    @property
+    @cached_property
     def figure(self) -> Any:
         return self._axes.figure
 

@@ -29,18 +29,18 @@ def gternal_patch() -> GTERNALPatchData:
 class GTERNALRobotPatch:
     def __init__(self, axes: Any, pose: Any, patch_data: GTERNALPatchData | None = None) -> None:
         self._data = patch_data or gternal_patch()
-        self._parts = [axes.fill([0], [0], color=colour, zorder=2)[0] for colour in self._data.colors]
+        self._patches = [axes.fill([0], [0], color=colour, zorder=2)[0] for colour in self._data.colors]
         self.set_pose(pose)
 
     def set_pose(self, pose: Float[np.ndarray, " 3"]) -> None:
         x, y, heading = np.ravel(pose)
         points = x + 1j * y - 1j * np.exp(1j * heading) * (self._data.vertices @ [1, 1j])
-        for part, face in zip(self._parts, self._data.faces, strict=True):
+        for part, face in zip(self._patches, self._data.faces, strict=True):
             part.set_xy(np.column_stack([points.real, points.imag])[face])
 
     def set_led(self, rgb: Float[np.ndarray, " 3"]) -> None:
-        self._parts[-1].set_color(np.clip(np.divide(rgb, 255), 0, 1))
+        self._patches[-1].set_color(np.clip(np.divide(rgb, 255), 0, 1))
 
     def set_zorder(self, zorder: float) -> None:
-        for part in self._parts:
+        for part in self._patches:
             part.set_zorder(zorder)

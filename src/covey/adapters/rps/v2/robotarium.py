@@ -8,7 +8,7 @@ from covey.adapters.rps.arrays import InputError, Poses, Velocities, require
 from covey.adapters.rps.testbed import check_arguments
 from covey.adapters.rps.v2.misc import generate_initial_poses, generate_random_poses
 from covey.adapters.rps.v2.robotarium_abc import ARobotarium
-from covey.adapters.rps.v2.start_up import drive_to
+from covey.adapters.rps.v2.start_up import StartUp, drive_to
 
 __all__ = ["Robotarium"]
 
@@ -27,6 +27,7 @@ class Robotarium(ARobotarium):
         skip = kwargs.get("skip_initialization", False)
         super().__init__(start if skip else chargers, **kwargs)
         self.initializing = not skip
+        self._skipped_start_up = StartUp(chargers, start.copy()) if skip else None
         self._room.constructed(self)
         if not skip:
             self.initialize(start)

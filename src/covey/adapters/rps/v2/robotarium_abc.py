@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from covey.adapters.rps.arrays import Poses, Row, Velocities
-from covey.adapters.rps.testbed import Testbed
+from covey.adapters.rps.testbed import Artists, Testbed
 from covey.adapters.rps.v2.sensors import Ranges, exact_ranges, noisy, rays
 from covey.sim.presets import Disturbances
 from covey.sim.robotarium import constants
@@ -58,6 +58,8 @@ class ARobotarium(Testbed):
     MAGNETOMETER_NOISE_STDS = np.array([3.275843, 2.365798, 5.232685])
     MAGNETOMETER_XY_AVG, MAGNETOMETER_Z_AVG = 6.0712, -39.8594
     ORIENTATION_NOISE_STD = 0.31083
+
+    _robot_handle, _distance_endpoint_patches, _distance_ray_lines = Artists(), Artists(), Artists()
 
     def __init__(self, poses: Poses, **options: Any) -> None:
         robots = poses.shape[1]

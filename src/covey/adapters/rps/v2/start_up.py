@@ -1,18 +1,70 @@
 """The drive from the chargers to the start poses, which takes the official path under the same seed."""
 
+import warnings
+from dataclasses import dataclass
 from math import dist, hypot, pi
 from typing import Any
 
 import numpy as np
 
-from covey.adapters.rps.arrays import Poses
+from covey.adapters.rps.arrays import Poses, Velocities
+from covey.adapters.rps.geometry import ahead_of
+from covey.adapters.rps.motion import Motion
 from covey.adapters.rps.v2.barrier_certificates import create_uni_barrier_certificate
 from covey.adapters.rps.v2.controllers import create_pose_controller_hybrid
 from covey.adapters.rps.v2.misc import create_at_pose, generate_random_poses
-from covey.sim.robotarium.constants import ARENA
+from covey.sim.robotarium.constants import ARENA, WHEEL_BASE
 
 # A robot that has not moved this far in this many ticks is stuck, and heads for a random pose nearby.
 PROGRESS, PATIENCE, DETOUR = 0.1, 150, 0.25
+# The start-up's barrier keeps the points this far ahead of two robots this far apart.
+REACH, RADIUS = 0.05, 0.25
+
+
+@dataclass(frozen=True)
+class StartUp:
+    """One that a script skipped, which can be simulated apart from its testbed."""
+
+    chargers: Poses
+    goals: Poses
+
+    @property
+    def crowded(self) -> bool:
+        """Whether two goals are so close that the barrier would let no robot pass between them."""
+        points = ahead_of(self.goals, REACH)
+        first, second = np.triu_indices(points.shape[1], 1)
+        return bool((np.hypot(*(points[:, first] - points[:, second])) < 2 * RADIUS).any())
+
+    def ticks(self, most: int) -> int | None:
+        """None if it has not finished after `most`."""
+        robots = _Robots(self.chargers.copy(), most)
+        try:
+            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+                drive_to(robots, self.goals)
+        except TimeoutError:
+            return None
+        return robots.ticks
+
+
+class _Robots:
+    """As much of a testbed as the start-up needs."""
+
+    def __init__(self, poses: Poses, most: int) -> None:
+        self.number_of_robots, self.ticks, self._most = poses.shape[1], 0, most
+        self._poses, self._velocities = poses, np.zeros((2, self.number_of_robots))
+        self._motion = Motion(self.number_of_robots, WHEEL_BASE)
+
+    def get_poses(self) -> Poses:
+        return self._poses.copy()
+
+    def set_velocities(self, ids: Any, velocities: Velocities) -> None:
+        self._velocities = velocities
+
+    def step(self) -> None:
+        if self.ticks == self._most:
+            raise TimeoutError
+        self.ticks += 1
+        self._motion(self._poses, self._velocities)
 
 
 def drive_to(testbed: Any, goals: Poses) -> None:
