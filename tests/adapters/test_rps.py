@@ -153,6 +153,16 @@ def test_the_room_sees_every_tick_and_lends_its_axes_once():
     assert not hasattr(robotarium(), "_fig")
 
 
+@pytest.mark.parametrize(("version", "counter"), [(1, "_iterations"), (2, "_iteration")])
+def test_a_script_may_reset_the_official_counters_but_not_the_verdict(version, counter):
+    robots = robotarium(version)
+    drive(robots, [[0.2, 0.2], [0, 0]], 70)
+    setattr(robots, counter, 0)
+    robots._errors, robots._called_step_already, robots._checked_poses_already = {}, True, False
+    drive(robots, np.zeros((2, 2)), 3)
+    assert getattr(robots, counter) == 3 and robots._log.verdict().too_close
+
+
 def test_version_1_reports_ids_that_it_ignores():
     room, calls = Room(), []
     room.ids_ignored = lambda: calls.append(1)

@@ -32,7 +32,7 @@ class WithScriptArguments(TyperCommand):
 
 def run(
     context: typer.Context,
-    scripts: Annotated[list[Path], typer.Argument(metavar="SCRIPT...", help="Python files that import rps.")],
+    scripts: Annotated[list[Path], typer.Argument(metavar="SCRIPT", help="Python files that import rps.")],
     trials: Annotated[
         int | None, typer.Option(help="Run each script this many times, each in a folder of its own.")
     ] = None,

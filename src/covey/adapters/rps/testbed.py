@@ -54,6 +54,7 @@ class Artists:
 
 class Testbed:
     _room = Room()  # `modules.install` replaces it
+    _counted_from = 0  # a script may reset the official count of iterations
     _skipped_start_up: "StartUp | None" = None
 
     def __init__(self, poses: Poses, wheel_base: float, show_figure: bool, obstacles: Any = None) -> None:

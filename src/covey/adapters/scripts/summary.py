@@ -111,7 +111,7 @@ class Summary:
             last = "debug()" if job.version == 2 else "call_at_scripts_end()"
             yield f"The script did not call {last}, which should be its last call to the Robotarium."
         if job.version == 2 and any(not x.start_up_ticks for x in ran):
-            yield "The script skips the start-up. The testbed's leaves each robot up to 0.05 m from its start pose."
+            yield "The script skips the start-up, which on the testbed leaves a robot up to 0.05 m from its start pose."
         if "breakpoint" in job.mentioned:
             yield "Nobody can answer a debugger on the testbed. Remove breakpoint() before you upload the script."
         if any(x.failure and x.failure.reason == "never ended" for x in ran) and {"datetime", "now"} <= job.mentioned:

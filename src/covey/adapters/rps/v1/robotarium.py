@@ -121,7 +121,11 @@ class Robotarium(RobotariumABC):
 
     @property
     def _iterations(self) -> int:
-        return self._log.ticks
+        return self._log.ticks - self._counted_from
+
+    @_iterations.setter
+    def _iterations(self, count: int) -> None:
+        self._counted_from = self._log.ticks - count
 
     @property
     def _errors(self) -> dict[str, Any]:
@@ -135,6 +139,10 @@ class Robotarium(RobotariumABC):
         if over_limit:
             errors |= {"actuator": over_limit, "actuator_string": "ticks with a command past the wheel limit."}
         return errors
+
+    @_errors.setter
+    def _errors(self, errors: Any) -> None:
+        """A script may clear them between episodes, which does not undo a violation."""
 
     def call_at_scripts_end(self) -> None:
         self._concluded, errors = True, self._errors

@@ -62,12 +62,20 @@ class Robotarium(ARobotarium):
 
     @property
     def _iteration(self) -> int:
-        return self._log.start_up_ticks + self._log.ticks
+        return self._log.start_up_ticks + self._log.ticks - self._counted_from
+
+    @_iteration.setter
+    def _iteration(self, count: int) -> None:
+        self._counted_from += self._iteration - count
 
     @property
     def _errors(self) -> dict[str, int]:
         names = "robots_too_close", "robots_outside_boundaries", "exceeded_actuator_limits"
         return {name: count for name, count in zip(names, self._log.verdict()[:3], strict=True) if count}
+
+    @_errors.setter
+    def _errors(self, errors: Any) -> None:
+        """A script may clear them between episodes, which does not undo a violation."""
 
     def debug(self) -> None:
         self._concluded, verdict = True, self._log.verdict()
