@@ -8,7 +8,7 @@ from covey.adapters.rps.arrays import InputError, Poses, Velocities, require
 from covey.adapters.rps.testbed import check_arguments
 from covey.adapters.rps.v2.misc import generate_initial_poses, generate_random_poses
 from covey.adapters.rps.v2.robotarium_abc import ARobotarium
-from covey.adapters.rps.v2.start_up import drive_to
+from covey.adapters.rps.v2.start_up import StartUp, drive_to
 
 __all__ = ["Robotarium"]
 
@@ -27,6 +27,7 @@ class Robotarium(ARobotarium):
         skip = kwargs.get("skip_initialization", False)
         super().__init__(start if skip else chargers, **kwargs)
         self.initializing = not skip
+        self._skipped_start_up = StartUp(chargers, start.copy()) if skip else None
         self._room.constructed(self)
         if not skip:
             self.initialize(start)
@@ -61,12 +62,20 @@ class Robotarium(ARobotarium):
 
     @property
     def _iteration(self) -> int:
-        return self._log.start_up_ticks + self._log.ticks
+        return self._log.start_up_ticks + self._log.ticks - self._counted_from
+
+    @_iteration.setter
+    def _iteration(self, count: int) -> None:
+        self._counted_from += self._iteration - count
 
     @property
     def _errors(self) -> dict[str, int]:
         names = "robots_too_close", "robots_outside_boundaries", "exceeded_actuator_limits"
         return {name: count for name, count in zip(names, self._log.verdict()[:3], strict=True) if count}
+
+    @_errors.setter
+    def _errors(self, errors: Any) -> None:
+        """A script may clear them between episodes, which does not undo a violation."""
 
     def debug(self) -> None:
         self._concluded, verdict = True, self._log.verdict()
