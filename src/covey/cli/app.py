@@ -37,7 +37,7 @@ COMMANDS = {
     "check": (tasks.check, "Trying the task"),
 }
 for name, (command, stage) in COMMANDS.items():
-    app.command(name)(announced(stage)(command))
+    app.command(name, cls=scripts.WithScriptArguments if command is scripts.run else None)(announced(stage)(command))
 
 
 def _print_version(asked: bool) -> None:
