@@ -20,24 +20,89 @@ pytestmark = pytest.mark.slow
 SPEED = ["speed", "navigation", "--envs", "2"]
 
 
-def test_builds_that_overlap_replace_a_damaged_library_with_one_whole_one(needs_native, tmp_path, monkeypatch):
-    (tmp_path / "kernel.cc").write_text('extern "C" [[gnu::visibility("default")]] int answer() { return 42; }')
+ANSWER = 'extern "C" [[gnu::visibility("default")]] int answer() { return 42; }'
+ASK = "import covey.native.build as b, pathlib, sys; print(b.load(pathlib.Path(sys.argv[1])).answer())"
+
+
+def python(program, *arguments):
+    """In a process of its own, because these faults would kill it."""
+    return subprocess.run([sys.executable, "-c", program, *map(str, arguments)], capture_output=True, text=True)
+
+
+def test_builds_that_overlap_never_show_half_a_library(needs_native, tmp_path, monkeypatch):
+    (tmp_path / "kernel.cc").write_text(ANSWER)
     monkeypatch.setenv("COVEY_CACHE", str(tmp_path))
-    library = tmp_path / "kernels" / f"{build.fingerprint([*build.compiler(), *build.FLAGS], tmp_path)}.so"
-    library.parent.mkdir()
-    library.write_text("damaged")
     run, both = build._run, threading.Barrier(2, timeout=60)
 
     def in_step(command):
         said = run(command)
-        assert library.read_bytes() == b"damaged"  # nobody can load half a library
+        assert not list(tmp_path.glob("kernels/*.so"))
         both.wait()
         return said
 
     monkeypatch.setattr(build, "_run", in_step)
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(lambda _: build.load(tmp_path).answer(), range(2))) == [42, 42]
-    assert list(library.parent.iterdir()) == [library]
+    assert {x.suffix for x in tmp_path.glob("kernels/*")} == {".so"}
+
+
+def test_a_damaged_library_is_built_again(needs_native, tmp_path, monkeypatch):
+    (tmp_path / "kernel.cc").write_text(ANSWER)
+    monkeypatch.setenv("COVEY_CACHE", str(tmp_path))
+    assert python(ASK, tmp_path).stdout == "42\n"
+    (library,) = tmp_path.glob("kernels/*")
+    whole = library.read_bytes()
+    for damaged in (whole[:2000], whole[:2000].ljust(len(whole), b"\0"), b""):
+        library.write_bytes(damaged)
+        done = python(ASK, tmp_path)
+        assert (done.returncode, done.stdout, done.stderr) == (0, "42\n", "")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other linkers refuse an undefined symbol")
+def test_a_library_that_cannot_be_loaded_says_why_and_is_built_once(needs_native, tmp_path, monkeypatch, caplog):
+    (tmp_path / "kernel.cc").write_text("extern int absent;" + ANSWER.replace("42", "absent"))
+    monkeypatch.setenv("COVEY_CACHE", str(tmp_path))
+    for _ in range(2):
+        caplog.clear()
+        with pytest.raises(build.BuildError, match=r"cannot be loaded .*absent"):
+            build.load(tmp_path)
+        assert "cannot be loaded" in caplog.text
+        monkeypatch.setattr(build, "_build", lambda *_: pytest.fail("built again"))
+
+
+OUT_OF_MEMORY = """
+import resource
+import jax, numpy as np, pytest
+from covey.adapters.rps import kernel as rps
+from covey.nets.kernel.calls import LIBRARY
+from covey.sim.robotarium.drive import drive
+from covey.sim.world import World
+
+def simulate(envs, robots):
+    poses = np.zeros((envs, robots, 3), np.float32)
+    return jax.block_until_ready(jax.jit(jax.vmap(lambda x: drive(World(kernel="native"), x, x[:, :2], 1)))(poses))
+
+def gru(width):  # it has no rows and no weights, and sizes its own arrays by the width
+    rows = np.zeros((0, 0, width), np.float32)
+    call = jax.ffi.ffi_call(LIBRARY.target("gru_forward"), [jax.ShapeDtypeStruct((1,), np.float32)] * 2)
+    return jax.block_until_ready(call(rows, *[rows.reshape(0, width)] * 5))
+
+assert simulate(1, 2) and rps.library() and not LIBRARY.obstacle()
+resource.setrlimit(resource.RLIMIT_AS, (2**35, 2**35))
+for job in (lambda: simulate(1, 40_000), lambda: simulate(40, 40_000), lambda: gru(2**20)):
+    with pytest.raises(Exception, match="ran out of memory"):
+        job()
+buffers = rps.Buffers(np.zeros(10), 60_000)
+with pytest.raises(MemoryError):
+    rps.library().barrier(*buffers.arguments)
+assert simulate(1, 2)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it limits the address space")
+def test_a_kernel_that_runs_out_of_memory_raises_in_python(needs_native):
+    done = python(OUT_OF_MEMORY)
+    assert done.returncode == 0, done.stderr
 
 
 def test_a_new_process_loads_the_library_that_is_already_built(needs_native):

@@ -1,7 +1,8 @@
-"""Compiling a kernel, once for each source, jaxlib, compiler and processor."""
+"""Compiling a kernel, once for each source, jaxlib, C library, compiler and processor."""
 
 import ctypes
 import hashlib
+import logging
 import os
 import platform
 import shlex
@@ -36,16 +37,13 @@ class BuildError(Exception):
 
 
 def load(sources: Path, flags: Sequence[str] = ()) -> ctypes.CDLL:
-    """Load the library of the C++ files in `sources`, and build it first if it is not cached."""
+    """Load the library of the C++ files in `sources`, and build it first if no whole copy is cached."""
+    command = [*compiler(), *FLAGS, *flags]
+    stem = cache.folder() / "kernels" / fingerprint(command, sources)
     try:
-        command = [*compiler(), *FLAGS, *flags]
-        library = cache.folder() / "kernels" / f"{fingerprint(command, sources)}.so"
-        try:
-            return ctypes.CDLL(str(library))
-        except OSError:  # not built yet, or damaged
-            _build(command, sources, library)
-            return ctypes.CDLL(str(library))
-    except OSError as error:
+        return _open(_cached(stem) or _build(command, sources, stem))
+    except (OSError, BuildError) as error:
+        logging.getLogger("covey").warning(f"A C++ kernel is not available, so slower code takes its place: {error}")
         raise BuildError(str(error)) from error
 
 
@@ -56,7 +54,7 @@ def fingerprint(command: list[str], sources: Path) -> str:
     texts = [
         x.read_bytes() for folder in (HEADERS, sources) for x in sorted(folder.iterdir()) if x.suffix in (".h", ".cc")
     ]
-    return hashlib.sha256(repr((version("jaxlib"), command, macros, texts)).encode()).hexdigest()[:24]
+    return _hash(repr((version("jaxlib"), platform.libc_ver(), command, macros, texts)).encode())
 
 
 def compiler() -> list[str]:
@@ -68,18 +66,38 @@ def compiler() -> list[str]:
     raise BuildError("no C++ compiler was found; install g++ or clang++, or name one in CXX")
 
 
-def _build(command: list[str], sources: Path, library: Path) -> None:
+def _cached(stem: Path) -> Path | None:
+    """Loading a truncated library kills the process with SIGBUS, so its content is checked against its name first."""
+    return next((x for x in stem.parent.glob(f"{stem.name}-*.so") if x == _named(stem, x.read_bytes())), None)
+
+
+def _named(stem: Path, content: bytes) -> Path:
+    return stem.with_name(f"{stem.name}-{_hash(content)}.so")
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:24]
+
+
+def _open(library: Path) -> ctypes.CDLL:
+    try:
+        return ctypes.CDLL(str(library))
+    except OSError as error:
+        raise BuildError(f"it was built, and cannot be loaded ({error}); delete {library} to build it again") from error
+
+
+def _build(command: list[str], sources: Path, stem: Path) -> Path:
     """Processes that start together each build their own copy, and an atomic rename puts one in place."""
-    library.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=library.parent) as folder:
-        draft = Path(folder, library.name)
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=stem.parent) as folder:
+        draft = Path(folder, f"{stem.name}.so")
         objects = {str(source): str(Path(folder, f"{source.stem}.o")) for source in sources.glob("*.cc")}
         includes = ["-I", str(HEADERS), "-isystem", str(_xla_headers())]
         steps = [[*command, *includes, "-c", cc, "-o", o] for cc, o in objects.items()]
         with ThreadPoolExecutor() as pool:
             list(pool.map(_run, steps))
         _run([*command, "-shared", *objects.values(), "-o", str(draft)])
-        draft.replace(library)
+        return draft.replace(_named(stem, draft.read_bytes()))
 
 
 def _xla_headers() -> Path:
@@ -90,7 +108,10 @@ def _xla_headers() -> Path:
 
 
 def _run(command: list[str]) -> str:
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    except OSError as error:
+        raise BuildError(str(error)) from error
     if done.returncode:
         errors = [line for line in done.stderr.splitlines() if "error" in line]
         raise BuildError(f"{command[0]} failed: {errors[0] if errors else f'status {done.returncode}'}")

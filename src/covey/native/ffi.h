@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
+#include <new>
 #include <string_view>
 
 #include "xla/ffi/api/c_api.h"
@@ -67,16 +69,30 @@ class Call {
   const XLA_FFI_CallFrame& frame_;
 };
 
+// An exception must not cross a C interface. JAX raises this error in Python instead.
+inline XLA_FFI_Error* failure(const XLA_FFI_CallFrame& frame, XLA_FFI_Error_Code code, const char* message) {
+  XLA_FFI_Error_Create_Args args{XLA_FFI_Error_Create_Args_STRUCT_SIZE, nullptr, message, code};
+  return frame.api->XLA_FFI_Error_Create(&args);
+}
+
 // When a handler is registered, XLA calls it once with no arrays, to learn which version it was built for.
-inline XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame, void (*function)(const Call&)) {
+inline XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame, void (*function)(const Call&)) noexcept {
   if (frame->extension_start && frame->extension_start->type == XLA_FFI_Extension_Metadata) {
     XLA_FFI_Metadata& metadata = *reinterpret_cast<XLA_FFI_Metadata_Extension*>(frame->extension_start)->metadata;
     metadata = {XLA_FFI_Metadata_STRUCT_SIZE,
                 {XLA_FFI_Api_Version_STRUCT_SIZE, nullptr, XLA_FFI_API_MAJOR, XLA_FFI_API_MINOR}};
-  } else {
-    function(Call(*frame));
+    return nullptr;
   }
-  return nullptr;
+  try {
+    function(Call(*frame));
+    return nullptr;
+  } catch (const std::bad_alloc&) {
+    return failure(*frame, XLA_FFI_Error_Code_RESOURCE_EXHAUSTED, "Covey's C++ kernel ran out of memory");
+  } catch (const std::exception& error) {
+    return failure(*frame, XLA_FFI_Error_Code_INTERNAL, error.what());
+  } catch (...) {
+    return failure(*frame, XLA_FFI_Error_Code_UNKNOWN, "Covey's C++ kernel failed");
+  }
 }
 
 }  // namespace covey

@@ -10,13 +10,21 @@ import numpy as np
 
 @cache
 def library() -> ctypes.CDLL | None:
-    """None if there is no compiler."""
+    """None if it cannot be built or loaded."""
     from covey.native.build import BuildError, load
 
     try:
-        return load(Path(__file__).parent, ["-ffp-contract=off"])  # so that the wheel limit rounds as in NumPy
+        loaded = load(Path(__file__).parent, ["-ffp-contract=off"])  # so that the wheel limit rounds as in NumPy
     except BuildError:
         return None
+    loaded.barrier.errcheck = _solved  # pyright: ignore[reportAttributeAccessIssue]
+    return loaded
+
+
+def _solved(status: int, *_: object) -> bool:
+    if status < 0:
+        raise MemoryError("The barrier certificate's quadratic program does not fit in memory.")
+    return bool(status)
 
 
 class Buffers:

@@ -7,6 +7,7 @@
 namespace {
 
 constexpr double kViolated = 1e-11, kDependent = 1e-16, kBlocking = 1e-12;
+constexpr int kNoMemory = -1;  // the answer, in place of true or false, if an array could not be allocated
 
 // The fields of `Barrier`, in its order. A NaN leaves out the speed limit or the walls.
 struct Settings {
@@ -31,9 +32,7 @@ struct Constraint {
 
 template <class T>
 struct Array {
-  explicit Array(size_t size) : data(static_cast<T*>(malloc(size * sizeof(T)))) {
-    if (!data) abort();
-  }
+  explicit Array(size_t size) : data(static_cast<T*>(malloc(size * sizeof(T)))) {}
   Array(const Array&) = delete;
   ~Array() { free(data); }
   operator T*() const { return data; }
@@ -73,9 +72,10 @@ int constrain(const Settings& s, int robots, const double* points, Constraint* o
 }
 
 // Moves `v` to the nearest point that meets the constraints, and says whether there is one.
-bool nearest(double* v, int size, Constraint* constraints, int total) {
-  Array<double> inverse(size * size), multipliers(size), shares(size), more(size), rest(size), gone(size);
+int nearest(double* v, int size, Constraint* constraints, int total) {
+  Array<double> inverse(size_t(size) * size), multipliers(size), shares(size), more(size), rest(size), gone(size);
   Array<Constraint*> active(size);
+  if (!(inverse && multipliers && shares && more && rest && gone && active)) return kNoMemory;
   int count = 0;
   for (int round = 0; round < 10 * (size + total); ++round) {
     Constraint* worst = nullptr;
@@ -129,6 +129,8 @@ bool nearest(double* v, int size, Constraint* constraints, int total) {
 extern "C" __attribute__((visibility("default"))) int barrier(const Settings* s, int robots, double* data) {
   double *first = data, *second = data + robots, *x = second + robots, *y = x + robots, *heading = y + robots;
   Array<double> v(2 * robots), points(2 * robots), cosines(robots), sines(robots);
+  Array<Constraint> constraints(size_t(robots) * (robots + 23) / 2);
+  if (!(v && points && cosines && sines && constraints)) return kNoMemory;
   const double lever = s->reach ? s->reach : 1;
   for (int i = 0; i < robots; ++i) {
     const double c = cosines[i] = s->reach ? cos(heading[i]) : 1, n = sines[i] = s->reach ? sin(heading[i]) : 0;
@@ -136,8 +138,8 @@ extern "C" __attribute__((visibility("default"))) int barrier(const Settings* s,
     points[2 * i] = x[i] + s->reach * c, points[2 * i + 1] = y[i] + s->reach * n;
     if (!isfinite(v[2 * i] + v[2 * i + 1])) return false;
   }
-  Array<Constraint> constraints(size_t(robots) * (robots + 23) / 2);
-  if (!nearest(v, 2 * robots, constraints, constrain(*s, robots, points, constraints))) return false;
+  const int found = nearest(v, 2 * robots, constraints, constrain(*s, robots, points, constraints));
+  if (found <= 0) return found;
   for (int i = 0; i < robots; ++i) {
     first[i] = cosines[i] * v[2 * i] + sines[i] * v[2 * i + 1];
     second[i] = (cosines[i] * v[2 * i + 1] - sines[i] * v[2 * i]) / lever;

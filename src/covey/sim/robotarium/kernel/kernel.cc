@@ -1,7 +1,9 @@
 // The entry point that XLA calls. It shares blocks of environments among the threads of XLA's pool.
 #include <algorithm>
 #include <atomic>
+#include <exception>
 #include <memory>
+#include <new>
 #include <thread>
 
 #include "ffi.h"
@@ -19,9 +21,17 @@ struct Queue {
   Job job;
   int64_t blocks;
   std::atomic<int64_t> taken{0}, finished{0};
+  std::atomic<bool> failed{false};
+  std::exception_ptr error;  // the first, which the calling thread throws once no other writes to the results
 
-  void work() {
-    for (int64_t block; (block = taken++) < blocks; ++finished) run_block(job, block * kLanes);
+  void work() noexcept {
+    for (int64_t block; (block = taken++) < blocks; ++finished) {
+      try {
+        run_block(job, block * kLanes);
+      } catch (...) {
+        if (!failed.exchange(true)) error = std::current_exception();
+      }
+    }
   }
 };
 
@@ -77,12 +87,13 @@ void drive(const Call& call) {
   const int64_t threads = std::min({call.pool_threads() / call.attribute<int32_t>("devices"), queue->blocks,
                                     queue->blocks * robots * ticks / kWorkPerThread});
   for (int64_t thread = 1; thread < threads; ++thread) {
-    auto* reference = new std::shared_ptr<Queue>(queue);
-    if (!call.schedule(work_in_pool, reference)) delete reference;
+    auto* reference = new (std::nothrow) std::shared_ptr<Queue>(queue);
+    if (reference && !call.schedule(work_in_pool, reference)) delete reference;
   }
   // This thread works too, and waits only for blocks that are under way, so a busy pool cannot deadlock it.
   queue->work();
   while (queue->finished < queue->blocks) std::this_thread::yield();
+  if (queue->error) std::rethrow_exception(queue->error);
 }
 
 }  // namespace
