@@ -99,6 +99,29 @@ def test_robust_walls_leave_motion_inside_the_waypoint_box_alone():
     np.testing.assert_allclose(safe.speed, speed, atol=1e-6)
 
 
+@pytest.mark.parametrize(("kind", "reach", "speed"), [("robust", 0.05, -0.024), ("standard", 0.03, -0.02126)])
+@pytest.mark.grid
+def test_robots_whose_look_ahead_points_coincide_back_away(kind, reach, speed):
+    """The centres are 2 reach apart, so 2 reach * 2 |v| = 75 radius^6."""
+    for gap in (0, 1e-6, -1e-5):
+        poses = [[-reach - gap, 0, 0], [reach, 0, np.pi]]
+        assert_allclose(sim.barrier(poses, [[0.2, 0], [0.2, 0]], kind), [[speed, 0]] * 2, atol=1e-4)
+
+
+def test_points_on_one_spot_part():
+    first, second = np.asarray(sim.si_barrier(np.zeros((2, 2)), np.zeros((2, 2))))
+    assert_allclose(first, -second, atol=1e-6)
+    assert np.linalg.norm(first) > 0.1
+
+
+@pytest.mark.parametrize("robots", [pytest.param(2, marks=pytest.mark.slow), 4])
+def test_each_kernel_parts_robots_whose_points_coincide(kernel, robots):
+    poses = np.array([[-0.05, 0, 0], [0.05, 0, np.pi], [1, 0.5, 0], [1, 0.5, 0]])[:robots]
+    path = np.asarray(follow(poses, poses[None, np.arange(robots) ^ 1, :2], kernel=kernel))[0]
+    assert path[0, 0, 0] < -0.05 and path[0, 1, 0] > 0.05
+    assert (np.diff(path[-1, :, 0])[::2] > 0.15).all()
+
+
 def test_robust_robots_at_rest_push_apart(kernel):
     poses = np.array([[-0.11, 0, np.pi / 2], [0.11, 0, np.pi / 2]])
     for _ in range(20):

@@ -11,12 +11,13 @@ from dataclasses import dataclass
 
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Int
 
 from covey.sim.robotarium import solver
 from covey.sim.robotarium.constants import ARENA, TOP_SPEED, WAYPOINT_BOX, WHEEL_BASE, WHEEL_RADIUS
 from covey.sim.robotarium.robot import Command, Each, Number, Pose, Vector, point_velocity, steer
 from covey.sim.robotarium.solids import HalfPlane
-from covey.sim.robotarium.solver import DROPPED, Duals, IntervalConstraint, PairConstraints, PerRound
+from covey.sim.robotarium.solver import DROPPED, MIN_OFFSET, Duals, IntervalConstraint, PairConstraints, PerRound
 
 GAIN = 150.0
 CUTOFF = 0.45  # with the default gain, radius and speed limit, a pair beyond this cannot break its constraint
@@ -27,6 +28,7 @@ STANDARD_WALL_SHARE = 0.4  # of the gain between robots
 SOLID_GAP = 0.07  # how near to a solid a centre may come, whichever way the robot faces
 LINEAR_GAIN = 4.0  # of the linear constraints, in 1/s. Unlike h^3, they push a robot back as soon as it is too near
 MAX_PUSH = 0.15  # m/s
+SAME_PLACE = 0.001  # centres that are nearer than this give no direction
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +72,7 @@ class Barrier(ABC):
         bound = margin - self.gain / 2 * h**3
         if self.allowance:
             bound = jnp.maximum(bound, LINEAR_GAIN / 2 * ((self.radius + 2 * self.allowance) ** 2 - offset.dot(offset)))
-        return PairConstraints(offset, jnp.where(near, bound, DROPPED))
+        return PairConstraints(_separating(offset, pose.centre, partner), jnp.where(near, bound, DROPPED))
 
     def filter(
         self, pose: Pose, nominal: Command, duals: Duals, sweeps: int, planes: Sequence[HalfPlane] = ()
@@ -79,6 +81,18 @@ class Barrier(ABC):
         intervals = [*(self.off_solid(pose, plane) for plane in planes), *self.intervals(pose)]
         velocity, duals = solver.solve(velocity, self.pairs(pose), intervals, duals, sweeps)
         return steer(pose, velocity, self.reach), duals
+
+
+def _separating(offset: Vector, centre: Vector, partner: Int[np.ndarray, "rounds robots"]) -> Vector:
+    """The direction in which each pair must part, which is normally the offset between its look-ahead points.
+
+    Where those coincide h has no gradient, so the centres give the direction, or else the robots' order does.
+    """
+    centres = centre.minus(solver.of_partner(centre, partner))
+    order = np.sign(np.arange(len(centre.x)) - partner).reshape(*partner.shape, *[1] * (centre.x.ndim - 1))
+    points_meet, centres_meet = offset.dot(offset) < MIN_OFFSET**2, centres.dot(centres) < SAME_PLACE**2
+    x, y = jnp.where(centres_meet, MIN_OFFSET * order, centres.x), jnp.where(centres_meet, 0, centres.y)
+    return Vector(jnp.where(points_meet, x, offset.x), jnp.where(points_meet, y, offset.y))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@
 
 namespace covey {
 
-constexpr float kBarrierGain = 150, kMinOffset = 0.01f, kCutoff = 0.45f;
+constexpr float kBarrierGain = 150, kMinOffset = 0.01f, kSamePlace = 0.001f, kCutoff = 0.45f;
 constexpr float kSolidGap = 0.07f, kLinearGain = 4, kMaxPush = 0.15f;
 
 inline float wall_allowance(float allowance) { return allowance > 0.01f ? 0.4f * allowance : 0; }
@@ -55,6 +55,19 @@ class Pair {
     multiplier_ = near ? multiplier_ : FloatVec{};
     step_size_ = 0.5f / max(squared, all(square(kMinOffset)));
     apply(multiplier_, velocity_i, velocity_j);
+  }
+
+  // Where the points coincide h has no gradient, so the centres give the direction, or else the robots' order does.
+  void separate(IntVec meet, const Pose& pose_i, const Pose& pose_j, bool i_is_first, Vector& velocity_i,
+                Vector& velocity_j) {
+    const Vector centres = pose_i.centre - pose_j.centre, order{all(i_is_first ? -kMinOffset : kMinOffset), FloatVec{}};
+    const Vector normal = where(centres.squared() < square(kSamePlace), order, centres);
+    const FloatVec applied = meet ? multiplier_ : FloatVec{};
+    apply(-applied, velocity_i, velocity_j);
+    normal_i_ = where(meet, normal.in_frame(pose_i.forward), normal_i_);
+    normal_j_ = where(meet, normal.in_frame(pose_j.forward), normal_j_);
+    step_size_ = meet ? 0.5f / max(normal.squared(), all(square(kMinOffset))) : step_size_;
+    apply(applied, velocity_i, velocity_j);
   }
 
   void relax(Sweep& sweep, Vector& velocity_i, Vector& velocity_j) {

@@ -35,6 +35,7 @@ class Solver {
       robot.limits.warm_start(poses[i], robot.velocity, allowance_);
     });
     const FloatVec min_gap = warm_start_pairs(poses);
+    if (__builtin_expect(any(min_gap < square(kMinOffset)), false)) separate_coincident_pairs(poses);
 
     while (sweeps--) {
       Sweep sweep;
@@ -81,6 +82,15 @@ class Solver {
     });
     listed_ = listed;
     return min_gap;
+  }
+
+  void separate_coincident_pairs(const PerRobot<Pose>& poses) {
+    each_near_pair([&](PairIndex index) {
+      Robot &first = robots_[index.i], &second = robots_[index.j];
+      const IntVec meet = (first.point - second.point).squared() < square(kMinOffset);
+      pairs_[index.pair].separate(meet, poses[index.i], poses[index.j], index.i < index.j, first.velocity,
+                                  second.velocity);
+    });
   }
 
   template <class Visit>
