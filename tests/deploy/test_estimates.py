@@ -68,3 +68,55 @@ def test_what_a_result_cannot_tell_is_left_out():
     still = Saved(np.tile(START.T, (200, 1, 1)), commands=0 * saved.commands, encoders=0 * saved.encoders)
     assert estimate(still, WALL) == {"world.pose_noise": 0}
     assert estimate(still._replace(commands=saved.commands), WALL) == {"world.pose_noise": 0}  # the batteries are flat
+
+
+def steer(world, *, lag=0.0, movers=6, ticks=900):
+    """Robots chase nearby goals from the poses that they measure, so their commands react to the noise."""
+
+    class Testbed(Robotarium):
+        _room = Room(world)
+
+    state, random, log = np.random.get_state(), np.random.default_rng(0), []
+    np.random.seed(0)
+    testbed, velocities = Testbed(number_of_robots=6, initial_conditions=START, skip_initialization=True), 0
+    for goals in np.repeat(START[:2] + random.uniform(-0.12, 0.12, (ticks // 30, 2, 6)), 30, axis=0):
+        poses = testbed.get_poses()
+        (x, y), cos, sin = goals - poses[:2], np.cos(poses[2]), np.sin(poses[2])
+        commands = np.array([0.8 * (x * cos + y * sin), 3 * (y * cos - x * sin)]) * (np.arange(6) < movers)
+        log.append([poses.T, commands.T, testbed.get_encoders().T])
+        testbed.set_velocities(np.arange(6), velocities := lag * velocities + (1 - lag) * commands)
+        testbed.step()
+    np.random.set_state(state)
+    poses, commands, counts = map(np.array, zip(*log, strict=True))
+    found = estimate(Saved(poses, commands=commands, encoders=counts), WALL)
+    return {key.removeprefix("world."): value for key, value in found.items()}, testbed._disturbance.gains
+
+
+@pytest.mark.parametrize(
+    ("world", "lag"),
+    [
+        (Disturbances(pose_noise=0.01, latency_ticks=6), 0),
+        (Disturbances(pose_noise=0.01), 0),
+        (Disturbances(pose_noise=0.01, latency_ticks=6, wheel_error=0.1), 0),
+        (Disturbances(pose_noise=0.0002, latency_ticks=6), 0.7),
+    ],
+    ids=["late", "prompt", "unequal wheels", "slow motors"],
+)
+@pytest.mark.grid
+def test_pose_noise_and_slow_motors_do_not_pass_for_other_errors(world, lag):
+    found, gains = steer(world, lag=lag)
+    assert found["wheel_error"] == pytest.approx(np.sqrt(3 * np.mean((gains - 1) ** 2)), abs=0.015)
+    assert found["action_noise"] < 0.001 and found.get("encoder_stale", 0) < 0.01
+    assert found["pose_noise"] == pytest.approx(world.pose_noise, rel=0.1)
+    assert found["encoder_base"] == pytest.approx(0.11, rel=0.05)
+    assert found["latency_ticks"] == world.latency_ticks + round(lag / (1 - lag))
+
+
+def test_wheel_error_is_left_out_if_the_noise_hides_it():
+    found, _ = steer(Disturbances(pose_noise=0.01, action_noise=0.03, latency_ticks=6))
+    assert "wheel_error" not in found
+    assert found["action_noise"] == pytest.approx(0.03, rel=0.15)
+
+
+def test_robots_that_only_seem_to_move_have_no_stale_encoders():
+    assert steer(Disturbances(pose_noise=0.01), movers=1)[0].get("encoder_stale", 0) < 0.01

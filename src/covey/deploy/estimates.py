@@ -16,9 +16,9 @@ from covey.evaluation.identification import (
     fit_encoders,
     fit_pose_noise,
     fit_ranges,
-    fit_wheels,
     motion,
 )
+from covey.evaluation.wheels import fit_wheels
 from covey.sim.presets import PRESETS
 from covey.sim.robotarium.constants import TICK
 

@@ -29,8 +29,8 @@ Estimates = dict[str, float]
 
 MIN_SAMPLES = 100
 WINDOW = 10  # samples, over which motion outgrows the noise of its two poses
-MIN_TURN, MIN_TRAVEL = 3.0, 0.5  # the radians and metres that a robot must cover to show its wheels
-SPREADS, GAINS = np.linspace(0, 0.25, 51), np.linspace(0.5, 1.5, 201)
+MIN_TURN = 3.0  # the radians that robots must turn to show their wheels
+SPREADS = np.linspace(0, 0.25, 51)
 
 _cast = jax.jit(jax.vmap(ranges, (0, None, None)))
 
@@ -52,31 +52,6 @@ def fit_pose_noise(poses: Trajectory) -> Estimates:
         return {}
     lengths = np.dstack([poses[..., :2], BODY_DIAMETER * np.unwrap(poses[..., 2], axis=0)])
     return {"pose_noise": float(np.median(np.abs(np.diff(lengths, 3, axis=0))) / norm.ppf(0.75) / np.sqrt(20))}
-
-
-def fit_wheels(poses: Trajectory, commands: Commands, latency: int) -> Estimates:
-    """Each wheel's gain comes from the turning, which action noise hardly affects, and that noise from the rest."""
-    acting, (driven, turned) = commands[: max(len(commands) - latency, 0)], motion(poses)[:, latency:]
-    asked = TICK * np.abs(acting).sum(axis=0)
-    moving = (asked[:, 0] >= MIN_TRAVEL) & (asked[:, 1] >= MIN_TURN)
-    if not moving.any() or len(acting) < MIN_SAMPLES:
-        return {}
-    gains, slips = [], []
-    for robot in np.flatnonzero(moving):
-        rims = acting[:, robot] @ [[1, 1], [-WHEEL_BASE / 2, WHEEL_BASE / 2]]
-        travel = TICK * np.clip(rims[..., None] * GAINS, -TOP_SPEED, TOP_SPEED)
-        # Commands react to pose noise, which biases the gains less in a longer window.
-        left, right = _windows(travel, 3 * WINDOW).swapaxes(0, 1)
-        wanted = right - WHEEL_BASE * _windows(turned[:, robot], 3 * WINDOW)[:, None]
-        errors = (left**2).sum(axis=0)[:, None] - 2 * left.T @ wanted + (wanted**2).sum(axis=0)  # of each pair of gains
-        i, j = np.unravel_index(errors.argmin(), errors.shape)
-        gains += [GAINS[i], GAINS[j]]
-        slips.append(_windows(driven[:, robot] - (travel[:, 0, i] + travel[:, 1, j]) / 2))
-    variance = np.mean(np.square(slips)) - 2 * fit_pose_noise(poses)["pose_noise"] ** 2
-    return {
-        "action_noise": float(np.sqrt(max(variance, 0)) / (WINDOW * TICK)),
-        "wheel_error": float(np.sqrt(3 * np.mean((np.array(gains) - 1) ** 2))),  # the bound of a uniform draw
-    }
 
 
 def fit_ranges(poses: Trajectory, segments: Segments, readings: Ranges) -> Estimates:
@@ -118,7 +93,8 @@ def fit_encoders(poses: Trajectory, counts: Float[np.ndarray, "samples robots 2"
     (driven, turned), steps, estimates = motion(poses), np.diff(counts, axis=0) / COUNTS_PER_METRE, {}
     # A robot that stands still repeats its counts too, so only samples in which its poses show it moving are judged.
     speeds = uniform_filter1d(driven, WINDOW, axis=0) / period
-    moving = np.abs(speeds) > 0.6 * np.percentile(np.abs(speeds), 95) + TOP_SPEED / 20
+    speed_noise = np.sqrt(2) * fit_pose_noise(poses).get("pose_noise", 0) / (WINDOW * period)
+    moving = np.abs(speeds) > max(0.6 * np.percentile(np.abs(speeds), 95) + TOP_SPEED / 20, 4 * speed_noise)
     if moving.sum() >= MIN_SAMPLES and steps.any():
         estimates["encoder_stale"] = float((steps == 0).all(axis=-1)[moving].mean() ** (TICK / period))
     # Both ends of a window are noisy, in counts and in poses, and would bias least squares. The counts of the window's
@@ -129,12 +105,6 @@ def fit_encoders(poses: Trajectory, counts: Float[np.ndarray, "samples robots 2"
     if np.abs(middle).sum() >= MIN_TURN * WHEEL_BASE and measured > 0:
         estimates["encoder_base"] = float(counted / measured)
     return estimates
-
-
-def _windows(series: np.ndarray, size: int = WINDOW) -> np.ndarray:
-    """The sums of consecutive windows."""
-    whole = len(series) // size
-    return series[: whole * size].reshape(whole, size, *series.shape[1:]).sum(axis=1)
 
 
 def _bernoulli(outcomes: np.ndarray) -> float:
