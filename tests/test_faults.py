@@ -1,5 +1,6 @@
 """What must never pass in silence: invalid actions, numbers that are not finite, and rules that move robots."""
 
+import shutil
 import weakref
 from dataclasses import dataclass
 
@@ -8,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import Quiz, covey_here, untrained
+from support import DATA, Quiz, covey_here, untrained
 
 import covey
 from covey import CoveyError
@@ -17,7 +18,8 @@ from covey.algorithms.ppo import PPO
 from covey.api.new import new
 from covey.api.process import REGISTRY
 from covey.config.resolution import resolve
-from covey.env import Env, moves_robots
+from covey.env import Env
+from covey.env.checks import require_unchanged_poses
 from covey.env.scripted import Expert
 from covey.evaluation import scoring
 from covey.nets.networks import NetSettings
@@ -149,17 +151,22 @@ def test_check_refuses_an_expert_s_move_that_does_not_exist(tmp_path, new_proces
 
 
 @pytest.mark.slow
-def test_a_task_that_moves_robots_simulates_with_a_warning_and_is_not_exported(tmp_path, new_process, caplog):
+def test_a_task_that_moves_robots_is_refused_with_its_line(tmp_path, new_process):
     file = own_task(tmp_path, "return now._replace(", "return now._replace(poses=now.poses.at[:, 0].min(-0.1), ")
-    env = covey.make(file, horizon=2)
-    assert "advance changes now.poses" in caplog.text
-    assert env.step(env.reset(KEY)[0], [0] * 4)[0].now.poses[:, 0].max() <= -0.1
-    for job in (
-        lambda: covey.check(file, settings={"task.horizon": 2}),
-        lambda: covey.export(untrained(env), tmp_path / "experiment.py"),
-    ):
-        with pytest.raises(CoveyError, match=r"advance changes now\.poses"):
-            job()
+    line = next(number for number, text in enumerate(file.read_text().splitlines(), 1) if "min(-0.1)" in text)
+    for job in (covey.make, covey.check, lambda file: covey.train(file, out=tmp_path / "run")):
+        with pytest.raises(CoveyError, match=rf"{file.name}, line {line}: advance changes now\.poses"):
+            job(file)
+
+
+@pytest.mark.slow
+def test_its_stored_run_opens_and_is_not_exported(tmp_path, new_process):
+    run = shutil.copytree(DATA / "format-2", tmp_path / "run")
+    moving = "return now._replace(poses=now.poses.at[:, 0].min(-0.1), "
+    (run / "task.py").write_text((run / "task.py").read_text().replace("return now._replace(", moving))
+    policy = covey.load(run, trust=True)
+    with pytest.raises(CoveyError, match=r"advance changes now\.poses"):
+        covey.export(policy, tmp_path / "experiment.py")
 
 
 def test_a_task_that_only_copies_the_poses_does_not_move_robots():
@@ -168,7 +175,13 @@ def test_a_task_that_only_copies_the_poses_does_not_move_robots():
             after, reward = super().advance(now, actions, key)
             return jax.tree.map(lambda old, new: jnp.where(reward.any(), new, old), now, after), reward
 
-    assert not moves_robots(Env(Copying()))
+    class Drifting(Copying):
+        def advance(self, now, actions, key):
+            return super().advance(now._replace(poses=now.poses + 0.001), actions, key)
+
+    require_unchanged_poses(Env(Copying()))
+    with pytest.raises(CoveyError, match=r"advance changes now\.poses"):
+        require_unchanged_poses(Env(Drifting()))
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 import jax
 import jax.numpy as jnp
+import jaxmarl
 import numpy as np
 import pytest
 from jaxmarl.environments.multi_agent_env import MultiAgentEnv
@@ -47,3 +48,18 @@ def test_get_obs_is_the_step_s_observation_under_wear_and_the_space_samples_fini
     seen, state, *_ = env.step_env(key, env.reset(key)[1], dict.fromkeys(env.agents, 0))
     assert_array_equal(env.get_obs(state)["agent_0"], seen["agent_0"])
     assert np.isfinite(env.observation_space("agent_0").sample(key)).all()
+
+
+def test_it_names_the_sides_and_the_q_learning_wrapper_adds_up_only_one():
+    env = covey.adapters.jaxmarl.make("tag")
+    assert env.sides == env.agent_classes == {"predators": ["agent_0", "agent_1"], "prey": ["agent_2"]}
+    with pytest.raises(covey.CoveyError, match=r"training_agents=env.sides\['predators'\]"):
+        CTRolloutManager(LogWrapper(env), batch_size=2)
+    manager = CTRolloutManager(LogWrapper(env), batch_size=2, training_agents=env.sides["predators"])
+    assert manager.global_reward({"agent_0": 1.0, "agent_1": 1.0, "agent_2": -2.0}) == 2
+    assert covey.adapters.jaxmarl.make("navigation").sides == {}
+
+
+def test_the_q_learning_wrapper_is_unchanged_for_other_environments():
+    manager = CTRolloutManager(jaxmarl.make("MPE_simple_tag_v3"), batch_size=2)
+    assert manager.global_reward(dict.fromkeys(manager.agents, 1.0)) == 4

@@ -78,3 +78,9 @@ def test_a_frame_shows_the_robot_where_it_is_and_a_window_shows_the_same():
     assert (frame[row - 12 : row + 12, column - 12 : column + 12] == (0, 158, 115)).all(axis=-1).mean() > 0.4
     assert_array_equal(window._window.get_array(), frame)
     window.close()
+
+
+def test_it_names_the_sides():
+    make = covey.adapters.pettingzoo.parallel_env
+    assert make("tag").sides == {"predators": ["agent_0", "agent_1"], "prey": ["agent_2"]}
+    assert make("navigation").sides == {}

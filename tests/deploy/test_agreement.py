@@ -12,7 +12,6 @@ from covey.deploy import agreement, rules
 from covey.deploy.agreement import Original
 from covey.deploy.script import Program
 from covey.env import Env
-from covey.sim.world import World
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,21 +65,3 @@ def test_the_comparison_multiplies_in_full_precision(monkeypatch):
     agreement.check_agreement(program, {"decide": [np.zeros(1)]})
     products = [line for line in lowered[0].as_text().splitlines() if "dot_general" in line]
     assert products and all("HIGHEST" in line for line in products)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Fenced(Quiz):
-    def advance(self, now, actions, key):
-        return now._replace(poses=now.poses.at[:, 0].min(-0.1)), 0.0
-
-    def metrics(self, now):
-        return {"right": now.poses[0, 0]}
-
-
-def test_a_script_s_figures_come_from_measured_poses(monkeypatch):
-    monkeypatch.setattr("covey.deploy.script.check_fits", lambda env: None)
-    program = Program(untrained(Env(Fenced(), World())), 0)
-    poses = jnp.array([[0.1, 0, 0], [0.6, 0, 0]])
-    episode, _ = program.apply_rules(program.first, jnp.zeros(2, int), poses, program.decide(program.first)[3], {})
-    assert program.figures(episode)["right"] == pytest.approx(0.1)
-    np.testing.assert_array_equal(episode.state.now.poses, poses)

@@ -17,6 +17,7 @@ from covey.evaluation.episodes import record
 from covey.evaluation.scoring import score
 from covey.nets.distributions import MASKED
 from covey.nets.networks import NetSettings
+from covey.runs import checkpoints
 from covey.sim.world import World
 from covey.tasks import fields
 from covey.training.loop import learn
@@ -135,12 +136,40 @@ def test_a_mask_that_does_not_fit_is_refused(options, message, new_process):
         covey.make(Forbidden, **options)
 
 
+def test_a_masked_move_is_an_invalid_action():
+    env = forbidden()
+    state, _ = env.reset(jax.random.key(0))
+    secret = np.asarray(state.now.state["secret"])
+    masked = ((secret[0] + np.array([1, 2])) % 5).max()  # a move, and not staying
+    (after, step), (same, _) = (env.step(state, np.array([x, secret[1]])) for x in (masked, -1))
+    assert step.safety.invalid_actions == 1
+    np.testing.assert_array_equal(after.now.poses, same.now.poses)
+
+
+@pytest.mark.slow
+def test_the_mask_that_counts_is_the_one_that_was_observed_before_wear():
+    @dataclass(frozen=True, kw_only=True)
+    class Tiring(Forbidden):
+        def allowed(self, now):
+            return (jnp.arange(5) == 0) | (now.health[:, None] == 1)
+
+    env, counts = Env(Tiring(wear="drain"), World(barrier="none")), []
+    state, step = env.reset(jax.random.key(0))
+    for _ in range(3):
+        shown = env.layout.split(step.observation)["allowed"][0, 1]
+        state, step = env.step(state, [1, 0])
+        counts.append((int(shown), int(step.safety.invalid_actions)))
+    assert counts == [(1, 0), (1, 0), (0, 1)]
+
+
 def test_pettingzoo_gives_the_mask_in_its_infos(new_process):
     pytest.importorskip("pettingzoo")
     env = covey.adapters.pettingzoo.parallel_env(Forbidden)
     _, infos = env.reset(seed=0)
     while env.agents:
         assert infos["agent_0"]["action_mask"].sum() == 3
+        with pytest.raises(covey.CoveyError, match="agent_0 needs an action that the action_mask"):
+            env.step({x: infos[x]["action_mask"].argmin() for x in env.agents})
         infos = env.step({x: env.action_space(x).sample(infos[x]["action_mask"]) for x in env.agents})[-1]
     assert infos["agent_0"]["broken"] == 0
 
@@ -154,8 +183,38 @@ def test_jaxmarl_gives_it_as_the_available_actions(new_process):
 
 
 @pytest.mark.slow
+def test_jaxmarl_s_q_learning_wrapper_sees_the_mask_and_a_masked_move_is_invalid(new_process):
+    wrappers, key = pytest.importorskip("jaxmarl.wrappers.baselines"), jax.random.key(0)
+    env = wrappers.CTRolloutManager(wrappers.LogWrapper(covey.adapters.jaxmarl.make(Forbidden)), batch_size=3)
+    state = env.batch_reset(key)[1]
+    valid, allowed = env.get_valid_actions(state), jax.vmap(Forbidden().allowed)(state.env_state.episode.now)
+    np.testing.assert_array_equal(np.stack([valid[x] for x in env.agents], axis=1), allowed)
+    infos = env.batch_step(key, state, {x: valid[x].argmin(axis=1) for x in env.agents})[-1]
+    assert (infos["invalid_actions"] == 2).all()
+
+
+@pytest.mark.slow
 def test_a_masked_task_trains_and_its_script_keeps_to_the_mask(tmp_path, new_process):
     run = covey.train(Forbidden, settings=TINY, out=tmp_path / "run")
     assert run.not_exported is None and run.evaluation.metrics["broken"].mean == 0
     exported = covey.export(untrained(covey.make(Forbidden, robots=4), name="mlp"), tmp_path / "experiment.py")
     assert exported.figures["broken"] == 0
+
+
+@pytest.mark.slow
+def test_a_checkpoint_that_holds_no_mask_resumes_to_the_same_weights(tmp_path, new_process, unshown, monkeypatch):
+    def stop(_):
+        if checkpoints.latest(tmp_path / "cut"):
+            raise InterruptedError
+
+    def without_mask(path, checkpoint):
+        assert checkpoint.train_state.pop("runner.state.allowed").any()
+        save(path, checkpoint)
+
+    settings, save = TINY | {"run": TINY["run"] | {"steps": 200, "checkpoint_seconds": 0}}, checkpoints.save
+    whole = covey.train(Forbidden, settings=settings, out=tmp_path / "whole")
+    with monkeypatch.context() as patched, pytest.raises(InterruptedError):
+        patched.setattr(checkpoints, "save", without_mask)
+        covey.train(Forbidden, settings=settings, out=tmp_path / "cut", progress=stop)
+    resumed = covey.resume(tmp_path / "cut")
+    jax.tree.map(np.testing.assert_array_equal, *(jax.tree.leaves(covey.load(x)) for x in (whole, resumed)))

@@ -8,9 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from PIL import Image
+from support import TINY
 
 import covey
 from covey.env import Env
+from covey.sim.world import World
 from covey.tasks import Navigation, shapes, solids
 
 
@@ -58,6 +60,55 @@ def test_starts_avoid_solids_and_rays_see_them():
 def test_solids_that_cannot_be_honoured_are_refused(options, message):
     with pytest.raises(covey.CoveyError, match=message):
         covey.make(Pillars, **options)
+
+
+@pytest.mark.parametrize(
+    "solid",
+    [
+        lambda: solids.walls([0.056, -0.5], [0.056, 0.5]),
+        lambda: solids.boxes([0.356, 0], [0.6, 1]),
+        lambda: solids.discs([0.356, 0], 0.3),
+    ],
+    ids=["wall", "box", "disc"],
+)
+@pytest.mark.slow
+def test_a_ray_that_starts_in_a_solid_or_beyond_it_reads_0(solid):
+    class Blocked(Navigation):
+        def obstacles(self, now):
+            return solid()
+
+    env = Env(Blocked(sensors=("ranges",)), World(ray_dropout=0, ray_outliers=0))
+    state, _ = env.reset(jax.random.key(0))
+    poses = jnp.array([[0, 0, 0], [-0.3, 0, 0], [-1.4, 0.9, 0]])  # the ray ahead starts 0.06 m from the centre
+    ranges = jax.jit(env.placed)(state, poses).readings["ranges"]
+    assert ranges[0, 3] == 0 and (ranges[0, np.array([0, 1, 2, 4, 5, 6])] != 0).all() and (ranges[1:] != 0).all()
+    from_testbed = {"ranges": jnp.full((3, 7), 0.6)}
+    after, _ = jax.jit(env.apply_rules)(state, jnp.zeros(3, int), poses, state.safety, from_testbed)
+    np.testing.assert_array_equal(after.readings["ranges"] == 0, ranges == 0)
+
+
+@pytest.mark.slow
+def test_a_zero_order_hold_is_refused_with_solids(tmp_path):
+    covey.register(Pillars)
+    for job in (
+        lambda: covey.make(Pillars, world={"control": "held"}),
+        lambda: covey.evaluate("pillars", expert=True, settings={"world.control": "held"}),
+        lambda: covey.train(Pillars, settings={"run.training_control": "held"}, out=tmp_path / "run"),
+    ):
+        with pytest.raises(covey.CoveyError, match="pillars has solids, and robots drive through them"):
+            job()
+    assert not list(tmp_path.iterdir())
+    assert covey.make("cluttered-navigation", world={"control": "held"})  # its obstacles stop only rays
+
+
+@pytest.mark.slow
+def test_a_stored_run_with_both_opens_and_scores_as_it_did(tmp_path, monkeypatch, unshown):
+    with monkeypatch.context() as unchecked:
+        unchecked.setattr("covey.config.conformance.require_guarded_solids", lambda env: None)
+        run = covey.train(Pillars, settings=TINY | {"world.control": "held"}, out=tmp_path / "run")
+    assert covey.load(run).env.world.control == "held"
+    again = covey.evaluate(tmp_path / "run", episodes=run.evaluation.episodes)
+    assert again.episode_return.mean == pytest.approx(run.evaluation.episode_return.mean)
 
 
 @pytest.mark.slow

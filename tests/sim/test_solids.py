@@ -9,7 +9,7 @@ from support import inside, least_gap, random_solids
 
 from covey.sim.robotarium.drive import drive
 from covey.sim.robotarium.robot import Vector
-from covey.sim.robotarium.solids import distances
+from covey.sim.robotarium.solids import distances, meets
 from covey.sim.world import World
 from covey.tasks import solids
 from covey.tasks.lattices import FINE
@@ -27,6 +27,15 @@ def test_distances_have_their_worked_values():
     distance, away = distances(rows, Vector(jnp.array([1.5, 0.0]), jnp.array([0.5, -1.0])))
     assert_allclose(distance, [[0.5, np.hypot(0.8, 0.9)], [2.5**0.5 - 0.3, 1.7], [2.5**0.5, 0.5**0.5]], atol=1e-6)
     assert_allclose([away.x[0, 0], away.y[0, 0], away.x[2, 1], away.y[2, 1]], [0.6, 0.8, 0.5**0.5, -(0.5**0.5)], 1e-5)
+
+
+def test_a_segment_meets_a_solid_if_one_of_its_points_does():
+    rng = np.random.default_rng(0)
+    rows, start = random_solids(rng, 1, 8)[0], rng.uniform(-1, 1, (1000, 1, 2))
+    end = start + rng.uniform(-0.2, 0.2, start.shape)
+    least = gaps(rows, start + np.linspace(0, 1, 300)[:, None] * (end - start)).min(axis=1)
+    met = np.asarray(meets(rows, Vector(*start.T), Vector(*end.T)))[0]
+    assert 50 < met.sum() < 950 and met[least <= 0].all() and (least[met] < 0.001).all()
 
 
 def drives(world, robots, count, envs=24, legs=20):

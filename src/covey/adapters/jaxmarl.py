@@ -1,6 +1,6 @@
 """Any task as a JaxMARL `MultiAgentEnv`."""
 
-from functools import partial
+from functools import partial, wraps
 from typing import Any, NamedTuple
 
 import jax
@@ -9,13 +9,14 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, Shaped
 
 from covey.api import process
 from covey.config.registry import Source
-from covey.env import Env, EnvState, masks
-from covey.errors import require_extra
+from covey.env import Env, EnvState
+from covey.errors import CoveyError, require_extra
 
 require_extra("jaxmarl", "jaxmarl")
 
 from jaxmarl.environments.multi_agent_env import MultiAgentEnv
 from jaxmarl.environments.spaces import Box, Discrete
+from jaxmarl.wrappers.baselines import CTRolloutManager
 
 ByAgent = dict[str, Array]
 
@@ -61,13 +62,17 @@ class JaxMARLEnv(MultiAgentEnv):
 
     As in JaxMARL, `step` starts the next episode by itself, and has one flag for both kinds of ending. `step_env`
     returns the true last observation. The infos hold `terminated`, `truncated`, the metrics and the safety counts, each
-    `[robots]`. `get_avail_actions` gives the task's action mask. All of an episode's noise follows from the key that
-    reset it.
+    `[robots]`. `get_avail_actions` gives the task's action mask, and an agent that takes a masked action stands still
+    and is counted in `invalid_actions`. All of an episode's noise follows from the key that reset it.
+
+    Attributes:
+        sides: The agents on each side, by the side's name. It is empty in a cooperative task.
     """
 
     def __init__(self, env: Env) -> None:
         super().__init__(env.robots)
         self.env = env
+        self.sides = {side: [self.agents[robot] for robot in rows] for side, rows in env.sides.items()}
         moves = Box(-1.0, 1.0, (2,)) if env.world.continuous else Discrete(env.action_space.moves.shape[0])
         self.observation_spaces = {agent: Unbounded(env.layout.size) for agent in self.agents}
         self.action_spaces = dict.fromkeys(self.agents, moves)
@@ -96,7 +101,7 @@ class JaxMARLEnv(MultiAgentEnv):
         return self._by_agent(state.observation)
 
     def get_avail_actions(self, state: State) -> ByAgent:
-        if (allowed := masks.allowed(self.env, state.observation)) is not None:
+        if (allowed := state.episode.allowed) is not None:
             return self._by_agent(allowed)
         return dict.fromkeys(
             self.agents, jnp.ones(2 if self.env.world.continuous else self.env.action_space.moves.shape[0], bool)
@@ -108,8 +113,43 @@ class JaxMARLEnv(MultiAgentEnv):
 
     @property
     def agent_classes(self) -> dict[str, list[str]]:
-        """One, as they all have the same spaces. How they differ is in their observations."""
-        return {"robots": self.agents}
+        """The sides, or else one class: robots all have the same spaces, and differ in their observations."""
+        return self.sides or {"robots": self.agents}
+
+    def configure_rollout_manager(self, manager: CTRolloutManager) -> None:
+        """Give JaxMARL's Q-learning wrapper the action mask, and keep it from adding up opposed rewards."""
+        if sum(not set(agents).isdisjoint(manager.training_agents) for agents in self.sides.values()) > 1:
+            raise CoveyError(
+                f"CTRolloutManager adds up its training agents' rewards, and in {self.env.task.name} they compete. "
+                f"Give it one side, as in training_agents=env.sides[{next(iter(self.sides))!r}]."
+            )
+
+        def valid_actions(wrapped: Any) -> ByAgent:
+            states = jax.tree.leaves(wrapped, is_leaf=lambda x: isinstance(x, State))  # as in a LogWrapper's state
+            available = jax.vmap(self.get_avail_actions)(next(x for x in states if isinstance(x, State)))
+            return {agent: mask.astype(float) for agent, mask in available.items()}
+
+        if self.env.layout.action_mask:
+            manager.get_valid_actions = valid_actions
 
     def _by_agent(self, rows: Shaped[Array, "robots ..."]) -> ByAgent:
         return dict(zip(self.agents, rows, strict=True))
+
+
+def _extend_rollout_manager() -> None:
+    """`CTRolloutManager` reads masks only from environments that it knows by name, and offers others no hook.
+
+    Taking such a name would also make it treat one agent's reward as the team's. Other environments are unaffected.
+    """
+    construct = CTRolloutManager.__init__
+
+    @wraps(construct)
+    def extended(manager: CTRolloutManager, *arguments: Any, **keywords: Any) -> None:
+        construct(manager, *arguments, **keywords)
+        if hasattr(manager, "configure_rollout_manager"):  # each wrapper forwards its environment's attributes
+            manager.configure_rollout_manager(manager)
+
+    CTRolloutManager.__init__ = extended  # pyright: ignore[reportAttributeAccessIssue]
+
+
+_extend_rollout_manager()

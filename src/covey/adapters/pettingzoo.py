@@ -47,7 +47,11 @@ class PettingZooEnv(ParallelEnv):
 
     The seed of `reset` fixes the episode, with all its noise, and the episodes that follow it. Each agent's info holds
     the team's metrics so far, the safety counts, and `action_mask` if the task has one. `state()` joins every robot's
-    observation end to end. An action outside its space is refused, except that a continuous one is clipped.
+    observation end to end. An action that is masked or outside its space is refused, except that a continuous one is
+    clipped.
+
+    Attributes:
+        sides: The agents on each side, by the side's name. It is empty in a cooperative task.
     """
 
     metadata: ClassVar = {"name": "covey", "render_modes": RENDER_MODES, "render_fps": FRAMES_PER_SECOND}  # pyright: ignore
@@ -57,6 +61,7 @@ class PettingZooEnv(ParallelEnv):
             require_known("render_mode", render_mode, RENDER_MODES)
         self.env, self.render_mode = env, render_mode
         self.possible_agents, self.agents = [f"agent_{robot}" for robot in range(env.robots)], []
+        self.sides = {side: [self.possible_agents[robot] for robot in rows] for side, rows in env.sides.items()}
         self.action_spaces = {
             agent: spaces.Box(-1, 1, (2,)) if env.world.continuous else spaces.Discrete(env.action_space.moves.shape[0])
             for agent in self.possible_agents
@@ -131,12 +136,18 @@ class PettingZooEnv(ParallelEnv):
     def _team(self, actions: ByAgent) -> np.ndarray:
         """Compiled code cannot check a value, so it is checked here."""
         continuous, wanted = self.env.world.continuous, self.env.action_space.spec
-        for agent in self.agents:
+        allowed = masks.allowed(self.env, self._current()[1].observation)
+        for robot, agent in enumerate(self.agents):
             action = np.asarray(actions.get(agent, np.nan))
             if not (
                 action.shape == (2,) and np.isfinite(action).all() if continuous else action in self.action_space(agent)
             ):
                 raise CoveyError(f"{agent} needs an action in {self.action_space(agent)}, not {actions.get(agent)!r}.")
+            if allowed is not None and not allowed[robot, action]:
+                raise CoveyError(
+                    f"{agent} needs an action that the action_mask of its info allows, one of "
+                    f"{np.flatnonzero(allowed[robot]).tolist()}, not {action}."
+                )
         return np.array([actions[agent] for agent in self.agents], wanted.dtype)
 
     def _arrive(self, state: EnvState, step: Step, path: Float[Array, "ticks robots 3"] | np.ndarray | None) -> Step:

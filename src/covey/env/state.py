@@ -37,6 +37,8 @@ class EnvState(NamedTuple):
     inbox: radio.Inbox | None
     partway: Partway | None = None
     returns: Float[Array, " robots"] | None = None  # each robot's so far, if the task has sides
+    # The action mask that `reset` or `step` last returned. It cannot be worked out again, because wear has acted since.
+    allowed: Bool[Array, "robots moves"] | None = None
 
     @property
     def steps(self) -> Int[Array, ""]:

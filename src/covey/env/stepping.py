@@ -9,13 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
-from covey.env import absence, starts, team
+from covey.env import absence, masks, starts, team
 from covey.env.actions import ActionSpace
 from covey.env.perception import Perception
 from covey.env.precision import full_precision
 from covey.env.state import EnvState, Partway, Step, Stream
 from covey.errors import CoveyError
 from covey.sim.dynamics import Dynamics, Motion, Poses, Readings, Safety
+from covey.sim.robotarium import sensors
 from covey.sim.robotarium.disturbance import DisturbanceState
 from covey.sim.robotarium.solids import Solids
 from covey.sim.world import World
@@ -123,7 +124,7 @@ class Env:
             The episode's state, and a `Step` with the first observation.
         """
         state = self._start(key)
-        return state, self.report(state, jnp.zeros(()), jnp.asarray(False))
+        return self._with_mask(state, self.report(state, jnp.zeros(()), jnp.asarray(False)))
 
     @jax.jit
     def step(self, state: EnvState, actions: ArrayLike) -> tuple[EnvState, Step]:
@@ -132,15 +133,16 @@ class Env:
         Args:
             state: The state that `reset` or the previous `step` returned.
             actions: An integer for each robot, `[robots]`: usually 0 to stay, or 1 to 4 to move up, down, right or
-                left. Continuous actions are `[robots, 2]`, from -1 to 1. A robot whose action is NaN, infinite or not
-                one of the moves stands still, and is counted in `safety.invalid_actions`. Covey's own training and
-                evaluation stop with an error on such an action.
+                left. Continuous actions are `[robots, 2]`, from -1 to 1. A robot whose action is NaN, infinite, masked
+                or not one of the moves stands still, and is counted in `safety.invalid_actions`. Covey's own training
+                and evaluation stop with an error on such an action.
 
         Returns:
             The next state, and a `Step` with the observation and the rewards.
         """
         self.action_space.check(actions := jnp.asarray(actions))
-        return self.finish_step(state, actions, self.simulate(state, actions))
+        actions = masks.restricted(actions, state.allowed)
+        return self._with_mask(*self.finish_step(state, actions, self.simulate(state, actions)))
 
     def solids(self, now: Moment) -> Solids | None:
         return solids.rows(obstacles_of(self.task, now))
@@ -193,7 +195,8 @@ class Env:
         stopped = absence.only(state.now.active, ~jnp.isfinite(self.targets(state, actions)).all(axis=1))
         safety = safety._replace(invalid_actions=stopped.sum(dtype=jnp.int32))
         actions = self._for_rules(state, actions)
-        state = state._replace(safety=state.safety.plus(safety), readings=readings or state.readings)
+        readings = self._blocked(readings, state.now, poses) if readings else state.readings
+        state = state._replace(safety=state.safety.plus(safety), readings=readings)
         state = state._replace(disturbance=disturbance or state.disturbance)
         if not state.partway:
             return self._judge(state, actions, poses)
@@ -219,7 +222,7 @@ class Env:
         if state.disturbance:
             state = state._replace(disturbance=state.disturbance.at(poses if measured is None else measured))
         readings = readings or self._perception.read(state, jnp.stack([poses, poses]))
-        return self._perception.exchange(state._replace(readings=readings))
+        return self._perception.exchange(state._replace(readings=self._blocked(readings, state.now, poses)))
 
     @full_precision
     def report(self, state: EnvState, reward: Float[Array, "*robots"], ended: Bool[Array, ""]) -> Step:
@@ -240,7 +243,7 @@ class Env:
     def _judge(self, state: EnvState, actions: Actions, poses: Poses) -> tuple[EnvState, Step]:
         # The key is derived, not split, so a task that draws nothing pays for nothing.
         key = jax.random.fold_in(state.key, state.time)
-        now, reward = self._advance(self.task.react(state.now)._replace(poses=poses), actions, key)
+        now, reward = self.task.advance(self.task.react(state.now)._replace(poses=poses), actions, key)
         time, completed = state.time + 1, state.completed
         if (complete := self.task.complete(now)) is not None:
             completed = jnp.where(jnp.asarray(complete, bool) & (completed == 0), time, completed)
@@ -257,12 +260,18 @@ class Env:
         space = self.action_space
         return absence.only(state.now.active, space.bounded(actions), space.staying)
 
+    def _blocked(self, readings: Readings, now: Moment, poses: Poses) -> Readings:
+        """Applied to the testbed's readings as well, because it knows a solid only by its outline."""
+        if "ranges" not in readings or (rows := self.solids(now)) is None:
+            return readings
+        return readings | {"ranges": jnp.where(sensors.blocked(poses, rows), 0, readings["ranges"])}
+
     def _stride(self, now: Moment) -> Float[Array, "*robots"]:
         stride = jnp.asarray(self.task.stride(now))
         return stride if now.health is None else stride * now.health
 
-    def _advance(self, now: Moment, actions: Actions, key: PRNGKeyArray) -> tuple[Moment, Float[Array, "*robots"]]:
-        return self.task.advance(now, actions, key)
+    def _with_mask(self, state: EnvState, step: Step) -> tuple[EnvState, Step]:
+        return state._replace(allowed=masks.allowed(self, step.observation)), step
 
     @property
     def _perception(self) -> Perception:

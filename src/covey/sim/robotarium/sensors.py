@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
 from covey.sim.presets import Disturbances
 from covey.sim.robotarium.constants import (
@@ -21,6 +21,7 @@ from covey.sim.robotarium.constants import (
     WHEEL_BASE,
 )
 from covey.sim.robotarium.robot import Command, Pose, Vector, direction, wheel_speeds, wrap
+from covey.sim.robotarium.solids import Solids, meets
 
 Ranges = Float[Array, "robots 7"]
 Path = Float[Array, "ticks+1 robots 3"]
@@ -32,8 +33,7 @@ def ranges(poses: Float[Array, "robots 3"], segments: Float[Array, "segments 2 2
     A ray also hits a robot that lies within `spread` radians of it. Segments are virtual, so no real beam meets them.
     """
     pose = Pose.unpack(poses[None])  # each coordinate is [robots, 1], to spread over the rays
-    centre, forward = pose.ahead(SENSING_CENTRE), pose.forward
-    origin = centre.along(forward, RAY_ORIGINS[:, 0]).along(forward.left(), RAY_ORIGINS[:, 1])
+    centre, origin = pose.ahead(SENSING_CENTRE), _ray_origins(pose)
     ray = direction(wrap(pose.heading + RAY_ANGLES))
 
     # The robots or segments that a ray may hit lie along a new leading axis.
@@ -51,6 +51,17 @@ def ranges(poses: Float[Array, "robots 3"], segments: Float[Array, "segments 2 2
         distance = first.dot(last.left()) / jnp.where(crosses, first_side - last_side, 1)
         nearest = jnp.minimum(nearest, jnp.where(crosses & (distance >= 0), distance, jnp.inf).min(axis=0))
     return jnp.where(nearest <= MAX_RANGE, nearest, NO_HIT)
+
+
+def blocked(poses: Float[Array, "robots 3"], solids: Solids) -> Bool[Array, "robots 7"]:
+    """Which rays start in a solid, or across one from their robot's centre. They start beyond its body's radius."""
+    pose = Pose.unpack(poses[None])
+    return meets(solids, pose.centre, _ray_origins(pose))
+
+
+def _ray_origins(pose: Pose) -> Vector:
+    centre, forward = pose.ahead(SENSING_CENTRE), pose.forward
+    return centre.along(forward, RAY_ORIGINS[:, 0]).along(forward.left(), RAY_ORIGINS[:, 1])
 
 
 def noisy(exact: Ranges, world: Disturbances, key: PRNGKeyArray) -> Ranges:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from covey.sim.robotarium.constants import BODY_DIAMETER
 from covey.sim.robotarium.derivatives import length
@@ -46,6 +46,21 @@ def distances(solids: Solids, point: Vector) -> tuple[PerSolid, Vector]:
 def gap(solids: Solids, point: Vector) -> Each:
     """To the nearest solid."""
     return distances(solids, point)[0].min(axis=0)
+
+
+def meets(solids: Solids, start: Vector, end: Vector) -> Bool[Array, "rows columns"]:
+    """Whether each segment meets a solid, by the separating axis theorem. A solid here is a box, a wall or a disc."""
+    x, y, cos, sin, half_width, half_height, radius = solids.T[:, :, None, None]
+    half = Vector((end.x - start.x) / 2, (end.y - start.y) / 2)
+    axis, middle = Vector(cos, sin), start.along(half, 1).minus(Vector(x, y))
+    along, across = jnp.abs(half.dot(axis)), jnp.abs(half.dot(axis.left()))
+    box = (
+        (jnp.abs(middle.dot(axis)) <= half_width + along)
+        & (jnp.abs(middle.dot(axis.left())) <= half_height + across)
+        & (jnp.abs(middle.dot(half.left())) <= half_width * across + half_height * along)
+    )
+    nearest = middle.along(half, jnp.clip(-middle.dot(half) / half.dot(half), -1, 1))
+    return (box | (nearest.dot(nearest) < radius**2)).any(axis=0)
 
 
 def nearest_two(solids: Solids, point: Vector) -> tuple[HalfPlane, HalfPlane]:

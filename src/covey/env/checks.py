@@ -1,4 +1,4 @@
-"""Finding a task whose rules move its robots or its solids. Neither can be done on the testbed."""
+"""What no robot could do: be moved by a task's rules, keep off a solid that moves, or drive through one."""
 
 from collections.abc import Callable
 from functools import cache
@@ -10,27 +10,35 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from covey.env.state import EnvState
 from covey.env.stepping import Env
+from covey.errors import CoveyError, place_of
 from covey.sim.dynamics import Poses
 from covey.sim.robotarium.constants import ARENA
 from covey.sim.robotarium.robot import wrap
 
 EPISODES, MAX_STEPS = 64, 500
 ROUNDING = 1e-5
-MOVES_ROBOTS = (
-    "The task's advance changes now.poses, and on the testbed only their wheels can move robots. Return the poses "
-    "as they were given, and limit where robots go with the method stride."
-)
+
+
+def require_guarded_solids(env: Env) -> None:
+    """A held command is filtered once, and then carries a robot further than the barrier's margin."""
+    if env.world.control == "held" and jax.eval_shape(env.reset, jax.random.key(0))[1].safety.touching is not None:
+        raise CoveyError(
+            f"{env.task.name} has solids, and robots drive through them under a zero-order hold. Set world.control to "
+            '"tick", and run.training_control to "world".'
+        )
 
 
 @cache
-def moves_robots(env: Env) -> bool:
-    """Whether `advance` returns other poses than it was given."""
-
+def require_unchanged_poses(env: Env) -> None:
     def shifts(first: EnvState, state: EnvState, poses: Poses, over: Array) -> Array:
         shifts = state.now.poses - poses
         return shifts.at[:, 2].set(wrap(shifts[:, 2]))
 
-    return bool(env.dynamics.testbed) and not _passes_poses_on(env) and _ever(env, shifts)
+    if env.dynamics.testbed and not _passes_poses_on(env) and _ever(env, shifts):
+        raise CoveyError(
+            f"{place_of(type(env.task).advance, 'poses=')}: advance changes now.poses, and only their wheels can move "
+            "robots. Return the poses as they were given, and limit where robots go with obstacles or stride."
+        )
 
 
 def moves_solids(env: Env) -> bool:
