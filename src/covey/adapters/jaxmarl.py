@@ -124,8 +124,8 @@ class JaxMARLEnv(MultiAgentEnv):
                 f"Give it one side, as in training_agents=env.sides[{next(iter(self.sides))!r}]."
             )
 
-        def valid_actions(wrapped: Any) -> ByAgent:
-            states = jax.tree.leaves(wrapped, is_leaf=lambda x: isinstance(x, State))  # as in a LogWrapper's state
+        def valid_actions(state: Any) -> ByAgent:
+            states = jax.tree.leaves(state, is_leaf=lambda x: isinstance(x, State))  # as in a LogWrapper's state
             available = jax.vmap(self.get_avail_actions)(next(x for x in states if isinstance(x, State)))
             return {agent: mask.astype(float) for agent, mask in available.items()}
 

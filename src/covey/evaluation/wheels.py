@@ -76,7 +76,7 @@ def fit_wheels(poses: Trajectory, commands: Commands, latency: int) -> Estimates
         noises = [noise.fitted(residuals[:, axis], usable) for axis, noise in enumerate(noises)]
         # A wheel at its limit shows neither its gain nor the noise.
         wheels = delayed[:, :, latency - delays[0]] * gains[:, None]
-        usable = (np.abs(wheels) + 2.5 * noises[0].action < 0.95 * TOP_SPEED).all(axis=-1)
+        usable = np.abs(wheels).max(axis=-1) + 2.5 * noises[0].action < 0.95 * TOP_SPEED
         if usable.sum() < max(MIN_SAMPLES, MIN_USABLE * usable.size):
             return {}
     return {"action_noise": noises[0].action} | ({"wheel_error": error} if uncertainty <= MAX_UNCERTAINTY else {})
