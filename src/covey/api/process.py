@@ -7,6 +7,7 @@ from os import PathLike
 from typing import Any, ParamSpec, TypeVar
 
 from covey import devices
+from covey.config.conformance import require_realistic
 from covey.config.keys import Keys
 from covey.config.registry import TASK, Registry, Source
 from covey.config.settings import environment
@@ -73,7 +74,7 @@ def make(task: Source, *, world: Keys | None = None, **task_options: Any) -> Env
     Returns:
         The environment.
     """
-    return environment(REGISTRY.open(TASK, task), task_options, world or {})
+    return require_realistic(environment(REGISTRY.open(TASK, task), task_options, world or {}))
 
 
 @on_every_core

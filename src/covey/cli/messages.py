@@ -113,7 +113,7 @@ def show_comparison(comparison: "Comparison", has_sides: bool = False) -> None:
         print(" ".join(f"--set {key}={value:g}" for key, value in comparison.estimates.items()))
     if comparison.not_estimated:
         keys = ", ".join(comparison.not_estimated)
-        print(f"Estimating these needs sensors that the task did not use, or more motion: {keys}.")
+        print(f"Estimating these needs sensors that the task did not use, more motion or less noise: {keys}.")
     print(f"Wrote {comparison.path}")
 
 

@@ -1,6 +1,5 @@
 """What a user's task or actor must be, as far as tracing can tell. It is quick, so every use of one begins with it."""
 
-import logging
 from contextlib import ExitStack
 from functools import cache
 from typing import Any, TypeVar
@@ -12,12 +11,12 @@ from jaxtyping import Array
 
 from covey.config.classes import in_code_of, is_users, require_storable
 from covey.config.migrations import Format3Task
-from covey.env import MOVES_ROBOTS, Env, moves_robots, starts
+from covey.env import Env, starts
 from covey.env.actor import choose
+from covey.env.checks import moves_solids, require_guarded_solids, require_unchanged_poses
 from covey.env.scripted import Scripted
 from covey.env.sides import Sides, actors_by_side
 from covey.env.team import first_moment
-from covey.env.teleports import moves_solids
 from covey.errors import CoveyError, place_of, require_whole
 from covey.sim.robotarium.constants import MAX_ROBOTS
 from covey.sim.robotarium.robot import Vector
@@ -47,8 +46,6 @@ def _conform(env: Env) -> None:
     with in_code_of(type(task)):
         jax.eval_shape(lambda: _trace(env, jax.random.key(0)))
         _check_solids(env)
-        if moves_robots(env):
-            logging.getLogger("covey").warning(f"{MOVES_ROBOTS} Until then, {task.name} cannot be exported.")
 
 
 def conform(env: Env) -> Env:
@@ -56,6 +53,15 @@ def conform(env: Env) -> Env:
     if is_users(type(env.task)):
         require_storable(env.task)
         _conform(env)
+    return env
+
+
+def require_realistic(env: Env) -> Env:
+    """For settings that are chosen now. A stored run opens and plays without this check."""
+    with in_code_of(type(env.task)):
+        require_guarded_solids(env)
+        if is_users(type(env.task)):
+            require_unchanged_poses(env)
     return env
 
 

@@ -9,6 +9,7 @@ from typing import Any, get_args
 
 from covey.config import overrides
 from covey.config.classes import is_users
+from covey.config.conformance import require_realistic
 from covey.config.keys import Keys, dotted, read
 from covey.config.learners import conform_learner
 from covey.config.registry import ALGORITHM, TASK, Registry, Source, spelling
@@ -39,10 +40,11 @@ def resolve(registry: Registry, task: Source, config: str | PathLike | None = No
     settings = _with_recipe(registry.including(cls), keys | {"task.name": cls.name})
     for kind, used in settings.classes().items():
         kind.require_own_name(used)
+    for env in (settings.env, *settings.trial_envs().values()):  # a trial's mistake must not wait for training
+        require_realistic(env)
     if not settings.scripted:
-        for env in settings.learning_envs(settings.training_env).values():
+        for env in settings.learning_envs(require_realistic(settings.training_env)).values():
             conform_learner(env, settings.net, settings.algo)
-    settings.trial_envs()  # a mistake in one must not wait until training is over
     return settings
 
 

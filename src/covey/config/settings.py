@@ -13,7 +13,7 @@ from covey.algorithms import ALGORITHMS, Algorithm
 from covey.algorithms.buffers import Buffer
 from covey.config.classes import check_declarations, in_code_of, is_users
 from covey.config.code import Code, code_of
-from covey.config.conformance import conform
+from covey.config.conformance import conform, require_realistic
 from covey.config.jaxrobotarium import require_setting
 from covey.config.keys import Keys, assignments, by_side, dotted
 from covey.config.learners import require_any_team_size
@@ -244,6 +244,10 @@ def _network(registry: Registry, table: Keys) -> NetSettings:
 
 def adjust(env: Env, given: Keys) -> Env:
     """A trained policy's environment, with some of its settings changed."""
+    return require_realistic(_adjusted(env, given))
+
+
+def _adjusted(env: Env, given: Keys) -> Env:
     keys = dotted(given)
     for key in keys:
         if key.partition(".")[0] in ("net", "algo", "run"):
@@ -258,7 +262,7 @@ def adjust(env: Env, given: Keys) -> Env:
 @cache
 def _trial_env(trained_in: Env, net: NetSettings | None, trial: str) -> Env:
     try:
-        env = adjust(trained_in, assignments(trial.split(";")))
+        env = _adjusted(trained_in, assignments(trial.split(";")))
         if net:
             check_transfer(trained_in, net, env)
     except CoveyError as error:

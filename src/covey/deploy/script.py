@@ -12,15 +12,15 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from covey.deploy.result import label
 from covey.deploy.runtime import draws, experiment, latency, ops
 from covey.deploy.starts import reachable
 from covey.deploy.translate import Translator
-from covey.env import MOVES_ROBOTS, Env, moves_robots
+from covey.env import Env
 from covey.env.actor import Actor, choose
-from covey.env.stepping import arguments_of
+from covey.env.checks import require_unchanged_poses
 from covey.errors import CoveyError
 from covey.evaluation.episodes import EpisodeState, begin_at, first_episode
 from covey.reporting import painter
@@ -35,7 +35,7 @@ from covey.sim.robotarium.solids import Solids
 from covey.sim.world import FilterState, World
 from covey.tasks.shapes import Shapes, forms
 from covey.tasks.solids import outlines
-from covey.tasks.task import Actions, Moment, whole_scene
+from covey.tasks.task import Actions, whole_scene
 
 START_UP_SECONDS = 200  # the start-up has taken other users of the testbed from 34 to 192
 MAX_LATENCY = 15  # in ticks: the most that a script looks for. Robots stop after that long without a command
@@ -64,14 +64,6 @@ class Loop(NamedTuple):
     safety: Safety
     solids: Solids | None
     disturbance: DisturbanceState | None  # of which a script has only the commands in flight and the estimate
-
-
-class MeasuredEnv(Env):
-    """Keeps the robots at their measured poses, in case a task teleports them too rarely for `check_fits` to see."""
-
-    def _advance(self, now: Moment, actions: Actions, key: PRNGKeyArray) -> tuple[Moment, Float[Array, "*robots"]]:
-        after, reward = super()._advance(now, actions, key)
-        return after._replace(poses=now.poses), reward
 
 
 class Program:
@@ -147,9 +139,8 @@ class Program:
         self, episode: EpisodeState, actions: Actions, poses: Poses, loop: Loop, readings: Readings
     ) -> tuple[EpisodeState, Bool[Array, ""]]:
         """The task's rules at the end of a time step, and whether the episode is over."""
-        env = MeasuredEnv(**arguments_of(self.env))
         episode = episode.after(
-            *env.apply_rules(episode.state, actions, poses, loop.safety, readings, loop.disturbance)
+            *self.env.apply_rules(episode.state, actions, poses, loop.safety, readings, loop.disturbance)
         )
         return episode, episode.over
 
@@ -179,8 +170,7 @@ def check_fits(env: Env) -> Testbed:
         raise CoveyError(f"The robots of {env.task.name} are {kind}, which the testbed cannot run.")
     if env.robots > testbed.robots:
         raise CoveyError(f"The testbed has {testbed.robots} robots, and this team has {env.robots}. Lower task.robots.")
-    if moves_robots(env):
-        raise CoveyError(MOVES_ROBOTS)
+    require_unchanged_poses(env)
     if env.horizon > (most := int(testbed.seconds / TICK / env.task.ticks)):
         raise CoveyError(
             f"The testbed allows {testbed.seconds} s, which is {most} time steps, and this task has {env.horizon}. "

@@ -1,7 +1,5 @@
 """Bringing an older format's checkpoint up to date, in memory. `docs/reference/run-folder.md` has the formats."""
 
-from collections.abc import Container
-
 import numpy as np
 
 from covey.runs.arrays import Arrays
@@ -23,6 +21,7 @@ RENAMED = {
     "replay.advice": "replay.expert_actions",
 }
 VELOCITIES, ROBOT_STATE = "runner.state.now.state.velocities", "runner.state.now.robot_state"
+MASK = "runner.state.allowed"
 
 
 def upgraded(state: Arrays, stored_format: int) -> Arrays:
@@ -36,8 +35,10 @@ def upgraded(state: Arrays, stored_format: int) -> Arrays:
     return state
 
 
-def fitted(state: Arrays, wanted: Container[str]) -> Arrays:
+def fitted(state: Arrays, wanted: Arrays) -> Arrays:
     """Format 2 kept particles' velocities in the task's state. Only the `wanted` keys tell those from a task's own."""
+    if MASK in wanted and MASK not in state:  # a checkpoint may lack it. Policies read the mask in the observation
+        state = {**state, MASK: np.ones(wanted[MASK].shape, bool)}
     if ROBOT_STATE in wanted and ROBOT_STATE not in state:
         return {ROBOT_STATE if key == VELOCITIES else key: array for key, array in state.items()}
     return state

@@ -150,7 +150,7 @@ def action_mask(allowed: Bool[Array, "robots moves"]) -> Field:
     """Which of the five moves each robot may choose.
 
     A robot never chooses a masked move in any algorithm's exploration or targets, in evaluation, or in an exported
-    script. The adapters pass the mask on. `env.step` itself accepts any move.
+    script. The adapters pass the mask on. To them and to `env.step`, a masked move is an invalid action.
 
     Training, evaluation and `covey check` stop with an error if a mask leaves a robot no move before its episode has
     terminated, or if the expert takes a masked move. In an exported script, that robot stands still. A task with a mask

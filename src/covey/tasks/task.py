@@ -36,8 +36,7 @@ class Moment(NamedTuple, Generic[State]):
     """The state of an episode between two time steps. A task's methods receive it as `now`.
 
     `now._replace(state=...)` makes the next moment, and may change the capabilities too. It must not change the poses,
-    because only their wheels can move real robots. A task that changes them simulates with a warning, and `covey check`
-    and `covey export` refuse it.
+    because only their wheels can move real robots. A task that changes them is refused.
     """
 
     poses: Float[Array, "robots 3"]
