@@ -26,7 +26,7 @@ from covey.errors import CoveyError
 from covey.nets import kernel
 from covey.nets.networks import NetSettings
 from covey.nets.policy import Policy
-from covey.training import hosts, self_play, shards
+from covey.training import hosts, reproducible, self_play, shards
 from covey.training.shards import SHARED, SPLIT, Tree
 from covey.training.update import TrainState, init_params, start, update
 
@@ -83,10 +83,10 @@ class Training:
                 threads.submit(lambda: env.kernel)
                 threads.submit(kernel.obstacle)
             all_params = [_first_params(env, net, algo, *start, fixed or {}, pool) for start in starts.items()]
-            first = compiler.jit(_start, static_argnums=(0, 1))
+            first = compiler.jit(_start, on_cpu=reproducible.XLA_OPTIONS, static_argnums=(0, 1))
             self._states = first(algo, self._mesh, _stack(all_params), _stack([np.array(x) for x in starts]))
         # The states are donated, so that a replay buffer is written in place.
-        self._update = compiler.jit(_update, static_argnums=(0, 1), donate_argnums=2)
+        self._update = compiler.jit(_update, on_cpu=reproducible.XLA_OPTIONS, static_argnums=(0, 1), donate_argnums=2)
 
     def advance(self) -> list[Progress]:
         """One update, and each seed's progress in it."""

@@ -1,7 +1,7 @@
 """A run's environments are split into shards, which run in parallel and average their gradients.
 
 XLA cannot usefully spread operations this small over cores, but it runs separate CPU devices on separate threads. The
-number of shards is a setting, and devices only decide how many are worked on at once, which changes only rounding.
+number of shards is a setting, and devices only decide how many are worked on at once.
 """
 
 from collections.abc import Callable
@@ -12,6 +12,7 @@ from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh, PartitionSpec
 
 from covey.errors import CoveyError
+from covey.training import reproducible
 
 AXIS = "shards"
 SPLIT, SHARED = PartitionSpec(AXIS), PartitionSpec()
@@ -28,13 +29,13 @@ def mesh(shards: int) -> Mesh:
     return Mesh([device for devices in hosts for device in devices[:used]], AXIS)
 
 
-def each(function: Callable[..., Tree], *arguments: Any) -> Tree:
-    """Apply a function to each of this device's shards."""
-    return jax.lax.map(lambda shard: function(*shard), arguments)
+def each(function: Callable[..., Tree], *arguments: Any, select: Callable[..., tuple] = lambda *own: own) -> Tree:
+    """Apply a function to each of this device's shards. `select` first picks its arguments, and does no arithmetic."""
+    return jax.lax.map(lambda shard: reproducible.call(function, *select(*shard)), arguments)
 
 
 def mean(tree: Tree) -> Tree:
     """The mean over the shards of all devices, in one all-gather."""
     _, unflatten = ravel_pytree(jax.tree.map(lambda x: x[0], tree))
     rows = jax.vmap(lambda shard: ravel_pytree(shard)[0])(tree)
-    return unflatten(jax.lax.all_gather(rows, AXIS, tiled=True).mean(axis=0))
+    return unflatten(reproducible.call(lambda every: every.mean(axis=0), jax.lax.all_gather(rows, AXIS, tiled=True)))

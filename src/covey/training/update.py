@@ -17,7 +17,7 @@ from covey.algorithms.rollout import EpisodeStats, Rollout, RunnerState, fault, 
 from covey.errors import CoveyError, place_of
 from covey.nets import kernel
 from covey.nets.policy import Policy
-from covey.training import shards
+from covey.training import reproducible, shards
 from covey.training.optimisers import optimiser
 
 Keys = Key[Array, " shards"]
@@ -92,13 +92,15 @@ def update(
     def gradient_step(carry: tuple[Params, optax.OptState], row: tuple[Array, Keys]) -> tuple[tuple, Diagnostics]:
         params, opt_state = carry
 
-        def shard_gradient(shard: Int[Array, ""], sequences: Int[Array, " some"], key: PRNGKeyArray) -> tuple:
-            minibatch = jax.tree.map(lambda x: jnp.swapaxes(x[shard, :, sequences], 0, 1), stored)
+        def select(shard: Int[Array, ""], sequences: Int[Array, " some"], key: PRNGKeyArray) -> tuple:
+            return jax.tree.map(lambda x: jnp.swapaxes(x[shard, :, sequences], 0, 1), stored), key
+
+        def shard_gradient(minibatch: Any, key: PRNGKeyArray) -> tuple:
             gradient, logged = jax.grad(partial(loss, algo), has_aux=True)(params, context._replace(key=key), minibatch)
             return gradient, {name: jnp.asarray(value, float) for name, value in logged.items()}
 
-        gradient, diagnostics = shards.mean(shards.each(shard_gradient, jnp.arange(len(keys)), *row))
-        steps, opt_state = optimiser(algo).update(gradient, opt_state)
+        gradient, diagnostics = shards.mean(shards.each(shard_gradient, jnp.arange(len(keys)), *row, select=select))
+        steps, opt_state = reproducible.call(optimiser(algo).update, gradient, opt_state)
         params = jax.tree.map(lambda weight, step: weight - algo.lr_schedule(context) * step, params, steps)
         return (params, opt_state), diagnostics
 

@@ -1,0 +1,70 @@
+"""Making an update round in the same way on any number of CPU cores.
+
+Left to itself, XLA divides a long sum between its threads, and fuses a shard's operations with their neighbours, which
+depend on how many shards a device has. Either changes the rounding, and training magnifies the difference.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxpr_as_fun
+from jaxtyping import Array
+
+Tree = TypeVar("Tree")
+
+XLA_OPTIONS = {
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",  # YNNPACK's reductions are divided
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",  # and so are XLA's own loops
+}
+
+
+def call(function: Callable[..., Tree], *arguments: Any) -> Tree:
+    """Call a function, so that its result depends on neither the threads nor the program around it."""
+    if jax.default_backend() != "cpu":
+        return function(*arguments)
+    traced, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
+    shapes, structure = jax.tree.flatten(shapes)
+    # XLA fuses across a barrier, but not into a branch. The barrier hides that this one is always taken.
+    results = jax.lax.cond(
+        jax.lax.optimization_barrier(jnp.array(True)),
+        lambda: jaxpr_as_fun(_with_row_major_products(traced))(*jax.tree.leaves(arguments)),
+        lambda: [jnp.zeros(x.shape, x.dtype) for x in shapes],
+    )
+    return jax.tree.unflatten(structure, results)
+
+
+def _row_major_product(left: Array, right: Array, dimension_numbers: Any, **options: Any) -> Array:
+    """XLA gives such a product to YNNPACK, whose threads each compute whole sums.
+
+    It gives one whose left side is transposed, such as a weight's gradient, to Eigen, whose threads share each sum.
+    """
+    (summed, right_summed), (batch, right_batch) = dimension_numbers
+    kept = [axis for axis in range(left.ndim) if axis not in (*batch, *summed)]
+    left = jax.lax.optimization_barrier(left.transpose(*batch, *kept, *summed))  # or XLA would undo it
+    axes = (range(left.ndim - len(summed), left.ndim), right_summed), (range(len(batch)), right_batch)
+    return jax.lax.optimization_barrier(jax.lax.dot_general(left, right, axes, **options))
+
+
+def _with_row_major_products(part: Any) -> Any:
+    """Any part of a jaxpr. One that has no product is returned itself, so that JAX still finds it in its caches."""
+
+    def rewritten(parts: Any) -> list | None:
+        new = [_with_row_major_products(x) for x in parts]
+        return new if any(x is not y for x, y in zip(new, parts, strict=True)) else None
+
+    if isinstance(part, JaxprEqn) and part.primitive is jax.lax.dot_general_p:
+        product = jax.jit(partial(_row_major_product, **part.params))
+        (equation,) = jax.make_jaxpr(product)(*(x.aval for x in part.invars)).eqns
+        return equation.replace(invars=part.invars, outvars=part.outvars)
+    if isinstance(part, JaxprEqn) and (values := rewritten(part.params.values())):
+        return part.replace(params=dict(zip(part.params, values, strict=True)))
+    if isinstance(part, Jaxpr) and (equations := rewritten(part.eqns)):
+        return part.replace(eqns=equations)
+    if isinstance(part, ClosedJaxpr) and not isinstance(part, Jaxpr) and (inner := rewritten([part.jaxpr])):
+        return part.replace(jaxpr=inner[0])
+    if isinstance(part, tuple) and (branches := rewritten(part)):
+        return tuple(branches)
+    return part
