@@ -110,7 +110,7 @@ def test_shards_learn_the_same_on_one_device_as_on_two(monkeypatch):
     weights, episodes = weights_and_episodes()
     assert episodes == 32 * (3 * 16 // 6)
     monkeypatch.setattr(shards, "mesh", lambda _: Mesh(jax.devices()[:1], shards.AXIS))
-    np.testing.assert_allclose(weights_and_episodes()[0], weights, atol=1e-4)
+    np.testing.assert_array_equal(weights_and_episodes()[0], weights)
 
 
 def test_the_loss_against_worked_values():

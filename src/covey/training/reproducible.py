@@ -1,7 +1,7 @@
 """Making an update round in the same way on any number of CPU cores.
 
-Left to itself, XLA divides a long sum between its threads, and fuses a shard's operations with their neighbours, which
-depend on how many shards a device has. Either changes the rounding, and training magnifies the difference.
+Left to itself, XLA divides a long sum between its threads, and rewrites and fuses a shard's operations in ways that
+depend on the number of devices. Either changes the rounding, and training magnifies the difference.
 """
 
 from collections.abc import Callable
@@ -16,8 +16,10 @@ from jaxtyping import Array
 Tree = TypeVar("Tree")
 
 XLA_OPTIONS = {
-    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",  # YNNPACK's reductions are divided
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",  # and so are XLA's own loops
+    # YNNPACK keeps the products, but not the reductions, which it divides between threads.
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+    # The first divides loops between threads. The second runs only for several devices, and changes later rewrites.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,spmd-cleanup",
 }
 
 
