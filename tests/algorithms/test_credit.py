@@ -60,7 +60,8 @@ class Patience(Quiz):
 def share_right(name, task, net, **settings):
     algo = small(name, **{"gamma": 0.9} | settings)
     env = Env(task, World(barrier="none", actions="offset" if algo.continuous_only else "discrete"))
-    policy = learn(env, NetSettings(name=net, features="raw", layer_norm=True), algo, 0, 50_000, lambda _: None)
+    network = NetSettings(name=net, features="raw", layer_norm=True, squashed=algo.squashes_actions)
+    policy = learn(env, network, algo, 0, 50_000, lambda _: None)
     return score(policy, 200, seed=0).metrics["right"].mean
 
 

@@ -8,7 +8,7 @@ from scipy import stats
 import covey
 from covey.api.process import REGISTRY
 from covey.config.resolution import resolve
-from covey.nets.distributions import Gaussian
+from covey.nets.distributions import Gaussian, SquashedGaussian
 
 KEY = jax.random.key(0)
 
@@ -53,6 +53,21 @@ def test_the_gaussian_s_chances_and_entropy():
     assert_allclose(distribution.log_prob(scores, draws[:5]), fitted.logpdf(draws[:5]).sum(axis=1), atol=0.03)
     assert distribution.entropy(scores) == pytest.approx(fitted.entropy().sum(), abs=0.01)
     assert_allclose(distribution.mode(scores), [draws[:, 0].mean(), -1], atol=0.01)
+
+
+@pytest.mark.parametrize("scores", [(0.3, -1.0, 0.0, -1.0), (0.0, 2.0, 9.0, 9.0)])
+def test_the_squashed_gaussian_s_density_integrates_to_its_entropy_and_its_samples(scores):
+    distribution, scores = SquashedGaussian(), jnp.array(scores)
+    edges = np.tanh(np.linspace(-6.5, 6.5, 401))  # the cells are narrow where the density is steep
+    cells = np.stack(np.meshgrid(*[(edges[1:] + edges[:-1]) / 2] * 2), axis=-1)
+    log_density = np.asarray(distribution.log_prob(scores, cells))
+    chances = np.exp(log_density) * np.outer(np.diff(edges), np.diff(edges))
+    assert chances.sum() == pytest.approx(1, abs=2e-3)
+    assert distribution.entropy(scores) == pytest.approx(-(chances * log_density).sum(), abs=5e-3)
+    draws = np.asarray(distribution.sample(scores, distribution.noise(KEY, (100_000, 2))))
+    assert_allclose(draws.mean(axis=0), np.tensordot(chances, cells, 2), atol=0.01)
+    assert_allclose(distribution.mode(scores), np.median(draws, axis=0), atol=0.015)
+    assert np.isfinite(distribution.log_prob(scores, jnp.array([1.0, -1.0])))  # an expert's action
 
 
 @pytest.mark.parametrize(

@@ -62,6 +62,8 @@ class Algorithm(ABC, Generic[Batch]):
     """Set this to true to refuse continuous actions."""
     continuous_only: ClassVar[bool] = False
     """Set this to true to refuse discrete actions."""
+    squashes_actions: ClassVar[bool] = False
+    """Set this to true to make `net.squashed` true by default. An algorithm whose values include entropy needs that."""
     any_team_size: ClassVar[bool] = False
     """Set this to true if the batch keeps `active` and the loss leaves absent robots out. The algorithm can then train
     on a range of team sizes."""

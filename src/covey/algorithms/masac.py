@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 from numpy.random import Generator
 
 from covey.algorithms.algorithm import Diagnostics, Params, ReplayAlgorithm, Scalar, Share, TrainContext
-from covey.algorithms.buffers import Count
+from covey.algorithms.buffers import Count, Minibatches
 from covey.algorithms.returns import q_returns
 from covey.algorithms.rollout import PerStep, Rollout
 from covey.algorithms.sequences import QBatch, embed, q_batch
@@ -53,16 +53,20 @@ class Critics(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class MASAC(ReplayAlgorithm[QBatch]):
     continuous_only = True
+    squashes_actions = True
 
     name: str = "masac"
+    gradient_steps: Minibatches = 16
+    """The number of gradient steps in one update."""
     target_every: Count = 2
     """The number of updates between copies to the target network."""
     q_lambda: Share = 0.8
     """The lambda of the Q(lambda) target. At 0 it is the one-step target."""
-    temperature: Annotated[float, Interval(gt=0, le=10)] = 0.003
+    temperature: Annotated[float, Interval(gt=0, le=10)] = 0.05
     """The weight of entropy at the start of training, in units of the running size of returns. It is then learnt."""
-    target_entropy: Annotated[float, Interval(ge=-3, le=3)] = -1.0
-    """The entropy of one robot's action that the temperature is adjusted to reach, in nats."""
+    target_entropy: Annotated[float, Interval(ge=-3, le=3)] = -2.0
+    """The entropy of one robot's action that the temperature is adjusted to reach, in nats. A uniform action has 1.39,
+    which is the most."""
 
     @property
     def target_period(self) -> int:  # pyright: ignore[reportIncompatibleVariableOverride]

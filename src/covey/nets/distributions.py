@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from covey.env import Env
@@ -17,6 +18,8 @@ Pair = Float[Array, "*batch 2"]
 MASKED = -1e9  # the output for a masked action. It is finite, so that multiplying it by 0 gives 0.
 MAX_MEAN = 1.5  # beyond 1, so that most draws can be at full speed
 STD_RANGE = (0.05, 1.25)
+NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(8)  # Gauss-Hermite quadrature, good to 0.001 nats here
+EDGE = 1 - 1e-6  # an action of 1 would unsquash to infinity
 
 
 @dataclass(frozen=True)
@@ -96,8 +99,39 @@ class Gaussian:
         return MAX_MEAN * jnp.tanh(scores[..., :2]), least + (most - least) * jax.nn.sigmoid(scores[..., 2:])
 
 
+@dataclass(frozen=True)
+class SquashedGaussian(Gaussian):
+    """The tanh of a Gaussian. A mean beyond the actions' range costs it entropy, which a clipped one gets for free."""
+
+    def sample(self, scores: Scores, noise: Pair) -> Pair:
+        return jnp.tanh(super().sample(scores, noise))
+
+    def mode(self, scores: Scores) -> Pair:
+        """Strictly the median, which is the usual greedy action."""
+        return jnp.tanh(self._gaussian(scores)[0])
+
+    def log_prob(self, scores: Scores, actions: Pair) -> Each:
+        unsquashed = jnp.arctanh(jnp.clip(actions, -EDGE, EDGE))
+        return super().log_prob(scores, unsquashed) - _log_tanh_slope(unsquashed).sum(axis=-1)
+
+    def entropy(self, scores: Scores) -> Each:
+        mean, std = self._gaussian(scores)
+        slopes = _log_tanh_slope(mean + std * NODES.reshape(-1, *[1] * mean.ndim))
+        return super().entropy(scores) + jnp.average(slopes, axis=0, weights=NODE_WEIGHTS).sum(axis=-1)
+
+    def _gaussian(self, scores: Scores) -> tuple[Pair, Pair]:
+        return scores[..., :2], super()._gaussian(scores)[1]
+
+
+def _log_tanh_slope(x: Float[Array, "..."]) -> Float[Array, "..."]:
+    """log(1 - tanh(x) ** 2), in a form that stays finite."""
+    return 2 * (math.log(2) - jnp.logaddexp(x, -x))
+
+
 ActionDistribution = Categorical | Gaussian
 
 
-def distribution_of(env: Env) -> ActionDistribution:
-    return Gaussian() if env.world.continuous else Categorical(len(env.action_space.moves))
+def distribution_of(env: Env, squashed: bool = False) -> ActionDistribution:
+    if not env.world.continuous:
+        return Categorical(len(env.action_space.moves))
+    return SquashedGaussian() if squashed else Gaussian()

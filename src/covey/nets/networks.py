@@ -53,6 +53,9 @@ class NetSettings:
     """Whether the network gets the capabilities in the observation. `hidden` puts zeros in their place."""
     individual: bool = False
     """Whether each robot has its own weights. Otherwise the whole team shares one network."""
+    squashed: bool = False
+    """Whether a continuous action is the tanh of a Gaussian. Otherwise the Gaussian is clipped. With MASAC the default
+    is true."""
     hyper_width: Width = 16
     """The number of units in each hidden layer of the `cash` network's hypernetworks."""
     hyper_depth: Annotated[int, Interval(ge=1, le=8)] = 3

@@ -80,7 +80,7 @@ class Policy:
         Its methods are `log_prob(scores, actions)`, `entropy(scores)`, `noise(key, shape)`, `sample(scores, noise)` and
         `mode(scores)`.
         """
-        return distribution_of(self.trained_in)
+        return distribution_of(self.trained_in, self.settings.squashed)
 
     def on(self, env: Env) -> "Policy":
         """Return the same policy for another environment, such as one with a larger team.
