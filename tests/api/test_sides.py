@@ -5,16 +5,18 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support import TINY, Interruption, Quiz, covey_here, interrupt_at, small, weights_and_log
+from support import DATA, TINY, Interruption, Quiz, covey_here, interrupt_at, small, untrained, weights_and_log
 
 import covey
 from covey.algorithms import ALGORITHMS
-from covey.algorithms.opponents import Opponents
+from covey.algorithms.opponents import CURRENT, Opponents
+from covey.algorithms.rollout import Rollout, reset_envs
 from covey.config.keys import dotted
 from covey.env import Env
 from covey.env.sides import SideEnv
@@ -103,9 +105,42 @@ def test_the_table_of_matches_has_the_worked_returns():
 
 
 def test_half_of_the_opponents_are_the_newest_and_none_is_from_an_unfilled_entry():
-    opponents, keys = Opponents({"red": jnp.arange(8)}, newest=3), jax.random.split(jax.random.key(0), 2000)
-    drawn = jax.vmap(lambda key: opponents.drawn(key, 64).pools["red"])(keys)
+    opponents, keys = Opponents({}, {"red": jnp.arange(8)}, newest=3), jax.random.split(jax.random.key(0), 2000)
+    redrawn = jax.vmap(lambda key: opponents.redrawn(key, opponents.first(64), jnp.ones(64, bool)))(keys)
+    drawn = redrawn.actors["red"][..., CURRENT]
     assert np.bincount(drawn.ravel()) / drawn.size == pytest.approx([1 / 8, 1 / 8, 1 / 8, 5 / 8], abs=0.02)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Witness(Guess):
+    """Red is paid the number of blue's action. Half of the episodes end early."""
+
+    horizon: int = 7
+    may_end: bool = True
+
+    def advance(self, now, actions, key):
+        return Quiz.advance(self, now, actions, key)[0], actions[1] * jnp.array([1.0, -1.0])
+
+
+def test_an_episode_keeps_its_opponent_across_rollouts_though_the_pool_changes():
+    red, blue = (untrained(SideEnv.of(arena(Witness), x), name="mlp", width=4, features="raw") for x in ("red", "blue"))
+
+    def opponents(moves):
+        """Each entry of the pool always plays one move."""
+        pool = jax.tree.map(lambda x: jnp.zeros((len(moves), *x.shape)), blue)
+        pool = eqx.tree_at(lambda x: x.network.decoder.output.bias, pool, jax.nn.one_hot(moves, 5))
+        return Opponents({}, {"blue": pool}, newest=len(moves) - 1)
+
+    def play(runner, update):
+        rollout = Rollout(runner, jax.random.key(update), 2, opponents=opponents((jnp.arange(2) + update // 2) % 5))
+        steps = rollout(red)
+        return rollout.runner, (steps.first, steps.reward[..., 0])
+
+    runner = reset_envs(red, jax.random.key(0), 16, opponents(jnp.arange(2)))
+    first, move = (np.concatenate(x) for x in jax.lax.scan(play, runner, jnp.arange(30))[1])
+    changed = np.diff(move, axis=0) != 0
+    assert not changed[~first[1:]].any()
+    assert changed[first[1:]].mean() > 0.5 and set(move.ravel()) == set(range(5))
 
 
 @pytest.mark.slow
@@ -126,14 +161,25 @@ def test_a_side_learns_the_best_response_to_a_fixed_actor():
 
 
 @pytest.mark.slow
-def test_the_pool_holds_the_weights_at_the_end_of_each_stretch():
-    algo = small("ippo")
-    training, seen = Training(arena(), NET, algo, {0: None}, 8 * algo.envs * algo.rollout, pool=4), []
+@pytest.mark.parametrize(
+    ("algo", "updates", "kept_after"),
+    [
+        (small("ippo"), 8, [2, 4, 6]),
+        (small("ippo"), 4, [1, 2, 3]),
+        (small("ippo"), 3, [1, 2]),
+        (small("ippo"), 1, []),
+        (small("vdn", warm_up=3), 8, [3, 4, 6]),
+    ],
+)
+def test_the_pool_holds_the_weights_at_the_end_of_each_stretch_and_never_untrained_ones(algo, updates, kept_after):
+    training = Training(arena(), NET, algo, {0: None}, updates * algo.envs * algo.rollout, pool=4)
+    seen = training.policies()
     while training.done < training.updates:
-        seen += training.policies()
         training.advance()
-    for kept, expected in zip(training.earlier()[0], seen[1:6:2], strict=True):
-        jax.tree.map(assert_array_equal, kept, expected)
+        seen += training.policies()
+    for kept, update in zip(training.earlier()[0], kept_after, strict=True):
+        jax.tree.map(assert_array_equal, kept, seen[update])
+        assert not np.array_equal(jax.tree.leaves(kept)[0], jax.tree.leaves(seen[0])[0])
 
 
 @pytest.mark.slow
@@ -158,6 +204,19 @@ def test_a_run_keeps_its_own_copy_of_a_stored_opponent(self_play, tmp_path):
     jax.tree.map(assert_array_equal, covey.load(run)["prey"].network, self_play.policy["prey"].network)
     assert run.policy["predators"].settings.name == "mlp"
     assert not (run.path / "pool").exists()
+    trained_weights = run.policy["predators"].parameters
+    assert run.evaluation.parameters == covey.evaluate(run, episodes=2).parameters == trained_weights
+
+
+@pytest.mark.slow
+def test_a_stored_self_play_checkpoint_resumes_against_trained_opponents(tmp_path):
+    run = shutil.copytree(DATA / "format-3-self-play", tmp_path / "run")
+    stored = covey.load(run)
+    covey.resume(run, progress=(log := []).append)
+    assert [update.steps for update in log] == [12]
+    # The stored pool's first two entries were untrained.
+    for side in stored.actors:
+        jax.tree.map(assert_array_equal, covey.load(run / "pool" / "1")[side].network, stored[side].network)
 
 
 @pytest.mark.slow

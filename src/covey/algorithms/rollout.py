@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, Shaped
 
 from covey.algorithms.exploration import Exploration, first_visits, sampling
-from covey.algorithms.opponents import NO_OPPONENTS, Opponents
+from covey.algorithms.opponents import CURRENT, NO_OPPONENTS, DrawnOpponents, Opponents
 from covey.env import EnvState, masks
 from covey.nets.policy import Memory, Policy, PolicyOutput
 
@@ -30,6 +30,7 @@ class RunnerState(NamedTuple):
     memory: Memory
     episode_return: Float[Array, " envs"]  # so far
     opponent_memory: Any = None
+    drawn_opponents: DrawnOpponents | None = None  # in self-play
 
 
 class Transition(NamedTuple):
@@ -112,9 +113,10 @@ class Rollout:
             expert_key, key = jax.random.split(key)
             follow_expert = jax.random.bernoulli(expert_key, expert_share, (self.length, hidden.shape[1]))
         explore = explore or sampling(policy.distribution)
-        opponents = self.opponents.drawn(key, hidden.shape[1])
+        drawn = self.opponents.redrawn(key, self.runner.drawn_opponents, self.runner.state.time == 0)
+        runner = self.runner._replace(drawn_opponents=drawn)
         self.runner, (steps, before, after, stats) = _play(
-            policy, opponents, explore, value_fn, self.runner, key, self.length, follow_expert
+            policy, self.opponents, explore, value_fn, runner, key, self.length, follow_expert
         )
         cut = steps.truncated | (jnp.arange(self.length) == self.length - 1)[:, None]
         steps = steps._replace(
@@ -134,7 +136,10 @@ class Rollout:
 
 def reset_envs(policy: Policy, key: PRNGKeyArray, envs: int, opponents: Opponents = NO_OPPONENTS) -> RunnerState:
     """Start an episode in every environment."""
+    return _new_episodes(policy, key, envs, opponents)._replace(drawn_opponents=opponents.first(envs))
 
+
+def _new_episodes(policy: Policy, key: PRNGKeyArray, envs: int, opponents: Opponents) -> RunnerState:
     def one(key: PRNGKeyArray) -> RunnerState:
         state, step = policy.env.whole.reset(key)
         return RunnerState(state, step.observation, policy.start(), jnp.zeros(()), opponents.start())
@@ -154,15 +159,20 @@ def _play(
 ) -> tuple[RunnerState, tuple]:
     """Also returns, for each time step, its transition, the runner before it, the positions after it and its stats."""
     env, distribution, envs = policy.env, policy.distribution, len(runner.episode_return)
+    drawn = runner.drawn_opponents  # their weights stay out of the loop's carry, which is recorded at every time step
 
-    def decide(runner: RunnerState, row: tuple) -> tuple[RunnerState, tuple]:
+    def decide(carry: tuple[RunnerState, Any], row: tuple) -> tuple[tuple, tuple]:
+        runner, slots = carry
         noise, reset_key, last, follow_expert = row
         output = policy.forward(runner.memory, env.own(runner.observation, 1))
         actions = explore.select(output.scores, noise)
         if follow_expert is not None:
             follow = follow_expert.reshape(-1, *[1] * (actions.ndim - 1))
             actions = jnp.where(follow, jax.vmap(env.expert_actions)(runner.state.now), actions)
-        opponent_memory, joint = opponents.join(env, runner.opponent_memory, runner.state, runner.observation, actions)
+        playing = drawn and drawn._replace(slots=jnp.where(runner.state.time == 0, CURRENT, slots))
+        opponent_memory, joint = opponents.join(
+            env, playing, runner.opponent_memory, runner.state, runner.observation, actions
+        )
         state, step = jax.vmap(env.whole.step)(runner.state, joint)
         reward, memory = env.own(step.reward, 1), output.memory.after(distribution, actions)
         episode_return = runner.episode_return + reward.mean(axis=-1, where=state.now.active)
@@ -171,7 +181,7 @@ def _play(
 
         def finish_episodes() -> tuple[RunnerState, Array, Array, Array]:
             final = policy.forward(moved.memory, env.own(moved.observation, 1))
-            fresh = reset_envs(policy, reset_key, envs, opponents)
+            fresh = _new_episodes(policy, reset_key, envs, opponents)
             return _where(over, fresh, moved), final.inputs, value_fn(final), fault(moved.observation)
 
         # After most time steps, no episode has ended and the next time step will value and check the next observation.
@@ -197,11 +207,15 @@ def _play(
         stuck = masks.none_left(env, runner.observation) | masks.none_left(env, step.observation) & ~step.terminated
         faults["mask"] = stuck.any().astype(float)
         stats = EpisodeStats(over.astype(float), sums, faults)
-        return following, (transition, runner, env.own(state.now.positions, 1), stats)
+        return (following, playing and playing.slots), (transition, runner, env.own(state.now.positions, 1), stats)
 
     noise_key, reset_key = jax.random.split(key)
     noise, last = explore.noise(noise_key, (length, envs, env.robots)), jnp.arange(length) == length - 1
-    return jax.lax.scan(decide, runner, (noise, jax.random.split(reset_key, length), last, follow_expert))
+    carry = runner._replace(drawn_opponents=None), drawn and drawn.slots
+    (runner, slots), rows = jax.lax.scan(
+        decide, carry, (noise, jax.random.split(reset_key, length), last, follow_expert)
+    )
+    return runner._replace(drawn_opponents=drawn and drawn._replace(slots=slots)), rows
 
 
 def unroll(policy: Policy, batch: Any) -> tuple[Float[Array, "time envs robots width"], Float[Array, "..."]]:

@@ -104,7 +104,7 @@ class Training:
     def earlier(self) -> list[list[Sides]]:
         """For each seed, the entries of its pools in self-play, oldest first and without the newest."""
         pools = {side: pool for side, pool in (self._states.pools or {}).items() if side in self._states.params}
-        size = len(jax.tree.leaves(self._unstack(pools)[0])[0]) if pools else 0
+        size = min(len(jax.tree.leaves(self._unstack(pools)[0])[0]), self.updates) if pools else 0
         return [[Sides(**entry(own, index)) for index in range(size - 1)] for own in self._unstack(pools)]
 
     def states(self) -> list[TrainState]:

@@ -1,10 +1,11 @@
 """Training by side. Each learning side has a learner and environments of its own, in which it meets the others' pools.
 
-A pool has an entry for each equal stretch of training. The current stretch's is overwritten at every update, so it
-holds the newest weights, and the entries before it hold the weights at the end of their stretches.
+A pool has an entry for each equal stretch of training, which is at least one update. Each update overwrites the entries
+from the current stretch's on, so those hold the newest weights, and the others the weights at the end of their stretch.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -13,7 +14,8 @@ import numpy as np
 from jaxtyping import ArrayLike, Int
 
 from covey.algorithms.algorithm import Algorithm, Diagnostics, Params, Scalar
-from covey.algorithms.opponents import Opponents
+from covey.algorithms.opponents import Opponents, entry
+from covey.algorithms.qlearning import ReplayQLearning
 from covey.algorithms.rollout import EpisodeStats
 from covey.env.actor import Actor
 from covey.training import update as learner
@@ -38,31 +40,33 @@ def start(algo: Algorithm, keys: Keys, params: SideParams) -> TrainState:
     states = {}
     for index, (side, own) in enumerate(params.learning.items()):
         own_keys = jax.vmap(jax.random.fold_in, (0, None))(keys, index)
-        states[side] = learner.start(algo, own_keys, own, _opponents(params.pools, side, 0))
+        states[side] = learner.start(algo, own_keys, own, _opponents(params.pools, params.learning, side, 0))
     return _merged(states, params.pools)
 
 
 def update(algo: Algorithm, state: TrainState, remaining: Scalar) -> tuple[TrainState, EpisodeStats, Diagnostics]:
     """One update of every learning side. The statistics are of all their episodes together."""
     sides: list[Any] = list(state.params)
-    pools, newest = dict(state.pools), jnp.int32(0)
-    if len(sides) > 1:
-        size = len(jax.tree.leaves(pools[sides[0]])[0])
-        newest = jnp.minimum((1 - remaining) * size, size - 1).astype(jnp.int32)
-        for side in sides:
-            policy = _of(state, side).params.policy
-            pools[side] = jax.tree.map(lambda pool, weights: pool.at[newest].set(weights), pools[side], policy)
+    pools, done = dict(state.pools), _of(state, sides[0]).context.updates
+    size = len(jax.tree.leaves(pools[sides[0]])[0]) if len(sides) > 1 else 1
+    stretch = ((1 - remaining) * size + 1e-4).astype(jnp.int32)  # rounding must not put off a stretch
+    newest = jnp.minimum(jnp.minimum(stretch, size - 1), done)
     states, stats, diagnostics = {}, [], {}
     for side in sides:
-        opponents = _opponents(pools, side, newest)
+        opponents = _opponents(pools, sides, side, newest)
         states[side], own_stats, logged = learner.update(algo, _of(state, side), remaining, opponents)
         stats.append(own_stats)
         diagnostics |= {f"{side}_{name}": value for name, value in logged.items()}
+    warm_up = algo.warm_up if isinstance(algo, ReplayQLearning) else 0  # its weights are still untrained
+    overwritten = (jnp.arange(size) >= newest) | (done < warm_up)
+    overwrite = partial(jax.vmap(jnp.where, (0, None, 0)), overwritten)
+    pools |= {side: jax.tree.map(overwrite, states[side].params.policy, pools[side]) for side in sides if side in pools}
     return _merged(states, pools), jax.tree.map(lambda *each: sum(each), *stats), diagnostics
 
 
-def _opponents(pools: dict[str, Actor], side: str, newest: Int[ArrayLike, ""]) -> Opponents:
-    return Opponents({other: pool for other, pool in pools.items() if other != side}, newest)
+def _opponents(pools: dict[str, Actor], learning: Collection[str], side: str, newest: Int[ArrayLike, ""]) -> Opponents:
+    fixed = {other: entry(pool, 0) for other, pool in pools.items() if other not in learning}
+    return Opponents(fixed, {other: pools[other] for other in learning if other != side}, newest)
 
 
 def _of(state: TrainState, side: str) -> TrainState:
