@@ -51,7 +51,8 @@ class Echo(Quiz):
 
 @pytest.mark.slow
 def test_it_plays_the_number_that_it_is_paid_for(tmp_path, unshown):
-    policy = covey.train(Echo, algo="masac", steps=4e5, out=tmp_path / "run").policy
+    run = covey.train(Echo, algo="masac", steps=4e5, out=tmp_path / "run")
+    policy = covey.load(run)
     numbers = [-0.9, -0.7, -0.5, 0.0, 0.5, 0.7, 0.9]
     played = [policy.act(policy.start(), jnp.full((2, 1), number))[1][0, 0] for number in numbers]
     assert_allclose(played, numbers, atol=0.05)

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 from numpy.random import Generator
 
 from covey.algorithms.algorithm import Diagnostics, Params, ReplayAlgorithm, Scalar, Share, TrainContext
-from covey.algorithms.buffers import Count, Minibatches
+from covey.algorithms.buffers import Count
 from covey.algorithms.returns import q_returns
 from covey.algorithms.rollout import PerStep, Rollout
 from covey.algorithms.sequences import QBatch, embed, q_batch
@@ -56,8 +56,6 @@ class MASAC(ReplayAlgorithm[QBatch]):
     squashes_actions = True
 
     name: str = "masac"
-    gradient_steps: Minibatches = 16
-    """The number of gradient steps in one update."""
     target_every: Count = 2
     """The number of updates between copies to the target network."""
     q_lambda: Share = 0.8
