@@ -170,7 +170,9 @@ def test_the_reference_describes_every_setting_with_its_default(algo):
     needed = {"world.actions": "offset"} if ALGORITHMS[algo].continuous_only else {}
     defaults = dotted(parse(REGISTRY, {"task.name": "navigation", "algo.name": algo} | needed).tables())
     del defaults["task.name"]
-    for key, value in (defaults | {"algo.name": "ippo", "world.actions": World.actions}).items():
+    assert defaults["net.squashed"] == (algo == "masac")  # as its description says
+    common = {"algo.name": "ippo", "world.actions": World.actions, "net.squashed": False}
+    for key, value in (defaults | common).items():
         default, meaning = rows[key]
         assert meaning.partition("<br>")[0].endswith("."), key
         if not (key.startswith("task.") and default == "the task's"):

@@ -148,8 +148,8 @@ class Settings:
 
     def played_by(self, actor: Scripted) -> Scripted | Sides:
         """A scripted actor in the learners' place. It moves all the robots, unless some sides are fixed."""
-        sides = dict.fromkeys(self.learning_sides, actor) | dict(self.fixed)
-        return (Sides(**sides) if self.fixed else actor).on(self.env)
+        sides = dict.fromkeys(self.learning_sides, actor)
+        return (Sides(**sides).against(self.fixed) if self.fixed else actor).on(self.env)
 
     @property
     def method(self) -> str:
@@ -203,6 +203,7 @@ def parse(registry: Registry, given: Keys) -> Settings:
             raise CoveyError(
                 f"algo.{name} is a setting of {', '.join(owners)}, and not of {keys['algo.name']}. Remove it."
             )
+    keys = {"net.squashed": algo.squashes_actions} | keys
     tables = _tables(keys, {"task": task, "world": World, "net": NetSettings, "algo": algo, "run": RunSettings})
     env, net = environment(task, tables["task"], tables["world"]), _network(registry, tables["net"])
     with in_code_of(algo):
@@ -211,9 +212,9 @@ def parse(registry: Registry, given: Keys) -> Settings:
 
 
 def as_stored(keys: Keys) -> dict[str, Any]:
-    """A run's settings. One that was disturbed before `world.compensate` existed had none, and keeps its behaviour."""
+    """A run's settings. One from before `world.compensate` or `net.squashed` existed keeps its behaviour."""
     disturbed = any(keys.get(f"world.{name}") for name in DISTURBANCES)
-    return {"world.compensate": not disturbed, **keys}
+    return {"world.compensate": not disturbed, "net.squashed": False, **keys}
 
 
 def _network(registry: Registry, table: Keys) -> NetSettings:

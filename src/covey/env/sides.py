@@ -75,6 +75,7 @@ class Sides:
     def __init__(self, /, **actors: "Actor | str") -> None:
         self.actors = {side: _actor_of(side, given) for side, given in sorted(actors.items())}
         self._env: Env | None = None
+        self._fixed: tuple[str, ...] = ()  # a run's opponents
 
     def __getitem__(self, side: str) -> Actor:
         require_known("side", side, self.actors)
@@ -103,8 +104,14 @@ class Sides:
 
     @property
     def parameters(self) -> int:
-        """The number of weights of all the sides together."""
-        return sum(leaf.size for leaf in jax.tree.leaves(self))
+        """The number of weights of all the sides together. In a run's match, its fixed sides do not count."""
+        return sum(x.size for x in jax.tree.leaves([y for side, y in self.actors.items() if side not in self._fixed]))
+
+    def against(self, fixed: Mapping[str, Actor]) -> "Sides":
+        """With the sides that a run did not train."""
+        match = Sides(**{**self.actors, **fixed})
+        match._fixed = tuple(sorted(fixed))
+        return match
 
     def on(self, env: Env) -> Self:
         """Return the same match in this environment. Every side of its task needs an actor."""
@@ -116,7 +123,7 @@ class Sides:
                 "The sides of a match must give the same kind of actions, equally often. Leave `actions` and `period` "
                 "out of covey.actor, or give every side an actor with the same ones."
             )
-        return self.tree_unflatten((tuple(actors), envs.pop()), list(actors.values()))
+        return self.tree_unflatten((tuple(actors), envs.pop(), self._fixed), list(actors.values()))
 
     def start(self) -> dict[str, Any]:
         """Return each side's memory at the start of an episode."""
@@ -136,12 +143,13 @@ class Sides:
         return memory, joined(self.env, actions)
 
     def tree_flatten_with_keys(self) -> tuple[list, tuple]:
-        return [(jax.tree_util.DictKey(x), y) for x, y in self.actors.items()], (tuple(self.actors), self._env)
+        static = tuple(self.actors), self._env, self._fixed
+        return [(jax.tree_util.DictKey(x), y) for x, y in self.actors.items()], static
 
     @classmethod
     def tree_unflatten(cls, static: tuple, actors: list) -> Self:
         sides = cls()
-        sides.actors, sides._env = dict(zip(static[0], actors, strict=True)), static[1]
+        sides.actors, sides._env, sides._fixed = dict(zip(static[0], actors, strict=True)), *static[1:]
         return sides
 
 

@@ -153,7 +153,7 @@ def with_weights(folder: Path, settings: Settings, weights: Arrays) -> Policy | 
         raise CoveyError(f"The weights in {folder} do not fit its {SETTINGS}. If that file was edited, undo the edit.")
     if not env.sides:
         return policies[""]
-    sides = Sides(**policies, **settings.fixed)
+    sides = Sides(**policies).against(settings.fixed)
     return sides.on(env) if len(sides.actors) == len(env.sides) else sides
 
 

@@ -1,7 +1,5 @@
 """Bringing an older format's checkpoint up to date, in memory. `docs/reference/run-folder.md` has the formats."""
 
-from collections.abc import Container
-
 import numpy as np
 
 from covey.runs.arrays import Arrays
@@ -36,10 +34,26 @@ def upgraded(state: Arrays, stored_format: int) -> Arrays:
     return state
 
 
-def fitted(state: Arrays, wanted: Container[str]) -> Arrays:
-    """Format 2 kept particles' velocities in the task's state. Only the `wanted` keys tell those from a task's own."""
-    if ROBOT_STATE in wanted and ROBOT_STATE not in state:
+def fitted(state: Arrays, blank: Arrays) -> Arrays:
+    """The changes that need the run's state before its first update."""
+    if ROBOT_STATE in blank and ROBOT_STATE not in state:  # format 2 kept particles' velocities in the task's state
         return {ROBOT_STATE if key == VELOCITIES else key: array for key, array in state.items()}
+    if drawn := {key: array for key, array in blank.items() if ".drawn_opponents." in key and key not in state}:
+        return _with_drawn_opponents(state, drawn, blank)
+    return state
+
+
+def _with_drawn_opponents(state: Arrays, drawn: Arrays, blank: Arrays) -> Arrays:
+    """Format 3's self-play kept no drawn opponents, and had untrained entries in its pools. Both become the newest."""
+    state = {**state, **drawn}
+    for side in {key.split(".")[1] for key in drawn}:
+        pool = [key for key in state if key.startswith(f"pools.{side}.")]
+        untrained = np.all([[np.array_equal(*pair) for pair in zip(state[x], blank[x], strict=False)] for x in pool], 0)
+        for key in pool:
+            name = key.removeprefix(f"pools.{side}.")
+            newest, state[key] = state[f"params.{side}.policy.{name}"], state[key].copy()
+            state[key][untrained] = newest
+            state |= {x: np.broadcast_to(newest, drawn[x].shape) for x in drawn if x.endswith(f".actors.{side}.{name}")}
     return state
 
 

@@ -83,6 +83,8 @@ def _resolve(
     if network and (NETWORK, network.user_class.name) not in registry.known:
         classes.append(network.user_class)
     inherited |= dotted({"net": values_of(policy.settings)}) | {"world.actions": env.world.actions}
+    if not policy.settings.squashed:
+        del inherited["net.squashed"]  # the algorithm decides, as MASAC cannot learn with a clipped Gaussian
     if cls.name == env.task.name:
         known = {option: value for option, value in asdict(env.task).items() if option in options(cls)}
         inherited |= dotted({"task": known, "world": asdict(env.world)})
