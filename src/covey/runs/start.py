@@ -97,6 +97,8 @@ class Resolver:
         if network and (NETWORK, network.user_class.name) not in self.registry.known:
             classes.append(network.user_class)
         inherited |= dotted({"net": values_of(policy.settings)}) | {"world.actions": env.world.actions}
+        if not policy.settings.squashed:
+            del inherited["net.squashed"]  # the algorithm decides, as MASAC cannot learn with a clipped Gaussian
         if cls.name == env.task.name:
             # A default that has been edited since is what the user gives now, so it wins.
             before, now = before or defaults(type(env.task)), defaults(cls)
