@@ -44,17 +44,7 @@ def trial(policy, seed):
     )
 
 
-def trials(actor, attempts=3):
-    """The start-up begins at random chargers and can deadlock, so a failure is recorded and tried again."""
-    for _ in range(attempts):
-        try:
-            yield trial(actor, seed=0)
-            return
-        except covey.CoveyError as error:
-            yield report(task=actor.env.task.name, actor=name_of(actor), verdict=str(error))
-
-
 if __name__ == "__main__":
     shipped = [policy for policy in map(covey.load, TASKS) if policy.env.dynamics.testbed]
     actors = [actor for policy in shipped for actor in (policy, Expert().on(policy.env))]
-    save("deployment", [row for actor in actors for row in trials(actor)])
+    save("deployment", [trial(actor, seed=0) for actor in actors])

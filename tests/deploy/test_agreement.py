@@ -8,7 +8,7 @@ import pytest
 from support import Quiz, quiz, untrained
 
 import covey
-from covey.deploy import agreement, rules
+from covey.deploy import rules
 from covey.deploy.agreement import Original
 from covey.deploy.script import Program
 from covey.env import Env
@@ -45,9 +45,12 @@ def test_rounding_may_decide_a_tie_or_a_threshold_and_nothing_else():
         beyond = x * 3 > 0.9
         return (x * 3).argmax(), beyond, jnp.where(beyond, 10.0, -10.0).sum()
 
+    original = Original(decide, (np.zeros(3, np.float32),))
+
     def difference(x, best, beyond, total):
         given = np.array(x, np.float32)
-        return Original(decide, (given,)).difference([given, np.int32(best), np.array(beyond), np.float32(total)])
+        columns = [x[None] for x in (given, np.int32(best), np.array(beyond), np.float32(total))]
+        return next((original.difference(row, expected) for _, row, expected in original.mismatches(columns)), None)
 
     tied, clear = [0.3, 0.3, 0.1], [0.3001, 0.2999, 0.1]
     assert difference(tied, 0, [True, True, False], 10) is None
@@ -59,12 +62,10 @@ def test_rounding_may_decide_a_tie_or_a_threshold_and_nothing_else():
     assert difference(clear, 0, [True, False, False], np.nan)
 
 
-def test_the_comparison_multiplies_in_full_precision(monkeypatch):
-    program, lowered = Program(untrained(quiz(), name="mlp"), 0), []
-    (episode,) = program.examples[program.decide]
-    monkeypatch.setattr(Original, "difference", lambda self, row: lowered.append(self._compiled.lower(episode)))
-    agreement.check_agreement(program, {"decide": [np.zeros(1)]})
-    products = [line for line in lowered[0].as_text().splitlines() if "dot_general" in line]
+def test_the_comparison_multiplies_in_full_precision():
+    program = Program(untrained(quiz(), name="mlp"), 0)
+    lowered = Original(program.decide, program.examples[program.decide])._lowered
+    products = [line for line in lowered.as_text().splitlines() if "dot_general" in line]
     assert products and all("HIGHEST" in line for line in products)
 
 

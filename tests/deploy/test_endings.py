@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import covey
+from covey.deploy.result import read
 from covey.deploy.runtime.rehearsal import StandIn
 from covey.deploy.script import write_script
 
@@ -50,6 +51,10 @@ def names(tmp_path_factory):
     return runpy.run_path(str(script))
 
 
+def files():
+    return {path.name: path.read_bytes() for path in Path().iterdir()}
+
+
 @pytest.fixture(autouse=True)
 def as_in_a_new_process(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -83,14 +88,26 @@ def test_the_robots_stop_and_the_log_is_saved(names, end, raised, event, at, pos
     with pytest.raises(raised):
         names["run"](names["EXPERIMENT"], Ended, show=False)
     assert Strict.built[0].sent[-2].any() and not Strict.built[0].sent[-1].any()
+    if not poses:
+        assert not files()
+        return
     result = np.load("result.npy")
     assert result["trajectory"].shape == (poses, 2, 3) and len(result["actions"]) == -(-poses // 30)
     assert result["times"].shape == (poses,) and (np.diff(result["times"]) > 0).all()
     for name in ("trajectory", "actions", "times"):
         np.testing.assert_array_equal(np.load(f"{name}.npy"), result[name])
-    if not poses:
-        with pytest.raises(covey.CoveyError, match="ended during the testbed's start-up"):
-            covey.compare("navigation", ".")
+
+
+def test_an_earlier_result_is_kept(names, capsys):
+    names["run"](names["EXPERIMENT"], Strict, show=False)
+    Path("times-2.npy").write_text("of another run")
+    before = files()
+    names["run"](names["EXPERIMENT"], Strict, show=False)
+    assert before.items() < files().items() and "Saved as result-3.npy" in capsys.readouterr().err
+    assert files().keys() - before.keys() == {f"{name}-3.npy" for name in ("result", "trajectory", "actions", "times")}
+    assert read(Path("result-3.npy")).trajectory.shape == (91, 2, 3)
+    with pytest.raises(covey.CoveyError, match=r"several runs.*result-3\.npy"):
+        read(Path())
 
 
 def test_a_testbed_that_is_gone_costs_no_data_and_a_full_disk_still_stops_the_robots(names, monkeypatch, capsys):
@@ -120,8 +137,9 @@ def test_the_team_waits_while_a_robot_is_lost(names, capsys):
 
 
 def test_a_command_that_is_not_finite_is_never_sent(names):
+    spoilt = np.array([[np.nan], [1]], np.float32)
     broken = names["EXPERIMENT"]._replace(
-        control=lambda poses, goals, loop, latency: (np.array([[np.nan, 0], [1, 1]]), loop)
+        control=lambda poses, goals, *rest: names["control"](poses, spoilt * goals, *rest)
     )
     names["run"](broken, Strict, show=False)
     assert not np.any(Strict.built[0].sent[1:])

@@ -10,20 +10,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from support import inside, least_gap, quiz, untrained
 
 import covey
 from covey import CoveyError
-from covey.deploy.agreement import check_agreement
-from covey.deploy.dry_run import dry_run
+from covey.deploy.agreement import checked_dry_run
 from covey.deploy.script import Program, script_of, write_script
-from covey.deploy.starts import reachable
 from covey.evaluation.episodes import episode_keys
 from covey.sim.robotarium.robot import Pose
 from covey.tasks import TASKS
 from covey.tasks.builtin.particle_task import ParticleTask
-from covey.tasks.lattices import FINE
 
 SIMULATOR = os.environ.get("ROBOTARIUM_SIMULATOR")
 TESTBED_PYTHON = os.environ.get("TESTBED_PYTHON", sys.executable)
@@ -34,8 +31,8 @@ WITH_SOLIDS = ("warehouse-v2", "formation", "doorway")
 def rehearse(tmp_path, policy, seed=0, simulator=None, edit=lambda source: source):
     program = Program(policy, seed)
     (script := tmp_path / "experiment.py").write_text(edit(script_of(program)), encoding="utf-8")
-    trial = dry_run(script, simulator, TESTBED_PYTHON)
-    check_agreement(program, trial.calls)
+    trial = checked_dry_run(program, script, simulator, TESTBED_PYTHON)
+    assert_allclose(trial.trajectory[0, :, :2], program.first.state.now.poses[:, :2], atol=0.05)
     return trial
 
 
@@ -145,7 +142,7 @@ def test_a_script_reads_the_testbed_s_own_sensors(tmp_path):
     spy = f"""
 def spy(*arguments, seen=[]):
     seen.append(np.hstack(arguments[-1]))
-    np.save({str(given)!r}, seen)
+    np.save({str(given)!r}, seen[:6])  # the rest are from under latency and noise
     return apply_rules(*arguments)
 EXPERIMENT = EXPERIMENT._replace(apply_rules=spy)
 """
@@ -184,8 +181,10 @@ def test_a_policy_trained_without_the_filter_gets_it_in_the_script(tmp_path):
     export = covey.export("warehouse", tmp_path / "experiment.py", settings=unsafe)
     assert export.figures["too_close"] == export.figures["outside"] == 0
     assert export.path.read_text() == write_script(covey.load("warehouse"), 0)
-    assert export.duration == 280  # 200 s of start-up, and a tenth more than 70 time steps of 0.99 s
-    assert "Ask for a duration of 280 s" in ast.get_docstring(ast.parse(export.path.read_text()))
+    assert (
+        export.duration == 320
+    )  # 200 s of start-up, and a tenth more than 30 s of parking and 70 time steps of 0.99 s
+    assert "Ask for a duration of 320 s" in ast.get_docstring(ast.parse(export.path.read_text()))
 
 
 def test_the_script_is_python_3_10_and_imports_only_what_the_testbed_has():
@@ -195,15 +194,33 @@ def test_the_script_is_python_3_10_and_imports_only_what_the_testbed_has():
     assert {name.split(".")[0] for name in imported} - sys.stdlib_module_names == {"numpy", "matplotlib", "rps"}
 
 
+HALVING = """
+def halved(*arguments):
+    (commands, *rest), latency = {name}(*arguments), arguments[-2]
+    return commands / 2 if {condition} else commands, *rest
+EXPERIMENT = EXPERIMENT._replace({name}=halved)
+"""
+NEVER_HALTS = "EXPERIMENT = EXPERIMENT._replace(control=lambda *given: control(*given[:-1], np.True_))"
+
+
+def halving(name, condition):
+    return lambda source: source + HALVING.format(name=name, condition=condition)
+
+
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
         (lambda source: source + "\nimport jax", "failed its dry run.*jax"),
         (lambda source: source + "\nimport covey", "failed its dry run.*covey"),
         (lambda source: source.replace("HEADROOM * commands.T.astype(float)", "[[0.2], [0]]"), "would reject"),
-        (lambda source: source.replace("np.array(experiment.start).T", "np.zeros((3, 3))"), "too close"),
+        (lambda source: source.replace("np.array(experiment.requested).T", "np.zeros((3, 3))"), "too close"),
+        (lambda source: source.replace("HEADROOM = 1 - 1e-6", "HEADROOM = 0.5"), "sent other commands"),
+        (halving("control", "True"), r"At time step 1, it has \S+ for commands"),
+        (halving("control", "latency"), r"step 1 under latency and noise, it has \S+ for commands"),
+        (halving("park", "True"), r"At the start, it has \S+ for commands"),
+        (lambda source: source + NEVER_HALTS, r"under latency and noise, it has \S+ for commands and Covey has 0.0"),
     ],
-    ids=["jax", "covey", "reckless", "crowded"],
+    ids=["jax", "covey", "reckless", "crowded", "half sent", "halved", "halved if late", "parking", "never halts"],
 )
 @pytest.mark.grid
 def test_the_dry_run_catches_a_bad_script(tmp_path, edit, message):
@@ -227,16 +244,3 @@ def test_a_refused_export_writes_nothing(tmp_path, monkeypatch, arguments, messa
     with pytest.raises(CoveyError, match=message):
         covey.export("navigation", **arguments)
     assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.parametrize("robots", [2, 4, 12, 20])
-def test_starts_are_spread_for_the_testbed_s_start_up(robots):
-    rng = np.random.default_rng(robots)
-    for _ in range(20):
-        drawn = np.column_stack([rng.permutation(FINE)[:robots], rng.uniform(-np.pi, np.pi, robots)])
-        poses = reachable(drawn)
-        points = poses[:, 0] + 1j * poses[:, 1] + 0.05 * np.exp(1j * poses[:, 2])
-        assert np.abs(points[:, None] - points)[np.triu_indices(robots, 1)].min() >= 0.4
-        assert inside(poses)
-        assert_array_equal(reachable(poses), poses)
-        assert_array_equal(poses[:, 2], drawn[:, 2])

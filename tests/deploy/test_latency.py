@@ -12,9 +12,11 @@ import pytest
 
 import covey
 from covey.deploy.runtime.latency import LatencyEstimator
-from covey.deploy.runtime.rehearsal import StandIn
-from covey.deploy.script import write_script
+from covey.deploy.runtime.rehearsal import Disturbed, StandIn
+from covey.deploy.script import script_world, write_script
 from covey.env import Env
+from covey.sim.presets import DISTURBANCES, PRESETS
+from covey.sim.world import World
 from covey.tasks import Navigation, solids
 
 
@@ -46,6 +48,31 @@ def test_the_estimate_is_right_through_noise(latency):
     assert estimator.ticks == latency and estimator.informed
 
 
+@pytest.mark.parametrize(
+    ("trained", "allowed"),
+    [
+        ({}, (0, 0.0002, 8, 0.05)),
+        ({"pose_noise": 1e-4}, (0, 0.0002, 8, 0.05)),
+        ({"action_noise": 0.03, "pose_noise": 0.01, "latency_ticks": 6}, (0.03, 0.01, 8, 0.05)),
+        ({"latency_ticks": 12, "wheel_error": 0.2}, (0, 0.0002, 12, 0.2)),
+        ({"latency_ticks": 2, "drawn": ("latency_ticks",)}, (0, 0.0002, 8, 0.05)),
+    ],
+)
+def test_a_script_allows_for_the_larger_of_its_policy_s_errors_and_the_testbed_s(trained, allowed):
+    world = script_world(World(**trained))
+    assert tuple(getattr(world, name) for name in DISTURBANCES) == allowed
+    assert world.assumed_latency == allowed[2] and world.allowance >= World().at("testbed").allowance
+
+
+def test_a_latency_that_was_drawn_in_training_does_not_lower_the_expected_one():
+    env = covey.make("navigation", world={"latency_ticks": 10, "drawn": ("latency_ticks",)})
+    assert "\n    latency=8,\n" in write_script(covey.load("navigation").on(env), seed=0)
+
+
+def test_the_dry_run_has_the_testbed_s_errors():
+    assert all(getattr(Disturbed, name, 0) == PRESETS["testbed"][name] for name in DISTURBANCES)
+
+
 @pytest.mark.slow
 def test_a_script_prints_the_latency_and_keeps_nearer_to_its_prompt_path(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
@@ -59,6 +86,8 @@ def test_a_script_prints_the_latency_and_keeps_nearer_to_its_prompt_path(tmp_pat
             figures = names["run"](names["EXPERIMENT"], type("Testbed", (Late,), {"latency": latency}), show=False)
             assert figures["latency_ticks"] == latency and f"latency_ticks: {latency}" in capsys.readouterr().out
             paths[latency] = np.load("trajectory.npy")[..., :2]
+            for saved in tmp_path.glob("*.npy"):
+                saved.unlink()
         gaps[compensate] = np.abs(paths[6][6:] - paths[0][:-6]).mean()
     assert gaps[True] < gaps[False] / 2
     names["run"](names["EXPERIMENT"], type("Testbed", (Late,), {"latency": 20}), show=False)

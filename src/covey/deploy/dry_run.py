@@ -16,7 +16,8 @@ from covey.errors import CoveyError
 
 REHEARSAL = Path(__file__).with_name("runtime") / "rehearsal.py"
 
-# For each function that is compared with Covey: the arrays that it took, then those that it gave, stacked over calls.
+# For each function that is compared with Covey, stacked over its calls: when it was called (the order among all calls,
+# whether under disturbance, and the time step), then the arrays that it took, then those that it gave.
 Calls = dict[str, list[np.ndarray]]
 
 
@@ -52,10 +53,18 @@ def dry_run(script: Path, simulator: Path | None = None, python: str = sys.execu
             reasons = " ".join(done.stdout[done.stdout.find("Errors detected") :].split())
             raise CoveyError(f"The testbed would reject this script. {reasons}")
         folder = Path(name)
-        figures = json.loads((folder / "report.json").read_text(encoding="utf-8"))
+        report = json.loads((folder / "report.json").read_text(encoding="utf-8"))
+        if report["altered"]:
+            raise CoveyError(f"In {report['altered']} ticks, the script sent other commands than those it computed.")
+        if report["disturbed_faults"]:
+            raise CoveyError(
+                f"The testbed would reject this script. Under its latency and noise, {report['disturbed_faults']} "
+                "ticks broke the rules. Export with world.compensate=true, or try another --seed."
+            )
         verdict = " ".join(accepted[0].split())
         calls: Calls = {}
         with np.load(folder / "calls.npz") as columns:
             for key, column in columns.items():
                 calls.setdefault(key.split()[0], []).append(column)
-        return DryRun(verdict, figures, np.load(folder / "trajectory.npy"), np.load(folder / "actions.npy"), calls)
+        trajectory, actions = np.load(folder / "trajectory.npy"), np.load(folder / "actions.npy")
+        return DryRun(verdict, report["figures"], trajectory, actions, calls)

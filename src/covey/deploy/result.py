@@ -45,7 +45,10 @@ def label(actor: Actor, seed: int) -> str:
 
 def read(path: Path) -> Saved:
     """Read result.npy, a folder that holds it, or trajectory.npy."""
-    path = path / RESULT if path.is_dir() else path
+    if path.is_dir():
+        if later := sorted(path.glob("result-[0-9]*.npy")):
+            raise CoveyError(f"{path} holds the results of several runs. Name one, such as {later[0]}.")
+        path /= RESULT
     try:
         # The file is memory-mapped, so that a damaged header cannot ask for more memory than the file's size.
         array = np.array(np.lib.format.open_memmap(path, mode="r"))

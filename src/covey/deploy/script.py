@@ -7,16 +7,15 @@ import math
 from collections.abc import Callable
 from functools import cached_property
 from types import ModuleType
-from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
+from covey.deploy.control import Commands, Found, Latency, Loop, Poses, control_tick
+from covey.deploy.parking import PARKING_SECONDS, Parking
 from covey.deploy.result import label
 from covey.deploy.runtime import draws, experiment, latency, ops
-from covey.deploy.starts import reachable
 from covey.deploy.translate import Translator
 from covey.env import MOVES_ROBOTS, Env, moves_robots
 from covey.env.actor import Actor, choose
@@ -24,15 +23,10 @@ from covey.env.stepping import arguments_of
 from covey.errors import CoveyError
 from covey.evaluation.episodes import EpisodeState, begin_at, first_episode
 from covey.reporting import painter
-from covey.sim.dynamics import Readings, Safety, Testbed
+from covey.sim.dynamics import Readings, Testbed
 from covey.sim.presets import DISTURBANCES, PRESETS
-from covey.sim.robotarium.compensation import queued
 from covey.sim.robotarium.constants import TICK
-from covey.sim.robotarium.disturbance import DisturbanceState
-from covey.sim.robotarium.robot import Command, Pose
-from covey.sim.robotarium.safety import count_violations
-from covey.sim.robotarium.solids import Solids
-from covey.sim.world import FilterState, World
+from covey.sim.world import World
 from covey.tasks.shapes import Shapes, forms
 from covey.tasks.solids import outlines
 from covey.tasks.task import Actions, Moment, obstacles_of, whole_scene
@@ -44,26 +38,15 @@ OVERRUN_FACTOR = 1.1  # an allowance for ticks that overrun
 HEADER = '''"""One episode of a robot team, exported by Covey for the Robotarium. Upload this file as it is.
 
 Ask for a duration of {duration} s. The episode lasts up to {seconds:.0f} s. The rest allows for the testbed's start-up,
-which drives the robots to their first poses and has taken other users from 34 to 192 s.
+which has taken other users from 34 to 192 s, and for up to {parking} s in which the script parks the robots.
 
 The script also runs on the official simulator, where --fast skips the drawing and the waiting. However the script ends,
-it stops the robots, prints the metrics so far, and saves trajectory.npy, actions.npy, times.npy and result.npy. Give
-result.npy to `covey compare`.
+it stops the robots, prints the metrics so far, and saves trajectory.npy, actions.npy, times.npy and result.npy, with a
+number in their names if those are taken. Give result.npy to `covey compare`.
 
 The functions at the end were generated from the policy, the task and the safety filter. To change them, export again.
 """
 '''
-
-Poses = Float[Array, "robots 3"]
-
-
-class Loop(NamedTuple):
-    """What is carried from tick to tick within a time step."""
-
-    filter: FilterState
-    safety: Safety
-    solids: Solids | None
-    disturbance: DisturbanceState | None  # of which a script has only the commands in flight and the estimate
 
 
 class MeasuredEnv(Env):
@@ -88,7 +71,10 @@ class Program:
         first = first_episode(self.actor, seed)
         calm = first.state.disturbance and first.state.disturbance.calm(self.max_latency)
         self.first = first._replace(state=first.state._replace(disturbance=calm))
-        self.start = reachable(np.asarray(first.state.now.poses), self.env.solids(first.state.now))
+        # The parking always compensates, as it brings the robots close together.
+        cautious = script_world(dataclasses.replace(self.world, compensate=True))
+        now = first.state.now
+        self.parking = Parking(cautious, np.asarray(now.poses), self.env.solids(now), self.max_latency)
 
     @cached_property
     def examples(self) -> dict[Callable[..., tuple], tuple]:
@@ -96,16 +82,20 @@ class Program:
         poses, readings = self.first.state.now.poses, self.first.state.readings
         begin, decide = self.begin, self.decide  # JAX keeps a trace for as long as the bound method lives
         (episode,) = jax.eval_shape(begin, poses, readings)
-        _, actions, goals, solver = jax.eval_shape(decide, episode)
-        return {
+        _, actions, goals, loop = jax.eval_shape(decide, episode)
+        tick = np.int32(0), np.True_
+        examples = {
             begin: (poses, readings),
             decide: (episode,),
-            self.control: (poses, goals, solver, np.int32(0)),
-            self.halt: (poses, solver, np.int32(0)),
-            self.apply_rules: (episode, actions, poses, solver, readings),
+            self.control: (poses, goals, loop, *tick),
+            self.apply_rules: (episode, actions, poses, loop, readings),
             self.score: (episode,),
             self.scene: (episode, poses),
         }
+        if self.parking.needed:
+            (state,) = jax.eval_shape(begin_parking := self.parking.begin_parking, poses)
+            examples |= {begin_parking: (poses,), self.parking.park: (poses, state, *tick)}
+        return examples
 
     def begin(self, poses: Poses, readings: Readings | None = None) -> tuple[EpisodeState]:
         """The episode's first state, with the robots where the testbed has put them."""
@@ -116,32 +106,12 @@ class Program:
         memory, actions = choose(self.actor, episode.memory, episode.state, episode.step)
         now, solids = episode.state.now, self.env.solids(episode.state.now)
         goals = self.world.goals(now.poses, self.env.targets(episode.state, actions))
-        state = self.world.cold_start(Pose.unpack(now.poses), solids)
-        loop = Loop(state, Safety.clean((), solids), solids, episode.state.disturbance)
+        loop = Loop.fresh(self.world, now.poses, solids, episode.state.disturbance)
         return episode._replace(memory=memory), actions, goals, loop
 
-    def control(
-        self, poses: Poses, goals: Poses, loop: Loop, latency: Int[ArrayLike, ""]
-    ) -> tuple[Float[Array, "robots 2"], Loop]:
-        """One tick of estimation, controller, barrier and guard: a command (v, w) for each robot."""
-        (state, safety, solids, disturbance), pose, goal = loop, Pose.unpack(poses), Pose.unpack(goals)
-        if disturbance and disturbance.estimate:
-            estimate = disturbance.estimate._replace(latency=jnp.asarray(latency))
-            tick, estimate = self.world.compensated_tick(pose, goal, state, solids, disturbance.sent, estimate)
-            disturbance = disturbance._replace(sent=queued(tick.command, disturbance.sent)[:-1], estimate=estimate)
-        else:
-            tick = self.world.tick(pose, goal, state, solids)
-        safety = safety.plus(count_violations(pose, tick.guarded, solids))
-        return tick.command.pack(), Loop(tick.state, safety, solids, disturbance)
-
-    def halt(self, poses: Poses, loop: Loop, latency: Int[ArrayLike, ""]) -> tuple[Loop]:
-        """A tick in which the team is told to stand still, which the estimate must not take for drift."""
-        (state, safety, solids, disturbance), stop = loop, Command(*jnp.zeros((2, len(poses))))
-        if disturbance and disturbance.estimate:
-            estimate = disturbance.estimate._replace(latency=jnp.asarray(latency)).halted(disturbance.sent, stop)
-            disturbance = disturbance._replace(sent=queued(stop, disturbance.sent)[:-1], estimate=estimate)
-        safety = safety.plus(count_violations(Pose.unpack(poses), jnp.zeros(len(poses), bool), solids))
-        return (Loop(state, safety, solids, disturbance),)
+    def control(self, poses: Poses, goals: Poses, loop: Loop, latency: Latency, found: Found) -> tuple[Commands, Loop]:
+        """One tick of estimation, controller, barrier and guard: (v, w) for each robot, or 0 unless all were found."""
+        return control_tick(self.world, poses, goals, loop, latency, found)
 
     def apply_rules(
         self, episode: EpisodeState, actions: Actions, poses: Poses, loop: Loop, readings: Readings
@@ -168,9 +138,11 @@ class Program:
 
 
 def script_world(world: World) -> World:
-    """Unless it is told of other disturbances, or not to compensate, a script expects the testbed's."""
-    likely = {name: PRESETS["testbed"][name] for name in DISTURBANCES} if world.compensate else {}
-    return (world if world.disturbed else dataclasses.replace(world, **likely)).filtered()
+    """Unless it is told not to compensate, a script allows for the larger of each of its and the testbed's errors."""
+    testbed = PRESETS["testbed"]
+    larger = {name: testbed[name] for name in DISTURBANCES if world.compensate and testbed[name] > getattr(world, name)}
+    drawn = tuple(name for name in world.drawn if name not in larger)
+    return dataclasses.replace(world, **larger, drawn=drawn).filtered()
 
 
 def check_fits(env: Env) -> Testbed:
@@ -195,7 +167,8 @@ def episode_seconds(env: Env) -> float:
 
 def duration(env: Env) -> int:
     """The seconds to ask the testbed for, up to the most that it allows."""
-    return min(10 * math.ceil((START_UP_SECONDS + OVERRUN_FACTOR * episode_seconds(env)) / 10), check_fits(env).seconds)
+    seconds = START_UP_SECONDS + OVERRUN_FACTOR * (PARKING_SECONDS + episode_seconds(env))
+    return min(10 * math.ceil(seconds / 10), check_fits(env).seconds)
 
 
 def write_script(actor: Actor, seed: int) -> str:
@@ -212,9 +185,11 @@ def script_of(program: Program) -> str:
 
     # Every value enters the script through repr, so a task's names and labels stay text.
     fields = {
-        "start": repr(program.start.round(4).tolist()),
+        "requested": repr(program.parking.requested.round(4).tolist()),
+        "start": repr(program.parking.start.round(4).tolist()),
+        "parking_ticks": repr(int(PARKING_SECONDS / TICK)),
         "ticks": repr(program.env.ticks),
-        "latency": repr(program.world.assumed_latency),
+        "latency": repr(max(program.world.assumed_latency, PRESETS["testbed"]["latency_ticks"])),
         "max_latency": repr(program.max_latency),
         "sensors": repr(sorted(readings)),
         "obstacles": repr(np.asarray(outlines(obstacles_of(program.env.task, now)), float).round(6).tolist()),
@@ -226,7 +201,9 @@ def script_of(program: Program) -> str:
     imports, bodies = zip(*map(_split_imports, (experiment, latency, painter, ops, draws)), strict=True)
     return "\n".join(
         [
-            HEADER.format(duration=duration(program.env), seconds=episode_seconds(program.env)),
+            HEADER.format(
+                duration=duration(program.env), seconds=episode_seconds(program.env), parking=PARKING_SECONDS
+            ),
             *sorted({line for lines in imports for line in lines}, key=lambda line: (line.startswith("from"), line)),
             "from rps.robotarium import Robotarium\n",
             f"# {program.env.task!r}\n# {program.world!r}\n# Episode seed {seed}\n",

@@ -7,6 +7,8 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import count
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +24,9 @@ NOTHING = {"ranges": -1, "encoders": 0, "gyro": 0}  # in place of a NaN, which a
 class Experiment(NamedTuple):
     """The traced functions, whose docstrings say what they do, and what the loop needs to know to call them."""
 
-    start: list[list[float]]  # one pose a robot
+    requested: list[list[float]]  # the poses that the testbed's start-up is asked for, which are well apart
+    start: list[list[float]]  # the episode's first poses
+    parking_ticks: int  # the most that the drive from the first to the second may take
     ticks: int  # between two actions
     latency: int  # the ticks that a command is expected to take, until that has been measured
     max_latency: int
@@ -34,10 +38,11 @@ class Experiment(NamedTuple):
     begin: Callable[..., Any]
     decide: Callable[..., Any]
     control: Callable[..., Any]
-    halt: Callable[..., Any]
     apply_rules: Callable[..., Any]
     score: Callable[..., Any]
     scene: Callable[..., Any]
+    begin_parking: Any = None  # neither is needed if the start poses are well apart themselves
+    park: Any = None
 
 
 class Log:
@@ -63,12 +68,15 @@ def run(experiment: Experiment, robotarium: Any, show: bool = True, real_time: b
         try:
             testbed.__init__(
                 number_of_robots=robots,
-                initial_conditions=np.array(experiment.start).T,
+                initial_conditions=np.array(experiment.requested).T,
                 show_figure=show,
                 sim_in_real_time=real_time,
                 use_distance_sensors="ranges" in experiment.sensors,
                 obstacles=np.array(experiment.obstacles) if experiment.obstacles else None,
             )
+            gc.freeze()  # a full collection, over everything that has been imported, could take most of a tick
+            if experiment.park:
+                park_team(experiment, testbed, log)
             play(experiment, testbed, show, log)
         finally:
             signals.ending = True
@@ -81,18 +89,55 @@ def run(experiment: Experiment, robotarium: Any, show: bool = True, real_time: b
     return figures
 
 
+def read_poses(testbed: Any, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The poses, in which a robot that was not found keeps its last one, and the poses as they came."""
+    measured = testbed.get_poses().T.astype(np.float32)
+    return np.where(np.isfinite(measured).all(axis=1, keepdims=True), measured, last), measured
+
+
+def send(testbed: Any, commands: np.ndarray) -> None:
+    testbed.set_velocities(np.arange(len(commands)), HEADROOM * commands.T.astype(float))
+    testbed.step()
+
+
+def park_team(experiment: Experiment, testbed: Any, log: Log) -> None:
+    """Drive from the requested poses to the start poses, or until the time is up, and come to rest."""
+    poses, measured = read_poses(testbed, np.array(experiment.requested, np.float32))
+    (state,), parked = experiment.begin_parking(poses), False
+
+    def advance(commands: np.ndarray) -> None:
+        nonlocal poses, measured
+        send(testbed, commands)
+        before, (poses, measured) = measured, read_poses(testbed, poses)
+        log.latency.update(before, commands, measured)
+
+    for _ in range(experiment.parking_ticks - experiment.max_latency - 1):
+        found = np.isfinite(measured).all()
+        commands, state, parked = experiment.park(poses, state, np.int32(log.latency.ticks), found)
+        if parked:
+            break
+        advance(commands)
+    still = np.zeros((len(poses), 2), np.float32)
+    for _ in range(experiment.max_latency):  # the episode begins with no command in flight
+        advance(still)
+    send(testbed, still)
+    if not parked:
+        error = np.linalg.norm((poses - experiment.start)[:, :2], axis=1).max()
+        print(
+            f"Parking did not finish in time. The episode begins with the robots up to {error:.2f} m from their starts."
+        )
+
+
 def play(experiment: Experiment, testbed: Any, show: bool, log: Log) -> None:
-    robots, counts = len(experiment.start), []
+    counts = []
     painter = Painter(testbed._axes_handle, experiment.forms) if show else None
 
     def measure(last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The poses, in which a robot that was not found keeps its last one, and the poses as they came."""
-        poses = testbed.get_poses().T.astype(np.float32)
-        found = np.isfinite(poses).all(axis=1, keepdims=True)
-        log.ticks.append((time.perf_counter(), np.where(found, poses, last)))
+        poses, measured = read_poses(testbed, last)
+        log.ticks.append((time.perf_counter(), poses))
         log.readings.append({name: np.array(sensors[name]()).T for name in experiment.sensors})
-        log.lost += not found.all()
-        return log.ticks[-1][1], poses
+        log.lost += not np.isfinite(measured).all()
+        return poses, measured
 
     def sense() -> list[np.ndarray]:
         """The latest readings, in which the encoders count from the last time step. One that is lost reads nothing."""
@@ -108,28 +153,19 @@ def play(experiment: Experiment, testbed: Any, show: bool, log: Log) -> None:
         "gyro": lambda: testbed.get_gyros()[2:],
     }
 
-    def send(commands: np.ndarray) -> None:
-        testbed.set_velocities(np.arange(robots), HEADROOM * commands.T.astype(float))
-        log.commands.append(commands)
-        testbed.step()
-
-    gc.freeze()  # a full collection, over everything that has been imported, could take most of a tick
     poses, measured = measure(np.array(experiment.start, np.float32))
     (log.episode,), over = experiment.begin(poses, sense()), False
     while not over:
         episode, actions, goals, loop = experiment.decide(log.episode)
         log.choices.append(actions)
         for _ in range(experiment.ticks):
-            commands, controlled = experiment.control(poses, goals, loop, latency := np.int32(log.latency.ticks))
-            # The filter's guarantee needs every pose and every command, so without them all robots stop.
-            if np.isfinite(measured).all() and np.isfinite(commands).all():
-                loop = controlled
-            else:
-                commands, (loop,) = np.zeros_like(commands), experiment.halt(poses, loop, latency)
+            found = np.isfinite(measured).all()
+            commands, loop = experiment.control(poses, goals, loop, np.int32(log.latency.ticks), found)
             if painter:
                 painter.paint(*experiment.scene(episode, poses))
             log.busy.append(time.perf_counter() - log.ticks[-1][0])
-            send(commands)
+            log.commands.append(commands)
+            send(testbed, commands)
             before, (poses, measured) = measured, measure(poses)
             log.latency.update(before, commands, measured)
         log.episode, over = experiment.apply_rules(episode, actions, poses, loop, sense())
@@ -170,17 +206,26 @@ def stop(testbed: Any, robots: int) -> None:
 
 
 def save(experiment: Experiment, log: Log) -> None:
+    """Earlier files may be the only copy of a run, so they are kept, and these get the first number that is free."""
+    if not log.ticks:
+        return
     parts = {
-        "trajectory": np.array([poses for _, poses in log.ticks], np.float32).reshape(-1, len(experiment.start), 3),
+        "trajectory": np.array([poses for _, poses in log.ticks], np.float32),
         "actions": np.array(log.choices),
         "times": np.array([when - log.ticks[0][0] for when, _ in log.ticks]),
     }
     # The testbed returns .npy files and no archives, so this is one record with a field for each part.
     record = parts | {name: np.array([x[name] for x in log.readings], np.float32) for name in experiment.sensors}
     record |= {"commands": np.array(log.commands, np.float32), "label": np.array(experiment.label)}
-    np.save("result.npy", np.array(tuple(record.values()), [(name, x.dtype, x.shape) for name, x in record.items()]))
-    for name, part in parts.items():
-        np.save(f"{name}.npy", part)
+    result = np.array(tuple(record.values()), [(name, x.dtype, x.shape) for name, x in record.items()])
+    files = {"result": result} | parts
+    endings = (".npy" if number == 1 else f"-{number}.npy" for number in count(1))
+    ending = next(ending for ending in endings if not any(Path(name + ending).exists() for name in files))
+    for name, array in files.items():
+        with Path(name + ending).open("xb") as file:
+            np.save(file, array)
+    if ending != ".npy":
+        print(f"Saved as result{ending}, beside the files of an earlier run.", file=sys.stderr)
 
 
 def report(experiment: Experiment, log: Log) -> dict[str, float]:

@@ -2,14 +2,17 @@
 
 Usage: rehearsal.py SCRIPT [SIMULATOR]. It leaves report.json and calls.npz in the working folder. Without the official
 simulator's folder, a stand-in plays the testbed. That is written in NumPy from the testbed's rules, apart from Covey's
-simulator, so that it checks the script instead of agreeing with it.
+simulator, so that it checks the script instead of agreeing with it. The parking and the episode's first ticks are then
+played again with latency, noise and lost poses, which no simulator has.
 """
 
 import json
 import runpy
 import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from importlib import import_module
+from itertools import count
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -20,7 +23,8 @@ from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
 MAX_START_UP_TICKS = int(900 / 0.033)
-WATCHED = ("begin", "decide", "apply_rules")
+DISTURBED_TICKS = 150  # of the episode, rounded up to whole time steps
+WATCHED = ("begin_parking", "park", "begin", "decide", "control", "apply_rules")
 RAY_ORIGINS = np.array([-4 + 4j, 6j, 4 + 5j, 5, 4 - 5j, -6j, -4 - 4j]) / 100
 RAY_TURNS = np.exp(1j * np.pi * np.array([1, 0.5, 0.25, 0, -0.25, -0.5, -1]))
 
@@ -82,6 +86,30 @@ class StandIn:
         print(f"Errors detected: {self.faults} ticks broke the rules." if self.faults else "No hard errors detected.")
 
 
+class Disturbed(StandIn):
+    """With the errors that were fitted to the real testbed, and a pose that is lost now and then."""
+
+    latency_ticks, pose_noise, wheel_error, lost_every = 8, 0.0002, 0.05, 40
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.queue, self.ticks = [self.commands.copy()] * self.latency_ticks, count(1)
+        self.rng = np.random.default_rng(0)
+        self.gains = 1 + self.wheel_error * self.rng.uniform(-1, 1, self.commands.shape)
+
+    def get_poses(self) -> np.ndarray:
+        poses = self.poses + self.pose_noise * self.rng.normal(size=self.poses.shape) / [[1], [1], [0.11]]
+        if next(self.ticks) % self.lost_every == 0:
+            poses[:, 0] = np.nan
+        return poses
+
+    def set_velocities(self, ids: np.ndarray, commands: np.ndarray) -> None:
+        self.queue.append(commands)
+        speed, turn = self.queue.pop(0)
+        left, right = self.gains * [speed - 0.055 * turn, speed + 0.055 * turn]
+        self.commands = np.array([(left + right) / 2, (right - left) / 0.11])
+
+
 def bound_start_up(testbed: Any) -> None:
     """The official start-up never gives up, so count its steps."""
     step, ticks = testbed.step, iter(range(MAX_START_UP_TICKS))
@@ -94,15 +122,48 @@ def bound_start_up(testbed: Any) -> None:
     testbed.step = counted_step
 
 
-def watched(function: Callable[..., tuple], calls: list[list[np.ndarray]]) -> Callable[..., tuple]:
-    """Wrap `function` so that `calls` gets the arrays of each call: its arguments, then its results."""
+class Watcher:
+    """Records the calls of a script's functions, and what its testbed is sent."""
 
-    def call(*arguments: Any) -> tuple:
-        results = function(*arguments)
-        calls.append([x for part in (*arguments, *results) for x in (part if isinstance(part, list) else [part])])
-        return results
+    def __init__(self, names: dict[str, Any]) -> None:
+        self.names, self.order = names, count()
+        # A call's row has when it was made, then the arrays of its arguments, then those of its results.
+        self.calls: dict[str, list[list[Any]]] = {name: [] for name in WATCHED}
+        self.computed: np.ndarray | None = None  # the commands that have yet to be sent
+        self.altered = 0  # the ticks in which the testbed was sent others
 
-    return call
+    def play(self, base: Any, disturbed: bool) -> tuple[dict[str, float], Any]:
+        """Run the script on a testbed of this class, and return its figures and that testbed."""
+        watcher, experiment, built, steps = self, self.names["EXPERIMENT"], [], 0
+
+        class Watched(base):
+            def __init__(self, **options: Any) -> None:
+                super().__init__(**options)
+                built.append(self)
+
+            def set_velocities(self, ids: np.ndarray, commands: np.ndarray) -> None:
+                if built:  # and so past the start-up
+                    computed, watcher.computed = 0 if watcher.computed is None else watcher.computed.T, None
+                    watcher.altered += not np.all(np.abs(commands - np.asarray(computed)) <= 1e-5)
+                super().set_velocities(ids, commands)
+
+        def watched(name: str) -> Callable[..., tuple]:
+            def call(*arguments: Any) -> tuple:
+                nonlocal steps
+                steps += name == "decide"
+                results = getattr(experiment, name)(*arguments)
+                arrays = [x for part in (*arguments, *results) for x in (part if isinstance(part, list) else [part])]
+                self.calls[name].append([(next(self.order), disturbed, steps), *arrays])
+                if name == "control" or (name == "park" and not results[2]):
+                    self.computed = results[0]
+                if name == "apply_rules" and disturbed and steps * experiment.ticks >= DISTURBED_TICKS:
+                    return results[0], True
+                return results
+
+            return call
+
+        wrapped = experiment._replace(**{name: watched(name) for name in WATCHED if getattr(experiment, name)})
+        return self.names["run"](wrapped, Watched, show=not disturbed, real_time=False), built[0]
 
 
 def rehearse(script: str, simulator: str | None = None) -> None:
@@ -119,24 +180,19 @@ def rehearse(script: str, simulator: str | None = None) -> None:
         modules.update({name: ModuleType(name) for name in ("rps", "rps.robotarium")})
         modules["rps.robotarium"].Robotarium = StandIn
 
-    built: list[Any] = []
-    base: Any = testbed
-
-    class Captured(base):
-        def __init__(self, **options: Any) -> None:
-            built.append(self)
-            super().__init__(**options)
-
-    names, calls = runpy.run_path(script), {name: [] for name in WATCHED}
-    experiment = names["EXPERIMENT"]
-    experiment = experiment._replace(**{name: watched(getattr(experiment, name), calls[name]) for name in WATCHED})
-    figures = names["run"](experiment, Captured, real_time=False)
+    watcher = Watcher(runpy.run_path(script))
+    figures, played = watcher.play(testbed, disturbed=False)
+    played._axes_handle.figure.savefig("projector.png")
+    with redirect_stdout(None):
+        faults = watcher.play(Disturbed, disturbed=True)[1].faults
     columns: dict[str, Any] = {
-        f"{name} {index}": column for name in WATCHED for index, column in enumerate(zip(*calls[name], strict=True))
+        f"{name} {index}": column
+        for name, rows in watcher.calls.items()
+        for index, column in enumerate(zip(*rows, strict=True))
     }
     np.savez("calls.npz", **columns)
-    built[0]._axes_handle.figure.savefig("projector.png")
-    Path("report.json").write_text(json.dumps(figures), encoding="utf-8")
+    report = {"figures": figures, "altered": watcher.altered, "disturbed_faults": faults}
+    Path("report.json").write_text(json.dumps(report), encoding="utf-8")
 
 
 if __name__ == "__main__":
