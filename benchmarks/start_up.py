@@ -17,7 +17,7 @@ import covey
 from covey.adapters.rps.room import Room
 from covey.adapters.rps.v2.robotarium import Robotarium
 from covey.deploy.parking import PARKING_SECONDS
-from covey.deploy.runtime.experiment import Log, park_team
+from covey.deploy.runtime.experiment import Log, park_team, rows
 from covey.deploy.script import START_UP_SECONDS, Program
 from covey.sim.presets import Disturbances
 from covey.sim.robotarium.constants import TICK
@@ -39,12 +39,15 @@ def trial(experiment, seed):
     np.random.seed(seed)
     Bounded._room = Room(ERRORS, seed)
     try:
-        testbed = Bounded(number_of_robots=len(experiment.start), initial_conditions=experiment.requested.T)
+        testbed = Bounded(
+            number_of_robots=len(experiment.start), initial_conditions=experiment.requested[experiment.order].T
+        )
     except TimeoutError:
         return np.inf, 0, 0, 0
     if experiment.park:
         park_team(experiment, testbed, Log(experiment))
-    log, error = testbed._log, np.linalg.norm((testbed.get_poses().T - experiment.start)[:, :2], axis=1).max()
+    log, reached = testbed._log, rows(experiment, testbed.get_poses())
+    error = np.linalg.norm((reached - experiment.start)[:, :2], axis=1).max()
     return TICK * log.start_up_ticks, TICK * log.ticks, error, log.verdict().too_close + log.verdict().outside
 
 
@@ -56,6 +59,7 @@ def measure(parking, trials):
         return np.asarray(commands), state, parked
 
     experiment = SimpleNamespace(
+        order=parking.order,
         requested=parking.requested,
         start=parking.start,
         parking_ticks=int(PARKING_SECONDS / TICK),
@@ -78,12 +82,12 @@ def measure(parking, trials):
 
 
 if __name__ == "__main__":
-    trials, names, rows, measured = int(sys.argv[1]) if sys.argv[1:] else 200, sys.argv[2:], [], {}
+    trials, names, results, measured = int(sys.argv[1]) if sys.argv[1:] else 200, sys.argv[2:], [], {}
     for name in names or [*TASKS, "cluttered-navigation-testbed"]:
         if (policy := covey.load(name)).env.dynamics.testbed:
             parking = Program(policy, seed=0).parking
             if (key := (parking.start.tobytes(), parking.world.allowance)) not in measured:  # some tasks start alike
                 measured[key] = measure(parking, trials)
-            rows.append(report(policy=name, robots=policy.env.robots, **measured[key]))
+            results.append(report(policy=name, robots=policy.env.robots, **measured[key]))
     if not names:
-        save("start-up", rows)
+        save("start-up", results)

@@ -98,6 +98,12 @@ def test_the_robots_stop_and_the_log_is_saved(names, end, raised, event, at, pos
         np.testing.assert_array_equal(np.load(f"{name}.npy"), result[name])
 
 
+def test_the_empty_record_of_an_older_script_is_explained():
+    np.save("trajectory.npy", np.zeros((0, 3, 3), np.float32))
+    with pytest.raises(covey.CoveyError, match="ended during the testbed's start-up"):
+        covey.compare("navigation", "trajectory.npy")
+
+
 def test_an_earlier_result_is_kept(names, capsys):
     names["run"](names["EXPERIMENT"], Strict, show=False)
     Path("times-2.npy").write_text("of another run")

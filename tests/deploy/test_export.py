@@ -181,9 +181,7 @@ def test_a_policy_trained_without_the_filter_gets_it_in_the_script(tmp_path):
     export = covey.export("warehouse", tmp_path / "experiment.py", settings=unsafe)
     assert export.figures["too_close"] == export.figures["outside"] == 0
     assert export.path.read_text() == write_script(covey.load("warehouse"), 0)
-    assert (
-        export.duration == 320
-    )  # 200 s of start-up, and a tenth more than 30 s of parking and 70 time steps of 0.99 s
+    assert export.duration == 320  # 200 s of start-up, and a tenth more than 30 s of parking and 70 steps of 0.99 s
     assert "Ask for a duration of 320 s" in ast.get_docstring(ast.parse(export.path.read_text()))
 
 
@@ -200,6 +198,8 @@ def halved(*arguments):
     return commands / 2 if {condition} else commands, *rest
 EXPERIMENT = EXPERIMENT._replace({name}=halved)
 """
+SENT = "HEADROOM * commands[experiment.order].T.astype(float)"
+RECKLESS_IF_LATE = f"np.c_[[0.2, 0]] if hasattr(testbed, 'queue') else {SENT}"
 NEVER_HALTS = "EXPERIMENT = EXPERIMENT._replace(control=lambda *given: control(*given[:-1], np.True_))"
 
 
@@ -212,15 +212,19 @@ def halving(name, condition):
     [
         (lambda source: source + "\nimport jax", "failed its dry run.*jax"),
         (lambda source: source + "\nimport covey", "failed its dry run.*covey"),
-        (lambda source: source.replace("HEADROOM * commands.T.astype(float)", "[[0.2], [0]]"), "would reject"),
-        (lambda source: source.replace("np.array(experiment.requested).T", "np.zeros((3, 3))"), "too close"),
+        (lambda source: source.replace(SENT, "np.c_[[0.2, 0]]"), "would reject"),
+        (
+            lambda source: source.replace("np.array(experiment.requested)[experiment.order].T", "np.zeros((3, 3))"),
+            "too close",
+        ),
+        (lambda source: source.replace(SENT, RECKLESS_IF_LATE), "reject.*its latency and noise"),
         (lambda source: source.replace("HEADROOM = 1 - 1e-6", "HEADROOM = 0.5"), "sent other commands"),
         (halving("control", "True"), r"At time step 1, it has \S+ for commands"),
         (halving("control", "latency"), r"step 1 under latency and noise, it has \S+ for commands"),
         (halving("park", "True"), r"At the start, it has \S+ for commands"),
         (lambda source: source + NEVER_HALTS, r"under latency and noise, it has \S+ for commands and Covey has 0.0"),
     ],
-    ids=["jax", "covey", "reckless", "crowded", "half sent", "halved", "halved if late", "parking", "never halts"],
+    ids=["jax", "covey", "reckless", "crowded", "late", "half sent", "halved", "half if late", "parking", "no halt"],
 )
 @pytest.mark.grid
 def test_the_dry_run_catches_a_bad_script(tmp_path, edit, message):

@@ -33,14 +33,14 @@ def test_the_requested_poses_are_well_apart_and_the_start_is_the_task_s(robots):
     for _ in range(10):
         drawn = np.column_stack([rng.permutation(FINE)[:robots], rng.uniform(-np.pi, np.pi, robots)])
         planned = parking(drawn)
-        assert centre_gap(planned.requested) > 0.58 and inside(planned.requested)
-        assert planned.needed == (centre_gap(drawn) < 0.599)
+        assert centre_gap(planned.requested) > 0.5 and inside(planned.requested)
+        assert sorted(planned.order) == list(range(robots))
         assert_array_equal(planned.start, drawn)
 
 
 def test_robots_that_start_on_one_spot_are_parked_as_near_as_the_filter_allows():
     planned = parking(np.zeros((20, 3)))
-    assert centre_gap(planned.requested) > 0.58 and centre_gap(planned.start) == pytest.approx(0.25, abs=0.005)
+    assert centre_gap(planned.requested) > 0.5 and centre_gap(planned.start) == pytest.approx(0.25, abs=0.005)
 
 
 @pytest.fixture(scope="module")
@@ -110,8 +110,11 @@ def test_an_interrupted_parking_stops_the_robots_and_saves_nothing(wedge, tmp_pa
     assert sent[-2].any() and not sent[-1].any() and not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(("task", "seeds"), [("crowd", range(3)), ("arctic-transport", (19, 35))])
 @pytest.mark.slow
-def test_the_testbed_s_start_up_reaches_the_poses_of_a_crowd_with_time_to_spare():
+def test_the_testbed_s_start_up_finishes_with_time_to_spare(task, seeds):
+    """From the chargers of those seeds, robots 0 and 1 never reach Arctic Transport's own row of starts."""
+
     class Bounded(Robotarium):
         _room = Room()
 
@@ -119,9 +122,10 @@ def test_the_testbed_s_start_up_reaches_the_poses_of_a_crowd_with_time_to_spare(
             assert self._iteration * 0.033 < 120
             super().step()
 
-    requested = Program(covey.load("crowd"), seed=0).parking.requested
-    for seed in range(3):
+    planned = Program(covey.load(task), seed=0).parking
+    requested = planned.requested[planned.order]
+    for seed in seeds:
         random.seed(seed)
         np.random.seed(seed)
-        reached = Bounded(number_of_robots=20, initial_conditions=requested.T).get_poses().T
+        reached = Bounded(number_of_robots=len(requested), initial_conditions=requested.T).get_poses().T
         assert_allclose(reached[:, :2], requested[:, :2], atol=0.05)

@@ -54,13 +54,13 @@ def dry_run(script: Path, simulator: Path | None = None, python: str = sys.execu
             raise CoveyError(f"The testbed would reject this script. {reasons}")
         folder = Path(name)
         report = json.loads((folder / "report.json").read_text(encoding="utf-8"))
-        if report["altered"]:
-            raise CoveyError(f"In {report['altered']} ticks, the script sent other commands than those it computed.")
         if report["disturbed_faults"]:
             raise CoveyError(
                 f"The testbed would reject this script. Under its latency and noise, {report['disturbed_faults']} "
                 "ticks broke the rules. Export with world.compensate=true, or try another --seed."
             )
+        if report["altered"]:
+            raise CoveyError(f"In {report['altered']} ticks, the script sent other commands than those it computed.")
         verdict = " ".join(accepted[0].split())
         calls: Calls = {}
         with np.load(folder / "calls.npz") as columns:

@@ -3,6 +3,9 @@
 The testbed's start-up threads each robot between those that have arrived, under a barrier that keeps them 0.25 m apart.
 It crawls or deadlocks on a tight arrangement, and never gives up. So it is asked for the start poses pushed well apart,
 and the script parks the robots from there. They then only draw together, and none has to pass another.
+
+The start-up frees a robot from a deadlock with a detour, but not its robots 0 and 1 once a third has arrived. Those two
+deadlock each other most often when their goals lie along the rows of chargers, so they get goals that lie across them.
 """
 
 from dataclasses import asdict, dataclass
@@ -24,6 +27,7 @@ from covey.sim.robotarium.solver import PerRound
 from covey.sim.world import World
 
 START_UP_GAP = 0.6  # between centres. Twenty robots still fit, and the start-up's barrier lets a robot pass between two
+FIRST_TWO_GAP, FIRST_TWO_OFFSET = 1.3, 0.1  # along y and along x, between the goals of the testbed's robots 0 and 1
 MAX_ITERATIONS = 2000
 PARKING_SECONDS = 30  # after which the episode begins wherever the robots are
 
@@ -68,7 +72,7 @@ class Parking:
         """`world` compensates for the disturbances to allow for, and `poses` are the task's."""
         self.world = ParkingWorld(**asdict(world) | {"actions": "velocity"})
         self.max_latency, self.start = max_latency, np.array(poses, float)
-        self.requested = spread(self.start, START_UP_GAP)
+        self.requested, self.order = across_the_arena(spread(self.start, START_UP_GAP))
         self.needed = not np.array_equal(self.requested, self.start)
         if self.needed:  # a start that the barrier forbids gives way to the nearest that it allows
             barrier = self.world.active_barrier
@@ -97,6 +101,21 @@ class Parking:
         commands, loop = control_tick(self.world, poses, nominal, state.loop, latency, found)
         parked = found & (arrived & (jnp.abs(misaligned) < HEADING_TOLERANCE)).all()
         return commands, ParkingState(loop, arrived), parked
+
+
+def across_the_arena(poses: Places) -> tuple[Places, list[int]]:
+    """Move the lowest and the highest robot apart, and list the robots in the testbed's order, with those two first."""
+    poses, order = poses.copy(), list(range(len(poses)))
+    if len(poses) < 3:
+        return poses, order
+    low, *_, high = np.argsort(poses[:, 1], kind="stable").tolist()
+    if poses[high, 1] - poses[low, 1] < FIRST_TWO_GAP:
+        room = WAYPOINT_BOX[1] - FIRST_TWO_GAP / 2
+        middle = np.clip(poses[[low, high], 1].mean(), -room, room)
+        poses[[low, high], 1] = middle - FIRST_TWO_GAP / 2, middle + FIRST_TWO_GAP / 2
+    if abs(poses[high, 0] - poses[low, 0]) < FIRST_TWO_OFFSET / 2:  # from opposite chargers, they could meet head-on
+        poses[high, 0] -= np.copysign(FIRST_TWO_OFFSET, poses[high, 0])
+    return poses, [low, high, *(robot for robot in order if robot not in (low, high))]
 
 
 def spread(poses: Places, gap: float, solids: Solids | None = None) -> Places:

@@ -185,6 +185,7 @@ def script_of(program: Program) -> str:
 
     # Every value enters the script through repr, so a task's names and labels stay text.
     fields = {
+        "order": repr(program.parking.order),
         "requested": repr(program.parking.requested.round(4).tolist()),
         "start": repr(program.parking.start.round(4).tolist()),
         "parking_ticks": repr(int(PARKING_SECONDS / TICK)),

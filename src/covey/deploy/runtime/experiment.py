@@ -24,6 +24,7 @@ NOTHING = {"ranges": -1, "encoders": 0, "gyro": 0}  # in place of a NaN, which a
 class Experiment(NamedTuple):
     """The traced functions, whose docstrings say what they do, and what the loop needs to know to call them."""
 
+    order: list[int]  # which of the episode's robots each of the testbed's is
     requested: list[list[float]]  # the poses that the testbed's start-up is asked for, which are well apart
     start: list[list[float]]  # the episode's first poses
     parking_ticks: int  # the most that the drive from the first to the second may take
@@ -68,7 +69,7 @@ def run(experiment: Experiment, robotarium: Any, show: bool = True, real_time: b
         try:
             testbed.__init__(
                 number_of_robots=robots,
-                initial_conditions=np.array(experiment.requested).T,
+                initial_conditions=np.array(experiment.requested)[experiment.order].T,
                 show_figure=show,
                 sim_in_real_time=real_time,
                 use_distance_sensors="ranges" in experiment.sensors,
@@ -89,26 +90,31 @@ def run(experiment: Experiment, robotarium: Any, show: bool = True, real_time: b
     return figures
 
 
-def read_poses(testbed: Any, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def rows(experiment: Experiment, columns: np.ndarray) -> np.ndarray:
+    """From a column for each of the testbed's robots, a row for each of the episode's."""
+    return np.asarray(columns).T[np.argsort(experiment.order)]
+
+
+def read_poses(experiment: Experiment, testbed: Any, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The poses, in which a robot that was not found keeps its last one, and the poses as they came."""
-    measured = testbed.get_poses().T.astype(np.float32)
+    measured = rows(experiment, testbed.get_poses()).astype(np.float32)
     return np.where(np.isfinite(measured).all(axis=1, keepdims=True), measured, last), measured
 
 
-def send(testbed: Any, commands: np.ndarray) -> None:
-    testbed.set_velocities(np.arange(len(commands)), HEADROOM * commands.T.astype(float))
+def send(experiment: Experiment, testbed: Any, commands: np.ndarray) -> None:
+    testbed.set_velocities(np.arange(len(commands)), HEADROOM * commands[experiment.order].T.astype(float))
     testbed.step()
 
 
 def park_team(experiment: Experiment, testbed: Any, log: Log) -> None:
     """Drive from the requested poses to the start poses, or until the time is up, and come to rest."""
-    poses, measured = read_poses(testbed, np.array(experiment.requested, np.float32))
+    poses, measured = read_poses(experiment, testbed, np.array(experiment.requested, np.float32))
     (state,), parked = experiment.begin_parking(poses), False
 
     def advance(commands: np.ndarray) -> None:
         nonlocal poses, measured
-        send(testbed, commands)
-        before, (poses, measured) = measured, read_poses(testbed, poses)
+        send(experiment, testbed, commands)
+        before, (poses, measured) = measured, read_poses(experiment, testbed, poses)
         log.latency.update(before, commands, measured)
 
     for _ in range(experiment.parking_ticks - experiment.max_latency - 1):
@@ -120,7 +126,7 @@ def park_team(experiment: Experiment, testbed: Any, log: Log) -> None:
     still = np.zeros((len(poses), 2), np.float32)
     for _ in range(experiment.max_latency):  # the episode begins with no command in flight
         advance(still)
-    send(testbed, still)
+    send(experiment, testbed, still)
     if not parked:
         error = np.linalg.norm((poses - experiment.start)[:, :2], axis=1).max()
         print(
@@ -133,9 +139,9 @@ def play(experiment: Experiment, testbed: Any, show: bool, log: Log) -> None:
     painter = Painter(testbed._axes_handle, experiment.forms) if show else None
 
     def measure(last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        poses, measured = read_poses(testbed, last)
+        poses, measured = read_poses(experiment, testbed, last)
         log.ticks.append((time.perf_counter(), poses))
-        log.readings.append({name: np.array(sensors[name]()).T for name in experiment.sensors})
+        log.readings.append({name: rows(experiment, sensors[name]()) for name in experiment.sensors})
         log.lost += not np.isfinite(measured).all()
         return poses, measured
 
@@ -165,7 +171,7 @@ def play(experiment: Experiment, testbed: Any, show: bool, log: Log) -> None:
                 painter.paint(*experiment.scene(episode, poses))
             log.busy.append(time.perf_counter() - log.ticks[-1][0])
             log.commands.append(commands)
-            send(testbed, commands)
+            send(experiment, testbed, commands)
             before, (poses, measured) = measured, measure(poses)
             log.latency.update(before, commands, measured)
         log.episode, over = experiment.apply_rules(episode, actions, poses, loop, sense())

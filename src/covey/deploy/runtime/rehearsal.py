@@ -155,7 +155,7 @@ class Watcher:
                 arrays = [x for part in (*arguments, *results) for x in (part if isinstance(part, list) else [part])]
                 self.calls[name].append([(next(self.order), disturbed, steps), *arrays])
                 if name == "control" or (name == "park" and not results[2]):
-                    self.computed = results[0]
+                    self.computed = results[0][experiment.order]
                 if name == "apply_rules" and disturbed and steps * experiment.ticks >= DISTURBED_TICKS:
                     return results[0], True
                 return results
