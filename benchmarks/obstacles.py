@@ -84,7 +84,7 @@ def script_ticks():
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         names = runpy.run_path(covey.export(policy, Path(folder, "script.py")).path)
         figures = names["run"](names["EXPERIMENT"], Timed, real_time=False)
-    ticks = 1000 * np.array(busy[:-1])  # the last stops the robots, once the files are saved
+    ticks = 1000 * np.array(busy[-1501:-1])  # the episode's. Parking comes before them, and the last stops the robots
     return report(
         robots=20,
         ticks=len(ticks),

@@ -79,8 +79,8 @@ def test_an_interrupted_episode_is_compared_over_its_whole_time_steps(names, tmp
     assert found.covey == pytest.approx(found.testbed, abs=1e-3)
     assert float(capsys.readouterr().out.split()[1]) == pytest.approx(found.testbed["return"], abs=1e-4)
     interrupt(names, 10)
-    with pytest.raises(covey.CoveyError, match=r"ended in its first time step.*duration of 220 s"):
-        covey.compare("navigation", tmp_path)
+    with pytest.raises(covey.CoveyError, match=r"ended in its first time step.*duration of 250 s"):
+        covey.compare("navigation", "result-2.npy")
 
 
 def test_a_result_from_before_times_were_saved_is_read(results, tmp_path):

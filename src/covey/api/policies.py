@@ -38,7 +38,7 @@ class Export(PathLike):
         verdict: What the simulator or the stand-in said of the dry run.
         figures: What the script printed in the dry run, by name: the return, the task's metrics, the safety counts, and
             the milliseconds of work in a tick (`tick_ms_mean` and `tick_ms_max`).
-        duration: The number of seconds to ask the testbed for, which allows for its start-up.
+        duration: The number of seconds to ask the testbed for, which allows for its start-up and the parking.
     """
 
     path: Path
@@ -187,8 +187,8 @@ def export(
 ) -> Export:
     """Write one episode as a script for the Robotarium, which needs neither JAX nor Covey.
 
-    The script is kept only if it passes a dry run, and if its actions, rewards and metrics in that dry run agree with
-    Covey's.
+    The script is kept only if it passes a dry run, and if its actions, commands, rewards and metrics in that dry run
+    agree with Covey's.
 
     Args:
         policy: A policy or any other actor, a run, a run folder, or a task's name for its shipped policy.
@@ -207,8 +207,8 @@ def export(
     Returns:
         The script's path and the results of its dry run.
     """
-    from covey.deploy.agreement import check_agreement
-    from covey.deploy.dry_run import check_simulator, dry_run
+    from covey.deploy.agreement import checked_dry_run
+    from covey.deploy.dry_run import check_simulator
     from covey.deploy.script import Program, duration, script_of
 
     path = free_name(Path(EXPERIMENT)) if out is None else Path(out)
@@ -219,8 +219,7 @@ def export(
     program = Program(prepare(policy, settings, expert, actor, sides=sides), seed)
     with draft_file(path) as draft:
         draft.write_text(script_of(program), encoding="utf-8")
-        result = dry_run(draft, simulator)
+        result = checked_dry_run(program, draft, simulator)
         if program.first.step.safety.touching is not None and result.figures["touching"]:
             raise CoveyError("A robot touched a solid in the script's dry run. Try another --seed.")
-        check_agreement(program, result.calls)
     return Export(path, result.verdict, result.figures, duration(program.env))

@@ -8,7 +8,7 @@ The start-up frees a robot from a deadlock with a detour, but not its robots 0 a
 deadlock each other most often when their goals lie along the rows of chargers, so they get goals that lie across them.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import NamedTuple
 
 import jax
@@ -70,7 +70,7 @@ class Parking:
 
     def __init__(self, world: World, poses: Places, solids: Solids | None, max_latency: int) -> None:
         """`world` compensates for the disturbances to allow for, and `poses` are the task's."""
-        self.world = ParkingWorld(**asdict(world) | {"actions": "velocity"})
+        self.world = ParkingWorld(**asdict(replace(world, actions="velocity")))
         self.max_latency, self.start = max_latency, np.array(poses, float)
         self.requested, self.order = across_the_arena(spread(self.start, START_UP_GAP))
         self.needed = not np.array_equal(self.requested, self.start)
@@ -99,7 +99,7 @@ class Parking:
         turn = jnp.clip(TURN_GAIN * jnp.where(arrived, misaligned, bearing), -TURN_RATE, TURN_RATE)
         nominal = jnp.column_stack([speed, turn, jnp.zeros_like(turn)])
         commands, loop = control_tick(self.world, poses, nominal, state.loop, latency, found)
-        parked = found & (arrived & (jnp.abs(misaligned) < HEADING_TOLERANCE)).all()
+        parked = jnp.all(found & arrived & (jnp.abs(misaligned) < HEADING_TOLERANCE))
         return commands, ParkingState(loop, arrived), parked
 
 
