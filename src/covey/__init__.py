@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from covey.env.scripted import actor
     from covey.env.sides import Sides
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "CoveyError",
     "Sides",

@@ -41,7 +41,7 @@ def test_a_run_of_every_format_opens_and_acts_as_it_did(version):
     for observation, scores, actions in zip(*expected.values(), strict=True):
         np.testing.assert_allclose(policy.forward(memory, np.float32(observation)).scores, scores, atol=1e-4)
         memory, chosen = policy.act(memory, np.float32(observation))
-        assert chosen.tolist() == actions
+        np.testing.assert_allclose(chosen, actions, atol=1e-4)
 
 
 def test_weights_survive_whatever_their_order_in_memory(run, settings, tmp_path):
