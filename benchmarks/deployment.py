@@ -15,11 +15,11 @@ import jax.numpy as jnp
 from common import report, save, simulator_folder
 
 import covey
-from covey.deploy.dry_run import dry_run
-from covey.deploy.script import Program, write_script
-from covey.env.scripted import Expert, name_of
+from covey.actors.scripted import Expert, name_of
 from covey.evaluation.episodes import finish
 from covey.tasks import TASKS
+from covey.testbeds.robotarium.dry_run import dry_run
+from covey.testbeds.robotarium.script import Program, write_script
 
 PYTHON = os.environ.get("TESTBED_PYTHON", sys.executable)
 VERSIONS = "import platform, numpy; print(f'Python {platform.python_version()}, numpy {numpy.__version__}', end='')"

@@ -13,16 +13,7 @@ import numpy as np
 from common import report, save
 from scipy.ndimage import uniform_filter1d
 
-from covey.evaluation.identification import (
-    exact_ranges,
-    fit_encoders,
-    fit_pose_noise,
-    fit_ranges,
-    motion,
-    range_log_density,
-)
-from covey.sim.presets import Disturbances
-from covey.sim.robotarium.constants import (
+from covey.sim.constants import (
     ARENA,
     COUNTS_PER_METRE,
     MAX_RANGE,
@@ -31,7 +22,16 @@ from covey.sim.robotarium.constants import (
     SENSING_CENTRE,
     TICK,
 )
-from covey.sim.robotarium.sensors import noisy
+from covey.sim.presets import Disturbances
+from covey.sim.sensors import noisy
+from covey.testbeds.identification import (
+    exact_ranges,
+    fit_encoders,
+    fit_pose_noise,
+    fit_ranges,
+    motion,
+    range_log_density,
+)
 
 # These are facts of the script that made the recordings.
 PERIOD = 1 / 15

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from common import kernels, official, official_testbed, report, save, simulator_folder, use_cores
 
-from covey.sim.robotarium.drive import drive
+from covey.sim.drive import drive
 from covey.sim.world import World
 from covey.tasks.lattices import lattice
 

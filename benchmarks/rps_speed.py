@@ -30,7 +30,7 @@ def microseconds(example, side):
     if side == "official":
         module = official("robotarium")
     else:
-        from covey.adapters.rps import modules, room
+        from covey.testbeds.robotarium.rps import modules, room
 
         if side == "numpy":
             os.environ["CXX"] = "no-compiler"

@@ -14,14 +14,14 @@ import numpy as np
 from common import report, save
 
 import covey
-from covey.adapters.rps.room import Room
-from covey.adapters.rps.v2.robotarium import Robotarium
-from covey.deploy.parking import PARKING_SECONDS
-from covey.deploy.runtime.experiment import Log, park_team, rows
-from covey.deploy.script import START_UP_SECONDS, Program
+from covey.sim.constants import TICK
 from covey.sim.presets import Disturbances
-from covey.sim.robotarium.constants import TICK
 from covey.tasks import TASKS
+from covey.testbeds.robotarium.parking import PARKING_SECONDS
+from covey.testbeds.robotarium.rps.room import Room
+from covey.testbeds.robotarium.rps.v2.robotarium import Robotarium
+from covey.testbeds.robotarium.runtime.experiment import Log, park_team, rows
+from covey.testbeds.robotarium.script import START_UP_SECONDS, Program
 
 ERRORS = Disturbances().at("testbed")
 

@@ -73,7 +73,7 @@ def scenario(task):
     package = Path(os.environ["JAXROBOTARIUM"]).resolve() / "jaxrobotarium"
     sys.path[:0] = [str(package.parent), str(package / "robotarium_python_simulator")]
     sys.modules["jaxopt"] = SimpleNamespace(BoxCDQP=ExactSolver)
-    config = yaml.safe_load((package / f"deploy/config/qmix/config_{SCENARIOS[task][0]}.yaml").read_text())
+    config = yaml.safe_load((package / f"testbeds/robotarium/config/qmix/config_{SCENARIOS[task][0]}.yaml").read_text())
     controller = {key: config[key] for key in ("controller", "barrier_fn")}
     make = getattr(import_module("jaxrobotarium"), config["scenario"])
     return make(**config | {"backend": "jax", "eval": True, "controller": controller})
@@ -144,8 +144,8 @@ def repeated(name, seen):
 def without_walls(policy):
     """Covey's own score when its barrier and guard take the arena to be vast. The task still has the real one."""
     with (
-        mock.patch("covey.sim.robotarium.barriers.ARENA", (99, 99)),
-        mock.patch("covey.sim.robotarium.safety.ARENA", (99, 99)),
+        mock.patch("covey.sim.control.barriers.ARENA", (99, 99)),
+        mock.patch("covey.sim.control.guard.ARENA", (99, 99)),
     ):
         played = covey.evaluate(policy, episodes=EPISODES, settings={"world.kernel": "jax"})
     mean, sem = played.metrics[policy.env.task.headline]

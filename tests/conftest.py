@@ -5,7 +5,7 @@ import jax
 import pytest
 
 from covey.api.process import REGISTRY
-from covey.sim.robotarium import kernel as native
+from covey.sim import kernel as native
 from covey.sim.world import World
 
 jax.config.update("jax_num_cpu_devices", 2)  # as training does on two cores, when it is the first to use JAX

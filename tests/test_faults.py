@@ -13,6 +13,7 @@ from support import DATA, Quiz, covey_here, untrained
 
 import covey
 from covey import CoveyError
+from covey.actors.scripted import Expert
 from covey.algorithms.dagger import DAgger
 from covey.algorithms.ppo import PPO
 from covey.api.new import new
@@ -20,7 +21,6 @@ from covey.api.process import REGISTRY
 from covey.config.resolution import resolve
 from covey.env import Env
 from covey.env.checks import require_unchanged_poses
-from covey.env.scripted import Expert
 from covey.evaluation import scoring
 from covey.nets.networks import NetSettings
 from covey.sim.world import World

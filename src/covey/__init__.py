@@ -11,6 +11,8 @@ from covey.errors import CoveyError
 
 if TYPE_CHECKING:
     from covey import adapters, algorithms, nets, sim, tasks
+    from covey.actors.match import Sides
+    from covey.actors.scripted import actor
     from covey.api.check import check
     from covey.api.compare import compare
     from covey.api.policies import evaluate, export, render
@@ -19,8 +21,6 @@ if TYPE_CHECKING:
     from covey.api.robustness import robustness
     from covey.api.sweep import sweep
     from covey.api.train import resume, train
-    from covey.env.scripted import actor
-    from covey.env.sides import Sides
 
 __version__ = "0.3.0"
 __all__ = [
@@ -49,8 +49,8 @@ __all__ = [
 
 # Imported on first use, so that `covey --help` does not wait for JAX.
 _HOMES = {
-    "Sides": "covey.env.sides",
-    "actor": "covey.env.scripted",
+    "Sides": "covey.actors.match",
+    "actor": "covey.actors.scripted",
     "check": "covey.api.check",
     "compare": "covey.api.compare",
     "evaluate": "covey.api.policies",

@@ -13,8 +13,8 @@ from support import ROOT, covey_here
 
 import covey
 from covey.api.policies import prepare
-from covey.deploy.dry_run import REHEARSAL
 from covey.tasks import TASKS
+from covey.testbeds.robotarium.dry_run import REHEARSAL
 
 pytestmark = pytest.mark.slow
 WHEELED = [name for name in TASKS if covey.make(name).dynamics.testbed]

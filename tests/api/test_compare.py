@@ -9,8 +9,8 @@ import covey
 from covey.cli.messages import show_comparison
 from covey.config.keys import assignments
 from covey.config.settings import adjust
-from covey.deploy.runtime.rehearsal import StandIn
-from covey.deploy.script import write_script
+from covey.testbeds.robotarium.runtime.rehearsal import StandIn
+from covey.testbeds.robotarium.script import write_script
 
 SETTINGS = {"task.horizon": 12, "task.robots": 2}
 

@@ -14,12 +14,12 @@ from numpy.testing import assert_array_equal
 from support import DATA, TINY, Interruption, Quiz, covey_here, interrupt_at, small, untrained, weights_and_log
 
 import covey
+from covey.actors.match import SideEnv
 from covey.algorithms import ALGORITHMS
 from covey.algorithms.opponents import CURRENT, Opponents
 from covey.algorithms.rollout import Rollout, reset_envs
 from covey.config.keys import dotted
 from covey.env import Env
-from covey.env.sides import SideEnv
 from covey.evaluation.matches import round_robin
 from covey.evaluation.scoring import score
 from covey.nets.networks import NetSettings

@@ -14,8 +14,8 @@ from numpy.testing import assert_array_equal
 from support import ROOT, Quiz, covey_here, small
 
 import covey
+from covey.actors.match import SideEnv
 from covey.env import Env
-from covey.env.sides import SideEnv
 from covey.nets.networks import NetSettings
 from covey.nets.policy import Policy
 from covey.sim.world import World

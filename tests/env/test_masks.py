@@ -10,9 +10,9 @@ import pytest
 from support import TINY, Quiz, small, untrained
 
 import covey
+from covey.actors.scripted import Expert
 from covey.algorithms import ALGORITHMS, epsilon_greedy
 from covey.env import Env
-from covey.env.scripted import Expert
 from covey.evaluation.episodes import record
 from covey.evaluation.scoring import score
 from covey.nets.distributions import MASKED

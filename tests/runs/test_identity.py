@@ -11,10 +11,10 @@ import pytest
 from support import TINY, Interruption, interrupt_at, untrained
 
 import covey
+from covey.actors.match import envs_by_side
 from covey.api.process import REGISTRY
 from covey.config.resolution import resolve
 from covey.config.validation import values_of
-from covey.env.sides import envs_by_side
 from covey.reporting.comparison import Result, gather
 from covey.runs import folder, start, writing
 from covey.runs.start import Resolver

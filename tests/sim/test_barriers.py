@@ -10,9 +10,9 @@ from scipy.optimize import nnls
 
 from covey import sim
 from covey.sim import follow
-from covey.sim.robotarium.barriers import BARRIERS
-from covey.sim.robotarium.robot import Command, Pose
-from covey.sim.robotarium.solver import partners
+from covey.sim.control.barriers import BARRIERS
+from covey.sim.control.solver import partners
+from covey.sim.motion import Command, Pose
 
 
 def constraints(name, poses):

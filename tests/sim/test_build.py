@@ -12,7 +12,7 @@ from support import DATA, covey_command
 import covey
 from covey.native import build
 from covey.nets import kernel
-from covey.sim.robotarium import kernel as native
+from covey.sim import kernel as native
 from covey.sim.world import World
 
 pytestmark = pytest.mark.slow
@@ -73,9 +73,9 @@ def test_a_library_that_cannot_be_loaded_says_why_and_is_built_once(needs_native
 OUT_OF_MEMORY = """
 import resource
 import jax, numpy as np, pytest
-from covey.adapters.rps import kernel as rps
+from covey.testbeds.robotarium.rps import kernel as rps
 from covey.nets.kernel.calls import LIBRARY
-from covey.sim.robotarium.drive import drive
+from covey.sim.drive import drive
 from covey.sim.world import World
 
 def simulate(envs, robots):

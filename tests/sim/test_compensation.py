@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from covey.sim.robotarium.disturbance import DisturbanceState
-from covey.sim.robotarium.drive import drive
+from covey.sim.disturbances import DisturbanceState
+from covey.sim.drive import drive
 from covey.sim.world import World
 
 START = np.float32([[-0.5, 0, 1], [0.5, 0.3, -2]])

@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import covey
+from covey.sim.disturbances import DisturbanceState
+from covey.sim.drive import drive
 from covey.sim.presets import DISTURBANCES
-from covey.sim.robotarium.disturbance import DisturbanceState
-from covey.sim.robotarium.drive import drive
 from covey.sim.world import World
 
 KEYS = jax.random.split(jax.random.key(0), 2000)

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 
 from covey import CoveyError
 from covey.sim import follow
-from covey.sim.robotarium.drive import drive
-from covey.sim.robotarium.robot import direction
+from covey.sim.drive import drive
+from covey.sim.motion import direction
 from covey.sim.world import World
 
 # Ticks, step; then the advance towards a waypoint ahead, and (forward, left, turn) for one on the left, under held and
@@ -26,9 +26,7 @@ ONE_TIME_STEP = [
 
 @pytest.mark.parametrize(("ticks", "step", "held_ahead", "ahead", "held_left", "left"), ONE_TIME_STEP)
 def test_one_time_step_under_each_control(monkeypatch, ticks, step, held_ahead, ahead, held_left, left):
-    monkeypatch.setattr(
-        "covey.sim.robotarium.robot.WHEEL_BASE", 0.105
-    )  # the published robot's; it shows in the last row
+    monkeypatch.setattr("covey.sim.motion.WHEEL_BASE", 0.105)  # the published robot's; it shows in the last row
     for control, expected in [("held", [(held_ahead, 0, 0), held_left]), ("tick", [(ahead, 0, 0), left])]:
         motion = drive(
             World(barrier="none", control=control, kernel="jax"), jnp.zeros((2, 3)), step * jnp.eye(2), ticks

@@ -102,8 +102,8 @@ def test_a_sample_and_not_the_world_chooses_the_native_variant(needs_native, dis
     """In a new process, where the other variant has not been registered."""
     code = f"""
 import jax, numpy as np
-from covey.sim.robotarium.disturbance import DisturbanceState
-from covey.sim.robotarium.drive import drive
+from covey.sim.disturbances import DisturbanceState
+from covey.sim.drive import drive
 from covey.sim.world import World
 poses, ends = np.float32({POSES.tolist()}), []
 for kernel in ("native", "jax"):

@@ -13,9 +13,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support import random_solids
 
+from covey.sim.disturbances import DisturbanceState
+from covey.sim.drive import drive
 from covey.sim.presets import DISTURBANCES
-from covey.sim.robotarium.disturbance import DisturbanceState
-from covey.sim.robotarium.drive import drive
 from covey.sim.world import World
 from covey.tasks.lattices import FINE
 

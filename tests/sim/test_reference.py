@@ -8,11 +8,11 @@ from numpy.testing import assert_allclose
 from support import REFERENCE
 
 from covey.sim import follow
-from covey.sim.robotarium import controllers
-from covey.sim.robotarium.barriers import BARRIERS
-from covey.sim.robotarium.drive import drive
-from covey.sim.robotarium.robot import Command, Pose, Vector, limit_wheels, move, point_velocity
-from covey.sim.robotarium.safety import count_violations
+from covey.sim.control import controllers
+from covey.sim.control.barriers import BARRIERS
+from covey.sim.control.guard import count_violations
+from covey.sim.drive import drive
+from covey.sim.motion import Command, Pose, Vector, limit_wheels, move, point_velocity
 from covey.sim.world import World
 
 jitted_drive = jax.jit(drive, static_argnums=(0, 3))

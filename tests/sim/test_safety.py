@@ -7,10 +7,10 @@ import pytest
 from support import inside, least_gap
 
 from covey.sim import follow
-from covey.sim.robotarium.disturbance import DisturbanceState
-from covey.sim.robotarium.drive import drive
-from covey.sim.robotarium.robot import Pose
-from covey.sim.robotarium.safety import guard
+from covey.sim.control.guard import guard
+from covey.sim.disturbances import DisturbanceState
+from covey.sim.drive import drive
+from covey.sim.motion import Pose
 from covey.sim.world import World
 from covey.tasks.lattices import FINE
 

@@ -4,8 +4,8 @@ import pytest
 from numpy.testing import assert_allclose
 from support import REFERENCE
 
+from covey.sim import sensors
 from covey.sim.presets import Disturbances
-from covey.sim.robotarium import sensors
 
 KEY = jax.random.key(0)
 

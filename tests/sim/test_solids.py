@@ -7,9 +7,9 @@ import pytest
 from numpy.testing import assert_allclose
 from support import inside, least_gap, random_solids
 
-from covey.sim.robotarium.drive import drive
-from covey.sim.robotarium.robot import Vector
-from covey.sim.robotarium.solids import distances, meets
+from covey.sim.drive import drive
+from covey.sim.motion import Vector
+from covey.sim.solids import distances, meets
 from covey.sim.world import World
 from covey.tasks import solids
 from covey.tasks.lattices import FINE

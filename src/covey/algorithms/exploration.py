@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from covey.nets.distributions import MASKED, ActionDistribution, Scores
-from covey.sim.robotarium.constants import ARENA
+from covey.sim.constants import ARENA
 
 COLUMNS, ROWS = 8, 4  # one bit of a word for each cell of the arena
 

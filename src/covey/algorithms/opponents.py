@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
+from covey.actors.actor import Actor, View
+from covey.actors.match import SideEnv, joined, select_by_side
 from covey.env import Env, EnvState, masks
-from covey.env.actor import Actor, View
-from covey.env.sides import SideEnv, joined, select_by_side
 from covey.env.state import Stream
 
 GROUPS = 4  # of a shard's environments. A group shares its opponent, whose network then acts on a batch

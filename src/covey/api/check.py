@@ -12,28 +12,28 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from covey.actors.match import SideEnv, envs_by_side
+from covey.actors.scripted import Expert
+from covey.actors.trivial import criterion, mean_scores, trivial_actors
 from covey.algorithms.algorithm import TrainContext
 from covey.api.policies import EXPERIMENT, export, render
 from covey.api.process import REGISTRY, make, on_every_core
+from covey.checking import hollow
 from covey.config.classes import in_code_of
 from covey.config.keys import Keys, dotted
 from covey.config.registry import Source
 from covey.config.resolution import resolve
 from covey.config.settings import Settings, adjust
-from covey.deploy.script import check_fits
 from covey.env import Env, EnvState, Step, masks
-from covey.env.scripted import Expert
-from covey.env.sides import SideEnv, envs_by_side
 from covey.env.state import Stream
 from covey.errors import CoveyError, place_of
-from covey.evaluation import hollow
 from covey.evaluation.scoring import Evaluation, score
-from covey.evaluation.trivial import criterion, mean_scores, trivial_actors
 from covey.nets.networks import NetSettings
 from covey.nets.policy import Policy
 from covey.runs import arrays
-from covey.sim.robotarium.constants import ARENA
+from covey.sim.constants import ARENA
 from covey.tasks.task import has_expert
+from covey.testbeds.robotarium.script import check_fits
 from covey.training.loop import Training, is_key
 
 EPISODES, MAX_STEPS, UPDATES = 64, 500, 2

@@ -8,13 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from covey.actors.actor import Actor
+from covey.actors.scripted import name_of
 from covey.api.policies import Scripting, Source, prepare
 from covey.config.keys import Keys, dotted
-from covey.deploy.estimates import ESTIMATED, estimate
-from covey.deploy.result import RESULT, Saved, checksum, read
-from covey.deploy.script import Program, duration
-from covey.env.actor import Actor
-from covey.env.scripted import name_of
 from covey.errors import CoveyError
 from covey.evaluation.episodes import Recording, record_from
 from covey.evaluation.replay import replay
@@ -23,6 +20,9 @@ from covey.reporting.formats import check_still
 from covey.runs.files import draft_file, free_name
 from covey.runs.start import SideSources
 from covey.tasks.solids import outlines
+from covey.testbeds.robotarium.estimates import ESTIMATED, estimate
+from covey.testbeds.robotarium.result import RESULT, Saved, checksum, read
+from covey.testbeds.robotarium.script import Program, duration
 
 COMPARISON = "comparison.png"
 START_TOLERANCE = 0.1  # twice what the testbed's start-up allows

@@ -4,6 +4,9 @@ from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
+from covey.actors.actor import Actor
+from covey.actors.match import Sides, actors_by_side
+from covey.actors.scripted import TRAINED, Expert, Scripted
 from covey.api.episode import Episode
 from covey.api.process import REGISTRY, load, make, on_every_core
 from covey.config.conformance import conform_actor
@@ -11,9 +14,6 @@ from covey.config.keys import Keys
 from covey.config.registry import ACTOR
 from covey.config.settings import RunSettings, adjust
 from covey.env import Env
-from covey.env.actor import Actor
-from covey.env.scripted import TRAINED, Expert, Scripted
-from covey.env.sides import Sides, actors_by_side
 from covey.errors import CoveyError
 from covey.evaluation.episodes import record
 from covey.evaluation.scoring import Evaluation, score
@@ -207,9 +207,9 @@ def export(
     Returns:
         The script's path and the results of its dry run.
     """
-    from covey.deploy.agreement import checked_dry_run
-    from covey.deploy.dry_run import check_simulator
-    from covey.deploy.script import Program, duration, script_of
+    from covey.testbeds.robotarium.agreement import checked_dry_run
+    from covey.testbeds.robotarium.dry_run import check_simulator
+    from covey.testbeds.robotarium.script import Program, duration, script_of
 
     path = free_name(Path(EXPERIMENT)) if out is None else Path(out)
     if path.suffix != ".py":

@@ -7,12 +7,12 @@ from os import PathLike
 from typing import Any, ParamSpec, TypeVar
 
 from covey import devices
+from covey.actors.scripted import Scripted
 from covey.config.conformance import require_realistic
 from covey.config.keys import Keys
 from covey.config.registry import TASK, Registry, Source
 from covey.config.settings import environment
 from covey.env import Env
-from covey.env.scripted import Scripted
 from covey.runs import folder
 
 Arguments = ParamSpec("Arguments")

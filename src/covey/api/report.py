@@ -8,12 +8,12 @@ from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from covey.actors.scripted import Scripted
 from covey.api.policies import EPISODE, Scripting, render, scripted_class
 from covey.api.process import REGISTRY, on_every_core
 from covey.config.conformance import conform_actor
 from covey.config.keys import dotted
 from covey.config.settings import Settings, parse
-from covey.env.scripted import Scripted
 from covey.errors import CoveyError
 from covey.reporting import marl_eval, tables
 from covey.reporting.comparison import Cell, Result, by_problem, gather

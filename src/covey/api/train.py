@@ -14,6 +14,7 @@ import jax
 from pydantic import TypeAdapter
 
 from covey import devices
+from covey.actors.scripted import FunctionActor
 from covey.api.policies import EPISODE, EXPERIMENT, export, render
 from covey.api.process import REGISTRY, on_every_core
 from covey.api.run import Run
@@ -24,7 +25,6 @@ from covey.config.registry import TASK
 from covey.config.registry import Source as ClassSource
 from covey.config.resolution import merged
 from covey.config.settings import Settings
-from covey.env.scripted import FunctionActor
 from covey.errors import CoveyError
 from covey.evaluation.scoring import Evaluation
 from covey.runs import damage, folder, writing

@@ -14,9 +14,9 @@ from covey.env import Env
 from covey.errors import CoveyError
 from covey.evaluation import published
 from covey.evaluation.scoring import Evaluation
+from covey.sim import kernel as native
+from covey.sim.constants import TICK
 from covey.sim.presets import LADDER
-from covey.sim.robotarium import kernel as native
-from covey.sim.robotarium.constants import TICK
 from covey.sweeps.sweep import Sweep, SweepProgress
 from covey.tasks.declarations import Benchmark
 

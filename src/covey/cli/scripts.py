@@ -61,8 +61,8 @@ def run(
     The words after `--` are each script's own arguments. The exit status is 0 if the testbed would accept every trial,
     and 1 if any trial failed.
     """
-    from covey.adapters.scripts import runner
-    from covey.adapters.scripts.sources import ScriptError
+    from covey.testbeds.robotarium.runner import runner
+    from covey.testbeds.robotarium.runner.sources import ScriptError
 
     arguments, several = context.args, len(scripts) > 1
     for script in (script for script in scripts if several and not script.is_file()):

@@ -9,18 +9,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from covey.actors.actor import choose
+from covey.actors.match import Sides, actors_by_side
+from covey.actors.scripted import Scripted
 from covey.config.classes import in_code_of, is_users, require_storable
 from covey.config.migrations import Format3Task
 from covey.env import Env, starts
-from covey.env.actor import choose
 from covey.env.checks import moves_solids, require_guarded_solids, require_unchanged_poses
-from covey.env.scripted import Scripted
-from covey.env.sides import Sides, actors_by_side
 from covey.env.team import first_moment
 from covey.errors import CoveyError, place_of, require_whole
-from covey.sim.robotarium.constants import MAX_ROBOTS
-from covey.sim.robotarium.robot import Vector
-from covey.sim.robotarium.solids import gap
+from covey.sim.constants import MAX_ROBOTS
+from covey.sim.motion import Vector
+from covey.sim.solids import gap
 from covey.tasks import Moment
 from covey.tasks.fields import Field, Kind
 from covey.tasks.shapes import Shapes

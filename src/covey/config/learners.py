@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from covey.actors.match import envs_by_side
+from covey.actors.scripted import Idle
 from covey.algorithms.algorithm import Algorithm, Params
 from covey.algorithms.opponents import Opponents
 from covey.algorithms.rollout import reset_envs
 from covey.config.classes import in_code_of, is_users, require_storable
 from covey.env import Env
-from covey.env.scripted import Idle
-from covey.env.sides import envs_by_side
 from covey.errors import CoveyError, place_of
 from covey.nets.layers import SHAPES_ONLY
 from covey.nets.networks import NetSettings

@@ -5,8 +5,8 @@ from collections.abc import Container
 from functools import cache
 from typing import Any, ClassVar
 
+from covey.actors.scripted import own_name
 from covey.config.keys import Keys
-from covey.env.scripted import own_name
 from covey.tasks import Task
 from covey.tasks.declarations import DECLARATIONS
 

@@ -12,12 +12,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from covey.actors.scripted import ACTORS, TRAINED, FunctionActor, Scripted, own_name
+from covey.actors.trivial import Constant
 from covey.algorithms import ALGORITHMS, Algorithm
 from covey.config import classes, data_files
 from covey.config.code import Code, code_of, package_of
-from covey.env.scripted import ACTORS, TRAINED, FunctionActor, Scripted, own_name
 from covey.errors import CoveyError, place_of, require_known
-from covey.evaluation.trivial import Constant
 from covey.nets.networks import NETWORKS
 from covey.nets.policy import Policy
 from covey.nets.user import RobotNetwork

@@ -9,6 +9,9 @@ from typing import Annotated, Any, Literal
 import tomli_w
 from annotated_types import Interval, MaxLen
 
+from covey.actors.actor import Actor
+from covey.actors.match import Sides, envs_by_side, require_side
+from covey.actors.scripted import TRAINED, Scripted
 from covey.algorithms import ALGORITHMS, Algorithm
 from covey.algorithms.buffers import Buffer
 from covey.config.classes import check_declarations, in_code_of, is_users
@@ -20,16 +23,13 @@ from covey.config.learners import require_any_team_size
 from covey.config.registry import ACTOR, ALGORITHM, KINDS, NETWORK, TASK, Kind, Registry
 from covey.config.validation import build, options, values_of
 from covey.env import Env
-from covey.env.actor import Actor
-from covey.env.scripted import TRAINED, Scripted
-from covey.env.sides import Sides, envs_by_side, require_side
 from covey.errors import CoveyError, place_of
 from covey.evaluation.episodes import MAX_EPISODES, MAX_SEED
 from covey.nets.networks import NetSettings
 from covey.nets.policy import check_network, check_transfer
 from covey.nets.user import FieldNetwork, adapted
+from covey.sim.constants import MAX_ROBOTS
 from covey.sim.presets import DISTURBANCES, with_preset
-from covey.sim.robotarium.constants import MAX_ROBOTS
 from covey.sim.world import World
 from covey.tasks import Task
 from covey.tasks.declarations import Physics

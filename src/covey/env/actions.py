@@ -9,8 +9,8 @@ from jaxtyping import Array, Bool, Shaped
 from numpy.random import Generator
 
 from covey.errors import CoveyError
-from covey.sim.robotarium.dynamics import MAX_TURN
-from covey.sim.robotarium.robot import Pose, Vector
+from covey.sim.motion import Pose, Vector
+from covey.sim.wheeled import MAX_TURN
 from covey.tasks.task import Actions, Moment, Task
 
 MOVE_COVERS = 0.55  # the share of a step length that a robot covers under the approach controller

@@ -11,9 +11,9 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from covey.env.state import EnvState
 from covey.env.stepping import Env
 from covey.errors import CoveyError, place_of
+from covey.sim.constants import ARENA
 from covey.sim.dynamics import Poses
-from covey.sim.robotarium.constants import ARENA
-from covey.sim.robotarium.robot import wrap
+from covey.sim.motion import wrap
 
 EPISODES, MAX_STEPS = 64, 500
 ROUNDING = 1e-5

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 from covey.env import absence, radio, sensing
 from covey.env.state import EnvState, Stream
 from covey.sim.dynamics import Readings
-from covey.sim.robotarium.robot import wrap
+from covey.sim.motion import wrap
 from covey.sim.world import World
 from covey.tasks import solids
 from covey.tasks.declarations import Physics

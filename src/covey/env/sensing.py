@@ -2,8 +2,8 @@
 
 import jax.numpy as jnp
 
+from covey.sim.constants import COUNTS_PER_METRE, TICK, TOP_SPEED, WHEEL_BASE
 from covey.sim.dynamics import Readings
-from covey.sim.robotarium.constants import COUNTS_PER_METRE, TICK, TOP_SPEED, WHEEL_BASE
 from covey.tasks.fields import MATE_KINDS, Field, Kind, numbers
 from covey.tasks.task import Moment, Task
 

@@ -5,9 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from covey.sim.robotarium.constants import WAYPOINT_BOX
-from covey.sim.robotarium.robot import Vector
-from covey.sim.robotarium.solids import Solids, gap
+from covey.sim.constants import WAYPOINT_BOX
+from covey.sim.motion import Vector
+from covey.sim.solids import Solids, gap
 
 CLEARANCE = 0.12  # of a centre. The testbed may start a robot 0.05 from where it is asked to
 SPACING = 0.25  # between a robot that is moved and any other: the least that the testbed can start from

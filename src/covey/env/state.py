@@ -7,9 +7,9 @@ import jax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from covey.env import radio
+from covey.sim.disturbances import DisturbanceState
 from covey.sim.dynamics import Readings, Safety
-from covey.sim.robotarium.disturbance import DisturbanceState
-from covey.sim.robotarium.noise import Seed, random_word
+from covey.sim.noise import Seed, random_word
 from covey.tasks.task import Moment
 
 

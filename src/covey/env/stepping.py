@@ -15,10 +15,10 @@ from covey.env.perception import Perception
 from covey.env.precision import full_precision
 from covey.env.state import EnvState, Partway, Step, Stream
 from covey.errors import CoveyError
+from covey.sim import sensors
+from covey.sim.disturbances import DisturbanceState
 from covey.sim.dynamics import Dynamics, Motion, Poses, Readings, Safety
-from covey.sim.robotarium import sensors
-from covey.sim.robotarium.disturbance import DisturbanceState
-from covey.sim.robotarium.solids import Solids
+from covey.sim.solids import Solids
 from covey.sim.world import World
 from covey.tasks import solids
 from covey.tasks.declarations import Competition, Physics

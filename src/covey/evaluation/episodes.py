@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped
 
 from covey import compiler
+from covey.actors.actor import Actor, choose
 from covey.env import EnvState, Step
-from covey.env.actor import Actor, choose
 from covey.errors import require_whole
 from covey.sim.dynamics import Readings
 

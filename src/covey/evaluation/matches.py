@@ -5,9 +5,9 @@ from itertools import cycle, islice, product
 
 import numpy as np
 
+from covey.actors.actor import Actor
+from covey.actors.match import Sides
 from covey.env import Env
-from covey.env.actor import Actor
-from covey.env.sides import Sides
 from covey.evaluation.scoring import score
 from covey.evaluation.statistics import Estimate
 

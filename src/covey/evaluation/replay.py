@@ -4,11 +4,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Shaped
 
-from covey.env.actor import Actor, choose
+from covey.actors.actor import Actor, choose
 from covey.evaluation.episodes import EpisodeState, Recording, with_first_state
+from covey.sim.control.guard import count_violations
 from covey.sim.dynamics import Motion
-from covey.sim.robotarium.robot import Pose
-from covey.sim.robotarium.safety import count_violations
+from covey.sim.motion import Pose
 
 
 @jax.jit

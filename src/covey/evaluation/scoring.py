@@ -9,10 +9,10 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from covey import compiler
+from covey.actors.actor import Actor
+from covey.actors.match import Sides
+from covey.actors.scripted import TRAINED, Expert, Scripted
 from covey.env import Env, masks
-from covey.env.actor import Actor
-from covey.env.scripted import TRAINED, Expert, Scripted
-from covey.env.sides import Sides
 from covey.errors import CoveyError, require_whole
 from covey.evaluation import markup
 from covey.evaluation.diversity import in_episodes

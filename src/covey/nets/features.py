@@ -10,8 +10,8 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from covey.nets.distributions import ActionDistribution
-from covey.sim.robotarium.constants import ARENA, NO_HIT, RAY_ANGLES
-from covey.sim.robotarium.robot import Pose, Vector, direction, wrap
+from covey.sim.constants import ARENA, NO_HIT, RAY_ANGLES
+from covey.sim.motion import Pose, Vector, direction, wrap
 from covey.tasks.fields import MATE_KINDS, MISSING, NOWHERE, Kind, Layout, Slot
 
 NEAR = 0.2  # the distance at which a place stops looking close: about one move

@@ -10,8 +10,8 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from numpy.random import Generator
 
+from covey.actors.actor import View
 from covey.env import Env
-from covey.env.actor import View
 from covey.errors import CoveyError
 from covey.nets import inputs, neighbours
 from covey.nets.distributions import MASKED, ActionDistribution, Scores, distribution_of

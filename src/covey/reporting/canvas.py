@@ -13,7 +13,7 @@ from PIL import Image
 
 from covey import compiler
 from covey.reporting.painter import Painter
-from covey.sim.robotarium.constants import BODY_DIAMETER
+from covey.sim.constants import BODY_DIAMETER
 from covey.tasks.declarations import Competition, Physics
 from covey.tasks.shapes import INK, forms
 from covey.tasks.task import Moment, Task, whole_scene

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from covey.actors.scripted import Scripted
 from covey.algorithms import ALGORITHMS
 from covey.config.data_files import Checksums
 from covey.config.registry import ACTOR, Registry
 from covey.config.settings import Settings
 from covey.env import Env
-from covey.env.scripted import Scripted
 from covey.errors import CoveyError
 from covey.evaluation import published
 from covey.evaluation.statistics import Estimate, Runs, interquartile_mean, interval

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from covey.actors.actor import Actor
+from covey.actors.match import Sides
+from covey.actors.scripted import Expert, Random, Scripted
 from covey.config.conformance import conform_actor
 from covey.config.registry import Registry
 from covey.config.settings import Settings
 from covey.env import Env
-from covey.env.actor import Actor
-from covey.env.scripted import Expert, Random, Scripted
-from covey.env.sides import Sides
 from covey.errors import CoveyError
 from covey.evaluation.matches import Matches, Player, round_robin
 from covey.reporting.comparison import Cell, by_problem

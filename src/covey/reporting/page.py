@@ -8,11 +8,11 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from covey.actors.trivial import Constant
 from covey.env import Env
 from covey.evaluation import published
 from covey.evaluation.matches import Matches
 from covey.evaluation.statistics import INTERVAL_SEEDS, Estimate
-from covey.evaluation.trivial import Constant
 from covey.reporting import plots, tables
 from covey.reporting.comparison import Cell, Result, by_problem, overall
 

@@ -11,10 +11,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from covey.actors.actor import Actor
+from covey.actors.match import Sides
 from covey.config.keys import dotted
 from covey.config.settings import ASIDE, Settings
-from covey.env.actor import Actor
-from covey.env.sides import Sides
 from covey.errors import CoveyError
 from covey.evaluation.scoring import score
 from covey.nets.policy import Policy

@@ -15,14 +15,14 @@ from typing import Any
 import jax
 import numpy as np
 
+from covey.actors.match import Sides, actors_by_side
+from covey.actors.scripted import TRAINED, Scripted
 from covey.config import data_files
 from covey.config.code import Code
 from covey.config.keys import by_side, dotted, read
 from covey.config.migrations import as_format_3, with_own_actor
 from covey.config.registry import ACTOR, KINDS, NAMING, TASK, Registry, is_file, spelling
 from covey.config.settings import Settings, as_stored, parse
-from covey.env.scripted import TRAINED, Scripted
-from covey.env.sides import Sides, actors_by_side
 from covey.errors import CoveyError, unknown
 from covey.nets.policy import Policy
 from covey.runs import arrays, checkpoints, damage

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from covey.actors.actor import Actor
+from covey.actors.match import Sides
 from covey.config.classes import data_of, is_users
 from covey.config.code import code_of
 from covey.config.data_files import Checksums
 from covey.config.settings import Settings
-from covey.env.actor import Actor
-from covey.env.sides import Sides
 from covey.nets.policy import Policy
 from covey.runs import arrays, damage, folder
 from covey.runs.arrays import Arrays

@@ -6,6 +6,8 @@ from dataclasses import asdict, replace
 from functools import cache, lru_cache
 from os import PathLike
 
+from covey.actors.match import Sides, actors_by_side
+from covey.actors.scripted import Idle, name_of
 from covey.algorithms import Algorithm
 from covey.config.conformance import conform_actor
 from covey.config.keys import Keys, by_side, dotted
@@ -16,8 +18,6 @@ from covey.config.resolution import resolve
 from covey.config.settings import Settings, defaults
 from covey.config.validation import values_of
 from covey.env import Env
-from covey.env.scripted import Idle, name_of
-from covey.env.sides import Sides, actors_by_side
 from covey.errors import CoveyError
 from covey.nets.networks import NetSettings
 from covey.nets.policy import Policy, check_transfer

@@ -15,13 +15,13 @@ from typing import Any
 import jax
 from filelock import FileLock, Timeout
 
+from covey.actors.actor import Actor
+from covey.actors.match import SideEnv, Sides
+from covey.actors.scripted import Scripted
 from covey.algorithms.ppo import PPO
 from covey.config.classes import is_users
 from covey.config.migrations import Format3Task
 from covey.config.settings import RunSettings, Settings, defaults
-from covey.env.actor import Actor
-from covey.env.scripted import Scripted
-from covey.env.sides import SideEnv, Sides
 from covey.errors import CoveyError
 from covey.nets.networks import NetSettings
 from covey.nets.policy import Policy

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from covey.compiler import jit
-    from covey.sim.robotarium.control import (
+    from covey.sim.functions.control import (
         look_ahead,
         move,
         pose_controller,
@@ -17,8 +17,8 @@ if TYPE_CHECKING:
         si_to_uni,
         uni_to_si,
     )
-    from covey.sim.robotarium.filters import barrier, si_barrier
-    from covey.sim.robotarium.waypoints import follow
+    from covey.sim.functions.filters import barrier, si_barrier
+    from covey.sim.functions.waypoints import follow
 
 __all__ = [
     "barrier",
@@ -33,10 +33,10 @@ __all__ = [
     "si_to_uni",
     "uni_to_si",
 ]
-_MODULES = dict.fromkeys(__all__, "sim.robotarium.control") | {
-    "barrier": "sim.robotarium.filters",
-    "si_barrier": "sim.robotarium.filters",
-    "follow": "sim.robotarium.waypoints",
+_MODULES = dict.fromkeys(__all__, "sim.functions.control") | {
+    "barrier": "sim.functions.filters",
+    "si_barrier": "sim.functions.filters",
+    "follow": "sim.functions.waypoints",
     "jit": "compiler",
 }
 

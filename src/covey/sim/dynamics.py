@@ -9,8 +9,8 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 if TYPE_CHECKING:
-    from covey.sim.robotarium.compensation import Estimate, Sent
-    from covey.sim.robotarium.disturbance import DisturbanceSample
+    from covey.sim.control.compensation import Estimate, Sent
+    from covey.sim.disturbances import DisturbanceSample
     from covey.sim.world import World
 
     Noise = DisturbanceSample | None

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from annotated_types import Interval
 
 from covey.errors import require_known
-from covey.sim.robotarium.constants import DROPOUT_PROB, OUTLIER_PROB, WHEEL_BASE
+from covey.sim.constants import DROPOUT_PROB, OUTLIER_PROB, WHEEL_BASE
 
 Preset = Literal["none", "mild", "moderate", "severe", "testbed"]
 Disturbance = Literal["action_noise", "pose_noise", "latency_ticks", "wheel_error"]

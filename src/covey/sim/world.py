@@ -9,16 +9,16 @@ import jax.numpy as jnp
 from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int
 
+from covey.sim.constants import TICK, TOP_SPEED
+from covey.sim.control.barriers import BARRIERS, Barrier
+from covey.sim.control.compensation import Estimate, Sent
+from covey.sim.control.controllers import ALL_CONTROLLERS, POINT_REACH
+from covey.sim.control.guard import guard
+from covey.sim.control.solver import Duals
+from covey.sim.derivatives import angle
+from covey.sim.motion import Command, Pose, Vector, limit_wheels, move
 from covey.sim.presets import Disturbances, Share
-from covey.sim.robotarium.barriers import BARRIERS, Barrier
-from covey.sim.robotarium.compensation import Estimate, Sent
-from covey.sim.robotarium.constants import TICK, TOP_SPEED
-from covey.sim.robotarium.controllers import ALL_CONTROLLERS, POINT_REACH
-from covey.sim.robotarium.derivatives import angle
-from covey.sim.robotarium.robot import Command, Pose, Vector, limit_wheels, move
-from covey.sim.robotarium.safety import guard
-from covey.sim.robotarium.solids import REFRESH_TICKS, HalfPlane, Solids, nearest_two
-from covey.sim.robotarium.solver import Duals
+from covey.sim.solids import REFRESH_TICKS, HalfPlane, Solids, nearest_two
 
 MAX_SWEEPS = 10_000
 MAX_ALLOWANCE = 0.03  # more would keep robots further apart than the barriers do, and jam them

@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 from covey.errors import CoveyError
 from covey.sim.dynamics import Dynamics, Pairs
-from covey.sim.robotarium.dynamics import Robotarium
+from covey.sim.wheeled import Robotarium
 from covey.sim.world import World
 from covey.tasks.steering import MOVES
 

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from covey.errors import CoveyError
-from covey.sim.robotarium.solids import MAX_SOLIDS, Solids
+from covey.sim.solids import MAX_SOLIDS, Solids
 from covey.tasks import shapes
 
 DISC_SIDES = 16  # the testbed's range sensors know only segments

@@ -16,12 +16,12 @@ from jax.sharding import Mesh
 from jaxtyping import Array, Int
 
 from covey import compiler
+from covey.actors.actor import Actor
+from covey.actors.match import SideEnv, Sides
 from covey.algorithms.algorithm import Algorithm, Diagnostics, Params, Scalar
 from covey.algorithms.opponents import entry
 from covey.algorithms.rollout import EpisodeStats
 from covey.env import Env, masks
-from covey.env.actor import Actor
-from covey.env.sides import SideEnv, Sides
 from covey.errors import CoveyError
 from covey.nets import kernel
 from covey.nets.networks import NetSettings

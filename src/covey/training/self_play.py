@@ -13,11 +13,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import ArrayLike, Int
 
+from covey.actors.actor import Actor
 from covey.algorithms.algorithm import Algorithm, Diagnostics, Params, Scalar
 from covey.algorithms.opponents import Opponents, entry
 from covey.algorithms.qlearning import ReplayQLearning
 from covey.algorithms.rollout import EpisodeStats
-from covey.env.actor import Actor
 from covey.training import update as learner
 from covey.training.update import Keys, TrainState
 

@@ -7,7 +7,7 @@ import numpy as np
 from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from covey.sim.robotarium.constants import BODY_DIAMETER
+from covey.sim.constants import BODY_DIAMETER
 from covey.tasks import fields, lattices, shapes, steering
 from covey.tasks.task import Actions, Horizon, Moment, Sensors, Task
 

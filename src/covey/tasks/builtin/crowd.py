@@ -6,9 +6,9 @@ import numpy as np
 from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from covey.sim.robotarium.constants import COLLISION_REACH, TESTBED_ROBOTS, TICK, WHEEL_BASE
-from covey.sim.robotarium.dynamics import MAX_TURN
-from covey.sim.robotarium.robot import Pose, wrap
+from covey.sim.constants import COLLISION_REACH, TESTBED_ROBOTS, TICK, WHEEL_BASE
+from covey.sim.motion import Pose, wrap
+from covey.sim.wheeled import MAX_TURN
 from covey.sim.world import World
 from covey.tasks import fields, lattices, shapes, steering
 from covey.tasks.builtin.navigation import GOAL_RADIUS, distances, goal_shapes

@@ -7,7 +7,7 @@ import numpy as np
 from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from covey.sim.robotarium.constants import ARENA, TESTBED_ROBOTS, TICK, TOP_SPEED
+from covey.sim.constants import ARENA, TESTBED_ROBOTS, TICK, TOP_SPEED
 from covey.tasks import fields, lattices, shapes, solids, teams
 from covey.tasks.builtin import rooms
 from covey.tasks.declarations import Benchmark

@@ -8,7 +8,7 @@ import numpy as np
 from annotated_types import Interval
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from covey.sim.robotarium.dynamics import Robotarium
+from covey.sim.wheeled import Robotarium
 from covey.sim.world import World
 from covey.tasks import fields, lattices, steering, teams
 from covey.tasks.declarations import Physics

@@ -7,7 +7,7 @@ import numpy as np
 from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from covey.sim.robotarium.constants import TICK, TOP_SPEED
+from covey.sim.constants import TICK, TOP_SPEED
 from covey.sim.world import World
 from covey.tasks import fields, lattices, shapes, solids, steering, teams
 from covey.tasks.declarations import Benchmark, Physics

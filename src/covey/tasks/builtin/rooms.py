@@ -4,8 +4,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from covey.sim.constants import ARENA
 from covey.sim.dynamics import Poses
-from covey.sim.robotarium.constants import ARENA
 from covey.tasks import fields, solids, steering
 from covey.tasks.steering import DOWN, LEFT, RIGHT, STAY, UP, Positions
 

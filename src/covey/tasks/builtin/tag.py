@@ -6,7 +6,7 @@ import numpy as np
 from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from covey.sim.robotarium.constants import WAYPOINT_BOX
+from covey.sim.constants import WAYPOINT_BOX
 from covey.sim.world import World
 from covey.tasks import fields, lattices, shapes, steering
 from covey.tasks.declarations import Competition, Physics

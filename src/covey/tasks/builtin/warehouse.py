@@ -7,7 +7,7 @@ from annotated_types import Interval
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from covey.errors import CoveyError
-from covey.sim.robotarium.constants import ARENA
+from covey.sim.constants import ARENA
 from covey.tasks import fields, lattices, shapes, steering, teams
 from covey.tasks.builtin import rooms
 from covey.tasks.declarations import Benchmark

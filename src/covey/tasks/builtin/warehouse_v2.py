@@ -4,7 +4,7 @@ from typing import Annotated
 import numpy as np
 from annotated_types import Interval
 
-from covey.sim.robotarium.constants import TESTBED_ROBOTS, TICK, TOP_SPEED
+from covey.sim.constants import TESTBED_ROBOTS, TICK, TOP_SPEED
 from covey.tasks import teams
 from covey.tasks.builtin.warehouse import (
     CAPACITIES,

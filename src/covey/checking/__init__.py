@@ -1,0 +1,1 @@
+"""Finding mistakes in a task before it is trained."""

@@ -1,1 +1,0 @@
-"""A trained team as one NumPy script for the Robotarium."""

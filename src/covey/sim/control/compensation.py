@@ -1,0 +1,71 @@
+"""Control that copes with noisy poses, drift and latency.
+
+An alpha-beta filter tracks each robot's pose, and its drift: how much faster it drives and turns than it was told to.
+The pose is then predicted through the commands still in flight, as in a Smith predictor, and the controller and the
+safety filter act on that prediction. All this uses only measured poses, the commands sent and the world's settings.
+"""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from covey.sim.constants import TICK
+from covey.sim.motion import Command, Pose, Vector, direction, limit_wheels, move, wrap
+
+if TYPE_CHECKING:
+    from covey.sim.world import World
+
+MAX_DRIFT = np.array([0.15, 0.8])  # of v and w. It bounds the estimate for a robot that is stuck
+
+Sent = Float[Array, "*batch max_latency robots 2"]  # the latest commands, newest first
+
+
+class Estimate(NamedTuple):
+    poses: Float[Array, "*batch robots 3"]  # expected at the next measurement
+    predicted: Float[Array, "*batch robots 3"]  # expected when the next command begins to act
+    drift: Float[Array, "*batch robots 2"]
+    latency: Int[Array, "*batch"]  # that is assumed
+
+    def corrected(self, world: "World", measured: Pose) -> "Estimate":
+        alpha, beta = world.tracking_gains
+        expected = Pose.unpack(self.poses)
+        error, turned = measured.centre.minus(expected.centre), wrap(measured.heading - expected.heading)
+        innovation = Command(error.dot(expected.forward), turned).pack()
+        pose = expected._replace(centre=expected.centre.along(error, alpha), heading=expected.heading + alpha * turned)
+        drift = jnp.clip(self.drift + beta / TICK * innovation, -MAX_DRIFT, MAX_DRIFT)
+        return self._replace(poses=pose.pack(), drift=drift)
+
+    def prediction(self, sent: Sent) -> Pose:
+        """Where the robots will be once the commands in flight have acted, the oldest first."""
+        in_flight = np.arange(sent.shape[-3]) < self.latency[..., None]
+        speed, turn = (TICK * jnp.where(in_flight[..., None, None], sent + self.drift[..., None, :, :], 0)).T
+        x, y, heading = self.poses.T
+        forward = direction(wrap(heading[:, None] + jnp.cumsum(turn[:, ::-1], axis=1)[:, ::-1] - turn))
+        centre = Vector(x + (speed * forward.x).sum(axis=1), y + (speed * forward.y).sum(axis=1))
+        return Pose.at(centre, wrap(heading + turn.sum(axis=1)))
+
+    def cancelling_drift(self, command: Command) -> Command:
+        """What to send so that the robots carry out `command`."""
+        return limit_wheels(Command(*(command.pack() - self.drift).T))
+
+    def advanced(self, sent: Sent, command: Command, predicted: Pose) -> "Estimate":
+        """A tick later, once `command` has been sent."""
+        acting = Command(*(due(queued(command, sent), self.latency) + self.drift).T)
+        return self._replace(poses=move(Pose.unpack(self.poses), acting).pack(), predicted=predicted.pack())
+
+    def halted(self, sent: Sent, stop: Command) -> "Estimate":
+        """A tick later, with no measurement and with `stop` sent. Nothing checks the drift then, so it is left out."""
+        unchecked = self._replace(drift=jnp.zeros_like(self.drift))
+        return unchecked.advanced(sent, stop, unchecked.prediction(sent))._replace(drift=self.drift)
+
+
+def queued(command: Command, sent: Sent) -> Sent:
+    """The queue with `command` in front, which makes it one longer."""
+    return jnp.concatenate([command.pack()[..., None, :, :], sent], axis=-3)
+
+
+def due(queue: Sent, latency: Int[Array, "*batch"]) -> Float[Array, "*batch robots 2"]:
+    """The commands that act in this tick."""
+    return jnp.where((latency[..., None] == np.arange(queue.shape[-3]))[..., None, None], queue, 0).sum(axis=-3)

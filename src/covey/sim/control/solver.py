@@ -1,0 +1,100 @@
+"""The barrier's quadratic program, solved by coordinate ascent on its dual (Hildreth's method).
+
+Find the velocities q nearest to the nominal ones such that `offset . (q_i - q_j) >= bound` for every pair, and
+`low <= normal . q_i <= high` for each of a robot's interval constraints. A sweep visits every constraint once, and
+sets its Lagrange multiplier so that the constraint is tight, or to zero if it is inactive. The number of sweeps is
+fixed, so even an infeasible program gives a finite answer.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.lax import optimization_barrier
+from jaxtyping import Array, Float, Int
+
+from covey.sim.motion import Each, Vector
+
+MIN_OFFSET = 0.01  # keeps the multiplier finite between two robots on one spot
+DROPPED = -1e25  # the bound of a pair that is dropped. Minus infinity would make every derivative NaN
+
+PerRound = Float[Array, "rounds robots *batch"]
+
+
+class PairConstraints(NamedTuple):
+    """Each robot's constraint with its partner, round by round. Both partners hold a copy, so nothing is scattered."""
+
+    offset: Vector
+    bound: PerRound
+
+
+class IntervalConstraint(NamedTuple):
+    normal: Vector  # of unit length
+    low: Each | float
+    high: Each | float
+
+
+class Duals(NamedTuple):
+    pairs: PerRound
+    intervals: tuple[Each, ...]
+
+
+def partners(robots: int) -> Int[np.ndarray, "rounds robots"]:
+    """A round-robin tournament: every pair meets once, and the pairs of a round share no robot.
+
+    A round is therefore one vector operation. In an odd team, the robot that sits out is its own partner.
+    """
+    rounds = robots - 1 + robots % 2
+    table = (2 * np.arange(rounds)[:, None] - np.arange(robots)) % rounds
+    if robots % 2 == 0:
+        table[:, -1] = np.arange(rounds)
+        np.fill_diagonal(table, robots - 1)
+    return table.astype(np.int32)
+
+
+def of_partner(values: Vector, partner: Int[np.ndarray | Array, "..."]) -> Vector:
+    return Vector(*(v.at[partner].get(mode="promise_in_bounds", wrap_negative_indices=False) for v in values))
+
+
+def zero_duals(like: Each, intervals: int) -> Duals:
+    return Duals(jnp.zeros((len(partners(len(like))), *like.shape), like.dtype), (jnp.zeros_like(like),) * intervals)
+
+
+def solve(
+    nominal: Vector,
+    pairs: PairConstraints,
+    intervals: Sequence[IntervalConstraint],
+    duals: Duals,
+    sweeps: int,
+    wrap: Callable[[Callable], Callable] = lambda sweep: sweep,
+) -> tuple[Vector, Duals]:
+    """Run a fixed number of sweeps, warm-started from the last tick's `duals`. `wrap` may checkpoint a sweep."""
+    schedule = jnp.asarray(partners(len(nominal.x)))
+    curvature = 2 * jnp.maximum(pairs.offset.dot(pairs.offset), MIN_OFFSET**2)
+
+    def relax_round(q: Vector, row: tuple[Int[Array, " robots"], PairConstraints, Each, Each]) -> tuple[Vector, Each]:
+        partner, (offset, bound), curvature, multiplier = row
+        violation = bound - offset.dot(q.minus(of_partner(q, partner)))
+        # XLA copies cheap arithmetic into each of its users, which halves the speed here. Newer releases stop at an
+        # optimisation barrier; older ones stop only at a division, so `curvature` is not inverted beforehand.
+        new_multiplier = optimization_barrier(jnp.maximum(multiplier + violation / curvature, 0))
+        return optimization_barrier(q.along(offset, new_multiplier - multiplier)), new_multiplier
+
+    def sweep(_: int, carry: tuple[Vector, Duals]) -> tuple[Vector, Duals]:
+        q, duals = carry
+        rows = (schedule, pairs, curvature, duals.pairs)
+        q, pair_multipliers = jax.lax.scan(relax_round, q, rows, unroll=len(schedule) <= 3)
+        interval_multipliers = []
+        for (normal, low, high), multiplier in zip(intervals, duals.intervals, strict=True):
+            free = normal.dot(q) - multiplier
+            interval_multipliers.append(jnp.clip(free, low, high) - free)
+            q = q.along(normal, interval_multipliers[-1] - multiplier)
+        return q, Duals(pair_multipliers, tuple(interval_multipliers))
+
+    duals = duals._replace(pairs=jnp.where(pairs.bound > DROPPED, duals.pairs, 0))
+    q = Vector(*(w + (duals.pairs * offset).sum(axis=0) for w, offset in zip(nominal, pairs.offset, strict=True)))
+    for interval, multiplier in zip(intervals, duals.intervals, strict=True):
+        q = q.along(interval.normal, multiplier)
+    return jax.lax.fori_loop(0, sweeps, wrap(sweep), (q, duals))

@@ -1,0 +1,100 @@
+"""A time step: a team drives towards its waypoints for a fixed number of ticks."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.custom_batching import custom_vmap
+from jaxtyping import Array, Float, Int
+
+from covey.sim import kernel as native
+from covey.sim.control.guard import count_violations
+from covey.sim.derivatives import differentiated_as
+from covey.sim.disturbances import DisturbanceSample
+from covey.sim.dynamics import Motion, Poses, Safety
+from covey.sim.motion import Pose, move
+from covey.sim.solids import Solids
+from covey.sim.world import FilterState, Tick, World
+
+
+def drive(
+    world: World,
+    poses: Float[Array, "robots 3"],
+    waypoints: Float[Array, "robots size"],
+    ticks: int,
+    record: bool = False,
+    sample: DisturbanceSample | None = None,
+    solids: Solids | None = None,
+) -> Motion:
+    variant = native.library(
+        world, len(poses), sample is not None, bool(sample and sample.estimate), solids is not None
+    )
+    definition = partial(_run_ticks, world, ticks, record)
+    # Neither fast form can be differentiated in reverse, so derivatives come from the plain JAX ticks.
+    natively = native.usable(world, variant)
+    run = partial(native.run_ticks, variant, world, ticks, record) if natively else _batched(definition)
+    return differentiated_as(definition, run)(poses, world.goals(poses, waypoints), sample, solids)
+
+
+def _batched(function: Callable[..., Motion]) -> Callable[..., Motion]:
+    """Left to itself, vmap would put environments first in every array of the loop; this hands it a whole batch."""
+    run = custom_vmap(function)
+
+    @run.def_vmap
+    def _(size: int, batched: list[Any], *trees: Any) -> tuple[Motion, Motion]:
+        out = run(*jax.tree.map(lambda a, b: a if b else jnp.broadcast_to(a, (size, *a.shape)), list(trees), batched))
+        return out, jax.tree.map(lambda _: True, out)
+
+    return run
+
+
+def _run_ticks(
+    world: World,
+    ticks: int,
+    record: bool,
+    poses: Poses,
+    goals: Poses,
+    sample: DisturbanceSample | None,
+    solids: Solids | None,
+) -> Motion:
+    start, goal = Pose.unpack(poses), Pose.unpack(goals)
+    none_guarded = jnp.zeros(start.heading.shape, bool)
+
+    def measured(pose: Pose, number: Int[Array, ""] | int) -> Pose:
+        if sample is None or not world.pose_noise:
+            return pose
+        return Pose.unpack(pose.pack() + sample.pose_errors(number))
+
+    state = world.cold_start(start, solids)
+    if world.control == "held":
+        # The QP is solved only once, with no warm start, so it gets the sweeps of all the ticks.
+        command = world.command(measured(start, 0), goal, state, world.sweeps * ticks, solids)[0]
+
+        def control(pose: Pose, goal: Pose, state: FilterState, solids: Solids | None) -> Tick:
+            return Tick(command, move(pose, command), none_guarded, state)
+    else:
+        control = world.tick
+
+    def advance(carry: tuple, number: Int[Array, ""] | None) -> tuple[tuple, Poses | None]:
+        pose, state, safety, sent, estimate = carry
+        seen = pose if number is None else measured(pose, number)
+        if estimate:
+            (command, moved, guarded, state), estimate = world.compensated_tick(
+                seen, goal, state, solids, sent, estimate
+            )
+        else:
+            command, moved, guarded, state = control(seen, goal, state, solids)
+        if sample is not None:
+            sent, command = sample.send(command, sent)
+            moved = move(pose, command)
+        safety = safety.plus(count_violations(moved, guarded, solids))
+        return (moved, state, safety, sent, estimate), moved.pack() if record else None
+
+    clean = Safety.clean(none_guarded.shape[1:], solids)
+    first = (start, state, clean, sample and sample.sent, sample and sample.estimate)
+    step = jax.checkpoint(advance, prevent_cse=False)  # a gradient keeps each tick's state, and not its sweeps
+    (pose, _, safety, sent, estimate), path = jax.lax.scan(step, first, sample and jnp.arange(ticks), length=ticks)
+    path = None if path is None else jnp.moveaxis(path, 0, -3)
+    return Motion(pose.pack(), jax.tree.map(jnp.transpose, safety), path, sent, estimate=estimate)

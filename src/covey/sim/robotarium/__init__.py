@@ -1,1 +1,0 @@
-"""The Robotarium's robot, controllers, safety filter and rejection rule."""

@@ -1,0 +1,155 @@
+"""`rps.robotarium`."""
+
+import time
+from functools import cached_property
+from math import ceil
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from covey.sim import constants
+from covey.testbeds.robotarium.rps.arrays import InputError, Poses, Velocities, require
+from covey.testbeds.robotarium.rps.testbed import Artists, Testbed, check_arguments
+from covey.testbeds.robotarium.rps.v1.misc import generate_initial_conditions
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+__all__ = ["Robotarium", "RobotariumABC"]
+
+NONE_GIVEN = np.empty(0)
+
+
+class RobotariumABC(Testbed):
+    time_step = constants.TICK
+    robot_diameter = constants.BODY_DIAMETER
+    robot_radius, robot_length, robot_width = robot_diameter / 2, 0.095, 0.09
+    wheel_radius, base_length = constants.WHEEL_RADIUS, 0.105
+    max_linear_velocity = constants.TOP_SPEED
+    max_angular_velocity = 2 * max_linear_velocity / robot_diameter
+    max_wheel_velocity = max_linear_velocity / wheel_radius
+    collision_offset, collision_diameter = constants.COLLISION_REACH, constants.COLLISION_DISTANCE
+    file_path, current_file_size = None, 0
+
+    boundary_patch, chassis_patches = Artists(), Artists()
+    left_wheel_patches, right_wheel_patches = Artists(), Artists()
+    left_led_patches, right_led_patches = Artists(), Artists()
+
+    def __init__(
+        self,
+        number_of_robots: int = -1,
+        show_figure: bool = True,
+        sim_in_real_time: bool = True,
+        initial_conditions: Poses = NONE_GIVEN,
+        **others: Any,
+    ) -> None:
+        robots, start = number_of_robots, initial_conditions
+        check_arguments(robots, start, others, show_figure=show_figure, sim_in_real_time=sim_in_real_time)
+        require(not others, f"Version 1's Robotarium does not take {', '.join(others)}.")
+        require(robots <= constants.MAX_ROBOTS, f"Use at most {constants.MAX_ROBOTS} robots, not {robots}.")
+        self.initial_conditions, self.sim_in_real_time = start, sim_in_real_time
+        self.boundaries = [-1.6, -1, 3.2, 2]  # left, bottom, width, height
+        self.base_patches, self.left_led_commands, self.right_led_commands = [], [], []  # unused, as officially
+        self.previous_render_time = time.time()
+        self._ids = list(range(robots))
+        # As officially, the robots move in the very array that the script gave.
+        poses = np.asarray(start, float) if start.size else generate_initial_conditions(robots, 0.2, 2.5, 1.5)
+        super().__init__(poses, self.base_length, show_figure)
+        self._room.constructed(self)
+
+    @property
+    def poses(self) -> Poses:
+        return self._poses
+
+    @poses.setter
+    def poses(self, poses: Poses) -> None:
+        shape = np.shape(poses)
+        require(shape == self._poses.shape, f"poses must have the shape {self._poses.shape}, not {shape}.")
+        self._poses = np.asarray(poses, float)
+
+    @property
+    def velocities(self) -> Velocities:
+        return self._velocities
+
+    @velocities.setter
+    def velocities(self, velocities: Velocities) -> None:
+        self.set_velocities(self._ids, velocities)
+
+    @cached_property
+    def axes(self) -> "Axes":
+        return self._axes
+
+    @cached_property
+    def figure(self) -> Any:
+        return self._axes.figure
+
+    def set_velocities(self, ids: Any, velocities: Velocities) -> None:
+        """The columns go to the robots in order, whatever the ids are."""
+        velocities, robots = np.asarray(velocities, float), self.number_of_robots
+        if velocities.shape != (2, robots):
+            if velocities.ndim != 2 or len(velocities) < 2 or velocities.shape[1] not in (1, robots):
+                raise InputError(
+                    f"set_velocities needs velocities of the shape (2, {robots}), with v and w as rows and one column "
+                    f"a robot, not {velocities.shape}."
+                )
+            velocities = velocities[:2] * np.ones(robots)
+        if np.asarray(ids).ravel().tolist() != self._ids:
+            self._room.ids_ignored()
+        if self._is_finite(velocities):
+            self._velocities = velocities
+
+
+class Robotarium(RobotariumABC):
+    @cached_property
+    def _seen(self) -> Poses:
+        """The poses as they are measured, when that differs."""
+        return self._poses.copy()
+
+    def get_poses(self) -> Poses:
+        """As officially, this is always one array, which `step` goes on changing."""
+        if (measured := self._measure()) is self._poses:
+            return measured
+        self._seen[:] = measured
+        return self._seen
+
+    def step(self) -> None:
+        error = self._seen - self._poses if self._disturbance else None
+        self._move()
+        if error is not None:
+            self._seen[:] = self._poses + error
+        self._room.stepped(self)
+
+    @property
+    def _iterations(self) -> int:
+        return self._log.ticks - self._counted_from
+
+    @_iterations.setter
+    def _iterations(self, count: int) -> None:
+        self._counted_from = self._log.ticks - count
+
+    @property
+    def _errors(self) -> dict[str, Any]:
+        over_limit, errors = self._log.verdict().over_limit, {}
+        for name, counts, text in (
+            ("boundary", self._log.outside, "ticks with a robot outside the arena."),
+            ("collision", self._log.too_close, "times that one robot was too close to another."),
+        ):
+            if counts.any():
+                errors |= {name: {i: x for i, x in enumerate(counts.tolist()) if x}, f"{name}_string": text}
+        if over_limit:
+            errors |= {"actuator": over_limit, "actuator_string": "ticks with a command past the wheel limit."}
+        return errors
+
+    @_errors.setter
+    def _errors(self, errors: Any) -> None:
+        """A script may clear them between episodes, which does not undo a violation."""
+
+    def call_at_scripts_end(self) -> None:
+        self._concluded, errors = True, self._errors
+        print(f"The experiment takes about {ceil(self._iterations * self.time_step)} s.")
+        if not errors:
+            print("No errors in your simulation: the testbed would accept this run.")
+        for name in ("boundary", "collision", "actuator"):
+            if name in errors:
+                count = errors[name] if name == "actuator" else max(errors[name].values())
+                print(f"  There were {count} {errors[f'{name}_string']}")

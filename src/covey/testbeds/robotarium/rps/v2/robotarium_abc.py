@@ -1,0 +1,182 @@
+"""`rps.robotarium_abc`: the testbed's constants, and what a script reads from its sensors."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from covey.sim import constants
+from covey.sim.presets import Disturbances
+from covey.testbeds.robotarium.rps.arrays import Poses, Row, Velocities
+from covey.testbeds.robotarium.rps.testbed import Artists, Testbed
+from covey.testbeds.robotarium.rps.v2.sensors import Ranges, exact_ranges, noisy, rays
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+__all__ = ["ARobotarium"]
+
+OFFICIAL = Disturbances()
+Triples = Float[np.ndarray, "3 robots"]
+# The rows of a tick's noise, in the order in which the official simulator draws them.
+ENCODERS, ACCELEROMETER, GYRO, MAGNETOMETER, ORIENTATION = (
+    slice(2),
+    slice(2, 5),
+    slice(5, 8),
+    slice(8, 11),
+    slice(11, 12),
+)
+
+
+class ARobotarium(Testbed):
+    """A tick only draws the sensors' noise. A reading is computed when the script asks for it."""
+
+    TIME_STEP = constants.TICK
+    MAX_LINEAR_VELOCITY = constants.TOP_SPEED
+    ROBOT_DIAMETER = constants.BODY_DIAMETER
+    WHEEL_RADIUS = constants.WHEEL_RADIUS
+    BASE_LENGTH = constants.WHEEL_BASE
+    MAX_WHEEL_VELOCITY = MAX_LINEAR_VELOCITY / WHEEL_RADIUS
+    MAX_ANGULAR_VELOCITY = 2 * MAX_LINEAR_VELOCITY / ROBOT_DIAMETER
+    COLLISION_DIAMETER = constants.COLLISION_DISTANCE
+    COLLISION_OFFSET = constants.COLLISION_REACH
+    BOUNDARIES = np.outer(constants.ARENA, [-1, 1]).ravel()
+    CENTER_OFFSET = constants.SENSING_CENTRE
+
+    DISTANCE_SENSOR_ERROR = constants.RANGE_NOISE
+    DISTANCE_SENSOR_DROPOUT_PROB = constants.DROPOUT_PROB
+    DISTANCE_SENSOR_OUTLIER_PROB = constants.OUTLIER_PROB
+    DISTANCE_SENSOR_RANGE = constants.MAX_RANGE
+    DISTANCE_SENSORS_ORIENTATION = np.vstack([constants.RAY_ORIGINS.T, constants.RAY_ANGLES])
+
+    ENCODER_COUNTS_PER_REVOLUTION = 28
+    MOTOR_GEAR_RATIO = 100.37
+    ENCODER_NOISE_STD = constants.ENCODER_NOISE
+    IMU_ORIENTATION = np.array([0.05621, -0.0130372, 0.0])
+    ACCELEROMETER_NOISE_STDS = np.array([0.012929, 0.012127, 0.052979])
+    GYRO_NOISE_STDS = np.array([0.001663, 0.001216, constants.GYRO_NOISE])
+    MAGNETOMETER_NOISE_STDS = np.array([3.275843, 2.365798, 5.232685])
+    MAGNETOMETER_XY_AVG, MAGNETOMETER_Z_AVG = 6.0712, -39.8594
+    ORIENTATION_NOISE_STD = 0.31083
+
+    _robot_handle, _distance_endpoint_patches, _distance_ray_lines = Artists(), Artists(), Artists()
+
+    def __init__(self, poses: Poses, **options: Any) -> None:
+        robots = poses.shape[1]
+        self.show_obstacles = options.get("show_obstacles", True)
+        self.show_arena_boundaries = options.get("show_arena_boundaries", True)
+        self.show_robot_patches = options.get("show_robot_patches", True)
+        self.show_distance_endpoints = options.get("show_distance_endpoints", True)
+        self.show_distance_rays = options.get("show_distance_rays", False)
+        self._distance_sensors_enabled = options.get("use_distance_sensors", False)
+        self._distances = np.full((7, robots), np.nan)
+        self._sensed, self._turn_rates, self._noise = False, np.zeros(robots), np.zeros((12, robots))
+        self._counts, self._reported = np.zeros((2, 2, robots))  # the second lags while readings are stale
+        self._uncounted: list[tuple[Velocities, Velocities]] = []  # each tick's velocities and encoder noise
+        super().__init__(poses, self.BASE_LENGTH, options.get("show_figure", False), options.get("obstacles"))
+
+    @property
+    def _axes_handle(self) -> "Axes":
+        if not self.show_figure:
+            raise AttributeError("There is no figure to draw on. Construct the Robotarium with show_figure=True.")
+        return self._axes
+
+    @property
+    def _fig(self) -> Any:
+        return self._axes_handle.figure
+
+    def robot_colormap(self) -> Any:
+        from matplotlib import colormaps
+
+        return colormaps["tab20"]
+
+    def _sense(self, moved: Velocities) -> None:
+        world = OFFICIAL if self.initializing else self._room.disturbances
+        if self._distance_sensors_enabled:
+            self._distances = self._ranges(world)
+        self._sensed, self._turn_rates, counted = True, moved[1], moved
+        if world.encoder_base != constants.WHEEL_BASE:
+            counted = moved * [[1], [world.encoder_base / constants.WHEEL_BASE]]
+        self._noise = np.random.standard_normal(self._noise.shape)
+        self._uncounted.append((counted, self._noise[ENCODERS]))
+        if self._room.disturbances.encoder_stale:
+            self._count()
+            stale = np.random.random(self.number_of_robots) < world.encoder_stale
+            self._reported = np.where(stale, self._reported, self._counts)
+        elif len(self._uncounted) >= 256:
+            self._count()
+
+    def _ranges(self, world: Disturbances) -> Ranges:
+        """A script may change the class's constants, which hold unless a setting says otherwise."""
+        dropout, outliers = world.ray_dropout, world.ray_outliers
+        dropout = self.DISTANCE_SENSOR_DROPOUT_PROB if dropout == OFFICIAL.ray_dropout else dropout
+        outliers = self.DISTANCE_SENSOR_OUTLIER_PROB if outliers == OFFICIAL.ray_outliers else outliers
+        body = self.DISTANCE_SENSORS_ORIENTATION, self.ROBOT_DIAMETER, self.CENTER_OFFSET
+        true = exact_ranges(self._poses, self.obstacles, *body, self.DISTANCE_SENSOR_RANGE, world.ray_spread)
+        errors = self.DISTANCE_SENSOR_ERROR, dropout, outliers, world.ray_bias, world.ray_noise, world.ray_spurious
+        return noisy(true, self.DISTANCE_SENSOR_RANGE, *errors)
+
+    def _count(self) -> None:
+        velocities, noise = (np.array(x) for x in zip(*self._uncounted, strict=True))
+        per_radian = self.ENCODER_COUNTS_PER_REVOLUTION * self.MOTOR_GEAR_RATIO / (2 * np.pi)
+        counts = self._uni_to_diff(velocities).swapaxes(0, 1) * self.TIME_STEP * per_radian
+        deviations = self.ENCODER_NOISE_STD * np.sqrt(np.maximum(np.abs(counts), 1))
+        self._counts += np.round(counts + deviations * noise).sum(axis=0)
+        self._uncounted.clear()
+
+    def _reading(self, true: list[Any], deviations: Any, rows: slice) -> Float[np.ndarray, "axes robots"]:
+        """Every reading is 0 until the first tick."""
+        reading = np.reshape(deviations, (-1, 1)) * self._noise[rows]
+        for axis, value in enumerate(true if self._sensed else []):
+            reading[axis] += value
+        return reading
+
+    def get_distances(self) -> Ranges:
+        return self._distances.copy()
+
+    def get_distance_endpoints(self) -> Float[np.ndarray, "2 rays robots"]:
+        if not self._distance_sensors_enabled:
+            raise AttributeError("There are no endpoints. Construct the Robotarium with use_distance_sensors=True.")
+        origins, directions = rays(self._poses, self.DISTANCE_SENSORS_ORIENTATION)
+        ends = origins + np.where(self._distances >= 0, self._distances, np.nan) * directions
+        return np.array([np.real(ends), np.imag(ends)])
+
+    def get_encoders(self) -> Int[np.ndarray, "2 robots"]:
+        if self._uncounted:
+            self._count()
+        return (self._reported if self._room.disturbances.encoder_stale else self._counts).astype(np.int32)
+
+    def get_accelerations(self) -> Triples:
+        """The official accelerometer feels gravity and the turn, and no change of speed."""
+        x, y = np.outer(self.IMU_ORIENTATION[:2], -(self._turn_rates**2))
+        return self._reading([x, y, -9.81], self.ACCELEROMETER_NOISE_STDS, ACCELEROMETER)
+
+    def get_gyros(self) -> Triples:
+        return self._reading([0, 0, self._turn_rates], self.GYRO_NOISE_STDS, GYRO)
+
+    def get_magnetic_fields(self) -> Triples:
+        north = self.MAGNETOMETER_XY_AVG * np.exp(-1j * self._poses[2])
+        return self._reading(
+            [north.real, north.imag, self.MAGNETOMETER_Z_AVG], self.MAGNETOMETER_NOISE_STDS, MAGNETOMETER
+        )
+
+    def get_orientations(self) -> Row:
+        return self._reading([np.degrees(self._poses[2])], self.ORIENTATION_NOISE_STD, ORIENTATION)[0] % 360
+
+    def simulate_encoder_readings(self) -> None:
+        self._uncounted.append((self._velocities.copy(), np.random.standard_normal(self._velocities.shape)))
+
+    def simulate_accelerations(self) -> None:
+        self._redraw(ACCELEROMETER)
+
+    def simulate_gyros(self) -> None:
+        self._redraw(GYRO)
+
+    def simulate_magnetometers(self) -> None:
+        self._redraw(MAGNETOMETER)
+
+    def simulate_orientations(self) -> None:
+        self._redraw(ORIENTATION)
+
+    def _redraw(self, rows: slice) -> None:
+        self._sensed, self._noise[rows] = True, np.random.standard_normal(self._noise[rows].shape)

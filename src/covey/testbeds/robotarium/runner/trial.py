@@ -1,0 +1,232 @@
+"""One trial, in a process of its own. However the script ends, the process writes an outcome."""
+
+import atexit
+import hashlib
+import json
+import os
+import pickle
+import sys
+import threading
+import traceback
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from covey.sim.constants import TESTBED_ROBOTS
+from covey.testbeds.robotarium.rps import modules
+from covey.testbeds.robotarium.rps.room import Room
+from covey.testbeds.robotarium.runner import experiments, surroundings, versions, workers
+from covey.testbeds.robotarium.runner.clock import Clock
+from covey.testbeds.robotarium.runner.experiments import LIMIT, SPREAD_THEM, Experiment
+from covey.testbeds.robotarium.runner.outcome import JOB, OUTCOME, VERSION_1, Failure, Job, Outcome
+from covey.testbeds.robotarium.runner.watchdog import Watchdog, main_stack
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_exit = os._exit
+
+# A loop that makes one Robotarium after another must end too.
+MAX_EXPERIMENTS, MAX_HOURS = 10_000, 24
+
+
+class Trial(Room):
+    def __init__(self, job: Job, folder: Path) -> None:
+        super().__init__(job.disturbances, job.seed)
+        self._job, self._folder = job, folder
+        self._clock = Clock(job.seed, self._out_of_time)
+        self._watchdog = Watchdog(job.timeout, folder, self._stalled)
+        self._failure: Failure | None = None
+        self._arenas: dict[int, Axes] = {}
+        self._ignored_ids: set[tuple[str, int]] = set()
+        self._concluding = threading.Lock()
+        self._made_at: dict[int, list[tuple[str, int]]] = {}
+        self._journal: workers.Journal | None = None  # in a worker
+        self._written = surroundings.watch_writing()
+        self._recorder = None
+        if job.picture:
+            from covey.testbeds.robotarium.runner.recorder import Recorder
+
+            self._recorder = Recorder(job.picture)
+
+    def run(self) -> None:
+        job = self._job
+        atexit.register(self._conclude)  # so that it follows the script's threads and its own handlers
+        self._stand_in()
+        names = surroundings.become_main(job)
+        workers.provide_rps(self._folder, job.script)
+        os._exit = self._exit_at_once
+        surroundings.seed_everything(job.seed)
+        self._watchdog.start()
+        try:
+            exec(surroundings.compiled(job), names)
+        except SystemExit as end:
+            self._exited(end.code, _places(end))
+        except BaseException as error:
+            self._raised(error)
+
+    def join(self) -> None:
+        """Take part in the trial from a Python that the script has started afresh."""
+        self._stand_in()
+        self._become_worker()
+
+    def _stand_in(self) -> None:
+        modules.install(self._job.version, self, self._job.mentioned)
+        surroundings.keep_headless(self._job)
+        if self._job.version == 1:
+            surroundings.as_old_numpy()
+        self._clock.install()
+        os.register_at_fork(after_in_child=self._become_worker)
+
+    def _become_worker(self) -> None:
+        self._journal, self._recorder = workers.Journal(self._folder), None
+        self._clock.turn_to(None)
+
+    def requested(self, robots: int) -> None:
+        if robots > TESTBED_ROBOTS:
+            message = f"The script asks for {robots} robots, and the testbed has {TESTBED_ROBOTS}."
+            self._fail("too many robots", message, main_stack())
+        if len(self.testbeds) >= MAX_EXPERIMENTS or self._clock.now > MAX_HOURS * 3600:
+            made = f"{len(self.testbeds):,} of them and {self._clock.now / 3600:.1f} simulated hours"
+            self._end("never ended", f"The script was still making Robotariums after {made}.")
+
+    def constructed(self, testbed: Any) -> None:
+        self._made_at[id(testbed)] = [x for x in main_stack() if self._job.own(x[0])]
+        self._clock.turn_to(id(testbed))
+        if (testbed.show_figure or self._job.version == 1) and self._job.mentioned & {"plt", "pyplot", "pylab"}:
+            self.axes(testbed)  # the script may draw through pyplot's current axes
+
+    def stepped(self, testbed: Any) -> None:
+        self._watchdog.fed = True
+        if self._journal:
+            self._journal.stepped(testbed, self._made_at.get(id(testbed), []))
+        self._clock.step(id(testbed))
+        if self._recorder and not testbed.initializing:
+            self._recorder.stepped(testbed, self.axes(testbed))
+
+    def axes(self, testbed: Any) -> "Axes":
+        if id(testbed) not in self._arenas:
+            from covey.testbeds.robotarium.runner.arena import arena
+
+            self._arenas[id(testbed)] = arena(testbed, self._job.version)
+        return self._arenas[id(testbed)]
+
+    def refuse(self, message: str) -> NoReturn:
+        self._end("bad velocities", message)
+
+    def ids_ignored(self) -> None:
+        frame = sys._getframe(1)
+        while frame.f_back and frame.f_globals.get("__name__", "").startswith("covey."):
+            frame = frame.f_back
+        self._ignored_ids.add((frame.f_code.co_filename, frame.f_lineno))
+
+    def _out_of_time(self) -> None:
+        if self._journal and self._clock.experiment is None:
+            return  # a worker with no experiment may wait as long as it likes
+        if self.testbeds and self.testbeds[-1].initializing:
+            self._end(
+                "never started", f"The robots did not reach their initial conditions within {LIMIT}. {SPREAD_THEM}"
+            )
+        self._end("never ended", f"The script was still running at {LIMIT}, which includes the start-up.")
+
+    def _stalled(self) -> None:
+        seconds = f"{self._job.timeout:g} real seconds"
+        self._end("stalled", f"The script did not call step() for {seconds}. If it needs longer, raise --timeout.")
+
+    def _raised(self, error: BaseException) -> None:
+        traceback.print_exception(type(error), error, error.__traceback__ and error.__traceback__.tb_next)
+        places = _places(error)
+        if isinstance(error, SyntaxError) and error.filename and error.lineno:
+            places.insert(0, (error.filename, error.lineno))
+        hint = versions.hint(error) if self._job.version == 2 else ""
+        self._fail(f"raised {type(error).__name__}", f"{type(error).__name__}: {error}\n{hint}".strip(), places)
+
+    def _exited(self, status: object, places: Iterable[tuple[str, int]]) -> None:
+        if status not in (None, 0):
+            self._fail("exited with an error", f"The script exited with {status!r}.", places)
+
+    def _exit_at_once(self, status: int) -> NoReturn:
+        if not self._journal:
+            self._exited(status, main_stack())
+            self._conclude()
+        _exit(status)
+
+    def _end(self, reason: str, message: str) -> NoReturn:
+        """An exception would not do, since a bare `except` in the script could swallow it."""
+        self._fail(reason, message, main_stack())
+        surroundings.flush_files()
+        if self._journal:
+            self._journal.end_trial()
+        self._conclude()
+        _exit(0)
+
+    def _fail(self, reason: str, message: str, places: Iterable[tuple[str, int]]) -> None:
+        self._failure = self._failure or Failure.at(reason, message, (x for x in places if self._job.own(x[0])))
+        if self._journal:
+            self._journal.failed(self._failure)
+
+    def _conclude(self) -> None:
+        if self._journal:
+            return
+        with self._concluding:
+            self._watchdog.stop()
+            for stream in (sys.stdout, sys.stderr):
+                with suppress(Exception):  # the script may have closed or replaced it
+                    stream.flush()
+            if not (self._folder / OUTCOME).exists():
+                (self._folder / OUTCOME).write_text(json.dumps(asdict(self._outcome())))
+
+    def _outcome(self) -> Outcome:
+        elsewhere, failures = workers.read(self._folder)
+        made = [Experiment(x._log, self._made_at.get(id(x), []), x._skipped_start_up) for x in self.testbeds]
+        made += elsewhere
+        logs = [experiment.log for experiment in made]
+        verdicts = [log.verdict() for log in logs]
+        if not any(log.ticks for log in logs):
+            lacking = "calling step() on this Robotarium" if logs else "making a Robotarium or calling step()"
+            self._fail("never stepped", f"The script ended without {lacking}.", made[-1].made_at if made else [])
+        failure = (
+            next(iter(failures), self._failure)  # a worker's failure may be what stopped the script
+            or experiments.skipped_start_up(made)
+            or experiments.rejection(made)
+            or (VERSION_1 if self._job.version == 1 else None)
+        )
+        starts = b"".join(np.asarray(x.start).tobytes() for x in verdicts if x.start is not None)
+        return Outcome(
+            seed=self._job.seed,
+            failure=failure,
+            ticks=sum(log.ticks for log in logs),
+            start_up_ticks=sum(log.start_up_ticks for log in logs),
+            least_gap=min((float(x.least_gap) for x in verdicts if x.least_gap is not None), default=None),
+            over_limit=sum(int(x.over_limit) for x in verdicts),
+            experiments=len(made),
+            concluded=bool(elsewhere) or any(x._concluded for x in self.testbeds),
+            written=sorted(x for x in set(self._written) if self._job.own(x) and Path(x).is_file()),
+            start=hashlib.sha256(starts).hexdigest() if starts else "",
+            ignored_ids=sorted(self._ignored_ids),
+            not_drawn=self._draw(),
+        )
+
+    def _draw(self) -> str | None:
+        if self._recorder and self.testbeds:
+            return self._recorder.save(self.testbeds[-1], self.axes(self.testbeds[-1]))
+        return "The script made no Robotarium in its own process." if self._recorder else None
+
+
+def _places(error: BaseException) -> list[tuple[str, int]]:
+    return [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)][::-1]
+
+
+def main() -> None:
+    folder = Path(sys.argv[1])
+    Trial(pickle.loads((folder / JOB).read_bytes()), folder).run()
+
+
+def join(rps: str) -> None:
+    """`rps` is the file that `workers.provide_rps` wrote."""
+    folder = Path(rps).parent
+    Trial(replace(pickle.loads((folder / JOB).read_bytes()), picture=None), folder).join()

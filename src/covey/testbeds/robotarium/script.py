@@ -1,0 +1,216 @@
+"""The exported script: the traced policy, task and filter, around the code in `runtime/`."""
+
+import ast
+import dataclasses
+import inspect
+import math
+from collections.abc import Callable
+from functools import cached_property
+from types import ModuleType
+
+import jax
+import numpy as np
+from jaxtyping import Array, Bool
+
+from covey.actors.actor import Actor, choose
+from covey.codegen import draws, ops
+from covey.codegen.translate import Translator
+from covey.env import Env
+from covey.env.checks import require_unchanged_poses
+from covey.errors import CoveyError
+from covey.evaluation.episodes import EpisodeState, begin_at, first_episode
+from covey.reporting import painter
+from covey.sim.constants import TICK
+from covey.sim.dynamics import Readings, Testbed
+from covey.sim.presets import DISTURBANCES, PRESETS
+from covey.sim.world import World
+from covey.tasks.shapes import Shapes, forms
+from covey.tasks.solids import outlines
+from covey.tasks.task import Actions, whole_scene
+from covey.testbeds.robotarium.control import Commands, Found, Latency, Loop, Poses, control_tick
+from covey.testbeds.robotarium.parking import PARKING_SECONDS, Parking
+from covey.testbeds.robotarium.result import label
+from covey.testbeds.robotarium.runtime import experiment, latency
+
+START_UP_SECONDS = 200  # the start-up has taken other users of the testbed from 34 to 192
+MAX_LATENCY = 15  # in ticks: the most that a script looks for. Robots stop after that long without a command
+OVERRUN_FACTOR = 1.1  # an allowance for ticks that overrun
+
+HEADER = '''"""One episode of a robot team, exported by Covey for the Robotarium. Upload this file as it is.
+
+Ask for a duration of {duration} s. The episode lasts up to {seconds:.0f} s. The rest allows for the testbed's start-up,
+which has taken other users from 34 to 192 s, and for up to {parking} s in which the script parks the robots.
+
+The script also runs on the official simulator, where --fast skips the drawing and the waiting. However the script ends,
+it stops the robots, prints the metrics so far, and saves trajectory.npy, actions.npy, times.npy and result.npy, with a
+number in their names if those are taken. Give result.npy to `covey compare`.
+
+The functions at the end were generated from the policy, the task and the safety filter. To change them, export again.
+"""
+'''
+
+
+class Program:
+    """One episode, cut at the points where the testbed measures the robots."""
+
+    def __init__(self, actor: Actor, seed: int) -> None:
+        check_fits(actor.env)
+        self.world = dataclasses.replace(script_world(actor.env.world), kernel="jax")
+        self.label = label(actor, seed)
+        # The testbed brings its own disturbances, so the script keeps only the means of coping with them.
+        world = self.world if self.world.compensating else self.world.at("none")
+        self.actor, self.seed = actor.on(Env(actor.env.task, world)), seed
+        self.env, self.max_latency = self.actor.env, max(self.world.latency_ticks, MAX_LATENCY)
+        first = first_episode(self.actor, seed)
+        calm = first.state.disturbance and first.state.disturbance.calm(self.max_latency)
+        self.first = first._replace(state=first.state._replace(disturbance=calm))
+        # The parking always compensates, as it brings the robots close together.
+        cautious = script_world(dataclasses.replace(self.world, compensate=True))
+        now = first.state.now
+        self.parking = Parking(cautious, np.asarray(now.poses), self.env.solids(now), self.max_latency)
+
+    @cached_property
+    def examples(self) -> dict[Callable[..., tuple], tuple]:
+        """The script's functions, each with arguments to trace it on."""
+        poses, readings = self.first.state.now.poses, self.first.state.readings
+        begin, decide = self.begin, self.decide  # JAX keeps a trace for as long as the bound method lives
+        (episode,) = jax.eval_shape(begin, poses, readings)
+        _, actions, goals, loop = jax.eval_shape(decide, episode)
+        tick = np.int32(0), np.True_
+        examples = {
+            begin: (poses, readings),
+            decide: (episode,),
+            self.control: (poses, goals, loop, *tick),
+            self.apply_rules: (episode, actions, poses, loop, readings),
+            self.score: (episode,),
+            self.scene: (episode, poses),
+        }
+        if self.parking.needed:
+            (state,) = jax.eval_shape(begin_parking := self.parking.begin_parking, poses)
+            examples |= {begin_parking: (poses,), self.parking.park: (poses, state, *tick)}
+        return examples
+
+    def begin(self, poses: Poses, readings: Readings | None = None) -> tuple[EpisodeState]:
+        """The episode's first state, with the robots where the testbed has put them."""
+        return (begin_at(self.actor, self.first, poses, readings),)
+
+    def decide(self, episode: EpisodeState) -> tuple[EpisodeState, Actions, Poses, Loop]:
+        """The policy's actions, the goals that they set, and a fresh solver."""
+        memory, actions = choose(self.actor, episode.memory, episode.state, episode.step)
+        now, solids = episode.state.now, self.env.solids(episode.state.now)
+        goals = self.world.goals(now.poses, self.env.targets(episode.state, actions))
+        loop = Loop.fresh(self.world, now.poses, solids, episode.state.disturbance)
+        return episode._replace(memory=memory), actions, goals, loop
+
+    def control(self, poses: Poses, goals: Poses, loop: Loop, latency: Latency, found: Found) -> tuple[Commands, Loop]:
+        """One tick of estimation, controller, barrier and guard: (v, w) for each robot, or 0 unless all were found."""
+        return control_tick(self.world, poses, goals, loop, latency, found)
+
+    def apply_rules(
+        self, episode: EpisodeState, actions: Actions, poses: Poses, loop: Loop, readings: Readings
+    ) -> tuple[EpisodeState, Bool[Array, ""]]:
+        """The task's rules at the end of a time step, and whether the episode is over."""
+        episode = episode.after(
+            *self.env.apply_rules(episode.state, actions, poses, loop.safety, readings, loop.disturbance)
+        )
+        return episode, episode.over
+
+    def score(self, episode: EpisodeState) -> tuple[Array, ...]:
+        """The return, the task's metrics and the safety counts."""
+        return tuple(self.figures(episode).values())
+
+    def scene(self, episode: EpisodeState, poses: Poses) -> tuple[list[Shapes]]:
+        """What the projector shows."""
+        return (whole_scene(self.env.task, episode.state.now._replace(poses=poses)),)
+
+    @staticmethod
+    def figures(episode: EpisodeState) -> dict[str, Array]:
+        metrics = dict(sorted(episode.step.metrics.items()))
+        return {"return": episode.episode_return, **metrics, **episode.step.safety.counts} | metrics
+
+
+def script_world(world: World) -> World:
+    """Unless it is told not to compensate, a script allows for the larger of each of its and the testbed's errors."""
+    testbed = PRESETS["testbed"]
+    larger = {name: testbed[name] for name in DISTURBANCES if world.compensate and testbed[name] > getattr(world, name)}
+    drawn = tuple(name for name in world.drawn if name not in larger)
+    return dataclasses.replace(world, **larger, drawn=drawn).filtered()
+
+
+def check_fits(env: Env) -> Testbed:
+    if (testbed := env.dynamics.testbed) is None:
+        kind = type(env.dynamics).__name__.lower()
+        raise CoveyError(f"The robots of {env.task.name} are {kind}, which the testbed cannot run.")
+    if env.robots > testbed.robots:
+        raise CoveyError(f"The testbed has {testbed.robots} robots, and this team has {env.robots}. Lower task.robots.")
+    require_unchanged_poses(env)
+    if env.horizon > (most := int(testbed.seconds / TICK / env.task.ticks)):
+        raise CoveyError(
+            f"The testbed allows {testbed.seconds} s, which is {most} time steps, and this task has {env.horizon}. "
+            "Lower task.horizon."
+        )
+    return testbed
+
+
+def episode_seconds(env: Env) -> float:
+    return env.horizon * env.task.ticks * TICK
+
+
+def duration(env: Env) -> int:
+    """The seconds to ask the testbed for, up to the most that it allows."""
+    seconds = START_UP_SECONDS + OVERRUN_FACTOR * (PARKING_SECONDS + episode_seconds(env))
+    return min(10 * math.ceil(seconds / 10), check_fits(env).seconds)
+
+
+def write_script(actor: Actor, seed: int) -> str:
+    return script_of(Program(actor, seed))
+
+
+def script_of(program: Program) -> str:
+    now, readings = program.first.state.now, program.first.state.readings
+    calls, seed = program.examples, program.seed
+    episode, poses = calls[program.scene]
+    translator = Translator()
+    for function, examples in calls.items():
+        translator.add(function, *examples)
+
+    # Every value enters the script through repr, so a task's names and labels stay text.
+    fields = {
+        "order": repr(program.parking.order),
+        "requested": repr(program.parking.requested.round(4).tolist()),
+        "start": repr(program.parking.start.round(4).tolist()),
+        "parking_ticks": repr(int(PARKING_SECONDS / TICK)),
+        "ticks": repr(program.env.ticks),
+        "latency": repr(max(program.world.assumed_latency, PRESETS["testbed"]["latency_ticks"])),
+        "max_latency": repr(program.max_latency),
+        "sensors": repr(sorted(readings)),
+        "obstacles": repr(np.asarray(outlines(program.env.task.obstacles(now)), float).round(6).tolist()),
+        "label": repr(program.label),
+        "figures": repr(list(program.figures(episode))),
+        "forms": repr(forms(*jax.eval_shape(program.scene, episode, poses))),
+        **{function.__name__: function.__name__ for function in calls},
+    }
+    imports, bodies = zip(*map(_split_imports, (experiment, latency, painter, ops, draws)), strict=True)
+    return "\n".join(
+        [
+            HEADER.format(
+                duration=duration(program.env), seconds=episode_seconds(program.env), parking=PARKING_SECONDS
+            ),
+            *sorted({line for lines in imports for line in lines}, key=lambda line: (line.startswith("from"), line)),
+            "from rps.robotarium import Robotarium\n",
+            f"# {program.env.task!r}\n# {program.world!r}\n# Episode seed {seed}\n",
+            "\n\n".join(bodies) + translator.source(),
+            "EXPERIMENT = Experiment(",
+            *(f"    {name}={source}," for name, source in fields.items()),
+            ')\n\nif __name__ == "__main__":\n    main(EXPERIMENT, Robotarium)\n',
+        ]
+    )
+
+
+def _split_imports(module: ModuleType) -> tuple[list[str], str]:
+    """A module's imports from outside Covey, and the source that follows its imports."""
+    source = inspect.getsource(module)
+    imports = [node for node in ast.parse(source).body if isinstance(node, ast.Import | ast.ImportFrom)]
+    lines = [ast.unparse(node) for node in imports]
+    body = "\n".join(source.splitlines()[imports[-1].end_lineno :]).strip("\n") + "\n"
+    return [line for line in lines if not line.startswith("from covey")], body
