@@ -26,6 +26,10 @@ ENVIRONMENTS = [
     ("warehouse", {"world": NOISE, "sensors": ["ranges", "encoders", "gyro"], "wear": "failure", "horizon": 20}),
     ("rware", {"world": {"actions": "velocity", "kernel": "jax"}}),
     ("firefighting", {"world": {"actions": "offset"}, "wear": "drain"}),
+    ("doorway", {"world": {"preset": "moderate"}, "sensors": ["ranges"]}),
+    ("doorway", {"world": {"preset": "moderate", "kernel": "jax", "barrier": "robust"}}),
+    ("tag", {"world": {"controller": "pose"}}),
+    ("formation", {"world": {"kernel": "jax", "preset": "mild"}}),
 ]
 RUNS = [
     ("warehouse", "ippo", "rnn", {}),
@@ -33,6 +37,8 @@ RUNS = [
     ("predator-prey", "pqn", "mlp", {}),
     ("discovery", "qmix", "cash", {"algo.replay": 32}),
     ("mining", "dagger", "rnn", {"algo.replay": 32, "net.individual": True}),
+    ("crowd", "ippo", "graph", {"task.robots": 6, "run.training_robots": 2}),
+    ("tag", "ippo", "rnn", {}),
 ]
 SHORT = {"task.horizon": 7, "algo.envs": 16, "algo.rollout": 5, "run.steps": 480, "run.checkpoint_seconds": 0}
 EPISODES, STEPS = 8, 30

@@ -13,15 +13,6 @@ import numpy as np
 from common import report, save
 from scipy.ndimage import uniform_filter1d
 
-from covey.sim.constants import (
-    ARENA,
-    COUNTS_PER_METRE,
-    MAX_RANGE,
-    RAY_ANGLES,
-    RAY_ORIGINS,
-    SENSING_CENTRE,
-    TICK,
-)
 from covey.sim.presets import Disturbances
 from covey.sim.sensors import noisy
 from covey.testbeds.identification import (
@@ -31,6 +22,16 @@ from covey.testbeds.identification import (
     fit_ranges,
     motion,
     range_log_density,
+)
+from covey.testbeds.robotarium.constants import (
+    ARENA,
+    COUNTS_PER_METRE,
+    MAX_RANGE,
+    RAY_ANGLES,
+    RAY_ORIGINS,
+    ROBOT,
+    SENSING_CENTRE,
+    TICK,
 )
 
 # These are facts of the script that made the recordings.
@@ -139,7 +140,7 @@ def test(recording, name, world):
     return report(
         tested_on=recording.name,
         world=name,
-        hits=float((noisy(exact, world, jax.random.key(0)) >= 0).mean()),
+        hits=float((noisy(ROBOT, exact, world, jax.random.key(0)) >= 0).mean()),
         log_likelihood=np.log(likelihood).mean(),
         stale=world.encoder_stale ** (PERIOD / TICK),
         heading_error_in_10_s=np.sqrt(np.mean((drift[150:] - drift[:-150]) ** 2)),

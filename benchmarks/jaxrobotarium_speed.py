@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from common import kernels, official, official_testbed, report, save, simulator_folder, use_cores
 
+from covey.sim.control.tick import ControlLoop
 from covey.sim.drive import drive
 from covey.sim.world import World
 from covey.tasks.lattices import lattice
@@ -46,7 +47,7 @@ def run_covey(world, record, poses, waypoints):
     """The safety counts are kept, since the official simulator checks its rule at every tick too."""
 
     def leg(poses, goals):
-        motion = drive(world, poses, goals, TICKS, record)
+        motion = drive(ControlLoop(world), poses, goals, TICKS, record)
         return motion.poses, (motion.path, motion.safety)
 
     return jax.lax.scan(leg, poses, waypoints)[1]

@@ -14,14 +14,14 @@ import numpy as np
 from common import report, save
 
 import covey
-from covey.sim.constants import TICK
 from covey.sim.presets import Disturbances
 from covey.tasks import TASKS
+from covey.testbeds.robotarium.constants import TICK
 from covey.testbeds.robotarium.parking import PARKING_SECONDS
 from covey.testbeds.robotarium.rps.room import Room
 from covey.testbeds.robotarium.rps.v2.robotarium import Robotarium
 from covey.testbeds.robotarium.runtime.experiment import Log, park_team, rows
-from covey.testbeds.robotarium.script import START_UP_SECONDS, Program
+from covey.testbeds.robotarium.script import START_UP_SECONDS, Program, has_robots_for
 
 ERRORS = Disturbances().at("testbed")
 
@@ -84,9 +84,9 @@ def measure(parking, trials):
 if __name__ == "__main__":
     trials, names, results, measured = int(sys.argv[1]) if sys.argv[1:] else 200, sys.argv[2:], [], {}
     for name in names or [*TASKS, "cluttered-navigation-testbed"]:
-        if (policy := covey.load(name)).env.dynamics.testbed:
+        if has_robots_for((policy := covey.load(name)).env):
             parking = Program(policy, seed=0).parking
-            if (key := (parking.start.tobytes(), parking.world.allowance)) not in measured:  # some tasks start alike
+            if (key := (parking.start.tobytes(), parking.control.allowance)) not in measured:  # some tasks start alike
                 measured[key] = measure(parking, trials)
             results.append(report(policy=name, robots=policy.env.robots, **measured[key]))
     if not names:

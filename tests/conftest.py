@@ -6,6 +6,7 @@ import pytest
 
 from covey.api.process import REGISTRY
 from covey.sim import kernel as native
+from covey.sim.control.tick import ControlLoop
 from covey.sim.world import World
 
 jax.config.update("jax_num_cpu_devices", 2)  # as training does on two cores, when it is the first to use JAX
@@ -81,7 +82,7 @@ def new_process():
 
 @pytest.fixture
 def needs_native():
-    if reason := native.obstacle(World(), 4):
+    if reason := native.library(ControlLoop(World()), 4).why_unavailable():
         assert "CI" not in os.environ, reason
         pytest.skip(f"no native kernel: {reason}")
 

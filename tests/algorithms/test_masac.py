@@ -16,7 +16,7 @@ from covey.algorithms.returns import RunningMeanStd
 from covey.algorithms.sequences import QBatch
 from covey.api.process import REGISTRY
 from covey.env import Env
-from covey.runs.start import resolve_with_start
+from covey.runs.start import Resolver
 from covey.sim.world import World
 from covey.tasks import fields
 
@@ -112,4 +112,4 @@ def test_a_stored_policy_still_clips_and_a_new_run_from_it_squashes(tmp_path):
     run = shutil.copytree(STORED, tmp_path / "run")
     scores = jnp.array([0.5, 2.0, 0.0, 0.0])
     assert_allclose(covey.load(run).distribution.mode(scores), [1.5 * np.tanh(0.5), 1], atol=1e-6)
-    assert resolve_with_start(REGISTRY, None, {}, False, run)[0].net.squashed
+    assert Resolver(REGISTRY, False).resolve(None, {}, run)[0].net.squashed

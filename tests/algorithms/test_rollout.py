@@ -14,6 +14,7 @@ from covey.algorithms.ppo import PPO
 from covey.algorithms.returns import RunningMeanStd, advantages
 from covey.algorithms.rollout import Rollout, Transition, reset_envs
 from covey.nets.distributions import Categorical
+from covey.sim.arena import Arena
 from covey.training.update import collect
 
 KEY = jax.random.key(0)
@@ -142,4 +143,12 @@ def test_ground_is_new_once_an_episode():
     a, near_a, b, outside = (0.1, 0.1), (0.3, 0.4), (0.5, 0.1), (9, 9)
     positions = jnp.array([a, near_a, b, a, outside, b, a]).reshape(7, 1, 1, 2)
     first = jnp.arange(7)[:, None] == 5
-    assert first_visits(positions, first).ravel().tolist() == [False, False, True, False, True, False, True]
+    assert first_visits(Arena(3.2, 2.0), positions, first).ravel().tolist() == [
+        False,
+        False,
+        True,
+        False,
+        True,
+        False,
+        True,
+    ]

@@ -17,7 +17,7 @@ from covey.tasks import TASKS
 from covey.testbeds.robotarium.dry_run import REHEARSAL
 
 pytestmark = pytest.mark.slow
-WHEELED = [name for name in TASKS if covey.make(name).dynamics.testbed]
+WHEELED = [name for name in TASKS if covey.make(name).dynamics.collides]
 
 
 @pytest.fixture(autouse=True)

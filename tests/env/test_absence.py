@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import untrained
 
 import covey
-from covey.env import absence, team
+from covey.env import team
 from covey.tasks.fields import MISSING
 
 ROBOTS, KEY = 5, jax.random.key(0)
@@ -27,7 +27,7 @@ def ranged(**options):
 def begun(env, poses, goals, active=None):
     state = env.reset(KEY)[0]
     now = state.now._replace(state=state.now.state._replace(goals=jnp.asarray(goals)), active=active)
-    return env.placed(state._replace(now=now), poses if active is None else absence.parked(poses, active))
+    return env.placed(state._replace(now=now), jnp.asarray(poses))
 
 
 @jax.jit
@@ -82,7 +82,7 @@ def test_an_absent_robot_s_goal_and_actions_change_nothing(options):
         played(env, begun(env, POSES, goals, jnp.asarray(ACTIVE)), actions)[1]
         for goals, actions in [
             (GOALS, actions_of(env)),
-            (np.where(absent, absence.parked(POSES, ACTIVE)[:, :2], GOALS), np.where(absent, np.nan, actions_of(env))),
+            (np.where(absent, POSES[:, :2], GOALS), np.where(absent, np.nan, actions_of(env))),
         ]
     )
     jax.tree.map(assert_array_equal, first, second)

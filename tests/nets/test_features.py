@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 from covey.nets.distributions import Categorical
 from covey.nets.features import History, derive
 from covey.nets.inputs import joined
+from covey.sim.wheeled import Wheeled
 from covey.tasks import fields
 
 POSE = jnp.array([[0.8, -0.5, np.pi / 2]])
@@ -13,7 +14,7 @@ OWN, HISTORY = 4, 5 + 6  # columns
 
 def features(history=None, fine=False, **seen):
     layout, history = fields.Layout.of(seen), history or History.start(Categorical(5), (1,))
-    history, columns = derive(layout, Categorical(5), history, layout.split(fields.flatten(seen)), fine)
+    history, columns = derive(Wheeled(), layout, Categorical(5), history, layout.split(fields.flatten(seen)), fine)
     return history, joined(columns, None)
 
 

@@ -3,6 +3,7 @@
 from itertools import combinations, product
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -10,9 +11,11 @@ from scipy.optimize import nnls
 
 from covey import sim
 from covey.sim import follow
+from covey.sim.arena import ROBOTARIUM_ARENA as ARENA
 from covey.sim.control.barriers import BARRIERS
 from covey.sim.control.solver import partners
 from covey.sim.motion import Command, Pose
+from covey.sim.robots import ROBOTARIUM_ROBOT as ROBOT
 
 
 def constraints(name, poses):
@@ -45,7 +48,7 @@ def constraints(name, poses):
 
 def exact(name, poses, commands):
     """Lawson and Hanson's least-distance programming, an active-set method. None if nothing is feasible."""
-    scale = np.array([1, BARRIERS[name].reach])
+    scale = np.array([1, BARRIERS[name].of(ROBOT, ARENA).reach])
     a, b = map(np.array, zip(*constraints(name, poses), strict=True))
     wanted = (commands * scale).ravel()
     stacked, target = np.vstack([a.T, b - a @ wanted]), np.eye(len(wanted) + 1)[-1]
@@ -66,7 +69,7 @@ def crowd(rng, robots):
 @pytest.mark.parametrize("name", ["robust", "standard"])
 @pytest.mark.grid
 def test_agrees_with_an_exact_solver(name, robots):
-    rng, barrier = np.random.default_rng(robots), BARRIERS[name]
+    rng, barrier = np.random.default_rng(robots), BARRIERS[name].of(ROBOT, ARENA)
 
     @jax.jit
     def solve(poses, commands):
@@ -91,9 +94,9 @@ def test_every_pair_meets_once_in_rounds_of_disjoint_pairs(robots):
 
 
 def test_robust_walls_leave_motion_inside_the_waypoint_box_alone():
-    rng, barrier = np.random.default_rng(0), BARRIERS["robust"]
+    rng, barrier = np.random.default_rng(0), BARRIERS["robust"].of(ROBOT, ARENA)
     poses = np.column_stack([rng.choice([-1, 1], (500, 2)) * (1.5, 0.9), rng.uniform(-np.pi, np.pi, 500)])
-    pose = Pose.unpack(poses[:, None].astype(np.float32))
+    pose = Pose.unpack(jnp.asarray(poses[:, None]))
     speed = rng.choice([-0.2, 0.2], (1, 500))
     safe, _ = barrier.filter(pose, Command(speed, 0 * speed), barrier.cold_start(pose), 4)
     np.testing.assert_allclose(safe.speed, speed, atol=1e-6)

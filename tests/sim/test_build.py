@@ -13,6 +13,7 @@ import covey
 from covey.native import build
 from covey.nets import kernel
 from covey.sim import kernel as native
+from covey.sim.wheeled import Wheeled
 from covey.sim.world import World
 
 pytestmark = pytest.mark.slow
@@ -75,19 +76,21 @@ import resource
 import jax, numpy as np, pytest
 from covey.testbeds.robotarium.rps import kernel as rps
 from covey.nets.kernel.calls import LIBRARY
+from covey.sim.control.tick import ControlLoop
 from covey.sim.drive import drive
 from covey.sim.world import World
 
 def simulate(envs, robots):
     poses = np.zeros((envs, robots, 3), np.float32)
-    return jax.block_until_ready(jax.jit(jax.vmap(lambda x: drive(World(kernel="native"), x, x[:, :2], 1)))(poses))
+    loop = ControlLoop(World(kernel="native"))
+    return jax.block_until_ready(jax.jit(jax.vmap(lambda x: drive(loop, x, x[:, :2], 1)))(poses))
 
 def gru(width):  # it has no rows and no weights, and sizes its own arrays by the width
     rows = np.zeros((0, 0, width), np.float32)
     call = jax.ffi.ffi_call(LIBRARY.target("gru_forward"), [jax.ShapeDtypeStruct((1,), np.float32)] * 2)
     return jax.block_until_ready(call(rows, *[rows.reshape(0, width)] * 5))
 
-assert simulate(1, 2) and rps.library() and not LIBRARY.obstacle()
+assert simulate(1, 2) and rps.library() and not LIBRARY.why_unavailable()
 resource.setrlimit(resource.RLIMIT_AS, (2**35, 2**35))
 for job in (lambda: simulate(1, 40_000), lambda: simulate(40, 40_000), lambda: gru(2**20)):
     with pytest.raises(Exception, match="ran out of memory"):
@@ -149,9 +152,9 @@ def test_a_failed_build_gives_the_compiler_s_reason(needs_native, tmp_path, monk
 
 def test_a_gpu_takes_the_jax_path(monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    assert native.kernel(World(), 4) == "jax"
+    assert Wheeled().kernel(World(), 4) == "jax"
     with pytest.raises(covey.CoveyError, match="using a GPU"):
-        native.kernel(World(kernel="native"), 4)
+        Wheeled().kernel(World(kernel="native"), 4)
 
 
 def test_64_bit_mode_takes_the_jax_path():

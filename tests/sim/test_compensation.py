@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from covey.sim.control.tick import ControlLoop
 from covey.sim.disturbances import DisturbanceState
 from covey.sim.drive import drive
+from covey.sim.dynamics import Conditions
 from covey.sim.world import World
 
 START = np.float32([[-0.5, 0, 1], [0.5, 0.3, -2]])
@@ -17,14 +19,17 @@ GOALS = np.float32([[-0.8, 0.4], [0.7, -0.2]])
 def driven(world, poses=START, goals=GOALS, ticks=60, count=1, **drawn):
     def episode(key):
         sample = DisturbanceState.draw(world, key, poses).sample(jax.random.key_data(key)[0], key)
-        return drive(world, poses, goals, ticks, True, sample._replace(**drawn))
+        return drive(ControlLoop(world), poses, goals, ticks, True, conditions=Conditions(sample._replace(**drawn)))
 
     return jax.jit(jax.vmap(episode))(jax.random.split(jax.random.key(0), count))
 
 
 @pytest.mark.grid
 def test_latency_only_delays_the_undisturbed_path(kernel):
-    prompt, late = drive(World(kernel=kernel), START, GOALS, 60, True), driven(World(latency_ticks=9, kernel=kernel))
+    prompt, late = (
+        drive(ControlLoop(World(kernel=kernel)), START, GOALS, 60, True),
+        driven(World(latency_ticks=9, kernel=kernel)),
+    )
     assert_allclose(late.path[0, 9:], prompt.path[:-9], atol=2e-5)
     assert_allclose(late.estimate.predicted[0], prompt.poses, atol=2e-5)
 

@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -6,9 +8,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import covey
+from covey.sim.control.tick import ControlLoop
 from covey.sim.disturbances import DisturbanceState
 from covey.sim.drive import drive
+from covey.sim.dynamics import Conditions
 from covey.sim.presets import DISTURBANCES
+from covey.sim.robots import ROBOTARIUM_ROBOT as ROBOT
 from covey.sim.world import World
 
 KEYS = jax.random.split(jax.random.key(0), 2000)
@@ -23,7 +28,9 @@ def motion(command, **world):
         sample = DisturbanceState.draw(world, key, jnp.zeros((1, 3))).sample(
             jax.random.key_data(key)[0], jax.random.fold_in(key, 9)
         )
-        return drive(world, jnp.zeros((1, 3)), jnp.array([command]), 8, True, sample).path[:, 0]
+        return drive(
+            ControlLoop(world), jnp.zeros((1, 3)), jnp.array([command]), 8, True, conditions=Conditions(sample)
+        ).path[:, 0]
 
     path = np.pad(np.asarray(jax.jit(jax.vmap(one))(KEYS), float), [(0, 0), (1, 0), (0, 0)])
     steps = np.diff(path, axis=1) / 0.033
@@ -66,7 +73,7 @@ def test_pose_noise_reaches_the_observation_and_not_the_rules():
 
 def test_pose_errors_are_normal_and_independent_across_ticks_robots_coordinates_and_neighbouring_seeds():
     state = DisturbanceState.draw(World(pose_noise=0.01), KEYS[0], jnp.zeros((3, 3)))
-    draw = jax.vmap(lambda seed: jax.vmap(state.sample(seed).pose_errors)(jnp.arange(4)))
+    draw = jax.vmap(lambda seed: jax.vmap(partial(state.sample(seed).pose_errors, ROBOT))(jnp.arange(4)))
     errors = np.asarray(draw(jnp.arange(40_000, dtype=jnp.uint32)) / np.array([0.01, 0.01, 0.01 / 0.11]))
     assert stats.kstest(errors.ravel(), "norm").statistic < 0.003
     assert errors.std() == pytest.approx(1, abs=0.002)

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 
 import jax
@@ -8,8 +9,10 @@ from numpy.testing import assert_allclose
 
 from covey import CoveyError
 from covey.sim import follow
+from covey.sim.control.tick import ControlLoop
 from covey.sim.drive import drive
 from covey.sim.motion import direction
+from covey.sim.robots import ROBOTARIUM_ROBOT
 from covey.sim.world import World
 
 # Ticks, step; then the advance towards a waypoint ahead, and (forward, left, turn) for one on the left, under held and
@@ -25,18 +28,21 @@ ONE_TIME_STEP = [
 
 
 @pytest.mark.parametrize(("ticks", "step", "held_ahead", "ahead", "held_left", "left"), ONE_TIME_STEP)
-def test_one_time_step_under_each_control(monkeypatch, ticks, step, held_ahead, ahead, held_left, left):
-    monkeypatch.setattr("covey.sim.motion.WHEEL_BASE", 0.105)  # the published robot's; it shows in the last row
+def test_one_time_step_under_each_control(ticks, step, held_ahead, ahead, held_left, left):
+    robot = replace(ROBOTARIUM_ROBOT, wheel_base=0.105)  # the published robot's; it shows in the last row
     for control, expected in [("held", [(held_ahead, 0, 0), held_left]), ("tick", [(ahead, 0, 0), left])]:
         motion = drive(
-            World(barrier="none", control=control, kernel="jax"), jnp.zeros((2, 3)), step * jnp.eye(2), ticks
+            ControlLoop(World(barrier="none", control=control, kernel="jax"), robot),
+            jnp.zeros((2, 3)),
+            step * jnp.eye(2),
+            ticks,
         )
         assert_allclose(motion.poses, expected, atol=1e-3)
 
 
 def test_held_control_filters_once(kernel):
     poses = jnp.array([[-0.25, 0, 0], [0.25, 0, np.pi]])
-    path = drive(World(control="held", kernel=kernel), poses, poses[::-1, :2], 30, record=True).path
+    path = drive(ControlLoop(World(control="held", kernel=kernel)), poses, poses[::-1, :2], 30, record=True).path
     steps = np.diff(path[:, 0, 0])
     assert_allclose(steps, steps[0], atol=1e-6)
     assert steps[0] < 0.5 * 0.2 * 0.033

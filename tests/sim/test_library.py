@@ -102,6 +102,8 @@ def test_a_sample_and_not_the_world_chooses_the_native_variant(needs_native, dis
     """In a new process, where the other variant has not been registered."""
     code = f"""
 import jax, numpy as np
+from covey.sim.control.tick import ControlLoop
+from covey.sim.dynamics import Conditions
 from covey.sim.disturbances import DisturbanceState
 from covey.sim.drive import drive
 from covey.sim.world import World
@@ -109,7 +111,7 @@ poses, ends = np.float32({POSES.tolist()}), []
 for kernel in ("native", "jax"):
     world = World(kernel=kernel, wheel_error={0.1 * disturbed})
     sample = None if {disturbed} else DisturbanceState.draw(world, jax.random.key(0), poses).sample(np.uint32(1))
-    ends.append(drive(world, poses, -poses[:, :2], 5, sample=sample).poses)
+    ends.append(drive(ControlLoop(world), poses, -poses[:, :2], 5, conditions=Conditions(sample)).poses)
 np.testing.assert_allclose(*ends, atol=1e-4)
 """
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -13,8 +13,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support import random_solids
 
+from covey.sim.control.tick import ControlLoop
 from covey.sim.disturbances import DisturbanceState
 from covey.sim.drive import drive
+from covey.sim.dynamics import Conditions
 from covey.sim.presets import DISTURBANCES
 from covey.sim.world import World
 from covey.tasks.lattices import FINE
@@ -42,7 +44,7 @@ def run(world, ticks, poses, waypoints, solids=None):
                 jax.random.key_data(key)[0], jax.random.fold_in(key, 9)
             )
             sample = sample._replace(sent=jax.random.uniform(key, sample.sent.shape, minval=-0.1, maxval=0.1))
-        return drive(world, *case, ticks, True, sample, solids)
+        return drive(ControlLoop(world), *case, ticks, True, conditions=Conditions(sample, solids))
 
     return jax.vmap(one)(jax.random.split(jax.random.key(0), len(poses)), solids, poses, waypoints)
 

@@ -7,10 +7,14 @@ import pytest
 from support import inside, least_gap
 
 from covey.sim import follow
+from covey.sim.arena import ROBOTARIUM_ARENA as ARENA
 from covey.sim.control.guard import guard
+from covey.sim.control.tick import ControlLoop
 from covey.sim.disturbances import DisturbanceState
 from covey.sim.drive import drive
+from covey.sim.dynamics import Conditions
 from covey.sim.motion import Pose
+from covey.sim.robots import ROBOTARIUM_ROBOT as ROBOT
 from covey.sim.world import World
 from covey.tasks.lattices import FINE
 
@@ -73,7 +77,14 @@ def disturbed_trials(world, robots):
     def trial(key, poses, waypoints):
         def leg(carry, row):
             (poses, disturbance), (waypoints, key) = carry, row
-            motion = drive(world, poses, waypoints, 30, True, disturbance.sample(jax.random.key_data(key)[0], key))
+            motion = drive(
+                ControlLoop(world),
+                poses,
+                waypoints,
+                30,
+                True,
+                conditions=Conditions(disturbance.sample(jax.random.key_data(key)[0], key)),
+            )
             return (motion.poses, disturbance._replace(sent=motion.sent, estimate=motion.estimate)), motion.path
 
         keys = jax.random.split(key, LEGS + 1)
@@ -142,7 +153,7 @@ def test_the_guard_alone_keeps_the_rule_against_any_moves():
     rng = np.random.default_rng(0)
     grid = (1.59, 0.99) - 0.195 * np.indices((3, 3)).reshape(2, -1).T
     poses = np.tile(np.column_stack([grid, np.zeros(9)]), (50, 1, 1)).astype(np.float32)
-    held_for = jax.jit(lambda old, new: guard(Pose.unpack(old), Pose.unpack(new)).T)
+    held_for = jax.jit(lambda old, new: guard(ROBOT, ARENA, Pose.unpack(old), Pose.unpack(new)).T)
     holds = 0
     for _ in range(200):
         wanted = poses + rng.normal(0, (0.02, 0.02, 0.5), poses.shape).astype(np.float32)
@@ -155,13 +166,22 @@ def test_the_guard_alone_keeps_the_rule_against_any_moves():
 
 def test_the_guard_lets_a_robot_out_of_trouble_but_not_further_in():
     old = jnp.array([[0, 0, 0], [0.1, 0, 0], [1.7, 0.5, 0], [-1.7, 0.5, 0]])
-    assert guard(Pose.unpack(old), Pose.unpack(old.at[:, 0].add(0.005))).tolist() == [True, False, True, False]
+    assert guard(ROBOT, ARENA, Pose.unpack(old), Pose.unpack(old.at[:, 0].add(0.005))).tolist() == [
+        True,
+        False,
+        True,
+        False,
+    ]
 
 
 def test_violations_are_counted_at_every_tick_not_only_the_last(kernel):
     poses = jnp.array([[-0.3, 0, 0], [0.3, 0, np.pi], [1.5, 0.5, 0]])
     motion = drive(
-        World(barrier="none", kernel=kernel), poses, jnp.array([[1.0, 0], [-1, 0], [3, 0.5]]), 120, record=True
+        ControlLoop(World(barrier="none", kernel=kernel)),
+        poses,
+        jnp.array([[1.0, 0], [-1, 0], [3, 0.5]]),
+        120,
+        record=True,
     )
     close = [least_gap(tick) <= 0.135 for tick in motion.path]
     assert not close[-1]
@@ -172,6 +192,6 @@ def test_violations_are_counted_at_every_tick_not_only_the_last(kernel):
 
 def test_the_guard_reports_when_it_acts(kernel):
     poses = jnp.array([[0.0, 0, 0], [0.06, 0, 0], [0.12, 0, 0]])
-    motion = drive(World(kernel=kernel), poses, poses[::-1, :2], 30, record=True)
+    motion = drive(ControlLoop(World(kernel=kernel)), poses, poses[::-1, :2], 30, record=True)
     still = (np.diff(np.concatenate([poses[None], motion.path]), axis=0) == 0).all(axis=-1)
     assert 0 < motion.safety.guarded <= still.sum()

@@ -7,7 +7,9 @@ import pytest
 from numpy.testing import assert_allclose
 from support import inside, least_gap, random_solids
 
+from covey.sim.control.tick import ControlLoop
 from covey.sim.drive import drive
+from covey.sim.dynamics import Conditions
 from covey.sim.motion import Vector
 from covey.sim.solids import distances, meets
 from covey.sim.world import World
@@ -52,7 +54,7 @@ def drives(world, robots, count, envs=24, legs=20):
 
     def episode(rows, poses, waypoints):
         def leg(poses, waypoints):
-            motion = drive(world, poses, waypoints, 30, True, solids=rows)
+            motion = drive(ControlLoop(world), poses, waypoints, 30, True, conditions=Conditions(solids=rows))
             return motion.poses, (motion.path, motion.safety.touching)
 
         return jax.lax.scan(leg, poses, waypoints)[1]
@@ -85,5 +87,11 @@ def test_without_a_barrier_every_touch_is_counted(kernel):
 @pytest.mark.slow
 def test_a_robot_slides_round_a_disc_and_through_a_doorway(kernel):
     rows = solids.rows([solids.discs([-0.7, 0.05], 0.15), solids.walls([[0, 0.2], [0, -0.2]], [[0, 1], [0, -1]])])
-    motion = drive(World(kernel=kernel), jnp.array([[-1.3, 0, 0.0]]), jnp.array([[0.8, 0.0]]), 900, solids=rows)
+    motion = drive(
+        ControlLoop(World(kernel=kernel)),
+        jnp.array([[-1.3, 0, 0.0]]),
+        jnp.array([[0.8, 0.0]]),
+        900,
+        conditions=Conditions(solids=rows),
+    )
     assert motion.poses[0, 0] > 0.7 and motion.safety.touching == motion.safety.guarded == 0

@@ -42,8 +42,6 @@ class Scripted(ABC):
     def on(self, env: Env) -> Self:
         if not isinstance(env, Env):
             raise CoveyError(f'The method on takes an environment, such as covey.make("foraging"), not {env!r}.')
-        if self.actions and not env.dynamics.testbed:
-            raise CoveyError(f"The robots of {env.task.name} have no wheels, so they cannot take {self.actions}.")
         if self.actions and env.layout.action_mask:
             raise CoveyError(f"{env.task.name} masks some moves, so its actor must give moves, not {self.actions}.")
         if self.period and env.task.ticks % self.period:

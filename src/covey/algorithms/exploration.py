@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from covey.nets.distributions import MASKED, ActionDistribution, Scores
-from covey.sim.constants import ARENA
+from covey.sim.arena import Arena
 
 COLUMNS, ROWS = 8, 4  # one bit of a word for each cell of the arena
 
@@ -46,7 +46,7 @@ def epsilon_greedy(epsilon: ArrayLike, hold: int = 1) -> Exploration:
 
 
 def first_visits(
-    positions: Float[Array, "time envs robots 2"], first: Bool[Array, "time envs"]
+    arena: Arena, positions: Float[Array, "time envs robots 2"], first: Bool[Array, "time envs"]
 ) -> Bool[Array, "time envs robots"]:
     """Whether a robot is in a cell that it has not been in before, in this episode and this rollout.
 
@@ -56,9 +56,8 @@ def first_visits(
     def index(coordinate: Array, half: float, cells: int) -> UInt32[Array, "time envs robots"]:
         return jnp.clip((coordinate + half) * (cells / (2 * half)), 0, cells - 1).astype(jnp.uint32)
 
-    cells = jnp.uint32(1) << index(positions[..., 0], ARENA[0], COLUMNS) * ROWS + index(
-        positions[..., 1], ARENA[1], ROWS
-    )
+    column, row = index(positions[..., 0], arena.half[0], COLUMNS), index(positions[..., 1], arena.half[1], ROWS)
+    cells = jnp.uint32(1) << column * ROWS + row
 
     def visit(visited: UInt32[Array, "envs robots"], row: tuple[Array, Array]) -> tuple[Array, Array]:
         cell, first = row

@@ -126,7 +126,8 @@ class Rollout:
         )
         self.stats = stats = jax.tree.map(jnp.sum, stats)
         if self.roaming_bonus is not None:
-            steps = steps._replace(reward=steps.reward + self.roaming_bonus * first_visits(after, steps.first))
+            new_cells = first_visits(env.dynamics.arena, after, steps.first)
+            steps = steps._replace(reward=steps.reward + self.roaming_bonus * new_cells)
         if expert_labels:
             steps = steps._replace(expert_actions=jax.vmap(jax.vmap(env.expert_actions))(before.state.now))
             unmasked = masks.invalidated(env, env.own(before.observation, -2), steps.expert_actions)

@@ -31,9 +31,8 @@ from covey.evaluation.scoring import Evaluation, score
 from covey.nets.networks import NetSettings
 from covey.nets.policy import Policy
 from covey.runs import arrays
-from covey.sim.constants import ARENA
 from covey.tasks.task import has_expert
-from covey.testbeds.robotarium.script import check_fits
+from covey.testbeds.robotarium.script import check_fits, has_robots_for
 from covey.training.loop import Training, is_key
 
 EPISODES, MAX_STEPS, UPDATES = 64, 500, 2
@@ -134,8 +133,8 @@ def _checks(env: Env, net: NetSettings) -> Generator[str, None, Evaluation | Non
         actions = env.action_space.sample(np.random.default_rng(0), EPISODES, min(env.horizon, MAX_STEPS))
         poses, played, stuck = jax.device_get(_play(env, jax.random.split(jax.random.key(0), EPISODES), actions))
     yield "An episode depends on its random key alone."
-    if env.dynamics.testbed:
-        _check_starts(poses)
+    if env.dynamics.collides:
+        _check_starts(env, poses)
         yield f"In {EPISODES} episodes, robots start inside the arena and at least {MIN_START_GAP} m apart."
     _check_finite(played)
     yield "Under random actions, every number stays finite."
@@ -151,7 +150,7 @@ def _checks(env: Env, net: NetSettings) -> Generator[str, None, Evaluation | Non
     with TemporaryDirectory() as scratch, in_code_of(type(task)):
         render(policy, Path(scratch, "episode.png"))
         yield "The task draws."
-        if env.dynamics.testbed:
+        if has_robots_for(env):
             check_fits(env)
             export(policy, Path(scratch, EXPERIMENT))
             yield "The task exports, and the script passes a dry run."
@@ -210,14 +209,15 @@ def _play(env: Env, keys: PRNGKeyArray, actions: Array) -> tuple[Array, list[dic
     return jax.vmap(episode)(keys, actions)
 
 
-def _check_starts(poses: Float[np.ndarray, "episodes robots 3"]) -> None:
+def _check_starts(env: Env, poses: Float[np.ndarray, "episodes robots 3"]) -> None:
     places, (first, second) = poses[..., :2], np.triu_indices(poses.shape[1], 1)
-    if (outside := np.abs(places) > ARENA).any():
+    right, top = env.dynamics.arena.half
+    if (outside := np.abs(places) > (right, top)).any():
         episode, robot, _ = np.argwhere(outside)[0]
         x, y = places[episode, robot]
         raise CoveyError(
-            f"start puts robot {robot} at ({x:.2f}, {y:.2f}), outside the arena, which reaches {ARENA[0]} m to each "
-            f"side and {ARENA[1]} m up and down."
+            f"start puts robot {robot} at ({x:.2f}, {y:.2f}), outside the arena, which reaches {right} m to each "
+            f"side and {top} m up and down."
         )
     gaps = np.linalg.norm(places[:, first] - places[:, second], axis=-1)
     if (gaps < MIN_START_GAP - 1e-6).any():

@@ -14,9 +14,8 @@ from covey.env import Env
 from covey.errors import CoveyError
 from covey.evaluation import published
 from covey.evaluation.scoring import Evaluation
-from covey.sim import kernel as native
-from covey.sim.constants import TICK
 from covey.sim.presets import LADDER
+from covey.sim.robots import TICK
 from covey.sweeps.sweep import Sweep, SweepProgress
 from covey.tasks.declarations import Benchmark
 
@@ -37,8 +36,8 @@ def _returns(env: Env, text: str) -> list[str]:
 
 
 def _explain_kernel(env: Env) -> None:
-    if env.world.kernel == "auto" and env.dynamics.testbed and (reason := native.obstacle(env.world, env.robots)):
-        print(f"The native kernel was not used: {reason}.")
+    if why_slow := env.dynamics.describe(env.world, env.robots)[1]:
+        print(why_slow)
 
 
 def show_tasks() -> None:
@@ -58,10 +57,8 @@ def show_tasks() -> None:
 
 
 def show_evaluation(evaluation: Evaluation, env: Env) -> None:
-    task, world, setting = env.task, env.world, type(env.dynamics).__name__.lower()
+    task, (setting, _) = env.task, env.dynamics.describe(env.world, env.robots)
     bests = published.bests(type(task)) if published.comparable(env) else {}
-    if env.dynamics.testbed:
-        setting = f"barrier {world.barrier}, control {world.control}, {env.kernel} kernel"
     print(f"{task.name}: {env.robots} robots, {evaluation.episodes:,} episodes, {setting}")
     estimates = {task.headline: evaluation.metrics[task.headline], **evaluation.metrics}
     estimates |= {} if env.sides else {"return": evaluation.episode_return}  # each side's is among the metrics
@@ -70,7 +67,7 @@ def show_evaluation(evaluation: Evaluation, env: Env) -> None:
     for name, (mean, sem) in estimates.items():
         rows.append((name, f"{mean:.3f}", f"{sem:.3f}", f"{bests[name]:g}" if name in bests else ""))
     _table(rows)
-    if env.dynamics.testbed:
+    if env.dynamics.collides:
         counts = "; ".join(f"{kind.replace('_', ' ')}: {count}" for kind, count in evaluation.violations.items())
         print(f"Episodes with robots {counts}.")
         print(f"The safety guard held the average robot still for {evaluation.guard_rate:.4%} of the time.")

@@ -18,8 +18,8 @@ from covey.env import Env, starts
 from covey.env.checks import moves_solids, require_guarded_solids, require_unchanged_poses
 from covey.env.team import first_moment
 from covey.errors import CoveyError, place_of, require_whole
-from covey.sim.constants import MAX_ROBOTS
 from covey.sim.motion import Vector
+from covey.sim.robots import MAX_ROBOTS
 from covey.sim.solids import gap
 from covey.tasks import Moment
 from covey.tasks.fields import Field, Kind

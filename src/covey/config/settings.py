@@ -28,8 +28,8 @@ from covey.evaluation.episodes import MAX_EPISODES, MAX_SEED
 from covey.nets.networks import NetSettings
 from covey.nets.policy import check_network, check_transfer
 from covey.nets.user import FieldNetwork, adapted
-from covey.sim.constants import MAX_ROBOTS
 from covey.sim.presets import DISTURBANCES, with_preset
+from covey.sim.robots import MAX_ROBOTS
 from covey.sim.world import World
 from covey.tasks import Task
 from covey.tasks.declarations import Physics

@@ -11,7 +11,6 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from covey.env.state import EnvState
 from covey.env.stepping import Env
 from covey.errors import CoveyError, place_of
-from covey.sim.constants import ARENA
 from covey.sim.dynamics import Poses
 from covey.sim.motion import wrap
 
@@ -34,7 +33,7 @@ def require_unchanged_poses(env: Env) -> None:
         shifts = state.now.poses - poses
         return shifts.at[:, 2].set(wrap(shifts[:, 2]))
 
-    if env.dynamics.testbed and not _passes_poses_on(env) and _ever(env, shifts):
+    if not _passes_poses_on(env) and _ever(env, shifts):
         raise CoveyError(
             f"{place_of(type(env.task).advance, 'poses=')}: advance changes now.poses, and only their wheels can move "
             "robots. Return the poses as they were given, and limit where robots go with obstacles or stride."
@@ -53,7 +52,7 @@ def moves_solids(env: Env) -> bool:
 def _ever(env: Env, change: Callable[[EnvState, EnvState, Poses, Array], Array]) -> bool:
     """Whether `change` is more than rounding after any time step, with the robots put anywhere in the arena."""
     rng, steps = np.random.default_rng(0), min(env.horizon, MAX_STEPS)
-    poses = rng.uniform(-1, 1, (EPISODES, steps, env.robots, 3)) * (*ARENA, np.pi)
+    poses = rng.uniform(-1, 1, (EPISODES, steps, env.robots, 3)) * (*env.dynamics.arena.half, np.pi)
 
     def episode(key: PRNGKeyArray, rows: tuple[Array, Array]) -> Float[Array, ""]:
         def advance(carry: tuple[EnvState, Array], row: tuple[Array, Array]) -> tuple[tuple[EnvState, Array], Array]:

@@ -25,7 +25,9 @@ class Perception:
         if not self.task.sensors:
             return {}
         dynamics, obstacles = Physics.of(self.task).dynamics, solids.outlines(self.task.obstacles(state.now))
-        return dynamics.sense(self.world, self.task.sensors, path, obstacles, state.draw(Stream.SENSORS))
+        return dynamics.sense(
+            self.world, self.task.sensors, path, obstacles, state.now.active, state.draw(Stream.SENSORS)
+        )
 
     def predicted(self, state: EnvState) -> Moment:
         """What waypoints are set from: the controller's prediction, if it makes one."""
@@ -37,7 +39,8 @@ class Perception:
         """What robots observe. The task's rules go by the true poses."""
         if not (state.disturbance and self.world.pose_noise) or state.disturbance.pose_noise is None:
             return state.now
-        poses = state.now.poses + state.disturbance.sample(state.seed(Stream.POSES)).pose_errors(0)
+        sample = state.disturbance.sample(state.seed(Stream.POSES))
+        poses = state.now.poses + sample.pose_errors(Physics.of(self.task).dynamics.robot, 0)
         return state.now._replace(poses=jnp.column_stack([poses[:, :2], wrap(poses[:, 2])]))
 
     def _seen(self, state: EnvState) -> dict[str, Field]:

@@ -5,8 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from covey.sim.constants import WAYPOINT_BOX
+from covey.sim.control.parameters import parameters_of
+from covey.sim.dynamics import Dynamics
 from covey.sim.motion import Vector
+from covey.sim.safety import Active
 from covey.sim.solids import Solids, gap
 
 CLEARANCE = 0.12  # of a centre. The testbed may start a robot 0.05 from where it is asked to
@@ -19,15 +21,16 @@ SHIFTS = _RADII[:, None] * np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 Poses = Float[Array, "robots 3"]
 
 
-def clear_of(solids: Solids, poses: Poses) -> Poses:
+def clear_of(dynamics: Dynamics, solids: Solids, poses: Poses, active: Active) -> Poses:
     """Each robot that is too near to a solid goes to the nearest free place. With none, it stays where it is."""
     places = poses[:, None, :2] + SHIFTS
     clear = gap(solids, Vector(*places.reshape(-1, 2).T)).reshape(len(poses), -1) >= CLEARANCE
-    inside = (jnp.abs(places) <= np.array(WAYPOINT_BOX)).all(axis=-1)
+    box = dynamics.arena.inset(parameters_of(dynamics.robot).waypoint_margin)
+    inside = (jnp.abs(places) <= np.array(box.half)).all(axis=-1)
 
     def place(positions: Float[Array, "robots 2"], robot: Int[Array, ""]) -> tuple[Array, None]:
         apart = ((places[robot, :, None] - positions) ** 2).sum(axis=-1) >= SPACING**2
-        free = clear[robot] & inside[robot] & (apart | (np.arange(len(poses)) == robot)).all(axis=1)
+        free = clear[robot] & inside[robot] & (apart | (np.arange(len(poses)) == robot)).all(axis=1, where=active)
         return positions.at[robot].set(places[robot, jnp.where(clear[robot, 0], 0, free.argmax())]), None
 
     return poses.at[:, :2].set(jax.lax.scan(place, poses[:, :2], jnp.arange(len(poses)))[0])

@@ -8,8 +8,9 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from covey.env import radio
 from covey.sim.disturbances import DisturbanceState
-from covey.sim.dynamics import Readings, Safety
+from covey.sim.dynamics import Readings
 from covey.sim.noise import Seed, random_word
+from covey.sim.safety import Safety
 from covey.tasks.task import Moment
 
 
@@ -19,7 +20,7 @@ class Stream(IntEnum):
     EPISODE_NOISE, STEP_NOISE, POSES, SENSORS, RADIO, WEAR, ACTOR, TEAM_SIZE = range(2**30, 2**30 + 8)
 
 
-class Partway(NamedTuple):
+class Substeps(NamedTuple):
     """Where an episode stands, if its robots act several times in a time step."""
 
     steps: Int[Array, ""]  # actions taken in the episode
@@ -35,14 +36,14 @@ class EnvState(NamedTuple):
     disturbance: DisturbanceState | None  # this and the rest are empty unless their settings are on
     readings: Readings
     inbox: radio.Inbox | None
-    partway: Partway | None = None
+    substeps: Substeps | None = None
     returns: Float[Array, " robots"] | None = None  # each robot's so far, if the task has sides
     # The action mask that `reset` or `step` last returned. It cannot be worked out again, because wear has acted since.
     allowed: Bool[Array, "robots moves"] | None = None
 
     @property
     def steps(self) -> Int[Array, ""]:
-        return self.partway.steps if self.partway else self.time
+        return self.substeps.steps if self.substeps else self.time
 
     def draw(self, stream: Stream) -> PRNGKeyArray:
         count = self.steps if stream in (Stream.SENSORS, Stream.ACTOR) else self.time  # the rest last a time step
@@ -55,8 +56,8 @@ class EnvState(NamedTuple):
 
     def counted(self) -> "EnvState":
         """The same state with its count of steps increased, for the draws of the next one."""
-        if self.partway:
-            return self._replace(partway=self.partway._replace(steps=self.steps + 1))
+        if self.substeps:
+            return self._replace(substeps=self.substeps._replace(steps=self.steps + 1))
         return self._replace(time=self.time + 1)
 
 

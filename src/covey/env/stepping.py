@@ -13,11 +13,12 @@ from covey.env import absence, masks, starts, team
 from covey.env.actions import ActionSpace
 from covey.env.perception import Perception
 from covey.env.precision import full_precision
-from covey.env.state import EnvState, Partway, Step, Stream
+from covey.env.state import EnvState, Step, Stream, Substeps
 from covey.errors import CoveyError
 from covey.sim import sensors
 from covey.sim.disturbances import DisturbanceState
-from covey.sim.dynamics import Dynamics, Motion, Poses, Readings, Safety
+from covey.sim.dynamics import Conditions, Dynamics, Motion, Poses, Readings
+from covey.sim.safety import Safety
 from covey.sim.solids import Solids
 from covey.sim.world import World
 from covey.tasks import solids
@@ -48,7 +49,7 @@ class Env:
     least_robots: int | None = None  # each episode draws its team's size, from this to the task's
 
     def __post_init__(self) -> None:
-        self.dynamics.check(self.world, self.task.sensors)
+        self.dynamics.check(self.world, self.task.sensors, self.si_units)
         if self.sides and self.least_robots:
             raise CoveyError(f"{self.task.name} has sides, so its size cannot vary. Set run.training_robots to 0.")
         if self.least_robots:
@@ -92,7 +93,7 @@ class Env:
 
     @property
     def ticks(self) -> int:
-        """In a step."""
+        """The number of ticks between two actions."""
         return self.period or self.task.ticks
 
     @property
@@ -167,10 +168,8 @@ class Env:
         record = record or not {"encoders", "gyro"}.isdisjoint(self.task.sensors)  # they read the whole path
         key = state.draw(Stream.STEP_NOISE) if self.world.action_noise else None
         noise = state.disturbance and state.disturbance.sample(state.seed(Stream.STEP_NOISE), key)
-        motion = self.dynamics.step(
-            self.world, now.poses, now.robot_state, targets, ticks, record, noise, self.solids(now)
-        )
-        return motion if now.active is None else absence.discounted(motion, now.active, ticks)
+        conditions = Conditions(noise, self.solids(now), now.active)
+        return self.dynamics.step(self.world, now.poses, now.robot_state, targets, ticks, record, conditions)
 
     @full_precision
     def finish_step(self, state: EnvState, actions: Actions, motion: Motion) -> tuple[EnvState, Step]:
@@ -198,27 +197,27 @@ class Env:
         readings = self._blocked(readings, state.now, poses) if readings else state.readings
         state = state._replace(safety=state.safety.plus(safety), readings=readings)
         state = state._replace(disturbance=disturbance or state.disturbance)
-        if not state.partway:
+        if not state.substeps:
             return self._judge(state, actions, poses)
 
         def judged() -> tuple[EnvState, Step]:
-            now = state.now._replace(poses=partway.poses)
-            return self._judge(state._replace(now=now, partway=Partway(partway.steps, poses)), actions, poses)
+            now = state.now._replace(poses=substeps.poses)
+            return self._judge(state._replace(now=now, substeps=Substeps(substeps.steps, poses)), actions, poses)
 
         def moved() -> tuple[EnvState, Step]:
-            after = state._replace(now=state.now._replace(poses=poses), partway=partway)
+            after = state._replace(now=state.now._replace(poses=poses), substeps=substeps)
             return after, self.report(after, jnp.zeros(()), jnp.asarray(False))
 
-        partway = state.partway._replace(steps=state.steps + 1)
-        return jax.lax.cond(partway.steps * self.ticks % self.task.ticks == 0, judged, moved)
+        substeps = state.substeps._replace(steps=state.steps + 1)
+        return jax.lax.cond(substeps.steps * self.ticks % self.task.ticks == 0, judged, moved)
 
     @full_precision
     def placed(
         self, state: EnvState, poses: Poses, readings: Readings | None = None, measured: Poses | None = None
     ) -> EnvState:
         """An episode's first state, with the robots at rest at `poses`, which may have been `measured` with noise."""
-        partway = Partway(jnp.int32(0), poses) if self.period else None
-        state = state._replace(now=state.now._replace(poses=poses), inbox=None, partway=partway)
+        substeps = Substeps(jnp.int32(0), poses) if self.period else None
+        state = state._replace(now=state.now._replace(poses=poses), inbox=None, substeps=substeps)
         if state.disturbance:
             state = state._replace(disturbance=state.disturbance.at(poses if measured is None else measured))
         readings = readings or self._perception.read(state, jnp.stack([poses, poses]))
@@ -264,7 +263,9 @@ class Env:
         """Applied to the testbed's readings as well, because it knows a solid only by its outline."""
         if "ranges" not in readings or (rows := self.solids(now)) is None:
             return readings
-        return readings | {"ranges": jnp.where(sensors.blocked(poses, rows), 0, readings["ranges"])}
+        return readings | {
+            "ranges": jnp.where(sensors.blocked(self.dynamics.robot, poses, rows), 0, readings["ranges"])
+        }
 
     def _stride(self, now: Moment) -> Float[Array, "*robots"]:
         stride = jnp.asarray(self.task.stride(now))
@@ -284,7 +285,7 @@ class Env:
         if self.least_robots:
             now = absence.draw(now, self.least_robots, jax.random.fold_in(team_key, int(Stream.TEAM_SIZE)))
         if (rows := self.solids(now)) is not None:
-            now = now._replace(poses=starts.clear_of(rows, now.poses))
+            now = now._replace(poses=starts.clear_of(self.dynamics, rows, now.poses, now.active))
         state = EnvState(now, jnp.int32(0), Safety.clean((), rows), key, jnp.int32(0), None, {}, None)
         if self.sides:
             state = state._replace(returns=jnp.zeros(self.robots))

@@ -6,9 +6,9 @@ from jaxtyping import Array, Float, Shaped
 
 from covey.actors.actor import Actor, choose
 from covey.evaluation.episodes import EpisodeState, Recording, with_first_state
-from covey.sim.control.guard import count_violations
 from covey.sim.dynamics import Motion
 from covey.sim.motion import Pose
+from covey.sim.safety import count_violations
 
 
 @jax.jit
@@ -25,11 +25,11 @@ def replay(
         memory, chosen = choose(actor, before.memory, before.state, before.step)
         actions = chosen if taken is None else taken
         solids, state = actor.env.solids(before.state.now), before.state
-        safety = jax.tree.map(
-            jnp.sum,
-            count_violations(pose, jnp.zeros(pose.heading.shape, bool), None if solids is None else solids[None]),
+        dynamics, unguarded = actor.env.dynamics, jnp.zeros(pose.heading.shape, bool)
+        counts = count_violations(
+            dynamics.robot, dynamics.arena, pose, unguarded, None if solids is None else solids[None]
         )
-        motion = Motion(path[-1], safety, path)
+        motion = Motion(path[-1], jax.tree.map(jnp.sum, counts), path)
         if disturbance := state.disturbance and state.disturbance.at(path[-1]):  # poses do not show what was in flight
             motion = motion._replace(sent=disturbance.sent, estimate=disturbance.estimate)
         stepped = actor.env.finish_step(state, actions, motion)

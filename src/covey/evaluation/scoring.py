@@ -19,7 +19,7 @@ from covey.evaluation.diversity import in_episodes
 from covey.evaluation.episodes import MAX_EPISODES, begin, episode_keys, play, record_from
 from covey.evaluation.statistics import Estimate
 from covey.nets.policy import Policy
-from covey.sim.dynamics import Safety
+from covey.sim.safety import Safety
 
 BATCH = 250  # episodes played at once: always this many, so that an episode does not depend on how many are asked for
 
@@ -89,7 +89,7 @@ def as_html(evaluation: Evaluation, env: Env | None = None) -> str:
     parts = [
         markup.paragraph(f"Evaluation of {evaluation.task} on {evaluation.episodes:,} episodes:"),
         markup.table(["Metric", "Mean", "Standard error"], rows),
-        "" if env and not env.dynamics.testbed else markup.paragraph(f"Episodes with robots {counts}."),
+        "" if env and not env.dynamics.collides else markup.paragraph(f"Episodes with robots {counts}."),
     ]
     return "".join(parts)
 

@@ -1,5 +1,6 @@
 """Making a kernel's functions known to XLA."""
 
+import hashlib
 from collections import defaultdict
 from functools import cache
 from pathlib import Path
@@ -17,7 +18,7 @@ _BUILDING: defaultdict["Library", Lock] = defaultdict(Lock)  # a thread waits fo
 class Library(NamedTuple):
     sources: Path
     handlers: tuple[str, ...]
-    macros: tuple[tuple[str, int], ...] = ()
+    macros: tuple[tuple[str, int | str], ...] = ()
 
     @property
     def flags(self) -> list[str]:
@@ -25,9 +26,9 @@ class Library(NamedTuple):
 
     def target(self, handler: str) -> str:
         """The name to give `jax.ffi.ffi_call`."""
-        return "_".join(["covey", handler, *(str(value) for _, value in self.macros)])
+        return f"covey_{handler}_{hashlib.sha256(repr(self.macros).encode()).hexdigest()[:16]}"
 
-    def obstacle(self) -> str | None:
+    def why_unavailable(self) -> str | None:
         """Why it cannot run here, or None if it can. The first call builds it if need be."""
         if (backend := jax.default_backend()) != "cpu":
             return f"it runs on a CPU, and JAX is using a {backend.upper()}"

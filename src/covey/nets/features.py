@@ -10,8 +10,9 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from covey.nets.distributions import ActionDistribution
-from covey.sim.constants import ARENA, NO_HIT, RAY_ANGLES
+from covey.sim.dynamics import Dynamics
 from covey.sim.motion import Pose, Vector, direction, wrap
+from covey.sim.robots import NO_HIT, Robot
 from covey.tasks.fields import MATE_KINDS, MISSING, NOWHERE, Kind, Layout, Slot
 
 NEAR = 0.2  # the distance at which a place stops looking close: about one move
@@ -37,14 +38,19 @@ class History(NamedTuple):
 
 
 def derive(
-    layout: Layout, distribution: ActionDistribution, history: History, parts: Parts, fine: bool = False
+    dynamics: Dynamics,
+    layout: Layout,
+    distribution: ActionDistribution,
+    history: History,
+    parts: Parts,
+    fine: bool = False,
 ) -> tuple[History, dict[Slot | None, list[Column]]]:
     """The features of each field, and then under None those of the robot's own past."""
     batch = history.position.shape[:-1]
     own = own_pose(layout, parts, batch)
     me, columns = _frame(own), {}
     for slot in layout.slots:
-        columns[slot] = _columns(slot, parts[slot.name], me, batch, fine)
+        columns[slot] = _field_columns(dynamics, slot, parts[slot.name], me, batch, fine)
         if layout.links and slot.kind in MATE_KINDS:
             columns[slot] = [jnp.where(_heard(parts[layout.links.name]), column, 0) for column in columns[slot]]
 
@@ -87,6 +93,20 @@ def _frame(own: Float[Array, "*batch 3"]) -> Pose:
     return Pose.at(Vector(own[..., :1], own[..., 1:2]), wrap(own[..., 2:]))
 
 
+def _field_columns(
+    dynamics: Dynamics, slot: Slot, values: Float[Array, "..."], me: Pose, batch: tuple[int, ...], fine: bool
+) -> list[Column]:
+    position = [coordinate / half for coordinate, half in zip(me.centre, dynamics.arena.half, strict=True)]
+    match slot.kind:
+        case Kind.OWN_POSE:
+            return [*position, *me.forward]
+        case Kind.OWN_POSITION:
+            return position
+        case Kind.RANGES:
+            return _surroundings(dynamics.robot, values, me)
+    return _columns(slot, values, me, batch, fine)
+
+
 def _columns(slot: Slot, values: Float[Array, "..."], me: Pose, batch: tuple[int, ...], fine: bool) -> list[Column]:
     def coordinate(index: int) -> Column:
         return values[..., index].reshape(*batch, -1)
@@ -100,10 +120,6 @@ def _columns(slot: Slot, values: Float[Array, "..."], me: Pose, batch: tuple[int
         return [jnp.where(coordinate(first) > NOWHERE, column, 0.0) for column in (*place(me.centre, first), 1.0)]
 
     match slot.kind:
-        case Kind.OWN_POSE:
-            return [me.centre.x / ARENA[0], me.centre.y / ARENA[1], *me.forward]
-        case Kind.OWN_POSITION:
-            return [me.centre.x / ARENA[0], me.centre.y / ARENA[1]]
         case Kind.MATE_SPOTS:
             return [*place(me.centre), *spot(2)]
         case Kind.SPOTS:
@@ -126,11 +142,10 @@ def _columns(slot: Slot, values: Float[Array, "..."], me: Pose, batch: tuple[int
             return [_one_hot(slot, values).reshape(*batch, -1)]
         case Kind.MEMBERS:
             return [_one_hot(slot, values).max(axis=-2)]
-        case Kind.RANGES:
-            return _surroundings(values, me)
         case Kind.ACTION_MASK:
             return [values]
-        case Kind.LINKS:
+        case _:
+            assert slot.kind is Kind.LINKS
             return _link(values)
 
 
@@ -142,10 +157,10 @@ def _link(ages: Float[Array, "*batch mates 1"]) -> list[Column]:
     return [_heard(ages).astype(float), _heard(ages) / (1 + jnp.abs(ages[..., 0]))]
 
 
-def _surroundings(ranges: Float[Array, "*batch 7"], me: Pose) -> list[Column]:
+def _surroundings(robot: Robot, ranges: Float[Array, "*batch rays"], me: Pose) -> list[Column]:
     """How close each ray's hit is, and the closest in each direction of the arena, where the moves are."""
     closeness = jnp.where(ranges == NO_HIT, 0, 2 * NEAR / (NEAR + jnp.abs(ranges)))
-    turns = SECTORS[:, None] - RAY_ANGLES
+    turns = SECTORS[:, None] - np.array(robot.ray_angles)
     facing = me.forward.x[..., None] * np.cos(turns) + me.forward.y[..., None] * np.sin(turns)
     return [closeness, (closeness[..., None, :] * jnp.maximum(facing, 0) ** 6).max(axis=-1)]
 

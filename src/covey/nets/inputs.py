@@ -28,7 +28,8 @@ def read(
         layout, parts = neighbours.alone(layout, parts)
     if settings.features == "raw":
         return history, {slot: [parts[slot.name].reshape(*batch, -1)] for slot in layout.slots}, extra
-    return *derive(layout, distribution_of(trained_in), history, parts, settings.features == "fine"), extra
+    fine = settings.features == "fine"
+    return *derive(trained_in.dynamics, layout, distribution_of(trained_in), history, parts, fine), extra
 
 
 def joined(columns: Columns, extra: Array | None) -> Float[Array, "*batch inputs"]:

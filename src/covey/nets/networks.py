@@ -17,7 +17,7 @@ from covey.nets.features import Parts, mate_rows
 from covey.nets.hyper import AdaptiveDecoder
 from covey.nets.layers import GRU, DenseBlock, Head, Hidden, MinGRU
 from covey.nets.neighbours import view
-from covey.sim.constants import MAX_ROBOTS
+from covey.sim.robots import MAX_ROBOTS
 from covey.tasks.fields import Layout
 
 Inputs = Float[Array, "*batch inputs"]

@@ -13,7 +13,6 @@ from PIL import Image
 
 from covey import compiler
 from covey.reporting.painter import Painter
-from covey.sim.constants import BODY_DIAMETER
 from covey.tasks.declarations import Competition, Physics
 from covey.tasks.shapes import INK, forms
 from covey.tasks.task import Moment, Task, whole_scene
@@ -31,7 +30,7 @@ BODY = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 class Canvas:
     def __init__(self, task: Task, example: Moment) -> None:
         self.task, self.dynamics = task, Physics.of(task).dynamics
-        arena = self.dynamics.arena
+        arena = self.dynamics.view.half
         self._view = compiler.jit(lambda now: (whole_scene(task, now), task.colours(now)))
 
         left, bottom = -arena[0] - BORDER, -arena[1] - CAPTION
@@ -64,7 +63,7 @@ class Canvas:
         self._painter.paint(jax.tree.leaves(scene))
         under, over = self.dynamics.outline
         for artist, outline in zip(self._parts, (under, BODY, over), strict=True):
-            artist.set_verts(list(_placed(outline * BODY_DIAMETER / 2, path[-1])))
+            artist.set_verts(list(_placed(outline * self.dynamics.robot.radius, path[-1])))
         self._parts[1].set_facecolor(colours)
         self._draw_trails(path, trail_ticks, colours)
         self._captions[0].set_text(f"{self.task.name}   {tick * self.dynamics.dt:.0f} s")

@@ -116,7 +116,7 @@ def side_by_side(task: Task, both: Mapping[str, Recording], gaps: Float[np.ndarr
         path = np.concatenate([moments.poses[:1], np.reshape(recording.path, (-1, task.robots, 3))])
         for (x, y, _), colour in zip(path.transpose(1, 2, 0), colours, strict=True):
             axes.plot(x, y, color=colour, lw=1.3, marker="o", markevery=[-1])
-        width, height = dynamics.arena
+        width, height = dynamics.view.half
         axes.set(xlim=(-width, width), ylim=(-height, height), aspect=1, xticks=[], yticks=[])
         shared = "" if Competition.find(task) else f", return {recording.states.episode_return[-1]:.1f}"
         title = f"{name}: {task.headline} {score[-1]:.3g}{shared}"

@@ -1,4 +1,4 @@
-"""How robots move: the simulated Robotarium with its safety filter, and the particle world.
+"""How robots move: wheeled robots with their safety filter, and the particle world.
 
 The functions here are pure, take arrays with a row for each robot, and work under `jit`, `vmap` and `grad`.
 """
@@ -42,7 +42,7 @@ _MODULES = dict.fromkeys(__all__, "sim.functions.control") | {
 
 
 def __getattr__(name: str) -> Any:
-    """JAX is imported on first use, because `covey run` reads this package's constants without it."""
+    """JAX is imported on first use, because `covey run` reads this package's robot and settings without it."""
     if name in _MODULES:
         return getattr(import_module(f"covey.{_MODULES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from covey.sim.constants import BODY_DIAMETER
-from covey.sim.control.compensation import Estimate, Sent, due, queued
+from covey.sim.control.compensation import PoseEstimate, Sent, due, queued
 from covey.sim.motion import Command, from_wheel_speeds, wheel_speeds
 from covey.sim.noise import Seed, normal, random_word
+from covey.sim.robots import Robot
 from covey.sim.world import World
 
 
@@ -22,7 +22,7 @@ class DisturbanceState(NamedTuple):
     latency: Int[Array, ""]
     gains: Float[Array, "robots 2"]  # of the left and right wheels
     sent: Sent
-    estimate: Estimate | None = None
+    estimate: PoseEstimate | None = None
 
     @classmethod
     def draw(cls, world: World, key: PRNGKeyArray, poses: Float[Array, "robots 3"]) -> "DisturbanceState":
@@ -39,7 +39,7 @@ class DisturbanceState(NamedTuple):
             latency=jnp.where("latency_ticks" in world.drawn, drawn, world.latency_ticks),
             gains=1 + size(2, "wheel_error") * jax.random.uniform(gain_key, (robots, 2), minval=-1),
             sent=jnp.zeros((world.latency_ticks, robots, 2)),
-            estimate=Estimate(poses, poses, jnp.zeros((robots, 2)), jnp.int32(world.assumed_latency))
+            estimate=PoseEstimate(poses, poses, jnp.zeros((robots, 2)), jnp.int32(world.assumed_latency))
             if world.compensating
             else None,
         )
@@ -48,7 +48,7 @@ class DisturbanceState(NamedTuple):
         """With an estimate that takes the robots to be at these poses."""
         return self._replace(estimate=self.estimate and self.estimate._replace(poses=poses, predicted=poses))
 
-    def calm(self, max_latency: int) -> "DisturbanceState":
+    def undisturbed(self, max_latency: int) -> "DisturbanceState":
         """With nothing drawn, for a script, whose disturbances are the testbed's own."""
         state = jax.tree.map(jnp.zeros_like, self)._replace(pose_noise=None)
         return state._replace(gains=jnp.ones_like(self.gains), sent=jnp.zeros((max_latency, *self.gains.shape)))
@@ -72,19 +72,19 @@ class DisturbanceSample(NamedTuple):
     gains: Float[Array, "*batch robots 2"]
     latency: Int[Array, "*batch"]
     sent: Sent
-    estimate: Estimate | None = None
+    estimate: PoseEstimate | None = None
 
-    def pose_errors(self, tick: ArrayLike) -> Float[Array, "*batch robots 3"]:
+    def pose_errors(self, robot: Robot, tick: ArrayLike) -> Float[Array, "*batch robots 3"]:
         robots = self.gains.shape[-2]
         # A heading is read from markers about a body apart.
-        scale = np.diag(np.tile([1, 1, 1 / BODY_DIAMETER], robots))
+        scale = np.diag(np.tile([1, 1, 1 / robot.diameter], robots))
         # XLA computes a matrix product once, and would repeat any element-wise work for each robot that observes it.
         errors = jnp.matmul(normal(random_word(self.seed, tick), 3 * robots), scale, precision="highest")
         return (self.pose_noise[..., None] * errors).reshape(*self.seed.shape, robots, 3)
 
-    def send(self, command: Command, sent: Sent) -> tuple[Sent, Command]:
+    def send(self, robot: Robot, command: Command, sent: Sent) -> tuple[Sent, Command]:
         """Queue `command`, and return the new queue and the command that the wheels execute in this tick."""
         sent = queued(command, sent)
         noisy = Command(*(due(sent, self.latency) + self.action_noise).T)
-        left, right = (rim * gain for rim, gain in zip(wheel_speeds(noisy), self.gains.T, strict=True))
-        return sent[..., :-1, :, :], from_wheel_speeds(left, right)
+        left, right = (rim * gain for rim, gain in zip(wheel_speeds(robot, noisy), self.gains.T, strict=True))
+        return sent[..., :-1, :, :], from_wheel_speeds(robot, left, right)

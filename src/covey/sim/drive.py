@@ -10,32 +10,27 @@ from jax.custom_batching import custom_vmap
 from jaxtyping import Array, Float, Int
 
 from covey.sim import kernel as native
-from covey.sim.control.guard import count_violations
+from covey.sim.control.tick import ControlLoop, FilterState, Tick
 from covey.sim.derivatives import differentiated_as
-from covey.sim.disturbances import DisturbanceSample
-from covey.sim.dynamics import Motion, Poses, Safety
+from covey.sim.dynamics import Conditions, Motion, Poses
 from covey.sim.motion import Pose, move
-from covey.sim.solids import Solids
-from covey.sim.world import FilterState, Tick, World
+from covey.sim.safety import Safety, count_violations
 
 
 def drive(
-    world: World,
+    loop: ControlLoop,
     poses: Float[Array, "robots 3"],
     waypoints: Float[Array, "robots size"],
     ticks: int,
     record: bool = False,
-    sample: DisturbanceSample | None = None,
-    solids: Solids | None = None,
+    conditions: Conditions = Conditions(),  # noqa: B008
 ) -> Motion:
-    variant = native.library(
-        world, len(poses), sample is not None, bool(sample and sample.estimate), solids is not None
-    )
-    definition = partial(_run_ticks, world, ticks, record)
+    library = native.library(loop, len(poses), conditions)
+    definition = partial(_run_ticks, loop, ticks, record)
     # Neither fast form can be differentiated in reverse, so derivatives come from the plain JAX ticks.
-    natively = native.usable(world, variant)
-    run = partial(native.run_ticks, variant, world, ticks, record) if natively else _batched(definition)
-    return differentiated_as(definition, run)(poses, world.goals(poses, waypoints), sample, solids)
+    natively = native.usable(loop.world, library)
+    run = partial(native.run_ticks, library, loop, ticks, record) if natively else _batched(definition)
+    return differentiated_as(definition, run)(poses, loop.goals(poses, waypoints), conditions)
 
 
 def _batched(function: Callable[..., Motion]) -> Callable[..., Motion]:
@@ -51,45 +46,39 @@ def _batched(function: Callable[..., Motion]) -> Callable[..., Motion]:
 
 
 def _run_ticks(
-    world: World,
-    ticks: int,
-    record: bool,
-    poses: Poses,
-    goals: Poses,
-    sample: DisturbanceSample | None,
-    solids: Solids | None,
+    loop: ControlLoop, ticks: int, record: bool, poses: Poses, goals: Poses, conditions: Conditions
 ) -> Motion:
-    start, goal = Pose.unpack(poses), Pose.unpack(goals)
+    start, goal, world, (sample, solids, active) = Pose.unpack(poses), Pose.unpack(goals), loop.world, conditions
+    active = None if active is None else active.T
     none_guarded = jnp.zeros(start.heading.shape, bool)
 
     def measured(pose: Pose, number: Int[Array, ""] | int) -> Pose:
         if sample is None or not world.pose_noise:
             return pose
-        return Pose.unpack(pose.pack() + sample.pose_errors(number))
+        return Pose.unpack(pose.pack() + sample.pose_errors(loop.robot, number))
 
-    state = world.cold_start(start, solids)
+    state = loop.cold_start(start, solids)
     if world.control == "held":
         # The QP is solved only once, with no warm start, so it gets the sweeps of all the ticks.
-        command = world.command(measured(start, 0), goal, state, world.sweeps * ticks, solids)[0]
+        command = loop.command(measured(start, 0), goal, state, world.sweeps * ticks, solids, active)[0]
 
-        def control(pose: Pose, goal: Pose, state: FilterState, solids: Solids | None) -> Tick:
+        def control(pose: Pose, goal: Pose, state: FilterState) -> Tick:
             return Tick(command, move(pose, command), none_guarded, state)
     else:
-        control = world.tick
+        control = partial(loop.tick, solids=solids, active=active)
 
     def advance(carry: tuple, number: Int[Array, ""] | None) -> tuple[tuple, Poses | None]:
         pose, state, safety, sent, estimate = carry
         seen = pose if number is None else measured(pose, number)
         if estimate:
-            (command, moved, guarded, state), estimate = world.compensated_tick(
-                seen, goal, state, solids, sent, estimate
-            )
+            tick, estimate = loop.compensated_tick(seen, goal, state, sent, estimate, solids, active)
         else:
-            command, moved, guarded, state = control(seen, goal, state, solids)
+            tick = control(seen, goal, state)
+        command, moved, guarded, state = tick
         if sample is not None:
-            sent, command = sample.send(command, sent)
+            sent, command = sample.send(loop.robot, command, sent)
             moved = move(pose, command)
-        safety = safety.plus(count_violations(moved, guarded, solids))
+        safety = safety.plus(count_violations(loop.robot, loop.arena, moved, guarded, solids, active))
         return (moved, state, safety, sent, estimate), moved.pack() if record else None
 
     clean = Safety.clean(none_guarded.shape[1:], solids)

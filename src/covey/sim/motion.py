@@ -1,4 +1,4 @@
-"""The Robotarium's robot, in metres, seconds and radians.
+"""How a differential-drive robot moves, in metres, seconds and radians.
 
 Inside the simulator each coordinate is an array of its own, with robots first and any batch of environments last.
 Neighbours in memory are then the same robot in different environments, which is what vector instructions want.
@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from covey.sim.constants import TICK, TOP_SPEED, WHEEL_BASE
+from covey.sim.robots import TICK, Robot
 
 Each = Float[Array, "robots *batch"]
 Number = float | Float[Array, ""]  # a gain or a distance, which may be traced
@@ -96,20 +96,20 @@ def steer(pose: Pose, velocity: Vector, reach: Number) -> Command:
     return Command(velocity.dot(pose.forward), velocity.dot(pose.forward.left()) / reach)
 
 
-def wheel_speeds(command: Command) -> tuple[Each, Each]:
+def wheel_speeds(robot: Robot, command: Command) -> tuple[Each, Each]:
     """The speeds that a command asks of the left and right wheels."""
-    spin = command.turn * (WHEEL_BASE / 2)
+    spin = command.turn * (robot.wheel_base / 2)
     return command.speed - spin, command.speed + spin
 
 
-def from_wheel_speeds(left: Each, right: Each) -> Command:
+def from_wheel_speeds(robot: Robot, left: Each, right: Each) -> Command:
     """Each wheel is clipped on its own, as on the robot. This bends the path."""
-    left, right = (jnp.clip(rim, -TOP_SPEED, TOP_SPEED) for rim in (left, right))
-    return Command((left + right) / 2, (right - left) / WHEEL_BASE)
+    left, right = (jnp.clip(rim, -robot.max_speed, robot.max_speed) for rim in (left, right))
+    return Command((left + right) / 2, (right - left) / robot.wheel_base)
 
 
-def limit_wheels(command: Command) -> Command:
-    return from_wheel_speeds(*wheel_speeds(command))
+def limit_wheels(robot: Robot, command: Command) -> Command:
+    return from_wheel_speeds(robot, *wheel_speeds(robot, command))
 
 
 def move(pose: Pose, command: Command) -> Pose:

@@ -9,9 +9,13 @@ import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from covey.errors import CoveyError
-from covey.sim.dynamics import Limit, Motion, Pairs, Poses, Readings, Safety, Testbed
+from covey.sim.arena import ROBOTARIUM_ARENA, Arena
+from covey.sim.dynamics import Conditions, Limit, Motion, Pairs, Poses, Readings
+from covey.sim.robots import ROBOTARIUM_ROBOT, Robot
+from covey.sim.safety import Active, Safety
 from covey.sim.world import World
 
+VIEW = Arena(3.0, 2.6)
 DAMPING = 0.75  # the fraction of its velocity that a particle keeps at each step
 DIRECTIONS = np.array([(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1)], float)
 SETTINGS = ("kernel", "actions", "radio_range", "message_loss", "message_delay")  # those of `world` that apply
@@ -19,21 +23,33 @@ SETTINGS = ("kernel", "actions", "radio_range", "message_loss", "message_delay")
 
 @dataclass(frozen=True)
 class Particles:
-    dt: ClassVar[float] = 0.1
-    arena: ClassVar[tuple[float, float]] = (1.5, 1.3)  # only what a picture shows
-    outline: ClassVar[np.ndarray] = np.zeros((2, 3, 2))  # a particle has no wheels and no front
-    testbed: ClassVar[Testbed | None] = None
+    # The first two set only the scale of features and of a particle's picture.
+    robot: Robot = ROBOTARIUM_ROBOT
+    arena: Arena = ROBOTARIUM_ARENA
+    view: Arena = VIEW
 
-    def check(self, world: World, sensors: Sequence[str]) -> None:
+    dt: ClassVar[float] = 0.1
+    outline: ClassVar[np.ndarray] = np.zeros((2, 3, 2))  # a particle has no wheels and no front
+    collides: ClassVar[bool] = False
+
+    def check(self, world: World, sensors: Sequence[str], si_units: bool) -> None:
+        if si_units:
+            raise CoveyError("These robots are particles, which have no wheels, so an actor must give them moves.")
         unfit = [
             f"world.{x.name}" for x in fields(World) if x.name not in SETTINGS and vars(world)[x.name] != x.default
         ]
-        unfit += ["world.actions = velocity"] * (world.actions == "velocity")
-        if unfit := unfit + ["task.sensors"] * bool(set(sensors) - {"mates"}):
+        if world.actions == "velocity":
+            unfit.append("world.actions = velocity")
+        if set(sensors) - {"mates"}:
+            unfit.append("task.sensors")
+        if unfit:
             raise CoveyError(f"These robots are particles, with no wheels or sensors. Remove {', '.join(unfit)}.")
 
     def kernel(self, world: World, robots: int) -> str:
         return "jax"
+
+    def describe(self, world: World, robots: int) -> tuple[str, str]:
+        return "particles", ""
 
     def init(self, poses: Poses) -> Pairs:
         return jnp.zeros((len(poses), 2))
@@ -43,24 +59,18 @@ class Particles:
         return limit(self.dt * stride[..., None] * moves)
 
     def step(
-        self,
-        world: World,
-        poses: Poses,
-        robot_state: Pairs,
-        targets: Pairs,
-        ticks: int,
-        record: bool,
-        noise: object,
-        solids: Array | None,
+        self, world: World, poses: Poses, state: Pairs, targets: Pairs, ticks: int, record: bool, conditions: Conditions
     ) -> Motion:
         """Explicit Euler uses the old velocities, so an action moves a particle only one step later. Headings are 0."""
-        if solids is not None:
+        if conditions.solids is not None:
             raise CoveyError("These robots are particles, which pass through everything. Remove the task's solids.")
-        poses = poses + jnp.pad(self.dt * robot_state, [(0, 0), (0, 1)])
-        velocities = DAMPING * robot_state + jnp.where(jnp.isfinite(targets), targets, 0)
+        poses = poses + jnp.pad(self.dt * state, [(0, 0), (0, 1)])
+        velocities = DAMPING * state + jnp.where(jnp.isfinite(targets), targets, 0)
         return Motion(poses, Safety.clean(), poses[None] if record else None, robot_state=velocities)
 
-    def sense(self, world: World, sensors: Sequence[str], path: Poses, obstacles: Array, key: PRNGKeyArray) -> Readings:
+    def sense(
+        self, world: World, sensors: Sequence[str], path: Poses, obstacles: Array, active: Active, key: PRNGKeyArray
+    ) -> Readings:
         return {}
 
 

@@ -7,12 +7,14 @@ from typing import Annotated, Any, Literal, Self, get_args
 from annotated_types import Interval
 
 from covey.errors import require_known
-from covey.sim.constants import DROPOUT_PROB, OUTLIER_PROB, WHEEL_BASE
+from covey.sim.robots import ROBOTARIUM_ROBOT
 
 Preset = Literal["none", "mild", "moderate", "severe", "testbed"]
 Disturbance = Literal["action_noise", "pose_noise", "latency_ticks", "wheel_error"]
 DISTURBANCES = get_args(Disturbance)
 Share = Annotated[float, Interval(ge=0, le=1)]
+# The sensors' errors that are no settings. They are the official simulator's, as are the defaults of the others.
+RANGE_NOISE, ENCODER_NOISE, GYRO_NOISE = 0.03, 0.25, 0.002372
 
 # Action noise, pose noise, latency and wheel error. The severe level's action noise is JaxRobotarium's.
 _STEPS = {
@@ -58,11 +60,11 @@ class Disturbances:
     drawn: Annotated[tuple[Disturbance, ...], f"a list of any of {', '.join(DISTURBANCES)}, in quotes"] = ()
     """The disturbances that get domain randomisation. Each episode draws their sizes uniformly from 0 to their
     settings."""
-    ray_dropout: Share = DROPOUT_PROB
+    ray_dropout: Share = 0.035
     """The probability that a ray of a range sensor misses its hit. At 1 the rays report only spurious hits."""
     ray_spurious: Share = 0.0
     """The probability that a ray with nothing in reach reads a uniform random distance."""
-    ray_outliers: Share = OUTLIER_PROB
+    ray_outliers: Share = 0.014
     """The probability that a hit reads a uniform random distance."""
     ray_spread: Annotated[float, Interval(ge=0, le=0.5)] = 0.0
     """The angle to each side of a ray within which it still hits a robot, in radians. It does not apply to a task's
@@ -74,7 +76,7 @@ class Disturbances:
     hit's distance."""
     encoder_stale: Share = 0.0
     """The probability at each tick that the wheel encoders repeat their last reading. The counts then arrive late."""
-    encoder_base: Annotated[float, Interval(ge=0.05, le=0.2)] = WHEEL_BASE
+    encoder_base: Annotated[float, Interval(ge=0.05, le=0.2)] = ROBOTARIUM_ROBOT.wheel_base
     """The distance between the wheels that the encoders' counts imply, in metres. It does not change any motion."""
 
     @property

@@ -6,12 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from covey.sim.constants import BODY_DIAMETER
 from covey.sim.derivatives import length
 from covey.sim.motion import Each, Vector
 
 MAX_SOLIDS = 32
-TOUCH = BODY_DIAMETER / 2  # a robot whose centre is this near to a solid touches it
 REFRESH_TICKS = 10  # between two searches for the solids that the barrier considers
 FAR = 100.0
 

@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 from covey.errors import CoveyError
 from covey.sim.dynamics import Dynamics, Pairs
-from covey.sim.wheeled import Robotarium
+from covey.sim.wheeled import Wheeled
 from covey.sim.world import World
 from covey.tasks.steering import MOVES
 
@@ -32,7 +32,7 @@ class Declaration:
 class Physics(Declaration):
     attribute = "physics"
 
-    dynamics: Dynamics = field(default_factory=Robotarium)
+    dynamics: Dynamics = field(default_factory=Wheeled)
     world: World = field(default_factory=World)  # the task's defaults for the `world` settings
     moves: Float[np.ndarray, "actions 2"] = field(default_factory=lambda: MOVES)  # of each action, in step lengths
     limit_targets: Callable[[Any, Pairs], Pairs] = lambda now, targets: targets  # to keep robots out of places

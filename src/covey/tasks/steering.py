@@ -4,6 +4,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from covey.sim.safety import Active
+
 STAY, UP, DOWN, RIGHT, LEFT = range(5)
 MOVES = np.array([(0, 0), (0, 1), (0, -1), (1, 0), (-1, 0)], float)
 
@@ -26,22 +28,27 @@ def nearest(
     return jnp.where(wanted.any(axis=-1, keepdims=True), jnp.asarray(places)[chosen], positions)
 
 
-def bearings(positions: Positions, targets: Positions, swerve: float = SWERVE) -> Float[Array, " robots"]:
-    """The direction of each target, turned to the right where another robot is in the way."""
+def bearings(
+    positions: Positions, targets: Positions, swerve: float = SWERVE, active: Active = None
+) -> Float[Array, " robots"]:
+    """The direction of each target, turned to the right where another active robot is in the way."""
     way, others = jnp.asarray(targets) - positions, positions - positions[:, None]
     distance, apart = jnp.linalg.norm(way, axis=1), gaps(positions, positions)
     ahead = (others * way[:, None]).sum(axis=-1) / (apart * distance[:, None] + 1e-6)
     in_the_way = (apart < jnp.minimum(AVOID_RADIUS, distance[:, None] + 0.1)) & (ahead > 0.5)
+    if active is not None:
+        in_the_way &= active
     return jnp.arctan2(way[:, 1], way[:, 0]) - swerve * jnp.where(in_the_way, ahead**2, 0).max(axis=1)
 
 
 def towards(
-    positions: Positions, targets: Positions, within: float = 0.07, swerve: float = SWERVE
+    positions: Positions, targets: Positions, within: float = 0.07, swerve: float = SWERVE, active: Active = None
 ) -> Int[Array, " robots"]:
     """The move that points most nearly at each robot's target, or `STAY` if it is `within` that many metres.
 
-    A robot passes another that is in its way on the right, by turning up to `swerve` radians.
+    A robot passes another that is in its way on the right, by turning up to `swerve` radians. In a task with a
+    `VariableTeam`, pass `now.active`, so that absent robots are in nobody's way.
     """
-    bearing = bearings(positions, targets, swerve)
+    bearing = bearings(positions, targets, swerve, active)
     move = (jnp.column_stack([jnp.cos(bearing), jnp.sin(bearing)]) @ MOVES.T).argmax(axis=1)
     return jnp.where(jnp.linalg.norm(jnp.asarray(targets) - positions, axis=1) < within, STAY, move)

@@ -10,7 +10,7 @@ from annotated_types import Interval, MaxLen
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Shaped
 
 from covey.errors import CoveyError
-from covey.sim.constants import MAX_ROBOTS
+from covey.sim.robots import MAX_ROBOTS
 from covey.tasks.declarations import Benchmark, Competition, Physics, VariableTeam
 from covey.tasks.fields import Field, MateOrder, cyclic_order
 from covey.tasks.shapes import PALETTE, Shapes

@@ -3,6 +3,8 @@
 Each estimator returns a dictionary of settings, without those that the recording has too few samples for.
 """
 
+from functools import partial
+
 import jax
 import numpy as np
 from jaxtyping import Float
@@ -10,16 +12,17 @@ from scipy.ndimage import uniform_filter1d
 from scipy.optimize import minimize
 from scipy.stats import norm
 
-from covey.sim.constants import (
+from covey.sim.sensors import ranges
+from covey.testbeds.robotarium.constants import (
     BODY_DIAMETER,
     COUNTS_PER_METRE,
     MAX_RANGE,
     RANGE_NOISE,
+    ROBOT,
     TICK,
     TOP_SPEED,
     WHEEL_BASE,
 )
-from covey.sim.sensors import ranges
 
 Trajectory = Float[np.ndarray, "samples robots 3"]
 Ranges = Float[np.ndarray, "samples sensing 7"]  # of the first robots, or of all
@@ -32,7 +35,7 @@ WINDOW = 10  # samples, over which motion outgrows the noise of its two poses
 MIN_TURN = 3.0  # the radians that robots must turn to show their wheels
 SPREADS = np.linspace(0, 0.25, 51)
 
-_cast = jax.jit(jax.vmap(ranges, (0, None, None)))
+_cast = jax.jit(jax.vmap(partial(ranges, ROBOT), (0, None, None)))
 
 
 def exact_ranges(poses: Trajectory, segments: Segments, spread: float, sensing: int) -> Ranges:

@@ -13,8 +13,8 @@ from jaxtyping import Bool, Float
 from scipy.linalg import block_diag, cholesky_banded, get_lapack_funcs
 from scipy.optimize import minimize_scalar
 
-from covey.sim.constants import BODY_DIAMETER, TICK, TOP_SPEED, WHEEL_BASE
 from covey.testbeds.identification import MIN_SAMPLES, Commands, Estimates, Trajectory, fit_pose_noise, motion
+from covey.testbeds.robotarium.constants import BODY_DIAMETER, TICK, TOP_SPEED, WHEEL_BASE
 
 NOISE_TICKS = 30  # for which one draw of action noise lasts
 BEFORE, AFTER = 4, 12  # the ticks about the latency within which a command has its effect

@@ -16,6 +16,7 @@ from support import inside, least_gap, quiz, untrained
 import covey
 from covey import CoveyError
 from covey.evaluation.episodes import episode_keys
+from covey.sim.control.tick import ControlLoop
 from covey.sim.motion import Pose
 from covey.tasks import TASKS
 from covey.tasks.builtin.particle_task import ParticleTask
@@ -39,13 +40,13 @@ def rehearse(tmp_path, policy, seed=0, simulator=None, edit=lambda source: sourc
 @eqx.filter_jit
 def tick_from_each(world, path, targets, solids=None):
     """Where one tick leads from each measured pose."""
-    goal = Pose.unpack(world.goals(path[0], targets))
+    goal = Pose.unpack(ControlLoop(world).goals(path[0], targets))
 
     def advance(state, poses):
-        tick = world.tick(Pose.unpack(poses), goal, state, solids)
+        tick = ControlLoop(world).tick(Pose.unpack(poses), goal, state, solids)
         return tick.state, tick.pose.pack()
 
-    return jax.lax.scan(advance, world.cold_start(Pose.unpack(path[0]), solids), path[:-1])[1]
+    return jax.lax.scan(advance, ControlLoop(world).cold_start(Pose.unpack(path[0]), solids), path[:-1])[1]
 
 
 def assert_drives_alike(env, state, actions, path):
@@ -149,9 +150,9 @@ EXPERIMENT = EXPERIMENT._replace(apply_rules=spy)
     trial = rehearse(tmp_path, policy, simulator=SIMULATOR and Path(SIMULATOR), edit=lambda source: source + spy)
     now, key = env.reset(episode_keys(0, 1)[0])[0].now, jax.random.key(0)
     paths = np.array([trial.trajectory[tick : tick + 31] for tick in range(0, 180, 30)])
-    own = jax.jit(jax.vmap(lambda path: env.dynamics.sense(env.world, sensors, path, env.task.obstacles(now), key)))(
-        paths
-    )
+    own = jax.jit(
+        jax.vmap(lambda path: env.dynamics.sense(env.world, sensors, path, env.task.obstacles(now), None, key))
+    )(paths)
     encoders, gyro, ranges = np.split(np.load(given), [2, 3], axis=-1)
     assert np.abs(encoders).max() > 1000
     assert_allclose(encoders, own["encoders"], atol=100)

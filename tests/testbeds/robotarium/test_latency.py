@@ -12,6 +12,7 @@ import pytest
 
 import covey
 from covey.env import Env
+from covey.sim.control.tick import ControlLoop
 from covey.sim.presets import DISTURBANCES, PRESETS
 from covey.sim.world import World
 from covey.tasks import Navigation, solids
@@ -61,7 +62,8 @@ def test_the_estimate_is_right_through_noise(latency):
 def test_a_script_allows_for_the_larger_of_its_policy_s_errors_and_the_testbed_s(trained, allowed):
     world = script_world(World(**trained))
     assert tuple(getattr(world, name) for name in DISTURBANCES) == allowed
-    assert world.assumed_latency == allowed[2] and world.allowance >= World().at("testbed").allowance
+    assert world.assumed_latency == allowed[2]
+    assert ControlLoop(world).allowance >= ControlLoop(World().at("testbed")).allowance
 
 
 def test_a_latency_that_was_drawn_in_training_does_not_lower_the_expected_one():

@@ -16,7 +16,7 @@ Tree = TypeVar("Tree")
 
 
 def obstacle() -> str | None:
-    return calls.LIBRARY.obstacle()
+    return calls.LIBRARY.why_unavailable()
 
 
 class NativeDense(Dense):

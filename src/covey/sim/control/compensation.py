@@ -5,36 +5,32 @@ The pose is then predicted through the commands still in flight, as in a Smith p
 safety filter act on that prediction. All this uses only measured poses, the commands sent and the world's settings.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from covey.sim.constants import TICK
-from covey.sim.motion import Command, Pose, Vector, direction, limit_wheels, move, wrap
-
-if TYPE_CHECKING:
-    from covey.sim.world import World
-
-MAX_DRIFT = np.array([0.15, 0.8])  # of v and w. It bounds the estimate for a robot that is stuck
+from covey.sim.control.parameters import Parameters
+from covey.sim.motion import Command, Pose, Vector, direction, move, wrap
+from covey.sim.robots import TICK
 
 Sent = Float[Array, "*batch max_latency robots 2"]  # the latest commands, newest first
 
 
-class Estimate(NamedTuple):
+class PoseEstimate(NamedTuple):
     poses: Float[Array, "*batch robots 3"]  # expected at the next measurement
     predicted: Float[Array, "*batch robots 3"]  # expected when the next command begins to act
     drift: Float[Array, "*batch robots 2"]
     latency: Int[Array, "*batch"]  # that is assumed
 
-    def corrected(self, world: "World", measured: Pose) -> "Estimate":
-        alpha, beta = world.tracking_gains
+    def corrected(self, measured: Pose, alpha: float, beta: float, limits: Parameters) -> "PoseEstimate":
         expected = Pose.unpack(self.poses)
         error, turned = measured.centre.minus(expected.centre), wrap(measured.heading - expected.heading)
         innovation = Command(error.dot(expected.forward), turned).pack()
         pose = expected._replace(centre=expected.centre.along(error, alpha), heading=expected.heading + alpha * turned)
-        drift = jnp.clip(self.drift + beta / TICK * innovation, -MAX_DRIFT, MAX_DRIFT)
+        most = np.array([limits.max_drift_speed, limits.max_drift_turn])
+        drift = jnp.clip(self.drift + beta / TICK * innovation, -most, most)
         return self._replace(poses=pose.pack(), drift=drift)
 
     def prediction(self, sent: Sent) -> Pose:
@@ -48,14 +44,14 @@ class Estimate(NamedTuple):
 
     def cancelling_drift(self, command: Command) -> Command:
         """What to send so that the robots carry out `command`."""
-        return limit_wheels(Command(*(command.pack() - self.drift).T))
+        return Command(*(command.pack() - self.drift).T)
 
-    def advanced(self, sent: Sent, command: Command, predicted: Pose) -> "Estimate":
+    def advanced(self, sent: Sent, command: Command, predicted: Pose) -> "PoseEstimate":
         """A tick later, once `command` has been sent."""
         acting = Command(*(due(queued(command, sent), self.latency) + self.drift).T)
         return self._replace(poses=move(Pose.unpack(self.poses), acting).pack(), predicted=predicted.pack())
 
-    def halted(self, sent: Sent, stop: Command) -> "Estimate":
+    def halted(self, sent: Sent, stop: Command) -> "PoseEstimate":
         """A tick later, with no measurement and with `stop` sent. Nothing checks the drift then, so it is left out."""
         unchecked = self._replace(drift=jnp.zeros_like(self.drift))
         return unchecked.advanced(sent, stop, unchecked.prediction(sent))._replace(drift=self.drift)

@@ -26,8 +26,9 @@ def rows(name: str, values: Any, *widths: int, robots: int | None = None) -> Flo
         return len(shape) == 2 and shape[1] in widths and shape[0] > 0 and robots in (None, shape[0])
 
     if not fits(array.shape):
-        remedy = " Use jax.vmap for a batch of teams." * (array.ndim > 2)
-        remedy += " Transpose it: a robot is a row here, and a column in the Robotarium." * fits(array.shape[::-1])
+        remedy = " Use jax.vmap for a batch of teams." if array.ndim > 2 else ""
+        if fits(array.shape[::-1]):
+            remedy = " Transpose it: a robot is a row here, and a column in the Robotarium."
         raise CoveyError(f"{name} must have shape {wanted}, not {list(array.shape)}.{remedy}")
     if not isinstance(array, Tracer) and not (finite := np.isfinite(np.asarray(array)).all(axis=1)).all():
         raise CoveyError(f"{name} must be finite, and row {finite.argmin()} is not.")

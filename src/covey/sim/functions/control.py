@@ -5,16 +5,18 @@ Each checks its arguments, and then calls a compiled form of the definition that
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from covey.sim import motion as robot
+from covey.sim import motion
 from covey.sim.control import controllers
-from covey.sim.control.controllers import GAIN, POINT_REACH, POINT_SPEED, POSE_TURN_GAIN, TURN_GAIN
+from covey.sim.control.parameters import Parameters
 from covey.sim.functions.arguments import number, rows
 from covey.sim.motion import Command, Number, Pose, Vector
+from covey.sim.robots import ROBOTARIUM_ROBOT
 
 GivenPoses = Float[ArrayLike, "robots 3"]
 GivenPairs = Float[ArrayLike, "robots 2"]
@@ -31,7 +33,7 @@ def move(poses: GivenPoses, commands: GivenPairs) -> Float[Array, "robots 3"]:
 
 
 def position_controller(
-    poses: GivenPoses, goals: GivenPairs, *, gain: Number = GAIN, turn_gain: Number = TURN_GAIN
+    poses: GivenPoses, goals: GivenPairs, *, gain: Number = Parameters.gain, turn_gain: Number = Parameters.turn_gain
 ) -> Pairs:
     """Return commands `[N, 2]` that drive the robots towards the goals `[N, 2]`. This is the `approach` controller.
 
@@ -48,7 +50,7 @@ def pose_controller(
     goals: GivenPoses,
     *,
     gain: Number = 1.0,
-    turn_gain: Number = POSE_TURN_GAIN,
+    turn_gain: Number = Parameters.pose_turn_gain,
     heading_gain: Number = 1.0,
 ) -> Pairs:
     """Return commands `[N, 2]` that drive the robots to the positions and headings in `goals`, `[N, 3]`.
@@ -58,11 +60,15 @@ def pose_controller(
     poses = rows("poses", poses, 3)
     goals = rows("goals", goals, 3, robots=len(poses))
     gains = _gains(gain=gain, turn_gain=turn_gain, heading_gain=heading_gain)
-    return _control(controllers.to_pose, poses, goals, **gains)
+    return _control(controllers.to_pose, poses, goals, **{f"pose_{name}": x for name, x in gains.items()})
 
 
 def si_position_controller(
-    positions: GivenPairs, goals: GivenPairs, *, gain: Number = GAIN, speed_limit: Number = POINT_SPEED
+    positions: GivenPairs,
+    goals: GivenPairs,
+    *,
+    gain: Number = Parameters.gain,
+    speed_limit: Number = Parameters.point_speed,
 ) -> Pairs:
     """Return planar velocities `[N, 2]` that point straight at the goals `[N, 2]`.
 
@@ -73,7 +79,7 @@ def si_position_controller(
     return _planar(positions, goals, number("gain", gain), number("speed_limit", speed_limit))
 
 
-def look_ahead(poses: GivenPoses, *, projection: Number = POINT_REACH) -> Pairs:
+def look_ahead(poses: GivenPoses, *, projection: Number = Parameters.point_reach) -> Pairs:
     """Return the look-ahead points `[N, 2]`, which lie `projection` metres ahead of the robots' centres.
 
     Unlike a robot's centre, such a point can move in any direction, as a single integrator does.
@@ -81,13 +87,13 @@ def look_ahead(poses: GivenPoses, *, projection: Number = POINT_REACH) -> Pairs:
     return _look_ahead(rows("poses", poses, 3), number("projection", projection, zero=True))
 
 
-def si_to_uni(poses: GivenPoses, velocities: GivenPairs, *, projection: Number = POINT_REACH) -> Pairs:
+def si_to_uni(poses: GivenPoses, velocities: GivenPairs, *, projection: Number = Parameters.point_reach) -> Pairs:
     """Return the commands `[N, 2]` that give the look-ahead points these planar velocities."""
     poses = rows("poses", poses, 3)
     return _si_to_uni(poses, rows("velocities", velocities, 2, robots=len(poses)), number("projection", projection))
 
 
-def uni_to_si(poses: GivenPoses, commands: GivenPairs, *, projection: Number = POINT_REACH) -> Pairs:
+def uni_to_si(poses: GivenPoses, commands: GivenPairs, *, projection: Number = Parameters.point_reach) -> Pairs:
     """Return the planar velocities `[N, 2]` that these commands give the look-ahead points."""
     poses = rows("poses", poses, 3)
     commands = rows("commands", commands, 2, robots=len(poses))
@@ -100,13 +106,13 @@ def _gains(**gains: Number) -> dict[str, Number]:
 
 @jax.jit
 def _move(poses: Array, commands: Pairs) -> Array:
-    return robot.move(Pose.unpack(poses), robot.limit_wheels(Command(*commands.T))).pack()
+    return motion.move(Pose.unpack(poses), motion.limit_wheels(ROBOTARIUM_ROBOT, Command(*commands.T))).pack()
 
 
 @partial(jax.jit, static_argnums=0)
-def _control(law: Callable[..., Command], poses: Array, goals: Array, **gains: Number) -> Pairs:
+def _control(controller: Callable[..., Command], poses: Array, goals: Array, **gains: Any) -> Pairs:
     goals = jnp.pad(goals, [(0, 0), (0, 3 - goals.shape[1])])
-    return law(Pose.unpack(poses), Pose.unpack(goals), **gains).pack()
+    return controller(ROBOTARIUM_ROBOT, Parameters(**gains), Pose.unpack(poses), Pose.unpack(goals)).pack()
 
 
 @jax.jit
@@ -121,9 +127,9 @@ def _look_ahead(poses: Array, projection: Number) -> Pairs:
 
 @jax.jit
 def _si_to_uni(poses: Array, velocities: Pairs, projection: Number) -> Pairs:
-    return robot.steer(Pose.unpack(poses), Vector(*velocities.T), projection).pack()
+    return motion.steer(Pose.unpack(poses), Vector(*velocities.T), projection).pack()
 
 
 @jax.jit
 def _uni_to_si(poses: Array, commands: Pairs, projection: Number) -> Pairs:
-    return jnp.column_stack(robot.point_velocity(Pose.unpack(poses), Command(*commands.T), projection))
+    return jnp.column_stack(motion.point_velocity(Pose.unpack(poses), Command(*commands.T), projection))

@@ -10,13 +10,15 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from covey.errors import CoveyError, require_known, require_whole
-from covey.sim.constants import TOP_SPEED
+from covey.sim.arena import ROBOTARIUM_ARENA
 from covey.sim.control import solver
-from covey.sim.control.barriers import GAIN, Barrier, Robust, Standard
+from covey.sim.control.barriers import Barrier, Robust, Standard
+from covey.sim.control.parameters import Parameters
 from covey.sim.derivatives import differentiated_as
 from covey.sim.functions.arguments import number, rows
 from covey.sim.functions.control import GivenPairs, GivenPoses, Pairs
 from covey.sim.motion import Command, Number, Pose, Vector, point_velocity, steer
+from covey.sim.robots import ROBOTARIUM_ROBOT
 from covey.sim.world import MAX_SWEEPS
 
 SWEEPS = 200
@@ -28,7 +30,7 @@ def barrier(
     commands: GivenPairs,
     kind: Literal["robust", "standard"] = "robust",
     *,
-    gain: Number = GAIN,
+    gain: Number = Parameters.barrier_gain,
     radius: Number | None = None,
     projection: Number | None = None,
     sweeps: int = SWEEPS,
@@ -52,10 +54,11 @@ def barrier(
     require_whole("sweeps", sweeps, 1, MAX_SWEEPS)
     poses, made = rows("poses", poses, 3), KINDS[kind]
     commands = rows("commands", commands, 2, robots=len(poses))
+    default_reach, default_radius = made.distances(Parameters())
     fields = {
         "gain": number("gain", gain),
-        "radius": number("radius", made.radius if radius is None else radius),
-        "reach": number("projection", made.reach if projection is None else projection),
+        "radius": number("radius", default_radius if radius is None else radius),
+        "reach": number("projection", default_reach if projection is None else projection),
     }
     return _barrier(made, int(sweeps), poses, commands, fields)
 
@@ -64,9 +67,9 @@ def si_barrier(
     positions: GivenPairs,
     velocities: GivenPairs,
     *,
-    gain: Number = GAIN,
-    radius: Number = Standard.radius,
-    speed_limit: Number = TOP_SPEED,
+    gain: Number = Parameters.barrier_gain,
+    radius: Number = Parameters.standard_radius,
+    speed_limit: Number = ROBOTARIUM_ROBOT.max_speed,
     walls: bool = True,
     sweeps: int = SWEEPS,
 ) -> Pairs:
@@ -94,13 +97,13 @@ def si_barrier(
 def _barrier(made: type[Barrier], sweeps: int, poses: Array, commands: Pairs, fields: dict[str, Number]) -> Pairs:
     pose, reach = Pose.unpack(poses), fields["reach"]
     nominal = point_velocity(pose, Command(*commands.T), reach)
-    return steer(pose, _solve(made, sweeps, pose, nominal, fields), reach).pack()
+    return steer(pose, _solve(made.of, sweeps, pose, nominal, fields), reach).pack()
 
 
 @partial(jax.jit, static_argnums=(0, 1))
 def _si_barrier(walls: bool, sweeps: int, positions: Pairs, velocities: Pairs, fields: dict[str, Number]) -> Pairs:
     pose = Pose.at(Vector(*positions.T), jnp.zeros(len(positions)))
-    made = partial(Standard, reach=0.0, walls=walls)
+    made = partial(Standard.of, reach=0.0, walls=walls)
     return jnp.column_stack(_solve(made, sweeps, pose, Vector(*velocities.T), fields))
 
 
@@ -108,7 +111,7 @@ def _solve(made: Callable[..., Barrier], sweeps: int, pose: Pose, nominal: Vecto
     """A gradient keeps only a call's arguments, and the multipliers of each sweep while it works on that call."""
 
     def run(wrap: Callable, pose: Pose, nominal: Vector, fields: dict[str, Number]) -> Vector:
-        barrier = made(cutoff=math.inf, **fields)
+        barrier = made(ROBOTARIUM_ROBOT, ROBOTARIUM_ARENA, cutoff=math.inf, **fields)
         pairs, intervals = barrier.pairs(pose), barrier.intervals(pose)
         return solver.solve(nominal, pairs, intervals, barrier.cold_start(pose), sweeps, wrap)[0]
 

@@ -8,10 +8,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
 from covey.errors import CoveyError, require_known, require_whole
-from covey.sim.constants import MAX_ROBOTS
 from covey.sim.control.barriers import BARRIERS
 from covey.sim.control.controllers import CONTROLLERS
+from covey.sim.control.tick import ControlLoop
 from covey.sim.drive import drive
+from covey.sim.robots import MAX_ROBOTS
 from covey.sim.world import MAX_SWEEPS, BarrierName, ControllerName, KernelName, World
 
 MAX_TICKS = 1_000_000
@@ -62,7 +63,7 @@ def _follow(
     world: World, ticks: int, poses: Float[Array, "robots 3"], waypoints: Float[Array, "legs robots size"]
 ) -> Float[Array, "legs ticks robots 3"]:
     def leg(poses: Float[Array, "robots 3"], waypoints: Float[Array, "robots size"]) -> tuple[Array, Any]:
-        motion = drive(world, poses, waypoints, ticks, record=True)
+        motion = drive(ControlLoop(world), poses, waypoints, ticks, record=True)
         return motion.poses, motion.path
 
     return jax.lax.scan(leg, poses, waypoints)[1]

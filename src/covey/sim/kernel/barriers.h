@@ -6,10 +6,7 @@
 
 namespace covey {
 
-constexpr float kBarrierGain = 150, kMinOffset = 0.01f, kSamePlace = 0.001f, kCutoff = 0.45f;
-constexpr float kSolidGap = 0.07f, kLinearGain = 4, kMaxPush = 0.15f;
-
-inline float wall_allowance(float allowance) { return allowance > 0.01f ? 0.4f * allowance : 0; }
+inline float wall_allowance(float allowance) { return allowance > kWallSlack ? 0.4f * allowance : 0; }
 inline FloatVec approach_speed(FloatVec room) { return max(kLinearGain * room, all(-kMaxPush)); }
 
 // Tracks convergence in one sweep. A change that is only rounding becomes exactly zero, so that further sweeps leave a
@@ -42,9 +39,9 @@ class Pair {
  public:
   // Sets the constraint for this tick, and applies the last tick's multiplier.
   template <class Barrier>
-  void warm_start(Vector offset, Vector forward_i, Vector forward_j, Vector& velocity_i, Vector& velocity_j,
-                  float allowance) {
-    FloatVec squared = offset.squared(), h = squared - square(Barrier::kRadius);
+  void warm_start(Vector offset, FloatVec squared, Vector forward_i, Vector forward_j, Vector& velocity_i,
+                  Vector& velocity_j, float allowance) {
+    FloatVec h = squared - square(Barrier::kRadius);
     normal_i_ = offset.in_frame(forward_i);
     normal_j_ = offset.in_frame(forward_j);
     IntVec near = squared < square(kCutoff);
@@ -129,10 +126,10 @@ class SolidConstraints {
 // A barrier object holds one robot's speed and wall constraints, with a `warm_start` and a `relax` like a pair's.
 class Robust {
  public:
-  static constexpr float kReach = 0.05f, kRadius = 0.2f;
+  static constexpr float kReach = kRobustReach, kRadius = kRobustRadius;
 
   static FloatVec margin(Vector normal_i, Vector normal_j) {
-    return 5 * kWheelRadius *
+    return kWheelRateError * kWheelRadius *
            (max(abs(normal_i.x), abs(normal_i.y) * (1 / kLever)) +
             max(abs(normal_j.x), abs(normal_j.y) * (1 / kLever)));
   }
@@ -140,7 +137,7 @@ class Robust {
   void warm_start(const Pose& pose, Vector& velocity, float allowance) {
     FloatVec room = min(kLastX - abs(pose.centre.x), kLastY - abs(pose.centre.y));
     if constexpr (kCompensated) allowance_ = wall_allowance(allowance), room -= allowance_;
-    safe_speed_ = min(kWallGain * room, all(kTopSpeed));
+    safe_speed_ = min(kWallGain * room, all(kMaxSpeed));
     active_ = active_ && any(abs(wall_multiplier_) + abs(left_multiplier_) + abs(right_multiplier_) > 0);
     if (!active_) return;
     find_walls(pose);
@@ -161,10 +158,10 @@ class Robust {
   }
 
  private:
-  static constexpr float kWallGap = 0.05f, kLastX = kArenaX - kWallGap, kLastY = kArenaY - kWallGap;
-  static constexpr float kWallGain = kTopSpeed / (kLastX - kBoxX);
-  static constexpr float kLever = kWheelBase / 2 / kReach, kAhead = 0.672672794f;  // 1 / hypot(1, kLever)
-  static constexpr float kAside = kLever * kAhead, kRim = kTopSpeed * kAhead;
+  static constexpr float kLastX = kArenaX - kWallGap, kLastY = kArenaY - kWallGap;
+  static constexpr float kWallGain = kMaxSpeed / (kLastX - kBoxX);
+  static constexpr float kLever = kWheelBase / 2 / kReach, kAhead = kWheelCosine;  // 1 / hypot(1, kLever)
+  static constexpr float kAside = kLever * kAhead, kRim = kMaxSpeed * kAhead;
 
   void find_walls(const Pose& pose) {
     Vector facing = pose.forward, at = pose.centre;
@@ -193,13 +190,13 @@ class Robust {
 
 class Standard {
  public:
-  static constexpr float kReach = 0.03f, kRadius = 0.18f;
+  static constexpr float kReach = kStandardReach, kRadius = kStandardRadius;
 
   static FloatVec margin(Vector, Vector) { return FloatVec{}; }
 
   void warm_start(const Pose& pose, Vector& velocity, float allowance) {
     auto towards_wall = [allowance](FloatVec distance) {
-      FloatVec speed = 0.4f * kBarrierGain * cube(distance - kRadius / 2);
+      FloatVec speed = kStandardWallShare * kBarrierGain * cube(distance - kRadius / 2);
       if constexpr (kCompensated)
         speed = min(speed, kLinearGain * (distance - kRadius / 2 - wall_allowance(allowance)));
       return clip(speed, kOctagon);
@@ -219,7 +216,7 @@ class Standard {
   }
 
  private:
-  static constexpr float kDiagonal = 0.707106781f, kOctagon = kTopSpeed * 0.923879533f;  // cos(pi / 8)
+  static constexpr float kDiagonal = 0.707106781f, kOctagon = kMaxSpeed * 0.923879533f;  // cos(pi / 8)
 
   struct IntervalConstraint {
     Vector normal;

@@ -1,4 +1,4 @@
-// The Estimate of compensation.py, for one block in one time step.
+// The PoseEstimate of compensation.py, for one block in one time step.
 #pragma once
 
 #include <vector>
@@ -64,8 +64,6 @@ class Compensator {
   }
 
  private:
-  static constexpr float kMaxDriftSpeed = 0.15f, kMaxDriftTurn = 0.8f;
-
   struct Robot {
     Pose pose, predicted;
     Vector drift;

@@ -1,4 +1,4 @@
-// The disturbances of disturbance.py, for one block in one time step.
+// The disturbances of disturbances.py, for one block in one time step.
 #pragma once
 
 #include <vector>
@@ -9,8 +9,6 @@
 #include "robot_loops.h"
 
 namespace covey {
-
-constexpr float kBodyDiameter = 0.11f;
 
 template <int kFixed>
 class Disturbance {
@@ -35,7 +33,7 @@ class Disturbance {
       measured[i] = poses[i];
       if (!arrays_.noisy) return;
       const Vector shift{normal(seed, 3 * i), normal(seed, 3 * i + 1)};
-      const FloatVec turn = normal(seed, 3 * i + 2) * (pose_noise_ * (1 / kBodyDiameter));
+      const FloatVec turn = normal(seed, 3 * i + 2) * (pose_noise_ * (1 / (2 * kBodyRadius)));
       const Vector forward = poses[i].forward.in_frame(direction(wrap(-turn)));
       measured[i] = {poses[i].centre.along(shift, pose_noise_), poses[i].heading + turn, forward};
     });

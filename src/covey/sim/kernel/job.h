@@ -5,9 +5,9 @@
 
 namespace covey {
 
-constexpr bool kDisturbed = DISTURBED, kCompensated = COMPENSATED, kSolids = SOLIDS;
+constexpr bool kDisturbed = DISTURBED, kCompensated = COMPENSATED, kSolids = SOLIDS, kMasked = MASKED;
 
-// The arrays of Estimate in compensation.py, and the gains of its filter.
+// The arrays of PoseEstimate in compensation.py, and the gains of its filter.
 struct EstimateArrays {
   float alpha, beta;
   const float *poses, *drift;  // [envs, robots, 3] and [envs, robots, 2]
@@ -15,7 +15,7 @@ struct EstimateArrays {
   float *final_poses, *predicted, *final_drift;
 };
 
-// The arrays of DisturbanceSample in disturbance.py.
+// The arrays of DisturbanceSample in disturbances.py.
 struct DisturbanceArrays {
   int max_latency;
   bool noisy;                         // whether any environment may have pose noise
@@ -41,6 +41,7 @@ struct Job {
   EstimateArrays estimate;
   int solid_count;
   const float* solids;  // [envs, solid_count, 7]
+  const bool* active;   // [envs, robots]
 };
 
 // Runs one block.

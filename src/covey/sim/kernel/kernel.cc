@@ -59,7 +59,7 @@ EstimateArrays estimate(const Call& call) {
 }
 
 // (poses, goals) -> (final_poses, counts, path). In a disturbed world, a DisturbanceSample follows, and gives `sent`
-// and any estimate. Solids come last.
+// and any estimate. Then come any solids, and any mask of active robots.
 void drive(const Call& call) {
   const int robots = call.arg(0).dim(-2), ticks = call.attribute<int32_t>("ticks");
   const int64_t envs = call.result(1).size() / 4;
@@ -81,7 +81,8 @@ void drive(const Call& call) {
                 kDisturbed ? disturbance(call) : DisturbanceArrays{},
                 kCompensated ? estimate(call) : EstimateArrays{},
                 kSolids ? static_cast<int>(call.arg(kSolidsArg).dim(-2)) : 0,
-                kSolids ? call.arg(kSolidsArg).data() : nullptr};
+                kSolids ? call.arg(kSolidsArg).data() : nullptr,
+                kMasked ? call.arg(kSolidsArg + kSolids).data<bool>() : nullptr};
   queue->blocks = (envs + kLanes - 1) / kLanes;
 
   const int64_t threads = std::min({call.pool_threads() / call.attribute<int32_t>("devices"), queue->blocks,

@@ -1,12 +1,11 @@
-// The guard and the rejection rule of safety.py.
+// The guard of guard.py, and the violations of safety.py.
 #pragma once
 
+#include "presence.h"
 #include "robot_loops.h"
 #include "solids.h"
 
 namespace covey {
-
-constexpr float kCollisionReach = 0.025f, kCollisionDistance = 0.135f, kGuardMargin = 0.005f;
 
 // If no two collision points end a tick this near, the guard holds no robot and no pair breaks the rule.
 constexpr float kClearance = kCollisionDistance + kGuardMargin + kMaxTravel;
@@ -18,7 +17,7 @@ class Safety {
 
   IntVec too_close{}, outside{}, guarded{}, touching{};
 
-  explicit Safety(RobotLoops<kFixed> team) : team_(team) {
+  Safety(RobotLoops<kFixed> team, const Presence& presence) : team_(team), presence_(presence) {
     team.resize(held_, team.size());
     team.resize(old_points_, team.size());
     team.resize(new_points_, team.size());
@@ -42,12 +41,13 @@ class Safety {
       const Vector before = old[i].centre, after = moved[i].centre;
       held_[i] = (abs(after.x) > max(abs(before.x), all(kArenaX - margin))) |
                  (abs(after.y) > max(abs(before.y), all(kArenaY - margin)));
-      if constexpr (kSolids) held_[i] |= solids.approaches(before, after, kTouch + margin);
+      if constexpr (kSolids) held_[i] |= solids.approaches(before, after, kBodyRadius + margin);
     });
     team_.each_pair([&](PairIndex index) {
       const int i = index.i, j = index.j;
-      const FloatVec allowed =
+      const FloatVec least =
           min((old_points_[i] - old_points_[j]).squared(), all(square(kCollisionDistance + margin + allowance)));
+      const FloatVec allowed = presence_.if_both(i, j, least, FloatVec{});
       const FloatVec both_move = (new_points_[i] - new_points_[j]).squared();
       held_[i] |= min(both_move, (new_points_[i] - old_points_[j]).squared()) < allowed;
       held_[j] |= min(both_move, (old_points_[i] - new_points_[j]).squared()) < allowed;
@@ -56,7 +56,7 @@ class Safety {
       const IntVec held = held_[i];
       moved[i] = {where(held, old[i].centre, moved[i].centre), held ? old[i].heading : moved[i].heading,
                   where(held, old[i].forward, moved[i].forward)};
-      guarded -= held;
+      guarded -= presence_.only(i, held);
     });
   }
 
@@ -64,12 +64,13 @@ class Safety {
     IntVec pairs{}, robots{};
     team_.each_robot([&](int i) {
       new_points_[i] = poses[i].ahead(kCollisionReach);
-      robots -= max(abs(poses[i].centre.x) - kArenaX, abs(poses[i].centre.y) - kArenaY) > 0;
-      if constexpr (kSolids) touching -= solids.touches(poses[i].centre);
+      robots -= presence_.only(i, max(abs(poses[i].centre.x) - kArenaX, abs(poses[i].centre.y) - kArenaY) > 0);
+      if constexpr (kSolids) touching -= presence_.only(i, solids.touches(poses[i].centre));
     });
     team_.each_robot([&](int i) {
-      team_.repeat(i,
-                   [&](int j) { pairs -= (new_points_[i] - new_points_[j]).squared() <= square(kCollisionDistance); });
+      team_.repeat(i, [&](int j) {
+        pairs -= presence_.squared_gap(i, j, new_points_[i] - new_points_[j]) <= square(kCollisionDistance);
+      });
     });
     too_close += pairs;
     outside += robots;
@@ -77,6 +78,7 @@ class Safety {
 
  private:
   const RobotLoops<kFixed> team_;
+  const Presence& presence_;
   typename RobotLoops<kFixed>::template PerRobot<IntVec> held_{};
   typename RobotLoops<kFixed>::template PerRobot<Vector> old_points_{}, new_points_{};  // collision points
 };

@@ -8,8 +8,7 @@
 
 namespace covey {
 
-constexpr float kTouch = 0.055f;
-constexpr int kRefreshTicks = 10;
+constexpr int kRefreshTicks = REFRESH_TICKS;
 
 struct HalfPlane {
   Vector normal;
@@ -89,7 +88,7 @@ class Solids {
 
   OUT_OF_LINE IntVec touches(Vector centre) const {
     IntVec found{};
-    for (const Solid& solid : solids_) found |= solid.distance(centre) <= kTouch;
+    for (const Solid& solid : solids_) found |= solid.distance(centre) <= kBodyRadius;
     return found;
   }
 

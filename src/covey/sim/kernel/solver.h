@@ -2,6 +2,7 @@
 #pragma once
 
 #include "barriers.h"
+#include "presence.h"
 #include "robot_loops.h"
 
 namespace covey {
@@ -12,7 +13,8 @@ class Solver {
   template <class T>
   using PerRobot = typename RobotLoops<kFixed>::template PerRobot<T>;
 
-  Solver(RobotLoops<kFixed> team, float allowance) : team_(team), allowance_(allowance) {
+  Solver(RobotLoops<kFixed> team, const Presence& presence, float allowance)
+      : team_(team), presence_(presence), allowance_(allowance) {
     team.resize(robots_, team.size());
     team.resize(pairs_, team.pairs());
     if constexpr (!kFixed) near_.resize(team.pairs());
@@ -72,13 +74,14 @@ class Solver {
       Robot &first = robots_[index.i], &second = robots_[index.j];
       Pair& pair = pairs_[index.pair];
       const Vector offset = first.point - second.point;
-      min_gap = min(min_gap, offset.squared());
+      const FloatVec squared = presence_.squared_gap(index.i, index.j, offset);
+      min_gap = min(min_gap, squared);
       if constexpr (!kFixed) {
-        if (!any(offset.squared() < square(kCutoff))) return pair.deactivate();
+        if (!any(squared < square(kCutoff))) return pair.deactivate();
         near_[listed++] = index;
       }
-      pair.warm_start<Barrier>(offset, poses[index.i].forward, poses[index.j].forward, first.velocity, second.velocity,
-                               allowance_);
+      pair.warm_start<Barrier>(offset, squared, poses[index.i].forward, poses[index.j].forward, first.velocity,
+                               second.velocity, allowance_);
     });
     listed_ = listed;
     return min_gap;
@@ -87,7 +90,7 @@ class Solver {
   void separate_coincident_pairs(const PerRobot<Pose>& poses) {
     each_near_pair([&](PairIndex index) {
       Robot &first = robots_[index.i], &second = robots_[index.j];
-      const IntVec meet = (first.point - second.point).squared() < square(kMinOffset);
+      const IntVec meet = presence_.squared_gap(index.i, index.j, first.point - second.point) < square(kMinOffset);
       pairs_[index.pair].separate(meet, poses[index.i], poses[index.j], index.i < index.j, first.velocity,
                                   second.velocity);
     });
@@ -100,6 +103,7 @@ class Solver {
   }
 
   const RobotLoops<kFixed> team_;
+  const Presence& presence_;
   const float allowance_;
   FloatVec solid_gap_;
   PerRobot<Robot> robots_{};

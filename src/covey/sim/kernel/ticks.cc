@@ -1,6 +1,5 @@
-// One time step for a block of kLanes environments: the ticks of world.py and drive.py.
-// The build defines BARRIER (an index into BARRIERS), ROBOTS (0 for a team of any size), DISTURBED, COMPENSATED
-// and SOLIDS.
+// One time step for a block of kLanes environments: the ticks of tick.py and drive.py.
+// `library` in __init__.py defines the macros. BARRIER is an index into BARRIERS, and ROBOTS is 0 for any team size.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -35,13 +34,14 @@ __attribute__((flatten)) void run_ticks(const Job& shared_job, int64_t first_env
   for (auto* list : {&poses, &goals, &moved}) team.resize(*list, team.size());
   team.resize(commands, team.size());
   const float allowance = kDisturbed ? job.allowance : 0;
+  const Presence presence(job, block);
   auto solver = [&] {
     if constexpr (kFiltered)
-      return Solver<Barrier, kFixed>(team, kCompensated ? allowance : 0);
+      return Solver<Barrier, kFixed>(team, presence, kCompensated ? allowance : 0);
     else
       return nullptr;
   }();
-  Safety<kFixed> safety(team);
+  Safety<kFixed> safety(team, presence);
   std::optional<Disturbance<kFixed>> disturbance;
   if constexpr (kDisturbed) disturbance.emplace(job, block, team), team.resize(measured, team.size());
   std::optional<Compensator<kFixed>> compensator;
@@ -69,13 +69,14 @@ __attribute__((flatten)) void run_ticks(const Job& shared_job, int64_t first_env
       team.each_robot(
           [&](int i) { commands[i] = control(static_cast<Controller>(job.controller), observed[i], goals[i]); });
       if constexpr (kFiltered) {
-        // The barrier measures its gaps a little further ahead than the collision rule does, and before the move.
-        constexpr float kSafeGap = kClearance + 2 * (Barrier::kReach - kCollisionReach + kMaxTravel);
+        // The barrier measures its gaps from other points than the collision rule does, and before the move.
+        constexpr float kShift = std::max(Barrier::kReach - kCollisionReach, kCollisionReach - Barrier::kReach);
+        constexpr float kSafeGap = kClearance + 2 * (kShift + kMaxTravel);
         const int sweeps = job.held ? job.sweeps * job.ticks : job.sweeps;
         if (kSolids && tick % kRefreshTicks == 0)
           team.each_robot([&](int i) { nearest[i] = solids.nearest(observed[i].ahead(Barrier::kReach)); });
         slack = solver.filter(observed, commands, sweeps, nearest) - square(kSafeGap + 2 * allowance);
-        constexpr float kSafeSolidGap = kTouch + kGuardMargin + Barrier::kReach + kMaxTravel;
+        constexpr float kSafeSolidGap = kBodyRadius + kGuardMargin + Barrier::kReach + kMaxTravel;
         if constexpr (kSolids) slack = kDisturbed ? FloatVec{} : min(slack, solver.solid_gap() - kSafeSolidGap);
       }
       team.each_robot([&](int i) { commands[i] = limit_wheels(commands[i]); });

@@ -7,8 +7,8 @@ import numpy as np
 from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from covey.sim.constants import BODY_DIAMETER
 from covey.tasks import fields, lattices, shapes, steering
+from covey.tasks.builtin.floor import ROBOT
 from covey.tasks.task import Actions, Horizon, Moment, Sensors, Task
 
 STARTS = lattices.lattice((-1.35, -0.8), 0.4, columns=1, rows=5)
@@ -66,7 +66,7 @@ class ClutteredNavigation(Task[State]):
     ) -> tuple[Moment[State], Float[Array, " robots"]]:
         old = now.state
         beyond = jnp.maximum(jnp.abs(now.positions[:, None] - old.centres) - old.half_sizes, 0)
-        crashes = (jnp.linalg.norm(beyond, axis=-1) < BODY_DIAMETER / 2).any(axis=1) & ~old.done
+        crashes = (jnp.linalg.norm(beyond, axis=-1) < ROBOT.radius).any(axis=1) & ~old.done
         to_go = jnp.linalg.norm(old.goals - now.positions, axis=1)
         arrives = (to_go < GOAL_RADIUS) & ~old.done
         state = old._replace(to_go=to_go, arrived=old.arrived | arrives, crashed=old.crashed | crashes)

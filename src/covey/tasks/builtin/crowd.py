@@ -6,17 +6,18 @@ import numpy as np
 from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from covey.sim.constants import COLLISION_REACH, TESTBED_ROBOTS, TICK, WHEEL_BASE
 from covey.sim.motion import Pose, wrap
+from covey.sim.robots import TICK
 from covey.sim.wheeled import MAX_TURN
 from covey.sim.world import World
 from covey.tasks import fields, lattices, shapes, steering
+from covey.tasks.builtin.floor import ROBOT, TESTBED_ROBOTS
 from covey.tasks.builtin.navigation import GOAL_RADIUS, distances, goal_shapes
 from covey.tasks.declarations import Physics, VariableTeam
 from covey.tasks.task import Actions, Horizon, Moment, Task
 
 STRIDE = 0.1  # what the wheels' top speed covers in a time step
-TURN_COST = MAX_TURN * WHEEL_BASE / 2 / STRIDE  # the share of that which a full turn takes
+TURN_COST = MAX_TURN * ROBOT.wheel_base / 2 / STRIDE  # the share of that which a full turn takes
 NEIGHBOURHOOD, NEIGHBOUR_SHARE = 0.35, 0.5  # a robot shares the rewards of those so near, which teaches it to give way
 # The barrier acts on a point ahead of each robot, so robots jam when they back into each other, or when they come so
 # close that the guard holds them. Each cost grows to its whole size as the gap shrinks through its range.
@@ -35,15 +36,16 @@ def at_goal(now: Moment[State]) -> Bool[Array, " robots"]:
     return distances(now) < GOAL_RADIUS
 
 
-def between(points: Float[Array, "robots 2"]) -> Float[Array, "robots robots"]:
-    """A robot is infinitely far from itself."""
-    return jnp.where(np.eye(len(points), dtype=bool), jnp.inf, steering.gaps(points, points))
+def between(now: Moment[State], points: Float[Array, "robots 2"]) -> Float[Array, "robots robots"]:
+    """A robot is infinitely far from itself, and from any that is absent."""
+    itself = np.eye(len(points), dtype=bool)
+    return jnp.where(itself if now.active is None else itself | ~now.active, jnp.inf, steering.gaps(points, points))
 
 
 def closeness(now: Moment[State], ahead: float, gaps: tuple[float, float]) -> Float[Array, " robots"]:
     """From 0 to 1, as the point so far ahead of each robot nears the same point of another."""
     points, (near, far) = jnp.column_stack(Pose.unpack(now.poses).ahead(ahead)), gaps
-    return jnp.clip((far - between(points).min(axis=1)) / (far - near), 0, 1)
+    return jnp.clip((far - between(now, points).min(axis=1)) / (far - near), 0, 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,8 +79,10 @@ class Crowd(Task[State]):
         state, away = now.state, ~at_goal(now)
         # Driving straight at the goal at top speed earns 0, so this counts the time that is lost.
         own = (state.distances - distances(now)) / STRIDE - away
-        shared = jnp.where(between(now.positions) < NEIGHBOURHOOD, own, 0).sum(axis=1)
-        jam = TAIL_COST * closeness(now, TAIL, TAIL_GAPS) + GUARD_COST * closeness(now, COLLISION_REACH, GUARD_GAPS)
+        shared = jnp.where(between(now, now.positions) < NEIGHBOURHOOD, own, 0).sum(axis=1)
+        jam = TAIL_COST * closeness(now, TAIL, TAIL_GAPS) + GUARD_COST * closeness(
+            now, ROBOT.collision_reach, GUARD_GAPS
+        )
         state = state._replace(time=state.time + 1, last_away=jnp.where(away, state.time + 1, state.last_away))
         return now._replace(state=state), own + NEIGHBOUR_SHARE * shared - jam
 
@@ -98,7 +102,7 @@ class Crowd(Task[State]):
 
     def expert(self, now: Moment[State]) -> Float[Array, "robots 2"]:
         """Velocities. It never reverses, and passes other robots on the right."""
-        bearing = steering.bearings(now.positions, now.state.goals, swerve=0.5)
+        bearing = steering.bearings(now.positions, now.state.goals, swerve=0.5, active=now.active)
         turn = jnp.clip(wrap(bearing - now.poses[:, 2]) / MAX_TURN, -1, 1)
         speed = jnp.minimum(distances(now) / STRIDE, 1 - TURN_COST * jnp.abs(turn))
         return jnp.column_stack([speed, turn]) * (distances(now) > GOAL_RADIUS / 3)[:, None]

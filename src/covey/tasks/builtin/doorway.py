@@ -7,9 +7,10 @@ import numpy as np
 from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from covey.sim.constants import ARENA, TESTBED_ROBOTS, TICK, TOP_SPEED
+from covey.sim.robots import TICK
 from covey.tasks import fields, lattices, shapes, solids, teams
 from covey.tasks.builtin import rooms
+from covey.tasks.builtin.floor import ARENA, ROBOT, TESTBED_ROBOTS
 from covey.tasks.declarations import Benchmark
 from covey.tasks.task import Actions, Horizon, Moment, Task
 
@@ -29,7 +30,7 @@ def unhindered(task: "Doorway") -> float:
     """No robot arrives sooner than one that drives at top speed to the doorway's nearest point, and straight on."""
     x, y = SITES.T
     lengths = np.hypot(x + ZONE_EDGE, np.maximum(np.abs(y) - task.width / 2, 0))
-    steps = np.ceil(lengths / (TOP_SPEED * TICK * task.ticks))
+    steps = np.ceil(lengths / (ROBOT.max_speed * TICK * task.ticks))
     return float(np.maximum(task.horizon + 1 - steps, 0).mean() / task.horizon)
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from annotated_types import Interval
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from covey.sim.wheeled import Robotarium
+from covey.sim.arena import Arena
+from covey.sim.wheeled import Wheeled
 from covey.sim.world import World
 from covey.tasks import fields, lattices, steering, teams
 from covey.tasks.declarations import Physics
@@ -26,7 +27,11 @@ def renumbered(actions: Int[Array, " robots"]) -> Int[Array, " robots"]:
 @dataclass(frozen=True, kw_only=True)
 class FleetTask(Task[State]):
     headline = "completion"
-    physics = Physics(Robotarium((1.4, 0.9)), World(controller="projected", barrier="standard"), steering.MOVES[::-1])
+    physics = Physics(
+        Wheeled(waypoints_within=Arena(2.8, 1.8)),
+        World(controller="projected", barrier="standard"),
+        steering.MOVES[::-1],
+    )
 
     robots: Annotated[int, Interval(ge=2, le=len(STARTS))] = PUBLISHED_TEAM
     visibility: teams.Visibility = "full"

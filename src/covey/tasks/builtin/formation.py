@@ -7,9 +7,10 @@ import numpy as np
 from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from covey.sim.constants import TICK, TOP_SPEED
+from covey.sim.robots import TICK
 from covey.sim.world import World
 from covey.tasks import fields, lattices, shapes, solids, steering, teams
+from covey.tasks.builtin.floor import ROBOT
 from covey.tasks.declarations import Benchmark, Physics
 from covey.tasks.task import Actions, Horizon, Moment, Task
 
@@ -51,7 +52,7 @@ class Formation(Task[State]):
     # The robust barrier pushes resting robots about 0.36 m apart, which is further than their slots are.
     physics = Physics(world=World(barrier="standard", controller="point", radio_range=RADIO_RANGE))
     # The centroid is no faster than the wheels, and `carried` grows by no more than the centroid moves.
-    benchmark = Benchmark(upper_bound=lambda task: TOP_SPEED * TICK * task.ticks * task.horizon)
+    benchmark = Benchmark(upper_bound=lambda task: ROBOT.max_speed * TICK * task.ticks * task.horizon)
 
     robots: Annotated[int, Interval(ge=len(SLOTS), le=len(SLOTS))] = len(SLOTS)
     horizon: Horizon = 120

@@ -7,8 +7,8 @@ import numpy as np
 from annotated_types import Interval
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
-from covey.sim.constants import ARENA
 from covey.tasks import fields, lattices, shapes, steering, teams
+from covey.tasks.builtin.floor import ARENA
 from covey.tasks.declarations import Benchmark
 from covey.tasks.task import Actions, Horizon, Moment, Task
 

@@ -8,8 +8,8 @@ from annotated_types import Interval
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from covey.errors import CoveyError
-from covey.sim.constants import WAYPOINT_BOX
 from covey.tasks import fields, lattices, shapes, steering
+from covey.tasks.builtin.floor import WAYPOINT_BOX
 from covey.tasks.declarations import Benchmark
 from covey.tasks.task import Actions, Horizon, Moment, Task
 

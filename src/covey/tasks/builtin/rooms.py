@@ -4,9 +4,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from covey.sim.constants import ARENA
 from covey.sim.dynamics import Poses
 from covey.tasks import fields, solids, steering
+from covey.tasks.builtin.floor import ARENA
 from covey.tasks.steering import DOWN, LEFT, RIGHT, STAY, UP, Positions
 
 THICKNESS = 0.2

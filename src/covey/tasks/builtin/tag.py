@@ -6,9 +6,9 @@ import numpy as np
 from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from covey.sim.constants import WAYPOINT_BOX
 from covey.sim.world import World
 from covey.tasks import fields, lattices, shapes, steering
+from covey.tasks.builtin.floor import WAYPOINT_BOX
 from covey.tasks.declarations import Competition, Physics
 from covey.tasks.task import Actions, Horizon, Moment, Task
 

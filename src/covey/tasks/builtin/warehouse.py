@@ -7,9 +7,9 @@ from annotated_types import Interval
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from covey.errors import CoveyError
-from covey.sim.constants import ARENA
 from covey.tasks import fields, lattices, shapes, steering, teams
 from covey.tasks.builtin import rooms
+from covey.tasks.builtin.floor import ARENA
 from covey.tasks.declarations import Benchmark
 from covey.tasks.solids import Obstacles
 from covey.tasks.task import Actions, Horizon, Moment, Task

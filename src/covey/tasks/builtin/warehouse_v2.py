@@ -4,8 +4,9 @@ from typing import Annotated
 import numpy as np
 from annotated_types import Interval
 
-from covey.sim.constants import TESTBED_ROBOTS, TICK, TOP_SPEED
+from covey.sim.robots import TICK
 from covey.tasks import teams
+from covey.tasks.builtin.floor import ROBOT, TESTBED_ROBOTS
 from covey.tasks.builtin.warehouse import (
     CAPACITIES,
     ZONE_EDGE,
@@ -25,7 +26,7 @@ def at_top_speed(task: Warehouse) -> float:
 
     It must reach the loading zone, cross once for its first delivery, and cross twice for each later one.
     """
-    step = TOP_SPEED * TICK * task.ticks
+    step = ROBOT.max_speed * TICK * task.ticks
     first = np.maximum(np.ceil((ZONE_EDGE - start_sites(task.doorway)[:, 0]) / step), 1)
     crossings = np.maximum(task.horizon - first, 0) // np.ceil(2 * ZONE_EDGE / step)
     capacities = (1,)

@@ -6,13 +6,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from covey.sim.control.compensation import Estimate, queued
-from covey.sim.control.guard import count_violations
+from covey.sim.control.compensation import PoseEstimate, queued
+from covey.sim.control.tick import ControlLoop, FilterState
 from covey.sim.disturbances import DisturbanceState
-from covey.sim.dynamics import Safety
 from covey.sim.motion import Command, Pose
+from covey.sim.safety import Safety, count_violations
 from covey.sim.solids import Solids
-from covey.sim.world import FilterState, World
 
 Poses = Float[Array, "robots 3"]
 Commands = Float[Array, "robots 2"]
@@ -29,19 +28,21 @@ class Loop(NamedTuple):
     disturbance: DisturbanceState | None  # of which a script has only the commands in flight and the estimate
 
     @classmethod
-    def fresh(cls, world: World, poses: Poses, solids: Solids | None, disturbance: DisturbanceState | None) -> "Loop":
-        return cls(world.cold_start(Pose.unpack(poses), solids), Safety.clean((), solids), solids, disturbance)
+    def fresh(
+        cls, control: ControlLoop, poses: Poses, solids: Solids | None, disturbance: DisturbanceState | None
+    ) -> "Loop":
+        return cls(control.cold_start(Pose.unpack(poses), solids), Safety.clean((), solids), solids, disturbance)
 
 
 class Outcome(NamedTuple):
     command: Command
     guarded: Bool[Array, " robots"]
     filter: FilterState
-    estimate: Estimate | None
+    estimate: PoseEstimate | None
 
 
 def control_tick(
-    world: World, poses: Poses, goals: Poses, loop: Loop, latency: Latency, found: Found
+    control: ControlLoop, poses: Poses, goals: Poses, loop: Loop, latency: Latency, found: Found
 ) -> tuple[Commands, Loop]:
     """The filter's guarantee needs every pose and every command, so without them the whole team stands still."""
     (state, safety, solids, disturbance), pose, goal = loop, Pose.unpack(poses), Pose.unpack(goals)
@@ -49,9 +50,9 @@ def control_tick(
 
     def drive() -> Outcome:
         if disturbance and estimate:
-            tick, advanced = world.compensated_tick(pose, goal, state, solids, disturbance.sent, estimate)
+            tick, advanced = control.compensated_tick(pose, goal, state, disturbance.sent, estimate, solids)
         else:
-            tick, advanced = world.tick(pose, goal, state, solids), None
+            tick, advanced = control.tick(pose, goal, state, solids), None
         return Outcome(tick.command, tick.guarded, tick.state, advanced)
 
     def halt() -> Outcome:
@@ -64,5 +65,5 @@ def control_tick(
     if disturbance and estimate:
         sent = queued(outcome.command, disturbance.sent)[:-1]
         disturbance = disturbance._replace(sent=sent, estimate=outcome.estimate)
-    safety = safety.plus(count_violations(pose, outcome.guarded, solids))
+    safety = safety.plus(count_violations(control.robot, control.arena, pose, outcome.guarded, solids))
     return outcome.command.pack(), Loop(outcome.filter, safety, solids, disturbance)

@@ -3,7 +3,6 @@
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from covey.sim.constants import TICK
 from covey.sim.presets import PRESETS
 from covey.testbeds.identification import (
     MIN_SAMPLES,
@@ -18,6 +17,7 @@ from covey.testbeds.identification import (
     fit_ranges,
     motion,
 )
+from covey.testbeds.robotarium.constants import TICK
 from covey.testbeds.robotarium.result import Saved
 from covey.testbeds.robotarium.runtime.latency import LatencyEstimator
 from covey.testbeds.wheels import fit_wheels

@@ -8,7 +8,8 @@ The start-up frees a robot from a deadlock with a detour, but not its robots 0 a
 deadlock each other most often when their goals lie along the rows of chargers, so they get goals that lie across them.
 """
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import jax
@@ -17,15 +18,17 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from covey.env.starts import CLEARANCE
-from covey.sim.constants import WAYPOINT_BOX
 from covey.sim.control.barriers import Robust, Standard
 from covey.sim.control.solver import PerRound
+from covey.sim.control.tick import ControlLoop
 from covey.sim.disturbances import DisturbanceState
 from covey.sim.motion import Pose, Vector, wrap
 from covey.sim.solids import Solids, distances
+from covey.sim.wheeled import Wheeled
 from covey.sim.world import World
 from covey.testbeds.robotarium.control import Commands, Found, Latency, Loop, Poses, control_tick
 
+WAYPOINT_BOX = Wheeled().waypoint_box.half
 START_UP_GAP = 0.6  # between centres. Twenty robots still fit, and the start-up's barrier lets a robot pass between two
 FIRST_TWO_GAP, FIRST_TWO_OFFSET = 1.3, 0.1  # along y and along x, between the goals of the testbed's robots 0 and 1
 MAX_ITERATIONS = 2000
@@ -46,15 +49,16 @@ class ParkingBarrier(Robust):
     At the walls it is `robust`, as `standard` does not let a robot turn its back on the arena to reverse into it.
     """
 
+    distances = staticmethod(Standard.distances)
+
     def margin(self, offset: Vector, forward: Vector) -> PerRound:
         return jnp.zeros_like(offset.x)
 
 
-@dataclass(frozen=True, kw_only=True)
-class ParkingWorld(World):
-    @property
-    def active_barrier(self) -> ParkingBarrier:
-        return ParkingBarrier(reach=Standard.reach, radius=Standard.radius, gain=BARRIER_GAIN, allowance=self.allowance)
+class ParkingLoop(ControlLoop):
+    @cached_property
+    def barrier(self) -> ParkingBarrier:
+        return ParkingBarrier.of(self.robot, self.arena, gain=BARRIER_GAIN, allowance=self.allowance)
 
 
 class ParkingState(NamedTuple):
@@ -70,19 +74,20 @@ class Parking:
 
     def __init__(self, world: World, poses: Places, solids: Solids | None, max_latency: int) -> None:
         """`world` compensates for the disturbances to allow for, and `poses` are the task's."""
-        self.world = ParkingWorld(**asdict(replace(world, actions="velocity")))
+        self.control = ParkingLoop(replace(world, actions="velocity"))
         self.max_latency, self.start = max_latency, np.array(poses, float)
         self.requested, self.order = across_the_arena(spread(self.start, START_UP_GAP))
         self.needed = not np.array_equal(self.requested, self.start)
         if self.needed:  # a start that the barrier forbids gives way to the nearest that it allows
-            barrier = self.world.active_barrier
+            barrier = self.control.barrier
             self.start[:, :2] = np.clip(self.start[:, :2], np.negative(WAYPOINT_BOX), WAYPOINT_BOX)
             self.start = spread(self.start, float(barrier.radius + 2 * (barrier.reach + barrier.allowance)), solids)
 
     def begin_parking(self, poses: Poses) -> tuple[ParkingState]:
         """The parking's first state, with the robots where the testbed has put them."""
-        disturbance = DisturbanceState.draw(self.world, jax.random.key(0), poses).calm(self.max_latency).at(poses)
-        return (ParkingState(Loop.fresh(self.world, poses, None, disturbance), jnp.zeros(len(poses), bool)),)
+        drawn = DisturbanceState.draw(self.control.world, jax.random.key(0), poses)
+        disturbance = drawn.undisturbed(self.max_latency).at(poses)
+        return (ParkingState(Loop.fresh(self.control, poses, None, disturbance), jnp.zeros(len(poses), bool)),)
 
     def park(
         self, poses: Poses, state: ParkingState, latency: Latency, found: Found
@@ -98,7 +103,7 @@ class Parking:
         speed = ahead * jnp.where(arrived, GAIN, SPEED / jnp.maximum(distance.max(), SPEED / GAIN) * jnp.cos(bearing))
         turn = jnp.clip(TURN_GAIN * jnp.where(arrived, misaligned, bearing), -TURN_RATE, TURN_RATE)
         nominal = jnp.column_stack([speed, turn, jnp.zeros_like(turn)])
-        commands, loop = control_tick(self.world, poses, nominal, state.loop, latency, found)
+        commands, loop = control_tick(self.control, poses, nominal, state.loop, latency, found)
         parked = jnp.all(found & arrived & (jnp.abs(misaligned) < HEADING_TOLERANCE))
         return commands, ParkingState(loop, arrived), parked
 

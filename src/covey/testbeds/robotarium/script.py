@@ -20,13 +20,16 @@ from covey.env.checks import require_unchanged_poses
 from covey.errors import CoveyError
 from covey.evaluation.episodes import EpisodeState, begin_at, first_episode
 from covey.reporting import painter
-from covey.sim.constants import TICK
-from covey.sim.dynamics import Readings, Testbed
+from covey.sim.arena import ROBOTARIUM_ARENA
+from covey.sim.control.tick import ControlLoop
+from covey.sim.dynamics import Readings
 from covey.sim.presets import DISTURBANCES, PRESETS
+from covey.sim.robots import ROBOTARIUM_ROBOT
 from covey.sim.world import World
 from covey.tasks.shapes import Shapes, forms
 from covey.tasks.solids import outlines
 from covey.tasks.task import Actions, whole_scene
+from covey.testbeds.robotarium.constants import TESTBED_ROBOTS, TESTBED_SECONDS, TICK
 from covey.testbeds.robotarium.control import Commands, Found, Latency, Loop, Poses, control_tick
 from covey.testbeds.robotarium.parking import PARKING_SECONDS, Parking
 from covey.testbeds.robotarium.result import label
@@ -56,14 +59,15 @@ class Program:
     def __init__(self, actor: Actor, seed: int) -> None:
         check_fits(actor.env)
         self.world = dataclasses.replace(script_world(actor.env.world), kernel="jax")
+        self.loop = ControlLoop(self.world)
         self.label = label(actor, seed)
         # The testbed brings its own disturbances, so the script keeps only the means of coping with them.
         world = self.world if self.world.compensating else self.world.at("none")
         self.actor, self.seed = actor.on(Env(actor.env.task, world)), seed
         self.env, self.max_latency = self.actor.env, max(self.world.latency_ticks, MAX_LATENCY)
         first = first_episode(self.actor, seed)
-        calm = first.state.disturbance and first.state.disturbance.calm(self.max_latency)
-        self.first = first._replace(state=first.state._replace(disturbance=calm))
+        undisturbed = first.state.disturbance and first.state.disturbance.undisturbed(self.max_latency)
+        self.first = first._replace(state=first.state._replace(disturbance=undisturbed))
         # The parking always compensates, as it brings the robots close together.
         cautious = script_world(dataclasses.replace(self.world, compensate=True))
         now = first.state.now
@@ -98,13 +102,13 @@ class Program:
         """The policy's actions, the goals that they set, and a fresh solver."""
         memory, actions = choose(self.actor, episode.memory, episode.state, episode.step)
         now, solids = episode.state.now, self.env.solids(episode.state.now)
-        goals = self.world.goals(now.poses, self.env.targets(episode.state, actions))
-        loop = Loop.fresh(self.world, now.poses, solids, episode.state.disturbance)
+        goals = self.loop.goals(now.poses, self.env.targets(episode.state, actions))
+        loop = Loop.fresh(self.loop, now.poses, solids, episode.state.disturbance)
         return episode._replace(memory=memory), actions, goals, loop
 
     def control(self, poses: Poses, goals: Poses, loop: Loop, latency: Latency, found: Found) -> tuple[Commands, Loop]:
         """One tick of estimation, controller, barrier and guard: (v, w) for each robot, or 0 unless all were found."""
-        return control_tick(self.world, poses, goals, loop, latency, found)
+        return control_tick(self.loop, poses, goals, loop, latency, found)
 
     def apply_rules(
         self, episode: EpisodeState, actions: Actions, poses: Poses, loop: Loop, readings: Readings
@@ -137,19 +141,23 @@ def script_world(world: World) -> World:
     return dataclasses.replace(world, **larger, drawn=drawn).filtered()
 
 
-def check_fits(env: Env) -> Testbed:
-    if (testbed := env.dynamics.testbed) is None:
-        kind = type(env.dynamics).__name__.lower()
+def has_robots_for(env: Env) -> bool:
+    dynamics = env.dynamics
+    return dynamics.collides and (dynamics.robot, dynamics.arena) == (ROBOTARIUM_ROBOT, ROBOTARIUM_ARENA)
+
+
+def check_fits(env: Env) -> None:
+    if not has_robots_for(env):
+        kind = "of another model or in another arena" if env.dynamics.collides else "particles"
         raise CoveyError(f"The robots of {env.task.name} are {kind}, which the testbed cannot run.")
-    if env.robots > testbed.robots:
-        raise CoveyError(f"The testbed has {testbed.robots} robots, and this team has {env.robots}. Lower task.robots.")
+    if env.robots > TESTBED_ROBOTS:
+        raise CoveyError(f"The testbed has {TESTBED_ROBOTS} robots, and this team has {env.robots}. Lower task.robots.")
     require_unchanged_poses(env)
-    if env.horizon > (most := int(testbed.seconds / TICK / env.task.ticks)):
+    if env.horizon > (most := int(TESTBED_SECONDS / TICK / env.task.ticks)):
         raise CoveyError(
-            f"The testbed allows {testbed.seconds} s, which is {most} time steps, and this task has {env.horizon}. "
+            f"The testbed allows {TESTBED_SECONDS} s, which is {most} time steps, and this task has {env.horizon}. "
             "Lower task.horizon."
         )
-    return testbed
 
 
 def episode_seconds(env: Env) -> float:
@@ -159,7 +167,7 @@ def episode_seconds(env: Env) -> float:
 def duration(env: Env) -> int:
     """The seconds to ask the testbed for, up to the most that it allows."""
     seconds = START_UP_SECONDS + OVERRUN_FACTOR * (PARKING_SECONDS + episode_seconds(env))
-    return min(10 * math.ceil(seconds / 10), check_fits(env).seconds)
+    return min(10 * math.ceil(seconds / 10), TESTBED_SECONDS)
 
 
 def write_script(actor: Actor, seed: int) -> str:

@@ -4,8 +4,8 @@ from collections import deque
 
 import numpy as np
 
-from covey.sim.constants import BODY_DIAMETER
 from covey.sim.presets import DISTURBANCES, Disturbances
+from covey.testbeds.robotarium.constants import BODY_DIAMETER
 from covey.testbeds.robotarium.rps.arrays import Poses, Velocities
 
 NOISE_TICKS = 30  # a script has no time steps, so one draw of action noise lasts about a second

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from covey.sim.constants import TICK, TOP_SPEED, WHEEL_RADIUS
+from covey.testbeds.robotarium.constants import TICK, TOP_SPEED, WHEEL_RADIUS
 from covey.testbeds.robotarium.rps import kernel
 from covey.testbeds.robotarium.rps.arrays import Poses, Velocities
 from covey.testbeds.robotarium.rps.geometry import wrap

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from covey.sim.constants import ARENA
 from covey.sim.presets import Disturbances
+from covey.testbeds.robotarium.constants import ARENA
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-from covey.sim.constants import ARENA, COLLISION_DISTANCE, COLLISION_REACH, TOP_SPEED, WHEEL_RADIUS
+from covey.testbeds.robotarium.constants import ARENA, COLLISION_DISTANCE, COLLISION_REACH, TOP_SPEED, WHEEL_RADIUS
 from covey.testbeds.robotarium.rps.arrays import Poses, Velocities
 
 BATCH = 256  # ticks that are judged together, which costs far less than judging each

@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, Polygon, Rectangle
 from matplotlib.transforms import Affine2D
 
-from covey.sim.constants import ARENA, ARROW, BODY_DIAMETER
+from covey.testbeds.robotarium.constants import ARENA, ARROW, BODY_DIAMETER
 from covey.testbeds.robotarium.rps.v2.gternal_patch import GTERNALRobotPatch, gternal_patch
 from covey.testbeds.robotarium.runner.backend import FigureCanvas
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from covey.sim.constants import TESTBED_SECONDS, TICK
+from covey.testbeds.robotarium.constants import TESTBED_SECONDS, TICK
 from covey.testbeds.robotarium.runner import workers
 
 READING = 1e-4  # each reading takes this long, so that a loop which waits for the clock ends

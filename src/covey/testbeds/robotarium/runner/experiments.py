@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from covey.sim.constants import COLLISION_DISTANCE, TESTBED_SECONDS, TICK
+from covey.testbeds.robotarium.constants import COLLISION_DISTANCE, TESTBED_SECONDS, TICK
 from covey.testbeds.robotarium.rps.rules import Log
 from covey.testbeds.robotarium.rps.v2.start_up import StartUp
 from covey.testbeds.robotarium.runner.outcome import Failure

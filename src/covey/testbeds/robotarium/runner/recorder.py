@@ -14,7 +14,7 @@ from matplotlib.text import Text
 from PIL import Image
 
 from covey.reporting.formats import ANIMATIONS, FRAMES_PER_SECOND, MAX_FRAMES, STILL_DPI, TRAIL_TICKS
-from covey.sim.constants import ARENA, TICK
+from covey.testbeds.robotarium.constants import ARENA, TICK
 from covey.testbeds.robotarium.rps.rules import offenders
 from covey.testbeds.robotarium.runner.arena import BODY_COLOUR, CIRCLE, INK, placed
 

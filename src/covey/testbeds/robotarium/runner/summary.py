@@ -7,7 +7,7 @@ from pathlib import Path
 from textwrap import dedent, indent
 from typing import Any
 
-from covey.sim.constants import COLLISION_DISTANCE, TICK
+from covey.testbeds.robotarium.constants import COLLISION_DISTANCE, TICK
 from covey.testbeds.robotarium.runner.migration import Change
 from covey.testbeds.robotarium.runner.outcome import Failure, Job, Outcome
 from covey.testbeds.robotarium.runner.sources import shown

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from covey.sim.constants import TESTBED_ROBOTS
+from covey.testbeds.robotarium.constants import TESTBED_ROBOTS
 from covey.testbeds.robotarium.rps import modules
 from covey.testbeds.robotarium.rps.room import Room
 from covey.testbeds.robotarium.runner import experiments, surroundings, versions, workers

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from covey.sim import constants
+from covey.testbeds.robotarium import constants
 from covey.testbeds.robotarium.rps.arrays import InputError, Poses, Velocities, require
 from covey.testbeds.robotarium.rps.testbed import Artists, Testbed, check_arguments
 from covey.testbeds.robotarium.rps.v1.misc import generate_initial_conditions

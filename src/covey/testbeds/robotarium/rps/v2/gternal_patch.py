@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from covey.sim.constants import ARROW, BODY_DIAMETER, WHEELS
+from covey.testbeds.robotarium.constants import ARROW, BODY_DIAMETER, WHEELS
 
 __all__ = ["GTERNALPatchData", "GTERNALRobotPatch", "gternal_patch"]
 

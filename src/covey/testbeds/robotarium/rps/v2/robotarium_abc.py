@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from covey.sim import constants
 from covey.sim.presets import Disturbances
+from covey.testbeds.robotarium import constants
 from covey.testbeds.robotarium.rps.arrays import Poses, Row, Velocities
 from covey.testbeds.robotarium.rps.testbed import Artists, Testbed
 from covey.testbeds.robotarium.rps.v2.sensors import Ranges, exact_ranges, noisy, rays

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Complex, Float
 
-from covey.sim.constants import NO_HIT
+from covey.testbeds.robotarium.constants import NO_HIT
 from covey.testbeds.robotarium.rps.arrays import Poses
 from covey.testbeds.robotarium.rps.geometry import ahead_of
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from covey.sim.constants import ARENA, WHEEL_BASE
+from covey.testbeds.robotarium.constants import ARENA, WHEEL_BASE
 from covey.testbeds.robotarium.rps.arrays import Poses, Velocities
 from covey.testbeds.robotarium.rps.geometry import ahead_of
 from covey.testbeds.robotarium.rps.motion import Motion

@@ -1,0 +1,77 @@
+"""The violations for which a testbed rejects an experiment, and their counts."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from covey.sim.arena import Arena
+from covey.sim.motion import Pose, Vector
+from covey.sim.robots import Robot
+from covey.sim.solids import Solids, gap
+
+Flags = Bool[Array, " robots *batch"]
+Active = Flags | None  # which robots play in this episode, or None if all do. The others meet nothing
+
+
+class Safety(NamedTuple):
+    """The safety counts of an episode so far, each an integer.
+
+    Attributes:
+        too_close: Pairs of robots that were closer than the testbed allows, summed over ticks.
+        outside: Robots whose centre was outside the arena, summed over ticks.
+        guarded: Robots that the guard held still, summed over ticks.
+        invalid_actions: Robots that stood still because their action was invalid, summed over time steps.
+        touching: Robots that touched a solid, summed over ticks. It is `None` in a task without solids.
+    """
+
+    too_close: Int[Array, "*batch"]
+    outside: Int[Array, "*batch"]
+    guarded: Int[Array, "*batch"]
+    invalid_actions: Int[Array, "*batch"]
+    touching: Int[Array, "*batch"] | None = None
+
+    @classmethod
+    def clean(cls, batch: tuple[int, ...] = (), solids: Array | None = None) -> "Safety":
+        return cls(*jnp.zeros((4 if solids is None else 5, *batch), jnp.int32))
+
+    def plus(self, other: "Safety") -> "Safety":
+        return jax.tree.map(jnp.add, self, other)
+
+    @property
+    def counts(self) -> dict[str, Int[Array, "*batch"]]:
+        return {kind: count for kind, count in self._asdict().items() if count is not None}
+
+    @property
+    def violations(self) -> dict[str, Int[Array, "*batch"]]:
+        counts = {"too_close": self.too_close, "outside": self.outside, "touching": self.touching}
+        return {kind: count for kind, count in counts.items() if count is not None}
+
+
+def squared_gaps(own: Vector, others: Vector, active: Active) -> Float[Array, "robots robots *batch"]:
+    """From each of `others` (rows) to each of `own` (columns): infinite to itself, and to an absent robot."""
+    offset = own.minus(Vector(others.x[:, None], others.y[:, None]))
+    robots = len(own.x)
+    itself = np.eye(robots, dtype=bool).reshape(robots, robots, *[1] * (own.x.ndim - 1))
+    return jnp.where(itself if active is None else itself | ~active | ~active[:, None], jnp.inf, offset.dot(offset))
+
+
+def count_violations(
+    robot: Robot, arena: Arena, pose: Pose, guarded: Flags, solids: Solids | None = None, active: Active = None
+) -> Safety:
+    """One tick's counts."""
+
+    def count(flags: Flags) -> Int[Array, "*batch"]:
+        return flags.sum(axis=0, dtype=jnp.int32, where=active)
+
+    point = pose.ahead(robot.collision_reach)
+    too_close = squared_gaps(point, point, active) <= robot.collision_distance**2
+    return Safety(
+        too_close.sum(axis=(0, 1), dtype=jnp.int32) // 2,
+        count((jnp.abs(pose.centre.x) > arena.half[0]) | (jnp.abs(pose.centre.y) > arena.half[1])),
+        count(guarded),
+        jnp.zeros(guarded.shape[1:], jnp.int32),
+        None if solids is None else count(gap(solids, pose.centre) <= robot.radius),
+    )
