@@ -18,6 +18,7 @@ from covey.config.registry import Registry
 from covey.config.settings import parse
 from covey.evaluation import published
 from covey.evaluation.scoring import Evaluation
+from covey.evaluation.statistics import Estimate
 from covey.reporting import marl_eval, tables
 from covey.reporting.comparison import Result, gather, overall
 from covey.reporting.matches import play_matches
@@ -316,11 +317,20 @@ def test_every_metric_is_in_every_table(tmp_path):
 
 def test_each_table_of_matches_is_headed_by_its_problem(tmp_path, monkeypatch):
     monkeypatch.setattr("covey.reporting.matches._players", lambda *given: {})
-    monkeypatch.setattr("covey.reporting.page._matches", lambda env, table: f"horizon {env.horizon}")
+
+    def round_robin(env, *_):
+        names = [env.task.headline, *(f"{side}_return" for side in env.sides)]
+        return {(f"horizon {env.horizon}", ODD_NAME): dict.fromkeys(names, Estimate(0, 0))}
+
+    monkeypatch.setattr("covey.reporting.matches.round_robin", round_robin)
     for horizon in (3, 4):
         fake_run(tmp_path / str(horizon), 1, {"task.horizon": horizon}, "tag")
     html = page(cells(tmp_path), {}, play_matches(REGISTRY, cells(tmp_path), trust=False))
-    assert re.findall(r"Matches in tag, task.horizon=(\d).*\nhorizon (\d)", html) == [("3", "3"), ("4", "4")]
+    assert re.findall(r"Matches in tag, task.horizon=(\d).*\n.*\n<tr><td>horizon (\d)", html) == [
+        ("3", "3"),
+        ("4", "4"),
+    ]
+    assert "<script>" not in html
 
 
 def test_only_the_published_rules_are_shown_beside_the_published_best(capsys):

@@ -17,7 +17,7 @@ from covey.config.settings import Settings
 from covey.env import Env
 from covey.errors import CoveyError
 from covey.evaluation import published
-from covey.evaluation.statistics import Estimate, Runs, interquartile_mean, interval
+from covey.evaluation.statistics import INTERVAL_SEEDS, Estimate, Runs, interquartile_mean, interval
 from covey.reporting import grouping
 from covey.runs import damage, folder, identity
 from covey.tasks import TASKS, Task
@@ -28,7 +28,7 @@ from covey.tasks.declarations import Benchmark
 class Result:
     path: Path
     settings: Settings
-    checksums: Checksums  # of what its settings only name
+    checksums: Checksums  # of the code, opponents and first weights that its settings name
     data: Checksums  # of the files that its code read
     metrics: dict[str, Estimate]
     episode_return: Estimate
@@ -92,7 +92,7 @@ def _figures(
 @dataclass(frozen=True)
 class Cell:
     method: str  # the algorithm or actor, and whatever tells it from other methods
-    budget: str  # if it must be shown, and is no part of the method's name
+    budget: str  # the training steps, if they are shown beside the method's name
     changes: str  # the task's options and the world's settings that are not the defaults
     results: list[Result]
     trial: str = ""  # the settings that it was scored with, if not those of its training
@@ -115,7 +115,7 @@ class Cell:
 
     @property
     def env(self) -> Env:
-        """Where it was scored. A scripted actor may bring its own kind of actions."""
+        """The environment in which it was scored. A scripted actor may bring its own kind of actions."""
         env, scripted = self.settings.env, self.settings.scripted
         return Scripted.on(scripted(), env).env if scripted else env  # Constant's own `on` would play episodes
 
@@ -134,12 +134,17 @@ class Cell:
 
     @property
     def has_errors(self) -> bool:
-        """One seed of training shows no spread. A scripted actor has no seed, and its error is over episodes."""
+        """Whether it has standard errors: over several seeds, or over episodes for a scripted actor."""
         return len(self.results) > 1 or bool(self.settings.scripted)
 
     @property
+    def has_enough_seeds(self) -> bool:
+        """Whether there are enough seeds for an interval."""
+        return len(self.results) >= INTERVAL_SEEDS
+
+    @property
     def metrics(self) -> dict[str, Runs]:
-        """Those that every seed has, beginning with the headline."""
+        """The metrics that every seed has, beginning with the headline."""
         shared = [name for name in self.results[0].metrics if all(name in x.metrics for x in self.results)]
         return {name: np.array([result.metrics[name] for result in self.results]) for name in shared}
 
@@ -155,7 +160,7 @@ class Cell:
         return np.array([getattr(result, figure) for result in self.results], float)
 
     def scaled_scores(self) -> Runs:
-        """0 for doing nothing and 1 for the best published score, whichever way the metric runs."""
+        """0 for doing nothing and 1 for the best published score, whether higher or lower is better."""
         benchmark, (scores, errors) = Benchmark.of(self.task), self.scores.T
         scale = benchmark.published[self.task.headline] - benchmark.idle_score
         return np.column_stack([(scores - benchmark.idle_score) / scale, errors / abs(scale)])

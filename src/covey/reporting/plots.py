@@ -25,26 +25,26 @@ Styles = Mapping[str, dict]
 
 
 class InlineFigure(Figure):
-    """A notebook displays a plain figure only once pyplot has made one."""
+    """A figure that a notebook displays. It shows Matplotlib's own only after pyplot has been used."""
 
     def _repr_png_(self) -> bytes:
         self.savefig(png := io.BytesIO(), format="png")
         return png.getvalue()
 
 
-def styles(cells: Sequence[Cell]) -> Styles:
-    """A method looks the same in every plot."""
-    looks = [{"color": c, "ls": ls} for ls in ("-", "-.", ":") for c in (BLUE, ORANGE, GREEN, PURPLE, RED, SKY)]
-    return dict(zip(dict.fromkeys(cell.method for cell in cells), cycle(looks), strict=False))
+def method_styles(cells: Sequence[Cell]) -> Styles:
+    """Each method's colour and line style, which are the same in every plot."""
+    lines = [{"color": c, "ls": ls} for ls in ("-", "-.", ":") for c in (BLUE, ORANGE, GREEN, PURPLE, RED, SKY)]
+    return dict(zip(dict.fromkeys(cell.method for cell in cells), cycle(lines), strict=False))
 
 
-def curves(cells: Sequence[Cell], looks: Styles) -> Figure:
+def curves(cells: Sequence[Cell], styles: Styles) -> Figure:
     """One problem's scores in training, against steps and against wall time."""
     figure = Figure(figsize=(7.6, 3 + 0.1 * len(cells)), layout="constrained")
     both, task = figure.subplots(1, 2, sharey=True), cells[0].task
     for column, axes in enumerate(both):
         for cell in cells:
-            curve(axes, cell, column, looks[cell.method])
+            curve(axes, cell, column, styles[cell.method])
         if published.comparable(cells[0].settings.env):
             axes.axhline(Benchmark.of(task).published[task.headline], color=INK, ls="--", lw=1, label="best published")
         axes.set_xlim(left=0)
@@ -72,12 +72,12 @@ def learning_curve(history: Mapping[str, np.ndarray], metric: str, label: str, a
     return figure
 
 
-def intervals(overall: Mapping[str, Overall], looks: Styles) -> Figure:
+def intervals(overall: Mapping[str, Overall], styles: Styles) -> Figure:
     figure = Figure(figsize=(7.6, 0.9 + 0.35 * len(overall)), layout="constrained")
     axes = figure.subplots()
     for row, (cells, middle, ends) in enumerate(overall.values()):
         if ends:
-            axes.barh(row, ends[1] - ends[0], 0.5, ends[0], color=looks[cells[0].method]["color"], alpha=0.5)
+            axes.barh(row, ends[1] - ends[0], 0.5, ends[0], color=styles[cells[0].method]["color"], alpha=0.5)
         axes.vlines(middle, row - 0.3, row + 0.3, color=INK)
     axes.axvline(1, color=INK, ls="--", lw=1)
     axes.set_yticks(range(len(overall)), list(overall), parse_math=False)
@@ -105,7 +105,7 @@ def ladder(task: Task, steps: Mapping[str, Evaluation]) -> Figure:
 
 
 def side_by_side(task: Task, both: Mapping[str, Recording], gaps: Float[np.ndarray, "ticks robots"]) -> Figure:
-    """Each episode's trails over its last scene, then their scores and how far apart they run."""
+    """Each episode's trails over its last scene, then their scores and the largest distance between them."""
     figure, dynamics = Figure(figsize=(9, 5.6), layout="constrained"), Physics.of(task).dynamics
     arenas, (scores, apart) = figure.subplots(2, 2, height_ratios=(3, 2))
     for axes, (name, recording), line in zip(arenas, both.items(), ("-", "--"), strict=True):
@@ -131,17 +131,17 @@ def side_by_side(task: Task, both: Mapping[str, Recording], gaps: Float[np.ndarr
     return figure
 
 
-def curve(axes: Axes, cell: Cell, column: int, look: dict) -> None:
+def curve(axes: Axes, cell: Cell, column: int, style: dict) -> None:
     if cell.settings.scripted:
-        axes.axhline(cell.results[0].score, label=cell.label, lw=1, **look)
+        axes.axhline(cell.results[0].score, label=cell.label, lw=1, **style)
     logs = [_smoothed(result.curve) for result in cell.results if len(result.curve)]
     if not logs:
         return
     start, end = np.mean([log[[0, -1], column] for log in logs], axis=0)
     x = np.linspace(start, end, CURVE_POINTS)
     seeds = np.array([np.interp(x, log[:, column], log[:, 2]) for log in logs])
-    axes.plot(x, seeds.mean(axis=0), label=cell.label, lw=1.5, marker="o" if x[0] == x[-1] else "", **look)
-    axes.fill_between(x, seeds.min(axis=0), seeds.max(axis=0), color=look["color"], alpha=0.15, lw=0)
+    axes.plot(x, seeds.mean(axis=0), label=cell.label, lw=1.5, marker="o" if x[0] == x[-1] else "", **style)
+    axes.fill_between(x, seeds.min(axis=0), seeds.max(axis=0), color=style["color"], alpha=0.15, lw=0)
 
 
 def _smoothed(curve: Float[np.ndarray, "updates columns"]) -> Float[np.ndarray, "points columns"]:
