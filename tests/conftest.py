@@ -57,7 +57,7 @@ def private_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def patient(monkeypatch):
     """A busy machine must not change what a command prints."""
-    monkeypatch.setattr("covey.cli.activity.QUIET_SECONDS", 3600)
+    monkeypatch.setattr("covey.api.progress.QUIET_SECONDS", 3600)
 
 
 @pytest.fixture

@@ -18,13 +18,14 @@ import pytest
 from matplotlib.figure import Figure
 from nbclient import NotebookClient
 from PIL import Image
+from rich.console import Console
 from support import ROOT, TINY
 
 import covey
 from covey import devices
 from covey.api import train
 from covey.api.episode import Episode
-from covey.api.progress import NotebookBar, TrainingBar, bar_for_this_process
+from covey.api.progress import Display, training_display
 from covey.training.loop import Progress
 
 NOTEBOOK = ROOT / "examples" / "quickstart.ipynb"
@@ -56,7 +57,7 @@ def test_the_notebook_learns_plots_shows_an_episode_and_exports(tmp_path, monkey
         return float(re.search(r"<td>foraged</td><td>([\d.]+)</td>", data["text/html"])[1])
 
     bar, trained = shown["train"]
-    assert '<progress value="1.000">' in bar["text/html"] and "Trained for" in bar["text/html"]
+    assert "━" * 16 in bar["text/html"] and "Trained for" in bar["text/html"]
     assert foraged(trained) > 1.7 and foraged(*shown["baseline"]) < 1
     assert Image.open(io.BytesIO(base64.b64decode(shown["plot"][0]["image/png"]))).width > 400
     assert base64.b64encode((tmp_path / "foraging.gif").read_bytes()).decode() in shown["episode"][0]["text/html"]
@@ -97,19 +98,20 @@ def test_an_episode_is_a_path_that_displays_its_file(tmp_path, suffix, opening):
     assert Episode(tmp_path)._repr_html_() is Episode(tmp_path / "absent.gif")._repr_html_() is None
 
 
-def test_a_notebook_s_bar_is_one_output_that_is_seldom_replaced(monkeypatch):
+def test_a_notebook_s_bar_is_one_output_that_is_seldom_replaced(monkeypatch, capsys):
     shown = []
-    handle = SimpleNamespace(update=lambda content, raw: shown.append(content["text/html"]))
-    monkeypatch.setattr("IPython.display.display", lambda content, **_: handle)
-    monkeypatch.setattr("IPython.get_ipython", lambda: SimpleNamespace())
-    assert isinstance(bar_for_this_process(""), TrainingBar)
-    monkeypatch.setattr("IPython.get_ipython", lambda: SimpleNamespace(kernel=None))
-    with pytest.raises(KeyboardInterrupt), bar_for_this_process("compiling") as bar:
+    handle = SimpleNamespace(update=lambda bar: shown.append(bar._repr_mimebundle_((), ())["text/html"]))
+    monkeypatch.setattr("IPython.display.display", lambda bar, **_: handle)
+    assert type(training_display("")) is Display
+    monkeypatch.setattr("rich._console", Console(force_jupyter=True, no_color=True))
+    with pytest.raises(KeyboardInterrupt), training_display("Compiling") as display:
         for steps in range(1, 501):
-            bar.show(Progress(steps, 1000, steps, 1, {MARKUP: 2.0}, {}))
+            display.show(Progress(steps, 1000, steps, 1, {MARKUP: 2.0}, {}))
+        display.refresh()
         raise KeyboardInterrupt
-    assert isinstance(bar, NotebookBar) and len(shown) < 50 and "&lt;b&gt;&amp; 2.00" in shown[0]
-    assert 'value="0.500"' in shown[-1] and "Stopped" in shown[-1]
+    assert len(shown) < 50 and "Compiling" in shown[0] and "&lt;b&gt;&amp; 2.00" in shown[-2]
+    assert shown[-1].count("━") == 8 and "Stopped" in shown[-1]  # half of the bar
+    assert capsys.readouterr() == ("", "")
 
 
 @pytest.mark.parametrize(("progress", "shown"), [(True, True), (False, False), (None, False)])

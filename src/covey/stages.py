@@ -1,10 +1,11 @@
-"""What a long job is doing. The command line shows it, and in Python it is only logged."""
+"""Naming what a long job is doing, for the progress display. Without a display, nothing is shown."""
 
-import logging
+from collections.abc import Callable
+from contextvars import ContextVar
 
-LOG = logging.getLogger("covey.stages")
+LISTENER: ContextVar[Callable[[str], object]] = ContextVar("stage_listener", default=lambda stage: None)
 
 
 def begin(stage: str) -> None:
-    """It lasts until the next begins. An empty one is for work that shows its own progress."""
-    LOG.info("%s", stage)
+    """A stage lasts until the next begins. Pass an empty name for work that shows its own progress."""
+    LISTENER.get()(stage)

@@ -1,43 +1,96 @@
-"""The training bar: in a notebook's output, or on standard error."""
+"""Showing the stages of a job and the progress of training: in a terminal, in a log or in a notebook."""
 
-import sys
 import time
 from collections import deque
-from html import escape
 from importlib import import_module
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
+from rich import get_console
 from rich.console import Console
-from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
 
 from covey import stages
-from covey.training import loop
 
+if TYPE_CHECKING:  # every command has a display, and some never load JAX
+    from covey.training.loop import Progress
+
+QUIET_SECONDS = 5.0  # so that a quick command, or a mistake, prints nothing more
 LINES_IN_A_LOG = 10
 RECENT_UPDATES = 20
 REFRESHES_PER_SECOND = 4
-FINISHING = "scoring, drawing and exporting"
 
 
-def bar_for_this_process(stage: str) -> "NotebookBar | TrainingBar":
-    """IPython in a terminal has a shell but no kernel, and cannot show HTML."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    return NotebookBar(stage) if hasattr(shell, "kernel") else TrainingBar(stage)
+def training_display(stage: str) -> "Display":
+    return NotebookDisplay(stage) if get_console().is_jupyter else Display(stage)
 
 
-class Status:
-    """A line about the latest updates: the share that is done, the headline metric, the speed and the time left."""
+class Display(Live):
+    """A bar on standard error if that is a terminal, and otherwise a few plain lines.
 
-    def __init__(self) -> None:
-        self._recent: deque[loop.Progress] = deque(maxlen=RECENT_UPDATES)
-        self._score = ""
+    With `plain`, a terminal gets the lines too, which leaves it free for the job's own output.
+    """
 
-    @property
-    def begun(self) -> bool:
-        return bool(self._recent)
+    def __init__(self, stage: str, plain: bool = False) -> None:
+        self._recent: deque[Progress] = deque(maxlen=RECENT_UPDATES)
+        self._text, self._score, self._lines = "", "", 0
+        self._begin(stage)
+        verbatim: dict[str, Any] = {"markup": False, "emoji": False, "highlight": False, "soft_wrap": True}
+        console = Console(stderr=True, force_terminal=False if plain else None, force_jupyter=False, **verbatim)
+        super().__init__(
+            console=console,
+            transient=True,
+            refresh_per_second=REFRESHES_PER_SECOND,
+            redirect_stdout=console.is_interactive,
+        )
 
-    def after(self, update: loop.Progress) -> str:
+    def __enter__(self) -> Self:
+        stages.begin("")  # silences the display around this one
+        self._token = stages.LISTENER.set(self._begin)
+        self.start(refresh=True)
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        stages.LISTENER.reset(self._token)
+        self.stop()
+
+    def show(self, update: "Progress") -> None:
+        """Training's `progress` function."""
         self._recent.append(update)
+        self._text = self._describe(update)
+        self._begin("Scoring, drawing and exporting" if update.steps == update.total else "")
+        if update.steps == update.total:
+            self._print(self._text)
+        elif not self.console.is_interactive and update.steps * LINES_IN_A_LOG >= self._lines * update.total:
+            self._lines = update.steps * LINES_IN_A_LOG // update.total + 1
+            self._print(self._text)
+
+    def get_renderable(self) -> Table:
+        share = self._recent[-1].steps / self._recent[-1].total if self._recent else 0
+        row = Table.grid(padding=(0, 1))
+        row.add_row(ProgressBar(1, share, width=16, pulse=bool(self._stage)), Text(self._stage or self._text))
+        return row
+
+    def refresh(self) -> None:
+        """Rich's thread calls this. Rich draws nothing in a log, so there a slow stage is named as its time doubles."""
+        if self.console.is_interactive:
+            super().refresh()
+        elif (seconds := time.monotonic() - self._began) >= self._due and (stage := self._stage):
+            self._due = 2 * seconds
+            self._print(f"{stage} ({seconds:,.0f} s so far)")
+
+    def _begin(self, stage: str) -> None:
+        self._began, self._due, self._stage = time.monotonic(), QUIET_SECONDS, stage
+
+    def _print(self, line: str) -> None:
+        self.console.print(line)
+
+    def _describe(self, update: "Progress") -> str:
+        """The share that is done, and the headline metric, the speed and the time left over the recent updates."""
+        if update.steps == update.total:
+            return f"Trained for {update.total:,} steps in {update.seconds:.0f} s."
         if episodes := sum(row.episodes for row in self._recent):
             headline = next(name for row in self._recent for name in row.scores)
             total = sum(row.scores.get(headline, 0) * row.episodes for row in self._recent)
@@ -50,84 +103,19 @@ class Status:
         return text
 
 
-class TrainingBar:
-    """A live bar on a terminal, and a few plain lines anywhere else."""
+class NotebookDisplay(Display):
+    """The bar as one output that is replaced in place. Rich's own way of replacing it needs ipywidgets."""
 
     def __init__(self, stage: str) -> None:
-        self._console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
-        columns = SpinnerColumn(), BarColumn(bar_width=16), TextColumn("{task.description}", markup=False)
-        live = self._console.is_interactive
-        self._bar = Progress(
-            *columns, console=self._console, transient=True, refresh_per_second=REFRESHES_PER_SECOND, disable=not live
-        )
-        self._row = self._bar.add_task(stage, total=None)
-        self._begin(stage)
-        self._status, self._lines = Status(), 0
+        super().__init__(stage, plain=True)
+        self._output = import_module("IPython.display").display(self.get_renderable(), display_id=True)
 
-    def __enter__(self) -> Self:
-        self._bar.start()
-        return self
+    def __exit__(self, error: type[BaseException] | None, *_: Any) -> None:
+        self._stage, self._text = "", "Stopped." if error else self._text or "There was nothing left to train."
+        super().__exit__()
 
-    def __exit__(self, *_: object) -> None:
-        if not self._bar.disable:
-            self._bar.stop()
+    def refresh(self) -> None:
+        self._output.update(self.get_renderable())
 
-    def _begin(self, stage: str) -> None:
-        """Announce the stage, unless a live bar already shows it."""
-        stages.begin(stage.capitalize() if self._bar.disable else "")
-
-    def show(self, update: loop.Progress) -> None:
-        if not self._status.begun:
-            self._begin("")
-        text = self._status.after(update)
-        if update.steps == update.total:
-            self._console.print(_trained(update))
-            self._begin(FINISHING)
-            self._bar.reset(self._row, description=FINISHING)
-            self._bar.update(self._row, total=update.total + 1, completed=update.total)
-        elif not self._bar.disable:
-            self._bar.update(self._row, description=text, total=update.total, completed=update.steps)
-        elif update.steps * LINES_IN_A_LOG >= self._lines * update.total:
-            self._lines = update.steps * LINES_IN_A_LOG // update.total + 1
-            self._console.print(text)
-
-
-class NotebookBar:
-    """One HTML output that is replaced in place, which needs no widgets."""
-
-    def __init__(self, stage: str) -> None:
-        self._stage, self._status, self._due = stage, Status(), 0.0
-        self._latest: loop.Progress | None = None
-
-    def __enter__(self) -> Self:
-        display = import_module("IPython.display").display
-        self._output = display(self._content(self._stage), raw=True, display_id=True)
-        return self
-
-    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        if error:
-            self._replace("Stopped.")
-        else:
-            self._replace(_trained(self._latest) if self._latest else "There was nothing left to train.")
-
-    def show(self, update: loop.Progress) -> None:
-        self._latest, text = update, self._status.after(update)
-        if update.steps == update.total:
-            self._replace(FINISHING)
-        elif time.monotonic() >= self._due:  # Jupyter drops the output of a kernel that sends too many messages
-            self._due = time.monotonic() + 1 / REFRESHES_PER_SECOND
-            self._replace(text)
-
-    def _replace(self, text: str) -> None:
-        self._stage = ""
-        self._output.update(self._content(text), raw=True)
-
-    def _content(self, text: str) -> dict[str, str]:
-        share = self._latest.steps / self._latest.total if self._latest else 0
-        value = "" if self._stage else f' value="{share:.3f}"'  # a bar without a value moves to and fro
-        html = f'<progress{value}></progress> <span style="white-space: pre-wrap">{escape(text)}</span>'
-        return {"text/html": html, "text/plain": text}
-
-
-def _trained(update: loop.Progress) -> str:
-    return f"Trained for {update.total:,} steps in {update.seconds:.0f} s."
+    def _print(self, line: str) -> None:
+        """The bar shows every line, and stays after training."""

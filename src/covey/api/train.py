@@ -158,10 +158,10 @@ def _warn_once(message: str) -> None:
 
 def _complete(lock: AbstractContextManager[Path], settings: Settings, progress: Callback | bool | None) -> Run:
     if progress is True:
-        from covey.api.progress import bar_for_this_process
+        from covey.api.progress import training_display
 
-        with bar_for_this_process("compiling") as bar:
-            return _complete(lock, settings, bar.show)
+        with training_display("Compiling") as display:
+            return _complete(lock, settings, display.show)
     with ExitStack() as stack:
         path = Path(hosts.on_leader(lambda: str(stack.enter_context(lock))))
         fit({path: settings}, progress or None)

@@ -2,6 +2,8 @@
 
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -9,7 +11,6 @@ import typer
 import covey
 from covey.cache import keep_compiled_programs
 from covey.cli import policies, scripts, tasks, training
-from covey.cli.activity import announced
 
 app = typer.Typer(
     help="Train a team of robots, evaluate it, watch it, and export it as a script for the Robotarium.",
@@ -20,7 +21,16 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-# Each command has a message, which is printed if the command takes a while.
+
+@contextmanager
+def _displayed(stage: str) -> Iterator[None]:
+    from covey.api.progress import Display
+
+    with Display(stage, plain=True):
+        yield
+
+
+# Each command's first stage, which is named if it takes a while.
 COMMANDS = {
     "tasks": (tasks.tasks, "Loading the tasks"),
     "train": (training.train, "Loading JAX"),
@@ -37,7 +47,7 @@ COMMANDS = {
     "check": (tasks.check, "Trying the task"),
 }
 for name, (command, stage) in COMMANDS.items():
-    app.command(name, cls=scripts.WithScriptArguments if command is scripts.run else None)(announced(stage)(command))
+    app.command(name, cls=scripts.WithScriptArguments if command is scripts.run else None)(_displayed(stage)(command))
 
 
 def _print_version(asked: bool) -> None:

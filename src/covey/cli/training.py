@@ -83,7 +83,7 @@ def resume(
 
 def _run_with_progress(job: Callable[..., "Run"], coordinator: str | None, count: int | None, host: int | None) -> None:
     from covey.api.process import on_every_core
-    from covey.api.progress import TrainingBar
+    from covey.api.progress import Display
     from covey.cli import messages
     from covey.training import hosts
 
@@ -93,8 +93,8 @@ def _run_with_progress(job: Callable[..., "Run"], coordinator: str | None, count
     elif (count, host) != (None, None):
         raise covey.CoveyError("--hosts and --host need --coordinator, the address at which the hosts meet.")
     follower = coordinator is not None and not hosts.leading()
-    with TrainingBar("training with host 0, which shows the progress" if follower else "compiling") as bar:
-        run = job(progress=bar.show)
+    with Display("Training with host 0, which shows the progress" if follower else "Compiling") as display:
+        run = job(progress=display.show)
     if hosts.leading():
         messages.show_run(run)
 
