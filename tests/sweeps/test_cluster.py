@@ -6,9 +6,10 @@ import os
 import socket
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
+import distributed
 import numpy as np
 import psutil
 import pytest
@@ -172,6 +173,22 @@ def test_a_dask_sweep_of_a_task_file_finishes_after_a_worker_is_killed(cluster, 
         swept = sweeping.result(timeout=600)
     assert (len(swept.trained), swept.failed) == (2, {})
     assert (run / folder.METRICS).read_text().startswith(saved)  # its seconds too, so it was not trained afresh
+
+
+def test_runs_fail_with_a_reason_if_the_scheduler_stops(tmp_path):
+    item = pools.WorkItem(runs={}, sources={}, trust=False, cwd=str(tmp_path), home=str(tmp_path))
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    with (
+        distributed.LocalCluster(n_workers=0, **local) as cluster,
+        pools.dask_executor(cluster.scheduler_address) as executor,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        ended = pool.submit(list, pools.outcomes(executor, [item]))
+        while not cluster.scheduler.tasks:
+            assert not wait([ended], timeout=0.02).done
+        cluster.close()
+        ((_, failure),) = ended.result(timeout=120)
+    assert "the scheduler has stopped" in failure
 
 
 def test_a_worker_that_cannot_see_the_sweep_s_folder_says_so(tmp_path):

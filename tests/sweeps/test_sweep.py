@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import wait
+from contextlib import nullcontext
 from itertools import groupby
 
 import jax
@@ -113,7 +114,8 @@ def test_no_more_runs_are_trained_at_once_than_memory_holds(tmp_path, monkeypatc
     settings, chosen = plan(REGISTRY, file)[0].settings, []
     one = sum(memory.needs(settings.env, settings.net, settings.algo).values())
     monkeypatch.setattr(memory, "capacity", lambda: one + 1)
-    monkeypatch.setattr(pools, "locally", lambda items, workers, cores: chosen.append(workers) or (x for x in ()))
+    monkeypatch.setattr(pools, "LocalExecutor", lambda workers, cores: chosen.append(workers) or nullcontext())
+    monkeypatch.setattr(pools, "outcomes", lambda executor, items: ())
     covey.sweep(file, tmp_path / "out")
     assert chosen == [1]
     with pytest.raises(covey.CoveyError, match="2 such runs at once need"):
@@ -128,7 +130,8 @@ def test_a_sweep_keeps_within_its_job_s_limits(tmp_path, monkeypatch, limit, wor
     chosen = []
     monkeypatch.setattr(devices, "MEMBERSHIP", tmp_path / "none")
     monkeypatch.setattr(devices, "cores", lambda: [0, 1, 2, 3])
-    monkeypatch.setattr(pools, "locally", lambda items, workers, cores: chosen.append(workers) or (x for x in ()))
+    monkeypatch.setattr(pools, "LocalExecutor", lambda workers, cores: chosen.append(workers) or nullcontext())
+    monkeypatch.setattr(pools, "outcomes", lambda executor, items: ())
     for name, value in limit.items():
         monkeypatch.setenv(name, value)
     covey.sweep(file, tmp_path / "out")
@@ -170,8 +173,8 @@ def test_workers_save_and_stop_without_a_signal_from_outside(tmp_path, monkeypat
         raise KeyboardInterrupt
 
     monkeypatch.setattr(pools, "as_completed", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        next(pools.locally([item], 1, cores()))
+    with pytest.raises(KeyboardInterrupt), pools.LocalExecutor(1, cores()) as executor:
+        next(pools.outcomes(executor, [item]))
     assert len(checkpoints.latest(run).log) > 1
 
 
@@ -213,7 +216,8 @@ def test_a_process_goes_on_to_a_short_run_s_other_seeds_and_a_crash_costs_one_ru
     items = [pools.WorkItem(runs=x, sources={}, trust=False, cwd=str(tmp_path), home=str(tmp_path)) for x in runs]
 
     def processes():
-        failed = [name for item, failure in pools.locally(items, 1, cores()) if failure for name in item["runs"]]
+        with pools.LocalExecutor(1, cores()) as executor:
+            failed = [name for item, failure in pools.outcomes(executor, items) if failure for name in item["runs"]]
         assert failed == ["a1"]
         lines = [line.split() for line in (tmp_path / "log").read_text().splitlines()]
         (tmp_path / "log").unlink()
@@ -222,6 +226,13 @@ def test_a_process_goes_on_to_a_short_run_s_other_seeds_and_a_crash_costs_one_ru
     assert processes() == ["a0 a1", "b0 b1 b2", "a2"]
     monkeypatch.setattr(pools, "SHORT_SECONDS", -1)
     assert processes() == ["a0", "b0", "a1", "b1", "a2", "b2"]
+
+
+def test_a_process_that_cannot_start_costs_one_run(tmp_path, monkeypatch):
+    (file := tmp_path / "grid.toml").write_text(GRID)
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "no-python"))
+    failed = covey.sweep(file, tmp_path / "out", workers=1).failed
+    assert len(failed) == 2 and all("FileNotFoundError" in reason for reason in failed.values())
 
 
 def test_one_command_gives_the_table_and_a_shared_process_changes_no_result(tmp_path):

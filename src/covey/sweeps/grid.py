@@ -22,7 +22,7 @@ MAX_RUNS = 10_000
 class Planned(NamedTuple):
     name: str  # for its folder
     settings: Settings
-    checksums: dict[str, str]  # of what those only name
+    checksums: dict[str, str]  # of the code, opponents and first weights that its settings name
 
 
 def plan(registry: Registry, path: Path, trust: bool = False) -> list[Planned]:

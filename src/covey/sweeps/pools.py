@@ -1,4 +1,4 @@
-"""Where a sweep's runs are trained: on this machine's cores, or on a Dask cluster.
+"""The executors that train a sweep's runs: on this machine's cores, or on a Dask cluster.
 
 Either way a process has one work item at a time, so that a crash takes no other item with it. Dask's workers import
 this module, and so it does not import JAX.
@@ -9,13 +9,14 @@ import math
 import os
 import sys
 import time
-from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed, wait
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor, as_completed
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from queue import SimpleQueue
 from subprocess import PIPE, STDOUT, Popen
 from threading import Lock
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 from covey import devices, stages
 from covey.errors import CoveyError, require_extra
@@ -33,34 +34,81 @@ class WorkItem(TypedDict):
     home: str  # the sweep's folder
 
 
-Outcomes = Generator[tuple[WorkItem, str | None], None, None]  # as they end, with why each failed, if it did
+def outcomes(executor: Executor, items: Sequence[WorkItem]) -> Iterator[tuple[WorkItem, str | None]]:
+    """Train the items, the first ones first. Yield each as it ends, with the reason if it failed."""
+    submit: Callable[..., Future] = executor.submit  # `priority` is for the executor, and not for the function
+    futures = {submit(run_item, item, priority=-place): item for place, item in enumerate(items)}
+    for ended in as_completed(futures):
+        try:
+            failure = ended.result()
+        except CancelledError:
+            failure = "Dask cancelled it, which may mean that the scheduler has stopped."
+        except Exception as error:  # as when Dask's workers keep dying
+            failure = " ".join(f"No worker could train it. {type(error).__name__}: {error}".split())
+        yield futures[ended], failure
 
 
-def run_item(
-    item: WorkItem,
-    cores: Sequence[int] = (),
-    running: set[Popen] | None = None,
-    following: Callable[[], WorkItem | None] = lambda: None,
-) -> str | None:
-    """After each success, `following` may give the process another item. Returns why its last failed, if it did."""
+def run_item(item: WorkItem, worker: "Worker | None" = None) -> str | None:
+    """Train an item in the worker's process, or in a new one. Return the reason if it failed."""
     if unseen := [path for path in (item["cwd"], item["home"]) if not Path(path).is_dir()]:
         return f"Its worker cannot see {unseen[0]}. Start the sweep on a file system that the workers share."
-    command, running = [sys.executable, "-P", "-m", "covey.sweeps.worker"], set() if running is None else running
-    pipes: dict[str, Any] = {"stdin": PIPE, "stdout": PIPE, "stderr": STDOUT, "bufsize": 0}
-    with Popen(command, cwd=item["cwd"], env=_environment(cores), text=True, errors="replace", **pipes) as worker:
-        assert worker.stdout
-        _send(worker, json.dumps({**item, "cores": list(cores)}))
-        running.add(worker)
-        last = ""
-        for line in worker.stdout:
+    if worker:
+        return worker.run(item)
+    with closing(Worker()) as worker:
+        return worker.run(item)
+
+
+class Worker:
+    """A process of `covey.sweeps.worker`. It is kept for the other seeds of a short run, and otherwise replaced."""
+
+    def __init__(self, cores: Sequence[int] = ()) -> None:
+        self.reusable_for: str | None = None  # the settings that its process has compiled, without their seeds
+        self._process: Popen | None = None
+        self._cores, self._stopped, self._lock = list(cores), False, Lock()
+
+    def run(self, item: WorkItem) -> str | None:
+        if (settings := _without_seeds(item)) != self.reusable_for:
+            self.close()
+        with self._lock:  # so that STOP never comes before the item
+            if self._stopped:
+                return "The sweep was stopped."
+            process = self._process = self._process or self._start(item["cwd"])
+            self._send(json.dumps({**item, "cores": self._cores}))
+        began, last = time.monotonic(), ""
+        for line in process.stdout or ():
             if line.rstrip().endswith(DONE):
-                _send(worker, json.dumps(another) if (another := following()) else END)
-            last = "" if DONE in line else line.strip() or last
-        status = worker.wait()
-        running.discard(worker)
-    if status < 0:
-        return f"Its process was stopped by signal {-status}, which may mean that memory ran out."
-    return last if status else None
+                self.reusable_for = settings if time.monotonic() - began <= SHORT_SECONDS else None
+                return None
+            last = line.strip() or last
+        self.close()
+        if process.returncode < 0:
+            return f"Its process was stopped by signal {-process.returncode}, which may mean that memory ran out."
+        return last if process.returncode else None
+
+    def stop(self) -> None:
+        """Make it save its run, and take no more. On Windows, `terminate` would kill it before it could save."""
+        with self._lock:
+            self._stopped = True
+            self._send(STOP)
+
+    def close(self) -> None:
+        """End the process, and wait for it."""
+        if process := self._process:
+            self._send(END)
+            with process:
+                assert process.stdout
+                process.stdout.read()  # closing its input any sooner would tell it that the sweep has died
+        self._process = self.reusable_for = None
+
+    def _start(self, cwd: str) -> Popen:
+        command = [sys.executable, "-P", "-m", "covey.sweeps.worker"]
+        pipes: dict[str, Any] = {"stdin": PIPE, "stdout": PIPE, "stderr": STDOUT, "bufsize": 0}
+        return Popen(command, cwd=cwd, env=_environment(self._cores), text=True, errors="replace", **pipes)
+
+    def _send(self, line: str) -> None:
+        if (process := self._process) and process.stdin:
+            with suppress(OSError, ValueError):  # it has ended, and its status says how
+                process.stdin.write(f"{line}\n")
 
 
 def _environment(cores: Sequence[int]) -> dict[str, str]:
@@ -72,83 +120,67 @@ def _environment(cores: Sequence[int]) -> dict[str, str]:
     return defaults | {name: x for name, x in os.environ.items() if name != "MALLOC_TRIM_THRESHOLD_"}
 
 
-def _send(worker: Popen, line: str) -> None:
-    assert worker.stdin
-    with suppress(OSError, ValueError):  # it has ended, and its status says how
-        worker.stdin.write(f"{line}\n")
-
-
-class _Backlog:
-    """The items that no worker has taken yet, each known by the future of its outcome."""
-
-    def __init__(self, items: Sequence[WorkItem]) -> None:
-        self.items: dict[Future, WorkItem] = {Future(): item for item in items}
-        self._settings = {future: _without_seeds(item) for future, item in self.items.items()}
-        self._waiting, self._lock = dict(self._settings), Lock()
-
-    def take(self, like: Future | None = None) -> Future | None:
-        """The first item, or the first that differs from `like` only in its seed."""
-        with self._lock:
-            fitting = (x for x, settings in self._waiting.items() if like is None or settings == self._settings[like])
-            if taken := next(fitting, None):
-                del self._waiting[taken]
-            return taken
-
-    def clear(self) -> None:
-        with self._lock:
-            self._waiting.clear()
-
-
 def _without_seeds(item: WorkItem) -> str:
     return json.dumps([tables | {"run": tables["run"] | {"seed": 0}} for tables in item["runs"].values()])
 
 
-def _run_process(backlog: _Backlog, current: Future, cores: Sequence[int], running: set[Popen]) -> None:
-    """A process goes on to the other seeds of a short run, because it has their programs already."""
-    began = time.monotonic()
-
-    def following() -> WorkItem | None:
-        nonlocal current, began
-        if time.monotonic() - began > SHORT_SECONDS or not (another := backlog.take(like=current)):
-            return None
-        current.set_result(None)
-        current, began = another, time.monotonic()
-        return backlog.items[current]
-
-    try:
-        failure = run_item(backlog.items[current], cores, running, following)
-    except BaseException as error:  # the sweep's own thread raises it
-        current.set_exception(error)
-    else:
-        current.set_result(failure)
+class _Job(NamedTuple):
+    function: Callable[[WorkItem, Worker], object]
+    item: WorkItem
+    settings: str  # without their seeds
+    priority: int
 
 
-def locally(items: Sequence[WorkItem], workers: int, cores: list[int]) -> Outcomes:
-    backlog, running = _Backlog(items), set()
+class LocalExecutor(Executor):
+    """Workers among which the cores are divided.
 
-    def work(core_set: list[int]) -> None:
-        while first := backlog.take():
-            _run_process(backlog, first, core_set, running)
+    `ProcessPoolExecutor` would fail every run when one process crashes, and cannot choose which process gets an item.
+    """
 
-    stages.begin(f"Training the runs, {workers} at a time")
-    with ThreadPoolExecutor(workers) as pool:
-        threads = []
-        try:
-            for worker in range(workers):
-                threads.append(pool.submit(work, cores[worker % len(cores) :: workers]))
-            yield from ((backlog.items[ended], ended.result()) for ended in as_completed(backlog.items))
-        finally:  # if the sweep is stopped, start nothing more, and have the rest save
-            backlog.clear()
+    def __init__(self, workers: int, cores: list[int]) -> None:
+        self._workers = [Worker(cores[index % len(cores) :: workers]) for index in range(workers)]
+        self._idle: SimpleQueue[Worker] = SimpleQueue()
+        for worker in self._workers:
+            self._idle.put(worker)
+        self._waiting: dict[Future, _Job] = {}
+        self._threads, self._lock = ThreadPoolExecutor(workers), Lock()
+
+    def submit(self, function: Callable, /, item: WorkItem, priority: int = 0) -> Future:  # pyright: ignore
+        with self._lock:
+            self._waiting[future := Future()] = _Job(function, item, _without_seeds(item), priority)
+        self._threads.submit(self._work)
+        return future
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:  # pyright: ignore
+        if error:
             stages.begin("Waiting for the runs to be saved")
-            while busy := [thread for thread in threads if not thread.done()]:  # a worker may be only just starting
-                for worker in running.copy():
-                    running.discard(worker)
-                    _send(worker, STOP)  # on Windows, `terminate` would kill it before it could save
-                wait(busy, timeout=0.1)
+            with self._lock:
+                self._waiting.clear()
+            for worker in self._workers:
+                worker.stop()
+        self._threads.shutdown()
+
+    def _work(self) -> None:
+        with closing(self._idle.get()) as worker:
+            while taken := self._take(worker):
+                future, job = taken
+                try:
+                    future.set_result(job.function(job.item, worker))
+                except BaseException as error:
+                    future.set_exception(error)
+        self._idle.put(worker)
+
+    def _take(self, worker: Worker) -> tuple[Future, _Job] | None:
+        """The job with the highest priority, among those that can reuse the worker's process if any can."""
+        with self._lock:
+            ranks = {x: (job.settings == worker.reusable_for, job.priority) for x, job in self._waiting.items()}
+            future = max(ranks, key=ranks.__getitem__, default=None)
+            return future and (future, self._waiting.pop(future))
 
 
-def on_dask(items: Sequence[WorkItem], scheduler: str) -> Outcomes:
-    """Dask gives a dead worker's item to another, which finds its checkpoints."""
+@contextmanager
+def dask_executor(scheduler: str) -> Iterator[Executor]:
+    """Dask gives a dead worker's item to another, which resumes from its checkpoints."""
     require_extra("distributed", "dask")
     import distributed
 
@@ -159,12 +191,6 @@ def on_dask(items: Sequence[WorkItem], scheduler: str) -> Outcomes:
         raise CoveyError(
             f"No Dask scheduler answers at {scheduler}. An address looks like tcp://node1:8786. ({error})"
         ) from error
-    with client:
+    with client:  # not `with` the executor, which would wait for every run after Ctrl-C
         stages.begin("Waiting for Dask's workers to train the runs")
-        futures = {client.submit(run_item, x, pure=False, priority=-place): x for place, x in enumerate(items)}
-        for ended in distributed.as_completed(futures, loop=client.loop):
-            try:
-                failure = ended.result()
-            except Exception as error:  # its workers kept dying, or the cluster has gone
-                failure = " ".join(f"Dask gave up on this run. {type(error).__name__}: {error}".split())
-            yield futures[ended], failure
+        yield client.get_executor(pure=False)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
-from covey import devices
+from covey import devices, stages
 from covey.config import data_files
 from covey.config.keys import dotted
 from covey.config.registry import Registry
@@ -95,11 +95,12 @@ def sweep(
         items = [_item(group, home, trust) for group in groups]
         if scheduler is None:
             count = _workers(groups, workers or (1 if side_by_side else None))
-            outcomes = pools.locally(items, count, devices.cores())
+            stages.begin(f"Training the runs, {count} at a time")
+            pool = pools.LocalExecutor(count, devices.cores())
         else:
-            outcomes = pools.on_dask(items, scheduler)
-        with closing(outcomes):
-            for item, failure in outcomes:
+            pool = pools.dask_executor(scheduler)
+        with pool as executor:
+            for item, failure in pools.outcomes(executor, items):
                 for path in map(Path, item["runs"]):
                     if error := None if folder.finished(path) else failure or "Its process left it unfinished.":
                         result.failed[path] = error
@@ -112,7 +113,7 @@ def sweep(
 
 
 def _found(registry: Registry, home: Path, mark: str) -> dict[Hashable, Path]:
-    """A run is known by all that it depends on, so that after any edit an old run is never taken for a new one."""
+    """The runs in `home` that have the file `mark`, by their `_key`. A run whose data has changed is left out."""
     found = {}
     for path in folder.runs_in(home, mark):
         with suppress(CoveyError):  # a damaged run, or one of another task file, is left alone
@@ -124,7 +125,10 @@ def _found(registry: Registry, home: Path, mark: str) -> dict[Hashable, Path]:
 
 
 def _key(settings: Settings, checksums: Mapping[str, str]) -> Hashable:
-    """Classes count by their files' checksums, and `run` as an object, which leaves out what changes no result."""
+    """All that a run's result depends on, so that after an edit an old run is never taken for a new one.
+
+    `settings.run` is compared as an object, because its equality ignores the settings that change no result.
+    """
     tables = dotted({name: table for name, table in settings.tables().items() if name != "run"})
     return settings.run, tuple(settings.env.sides), frozenset((tables | dict(checksums)).items())
 
