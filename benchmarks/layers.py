@@ -38,5 +38,5 @@ def compare(layer, width):
 
 if __name__ == "__main__":
     use_cores(1)
-    assert not (reason := kernel.obstacle()), reason
+    assert not (reason := kernel.why_unavailable()), reason
     save("layers", [compare(layer, width) for layer in ("gru", "mingru", "dense") for width in (32, 64, 128, 256, 512)])

@@ -1,18 +1,22 @@
 """The native layers against the JAX ones, which define them."""
 
+from dataclasses import asdict, dataclass
+
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 from jax.flatten_util import ravel_pytree
 from numpy.testing import assert_allclose
 from support import quiz, small, untrained
 
 import covey
+from covey.algorithms import ALGORITHMS
 from covey.nets import kernel
 from covey.nets.layers import GRU, Dense, DenseBlock, MatVec, MinGRU
 from covey.nets.networks import NetSettings
-from covey.training.loop import learn
+from covey.training.loop import Training, learn
 
 pytestmark = pytest.mark.usefixtures("needs_native")
 
@@ -125,7 +129,45 @@ def test_training_reaches_the_same_weights_on_either_and_hands_back_plain_layers
         return learn(quiz(shown=1), NetSettings(width=7, layer_norm=True), small(name), 0, 1, lambda _: None)
 
     native = trained()
-    monkeypatch.setattr(kernel, "obstacle", lambda: "no compiler")
+    monkeypatch.setattr(kernel, "why_unavailable", lambda: "no compiler")
     plain = trained()
     assert type(native.network.gru) is GRU and (ravel_pytree(native)[0] != ravel_pytree(plain)[0]).any()
     assert_allclose(ravel_pytree(native)[0], ravel_pytree(plain)[0], atol=1e-3)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Penalised(ALGORITHMS["pqn"]):
+    """Its loss holds the norm of a gradient, so training takes a second derivative."""
+
+    def loss(self, params, context, batch):
+        (loss, _), gradient = jax.value_and_grad(super().loss, has_aux=True)(params, context, batch)
+        return loss + (penalty := optax.tree.norm(gradient, squared=True)), {"penalty": penalty}
+
+
+class PenalisedInJax(Penalised):
+    native_layers = False
+
+
+def second_order_training(cls, world_kernel):
+    env = covey.make("navigation", robots=2, horizon=4, world={"kernel": world_kernel})
+    algo = cls(**asdict(small("pqn", envs=2, shards=1, minibatches=1, rollout=4)))
+    return Training(env, NetSettings(name="mlp", width=4, depth=1, features="raw"), algo, {0: None}, 8)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("cls", "world_kernel"), [(PenalisedInJax, "native"), (Penalised, "jax")])
+def test_a_second_order_loss_trains_with_jax_layers_on_either_simulator(cls, world_kernel, monkeypatch):
+    called, ffi_call = set(), jax.ffi.ffi_call
+    monkeypatch.setattr(jax.ffi, "ffi_call", lambda name, *x, **y: called.add(name) or ffi_call(name, *x, **y))
+    jax.clear_caches()
+    training = second_order_training(cls, world_kernel)
+    before = ravel_pytree(training.policies())[0]
+    (update,) = training.advance()
+    assert update.diagnostics["penalty"] > 0 and (ravel_pytree(training.policies())[0] != before).any()
+    assert bool(called) == (world_kernel == "native") and not any("dense" in name for name in called)
+
+
+@pytest.mark.slow
+def test_native_layers_refuse_a_second_derivative():
+    with pytest.raises(ValueError, match=r"covey_dense.* cannot be differentiated"):
+        second_order_training(Penalised, "native").advance()

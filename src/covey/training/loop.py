@@ -28,7 +28,7 @@ from covey.nets.networks import NetSettings
 from covey.nets.policy import Policy
 from covey.training import hosts, reproducible, self_play, shards
 from covey.training.shards import SHARED, SPLIT, Tree
-from covey.training.update import TrainState, init_params, start, update
+from covey.training.update import TrainState, init_params, start, update, wants_native_layers
 
 TRAINING_STREAM = 0  # evaluation draws from another, so it never meets a training episode's key
 POOL = 8  # the sets of earlier weights that each side keeps in self-play
@@ -78,10 +78,10 @@ class Training:
         hosts.connect(self._mesh)
         self._env, self._seeds, self._steps = env, list(starts), algo.envs * algo.rollout
         self.done, self.updates = 0, math.ceil(steps / self._steps)
-        with ThreadPoolExecutor() as threads:
-            if env.world.kernel != "jax":  # the kernels are built, at their first use, while the start is compiled
-                threads.submit(lambda: env.kernel)
-                threads.submit(kernel.obstacle)
+        with ThreadPoolExecutor() as threads:  # the kernels are built, at their first use, while the start is compiled
+            threads.submit(lambda: env.kernel)
+            if wants_native_layers(algo, env):
+                threads.submit(kernel.why_unavailable)
             all_params = [_first_params(env, net, algo, *start, fixed or {}, pool) for start in starts.items()]
             first = compiler.jit(_start, on_cpu=reproducible.XLA_OPTIONS, static_argnums=(0, 1))
             self._states = first(algo, self._mesh, _stack(all_params), _stack([np.array(x) for x in starts]))

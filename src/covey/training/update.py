@@ -14,6 +14,7 @@ from covey.algorithms.algorithm import Algorithm, Diagnostics, Params, Scalar, T
 from covey.algorithms.opponents import NO_OPPONENTS, Opponents
 from covey.algorithms.returns import RunningMeanStd, counted
 from covey.algorithms.rollout import EpisodeStats, Rollout, RunnerState, fault, reset_envs
+from covey.env import Env
 from covey.errors import CoveyError, place_of
 from covey.nets import kernel
 from covey.nets.policy import Policy
@@ -64,7 +65,8 @@ def collect(
     """One shard's batch."""
     # The bonus is gone by half time, so that the policy ends up shaped by the task's reward alone.
     bonus = algo.roaming_bonus * linear_decay(context, 0.5) if algo.roaming_bonus else None
-    batch = algo.collect(*_on_kernel(params, context), rollout := Rollout(runner, key, algo.rollout, bonus, opponents))
+    rollout = Rollout(runner, key, algo.rollout, bonus, opponents)
+    batch = algo.collect(*_on_kernel(algo, params, context), rollout)
     if rollout.stats is None or rollout.calls > 1:
         place = place_of(type(algo).collect)
         raise CoveyError(f"{place}: collect must call run_rollout once, and it calls it {rollout.calls} times.")
@@ -72,7 +74,7 @@ def collect(
 
 
 def loss(algo: Algorithm, params: Params, context: TrainContext, batch: Any) -> tuple[Scalar, Diagnostics]:
-    return algo.loss(*_on_kernel(params, context), batch)
+    return algo.loss(*_on_kernel(algo, params, context), batch)
 
 
 def update(
@@ -115,9 +117,13 @@ def update(
     return state, jax.tree.map(lambda mean: mean * algo.shards, stats), jax.tree.map(jnp.mean, diagnostics)
 
 
-def _on_kernel(params: Params, context: TrainContext) -> tuple[Params, TrainContext]:
-    """With native layers, unless `world.kernel` asks for JAX alone."""
-    return (params, context) if params.policy.env.world.kernel == "jax" else kernel.accelerated((params, context))
+def wants_native_layers(algo: Algorithm, env: Env) -> bool:
+    """`world.kernel = "jax"` rules out all C++, the networks' as well as the simulator's."""
+    return algo.native_layers and env.world.kernel != "jax"
+
+
+def _on_kernel(algo: Algorithm, params: Params, context: TrainContext) -> tuple[Params, TrainContext]:
+    return kernel.accelerated((params, context)) if wants_native_layers(algo, params.policy.env) else (params, context)
 
 
 def _return_stats(algo: Algorithm, context: TrainContext, batch: Any) -> RunningMeanStd | None:

@@ -1,4 +1,4 @@
-"""Layers whose forward and backward passes run in C++. Training swaps them in, and nothing else ever sees them."""
+"""Layers whose forward and backward passes run in C++. Only training uses them."""
 
 import math
 from typing import Any, TypeVar
@@ -15,7 +15,8 @@ MAX_WEIGHTS = 128 * 128  # of one matrix. On larger ones XLA catches up, and it 
 Tree = TypeVar("Tree")
 
 
-def obstacle() -> str | None:
+def why_unavailable() -> str | None:
+    """The reason that the kernel cannot run here, or None if it can. The first call builds it."""
     return calls.LIBRARY.obstacle()
 
 
@@ -85,18 +86,18 @@ NATIVE: dict[type, type] = {
 
 
 def accelerated(tree: Tree) -> Tree:
-    """The same weights in the same order, with each small layer running in C++ if the kernel can be had."""
+    """Return the tree with its small layers replaced by C++ ones, if the kernel is available. Its leaves are kept."""
 
     def swap(node: Any) -> Any:
         if type(node) in NATIVE and all(math.prod(x.shape[-2:]) <= MAX_WEIGHTS for x in jax.tree.leaves(node)):
             return NATIVE[type(node)](node)
         return node
 
-    return tree if obstacle() else jax.tree.map(swap, tree, is_leaf=lambda node: type(node) in NATIVE)
+    return tree if why_unavailable() else jax.tree.map(swap, tree, is_leaf=lambda node: type(node) in NATIVE)
 
 
 def _flat(hidden: Hidden, xs: Sequences, first: Bool[Array, " time *batch"]) -> tuple[Array, Array, Array]:
-    """The inputs, the first state and the episodes' starts, with one axis for the whole batch."""
+    """Flatten the batch axes of the inputs, the initial hidden state and the episode-start flags."""
     time, *_, width = xs.shape
     return (
         xs.reshape(time, -1, width),

@@ -117,6 +117,6 @@ def _instantiated(cotangent: Any) -> Array:
 
 
 def _call(name: str, shapes: tuple[tuple[int, ...], ...], *arrays: Array, **attributes: Any) -> Any:
-    """Under `vmap`, each entry has weights of its own, so they are called in turn."""
+    """Under `vmap` the kernel is called once for each batch element, because each may have its own weights."""
     results = [jax.ShapeDtypeStruct(shape, jnp.float32) for shape in shapes]
     return jax.ffi.ffi_call(LIBRARY.target(name), results, vmap_method="sequential")(*arrays, **attributes)
