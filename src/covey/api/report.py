@@ -100,22 +100,23 @@ def written(path: Path) -> str:
 
 
 def _scored(actors: list[type[Scripted]], beside: list[Result]) -> Iterator[Result]:
+    """Evaluate each actor in the task and world of each run, unless one of the runs is that evaluation."""
     if len({cls.name for cls in actors}) < len(set(actors)):
         raise CoveyError("Two of these actors have the same name. Rename one's function, or its variable in a file.")
-    done = {_matched(result.settings) for result in beside}
+    done = {_identity(result.settings) for result in beside}
     for result, cls in product(beside, actors):
         registry = REGISTRY.including(type(result.settings.task), cls)
         settings = parse(registry, dotted(result.settings.tables()) | {"run.actor": cls.name, "world.kernel": "auto"})
-        if (match := _matched(settings := replace(settings, fixed=result.settings.fixed))) not in done:
-            done.add(match)
+        if (key := _identity(settings := replace(settings, fixed=result.settings.fixed))) not in done:
+            done.add(key)
             conform_actor(settings.played_by(cls()))
             with TemporaryDirectory() as scratch, writing.begin(Path(scratch, run_name(settings, [])), settings) as run:
                 fit({run: settings})
                 yield Result.of(run, settings)
 
 
-def _matched(settings: Settings) -> Hashable:
-    """Settings only name their opponents, and one name may have stood for several."""
+def _identity(settings: Settings) -> Hashable:
+    """The settings with their checksums, because two runs may have had different opponents of the same name."""
     return settings, frozenset(identity.of_new(settings, None).items())
 
 

@@ -39,11 +39,11 @@ class Kind:
 
     @property
     def file(self) -> str:
-        """What a run calls its copy of the file."""
+        """The name of the file's copy in a run folder."""
         return f"{self.noun}.py"
 
     def require_own_name(self, cls: Any) -> None:
-        """A run may store only the name, and must never open as a built-in class."""
+        """Refuse a user's class with a built-in name. A run may store only the name, and would open the wrong class."""
         if classes.is_users(cls) and cls.name in self.built_in:
             remedy = "another name" if "name" in vars(cls) else 'a line such as name = "my-name"'
             raise CoveyError(
@@ -51,7 +51,7 @@ class Kind:
             )
 
     def defined_in(self, module: ModuleType, path: Path, wanted: Container[object]) -> Any:
-        """A task's file may register several networks, and a run's settings then say which is `wanted`."""
+        """The class of this kind that a file defines. If it has several, the names in `wanted` choose among them."""
         modules = [x for name, x in list(sys.modules.items()) if name.partition(".")[0] == module.__name__]
         every = {x for own in modules for x in vars(own).values() if isclass(x) and package_of(x) == module.__name__}
         every = {x for x in every if issubclass(x, self.base)}
@@ -70,7 +70,7 @@ class Kind:
 
 class ActorKind(Kind):
     def defined_in(self, module: ModuleType, path: Path, wanted: Container[object]) -> Any:
-        """A file holds an actor and not its class, and the actor takes the name of its variable."""
+        """The class of the one actor that a file makes with `covey.actor`. It is named after the actor's variable."""
         found = {type(x): name for name, x in vars(module).items() if isinstance(x, FunctionActor)}
         if len(found) != 1:
             raise CoveyError(
@@ -130,7 +130,7 @@ class Registry:
         return list(dict.fromkeys([*kind.built_in, *known, *_installed(kind, *sys.path)]))
 
     def find(self, kind: Kind, name: object) -> Any:
-        """By name alone, which is all that a stored file can ask for."""
+        """Look a class up by its name. A path is refused, so that a settings file cannot run code."""
         name = spelling(name) if kind is TASK else str(name)
         if (kind, name) in self.known:
             return self.known[kind, name]
@@ -151,7 +151,7 @@ class Registry:
         return cls
 
     def open(self, kind: Kind, source: Any, home: Path = Path()) -> Any:
-        """What the user has named. Naming a file, which lies relative to `home`, is asking to run it."""
+        """The class for a name, class or file that the user gave. A file is relative to `home`, and is executed."""
         if is_file(source):
             source = self.execute(kind, Code.read(home / source))
         elif not isclass(source):
@@ -164,7 +164,7 @@ class Registry:
         return source
 
     def open_all(self, typed: Mapping[str, Any]) -> tuple["Registry", dict[str, Any]]:
-        """Settings with names in the place of a network's or algorithm's file or class, and a registry of them."""
+        """Open the files and classes among the settings. Return a registry of them, and the settings with names."""
         given = {key: x for key, x in typed.items() if key != "task.name" and (isclass(x) or is_file(x))}
         opened = {key: self.open(NAMING[key], source) for key, source in given.items() if key in NAMING}
         return self.including(*opened.values()), {**typed, **{key: cls.name for key, cls in opened.items()}}

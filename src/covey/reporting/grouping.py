@@ -17,7 +17,7 @@ from covey.tasks.declarations import Physics
 
 PROBLEM = ("task.", "world.")
 BUDGET, START = "run.steps", "run.start"
-PREFERRED = ("run.recipe", "net.name", "net.capabilities", "net.individual")  # in a method's name, to any others
+PREFERRED = ("run.recipe", "net.name", "net.capabilities", "net.individual")  # tried first, to name a method
 
 
 class Identity(NamedTuple):
@@ -56,7 +56,7 @@ def problem_names(runs: Sequence[Identity]) -> list[str]:
         namesakes = [other for other in problems if other["task.name"] == keys["task.name"]]
         usual = {key: x for key, x in keys.items() if all(other.get(key) == x for other in namesakes)}
         usual |= _defaults(settings)
-        names.append(", ".join(_words(keys, [key for key in keys if usual.get(key) != keys[key]])))
+        names.append(", ".join(_assignments(keys, [key for key in keys if usual.get(key) != keys[key]])))
     return names
 
 
@@ -70,7 +70,7 @@ def method_names(runs: Sequence[Identity]) -> list[tuple[str, str]]:
     families, names, uneven = [(run.settings.task.name, _family(run.settings)) for run in runs], [], set()
     for (task, family), keys in zip(families, methods, strict=True):
         differences = _differences([x for x, of in zip(methods, families, strict=True) if of == (task, family)])
-        names.append(", ".join([family, *_words(keys, differences)]))
+        names.append(", ".join([family, *_assignments(keys, differences)]))
         budgets = {x[BUDGET] for x, (of, _) in zip(methods, families, strict=True) if of == task and BUDGET in x}
         if len(budgets) > 1 and BUDGET in keys and BUDGET not in differences:
             uneven.add(names[-1])
@@ -78,14 +78,15 @@ def method_names(runs: Sequence[Identity]) -> list[tuple[str, str]]:
     def with_budget(name: str, keys: Mapping[str, Any]) -> tuple[str, str]:
         if name not in uneven:
             return name, ""
-        (budget,), own = _words(keys, [BUDGET]), {x[BUDGET] for x, of in zip(methods, names, strict=True) if of == name}
+        (budget,) = _assignments(keys, [BUDGET])
+        own = {x[BUDGET] for x, of in zip(methods, names, strict=True) if of == name}
         return (name, budget) if len(own) > 1 else (f"{name}, {budget}", "")
 
     return list(map(with_budget, names, methods))
 
 
 def _defaults(settings: Settings) -> dict[str, Any]:
-    """What a run has if it chooses no more than its preset."""
+    """The task's and the world's default settings, under the run's preset."""
     task = {x.name: x.default if x.default_factory is MISSING else x.default_factory() for x in fields(settings.task)}
     world, preset = Physics.of(settings.task).world, settings.world.preset
     values = values_of(world if preset == world.preset else world.at(preset))
@@ -93,24 +94,24 @@ def _defaults(settings: Settings) -> dict[str, Any]:
 
 
 def _family(settings: Settings) -> str:
-    """What a method's name always says: its algorithm or actor, its fixed sides, and whose training it inherited."""
+    """The start of a method's name: its algorithm or actor, its fixed sides, and the run that it started from."""
     sides = " and ".join(f"{side}={actor}" for side, actor in sorted(by_side(settings.run.sides).items()))
-    start = f", {START}={settings.run.start}" * bool(settings.run.start)
-    return settings.method + f" against {sides}" * bool(sides) + start
+    name = f"{settings.method} against {sides}" if sides else settings.method
+    return f"{name}, {START}={settings.run.start}" if settings.run.start else name
 
 
-def _words(keys: Mapping[str, Any], shown: Iterable[str]) -> list[str]:
+def _assignments(keys: Mapping[str, Any], shown: Iterable[str]) -> list[str]:
     return [f"{key}={brief(key, keys[key])}" for key in shown if key in keys]
 
 
 def _differences(variants: list[dict[str, Any]]) -> list[str]:
-    """Settings that tell the variants apart, without those that only follow from them, as from a recipe."""
+    """Enough settings to tell the variants apart. One that the others determine, as a recipe does, is left out."""
 
-    def kinds(keys: list[str]) -> int:
+    def distinct(keys: list[str]) -> int:
         return len({tuple(variant.get(key) for key in keys) for variant in variants})
 
     chosen, every = [], dict.fromkeys(key for variant in variants for key in variant)
     for key in dict.fromkeys([*PREFERRED, *every]):
-        if kinds([*chosen, key]) > kinds(chosen):
+        if distinct([*chosen, key]) > distinct(chosen):
             chosen.append(key)
     return chosen

@@ -48,7 +48,7 @@ def _environment(table: Table) -> dict[str, Any]:
 
 
 def _run(result: Result, sign: int, steps: int, logged: bool) -> dict[str, Any]:
-    """A run that has no curve to give has its final evaluation at every step."""
+    """One run's entry. Without a learning curve, its final evaluation is repeated at every step."""
 
     def metrics(score: float, episode_return: float) -> dict[str, list[float]]:
         return {"score": [sign * float(score)], "return": [float(episode_return)]}

@@ -37,13 +37,18 @@ def _players(registry: Registry, env: Env, cells: Sequence[Cell], trust: bool) -
         if all(map(folder.is_run, early)):
             players[f"{cell.label}, early"] = [_sides(y, folder.load(registry, x, trust)) for x, y in early.items()]
     scripted = [cell.settings.scripted for cell in cells if cell.settings.scripted]
-    for cls in dict.fromkeys([*scripted, *[Expert] * has_expert(env.task), Random]):
+    baselines = [Expert, Random] if has_expert(env.task) else [Random]
+    for cls in dict.fromkeys([*scripted, *baselines]):
         players.setdefault(cls.name, [{side: cls() for side in env.sides if _can_play(env, side, cls())}])
     return players
 
 
 def _sides(settings: Settings, actor: folder.Played) -> dict[str, Actor]:
-    """The sides that learnt. A column plays all sides but the first, so there they keep their fixed partners."""
+    """A run's actor for each side that it trained.
+
+    A column of the table plays all sides but the first. If the run trained one of those, its fixed actors for the rest
+    of them are included.
+    """
     learnt, (_, *others) = Sides(**dict.fromkeys(settings.learning_sides, actor)).actors, settings.env.sides
     partners = {side: x for side, x in settings.fixed.items() if side in others}
     return learnt | partners if set(others) & set(learnt) else learnt

@@ -18,7 +18,7 @@ LATEX_ESCAPES = str.maketrans(
 
 
 def figures(cell: Cell) -> dict[str, Any]:
-    """Errors and intervals cover the seeds and the episodes."""
+    """A cell's row of the CSV file. Standard errors and intervals cover the seeds and the episodes."""
     score, episode_return = over_seeds(cell, cell.scores), over_seeds(cell, cell.each("episode_return"))
     makespan = over_seeds(cell, cell.metrics.get("makespan"))
     diversity = over_seeds(cell, cell.each("diversity") if all(x.diversity for x in cell.results) else None)
@@ -58,12 +58,12 @@ def figures(cell: Cell) -> dict[str, Any]:
 
 
 def other_metrics(cell: Cell) -> dict[str, Runs]:
-    """Those that have no column in every table."""
+    """The task's metrics other than the headline and the makespan, which have columns of their own."""
     return {name: runs for name, runs in cell.metrics.items() if name not in (cell.task.headline, "makespan")}
 
 
 def over_seeds(cell: Cell, runs: Runs | None) -> tuple[float | None, float | None]:
-    """The mean of a figure, and its standard error, as far as the cell has them."""
+    """The mean of a figure and its standard error. Either is None if the cell lacks it."""
     if runs is None:
         return None, None
     mean, sem = Estimate.over_seeds(runs)
@@ -95,9 +95,8 @@ def readable(cell: Cell) -> dict[str, str]:
         "Published": number(row["published"], "g"),
         "IQM [95%]": f"{number(row['iqm'], style)} {in_brackets(ends, style)}".strip(),
         "Upper bound": number(row["upper_bound"], style),
-        "Return": ""
-        if cell.settings.env.sides
-        else with_error(row["return"], row["return_sem"]),  # sides have their own
+        # Each side has a return of its own.
+        "Return": "" if cell.settings.env.sides else with_error(row["return"], row["return_sem"]),
         "Published return": number(row["published_return"], "g"),
         "Makespan": with_error(row["makespan"], row["makespan_sem"], ".1f"),
         "Diversity": with_error(row["diversity"], row["diversity_sem"], ".3f"),
