@@ -52,7 +52,7 @@ class Display(Live):
         self.start(refresh=True)
         return self
 
-    def __exit__(self, *_: Any) -> None:
+    def __exit__(self, error: type[BaseException] | None, *_: Any) -> None:
         stages.LISTENER.reset(self._token)
         self.stop()
 
@@ -112,7 +112,7 @@ class NotebookDisplay(Display):
 
     def __exit__(self, error: type[BaseException] | None, *_: Any) -> None:
         self._stage, self._text = "", "Stopped." if error else self._text or "There was nothing left to train."
-        super().__exit__()
+        super().__exit__(error)
 
     def refresh(self) -> None:
         self._output.update(self.get_renderable())
