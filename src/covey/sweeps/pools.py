@@ -12,11 +12,11 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor, as_completed
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from queue import SimpleQueue
 from subprocess import PIPE, STDOUT, Popen
 from threading import Lock
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, TypedDict
 
 from covey import devices, stages
 from covey.errors import CoveyError, require_extra
@@ -124,13 +124,6 @@ def _without_seeds(item: WorkItem) -> str:
     return json.dumps([tables | {"run": tables["run"] | {"seed": 0}} for tables in item["runs"].values()])
 
 
-class _Job(NamedTuple):
-    function: Callable[[WorkItem, Worker], object]
-    item: WorkItem
-    settings: str  # without their seeds
-    priority: int
-
-
 class LocalExecutor(Executor):
     """Workers among which the cores are divided.
 
@@ -139,15 +132,13 @@ class LocalExecutor(Executor):
 
     def __init__(self, workers: int, cores: list[int]) -> None:
         self._workers = [Worker(cores[index % len(cores) :: workers]) for index in range(workers)]
-        self._idle: SimpleQueue[Worker] = SimpleQueue()
-        for worker in self._workers:
-            self._idle.put(worker)
-        self._waiting: dict[Future, _Job] = {}
+        self._idle = list(self._workers)  # there is a worker for each thread, so a thread always finds one
+        self._waiting: dict[Future, tuple[str, int, Callable[[Worker], object]]] = {}  # settings, priority and job
         self._threads, self._lock = ThreadPoolExecutor(workers), Lock()
 
     def submit(self, function: Callable, /, item: WorkItem, priority: int = 0) -> Future:  # pyright: ignore
         with self._lock:
-            self._waiting[future := Future()] = _Job(function, item, _without_seeds(item), priority)
+            self._waiting[future := Future()] = _without_seeds(item), priority, partial(function, item)
         self._threads.submit(self._work)
         return future
 
@@ -161,21 +152,21 @@ class LocalExecutor(Executor):
         self._threads.shutdown()
 
     def _work(self) -> None:
-        with closing(self._idle.get()) as worker:
+        with closing(self._idle.pop()) as worker:
             while taken := self._take(worker):
                 future, job = taken
                 try:
-                    future.set_result(job.function(job.item, worker))
+                    future.set_result(job(worker))
                 except BaseException as error:
                     future.set_exception(error)
-        self._idle.put(worker)
+        self._idle.append(worker)
 
-    def _take(self, worker: Worker) -> tuple[Future, _Job] | None:
+    def _take(self, worker: Worker) -> tuple[Future, Callable[[Worker], object]] | None:
         """The job with the highest priority, among those that can reuse the worker's process if any can."""
         with self._lock:
-            ranks = {x: (job.settings == worker.reusable_for, job.priority) for x, job in self._waiting.items()}
+            ranks = {x: (key == worker.reusable_for, priority) for x, (key, priority, _) in self._waiting.items()}
             future = max(ranks, key=ranks.__getitem__, default=None)
-            return future and (future, self._waiting.pop(future))
+            return future and (future, self._waiting.pop(future)[-1])
 
 
 @contextmanager
