@@ -96,4 +96,3 @@ nav:
       - results/speed.md
       - results/robustness.md
       - results/cash.md
-      - results/cash-fair.md

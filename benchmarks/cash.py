@@ -100,18 +100,6 @@ def leads(over, settings):
     ]
 
 
-def relative_leads(over, settings):
-    """For tasks with unlike scores: each is divided by both networks' mean on the training teams, taken as exact."""
-    scales = np.array([[np.mean([run.score for x in cells.values() for run in x.results])] for cells in settings])
-
-    def each(name, figure):
-        values = np.array([[figures(run)[figure] for run in cells[name].results] for cells in settings])
-        return values if figure == "diversity" else values / scales
-
-    shared = [x for x in figures(settings[0]["CASH"].results[0]) if "score" in x or x == "diversity"]
-    return [report(over=over, against=MATCHED, figure=x, **lead(each("CASH", x), each(MATCHED, x))) for x in shared]
-
-
 def require_matched(name):
     """A task's inputs decide both networks' sizes, so a change to a task stops the sweep before it trains."""
     first = {}
@@ -171,8 +159,7 @@ def fair():
     tasks = {task: cells for (task, _), cells in by_setting(record("cash-fair")).items()}
     for cell in (cell for cells in tasks.values() for cell in cells.values()):
         cell.results[:] = map(with_diversity, cell.results)
-    rows = [row for task, cells in tasks.items() for row in leads(task, [cells])]
-    save("cash-fair-claims", rows + relative_leads("all tasks, as a share of the score", list(tasks.values())))
+    save("cash-fair-claims", [row for task, cells in tasks.items() for row in leads(task, [cells])])
     draw("cash-fair", tasks.items(), (1, len(tasks)), "score in training", sharey=False)
 
 

@@ -13,7 +13,7 @@ from itertools import product
 import numpy as np
 from common import RESULTS, report, save
 from matplotlib.figure import Figure
-from peers import Trainer, is_set, smoothed, train
+from peers import Trainer, column, is_set, smoothed, timing, train
 
 import covey
 
@@ -63,20 +63,12 @@ def pair(task, seed):
 
 def measure(trainer, seed):
     facts, updates = train(trainer, TIME_LIMIT)
-    seconds, steps, scores = (np.array([update[key] for update in updates]) for key in ("seconds", "steps", "score"))
-    recent, kept = smoothed(scores), np.linspace(0, len(updates) - 1, POINTS).round().astype(int)
-    return report(
-        trainer=trainer.name,
-        task=trainer.task,
-        seed=seed,
-        steps=int(steps[-1]),
-        steps_per_s=(steps[-1] - steps[0]) / (seconds[-1] - seconds[0]),
-        first_update_s=seconds[0],
-        last_update_s=seconds[-1],
-        score=recent[-1],
-        versions=facts["versions"],
-        commits=facts["commits"],
-    ) | {"curve": [[round(seconds[index], 1), round(recent[index], 3)] for index in kept]}
+    seconds, recent = column(updates, "seconds"), smoothed(column(updates, "score"))
+    kept = np.linspace(0, len(updates) - 1, POINTS).round().astype(int)
+    row = report(
+        **timing(trainer, updates), seed=seed, score=recent[-1], versions=facts["versions"], commits=facts["commits"]
+    )
+    return row | {"curve": [[round(seconds[index], 1), round(recent[index], 3)] for index in kept]}
 
 
 def plot():

@@ -111,22 +111,30 @@ def learning(seconds, steps, deliveries):
     }, [[round(seconds[index], 2), round(recent[index], 3)] for index in kept]
 
 
-def measure(trainer, budget):
-    facts, updates = train(trainer, budget)
-    seconds, steps = (np.array([update[key] for update in updates]) for key in ("seconds", "steps"))
-    row = {
+def column(updates, key):
+    return np.array([update[key] for update in updates], float)
+
+
+def timing(trainer, updates):
+    """The columns that every trainer's row has. A slow trainer may have made no update, or only one."""
+    seconds, steps = column(updates, "seconds"), column(updates, "steps")
+    return {
         "trainer": trainer.name,
         "task": trainer.task,
-        "budget_s": budget,
         "first_update_s": seconds[0] if updates else None,
         "last_update_s": seconds[-1] if updates else None,
         "updates": len(updates),
         "steps": int(steps[-1]) if updates else 0,
         "steps_per_s": (steps[-1] - steps[0]) / (seconds[-1] - seconds[0]) if len(updates) > 1 else None,
     }
+
+
+def measure(trainer, budget):
+    facts, updates = train(trainer, budget)
+    row = timing(trainer, updates) | {"budget_s": budget}
     if trainer.task != "warehouse" or not updates:
         return report(**row, **facts)
-    scores, curve = learning(seconds, steps, np.array([update["score"] for update in updates], float))
+    scores, curve = learning(*(column(updates, key) for key in ("seconds", "steps", "score")))
     return report(**row, **scores, **facts) | {"curve": curve}
 
 

@@ -6,6 +6,7 @@ earlier run, so their commands are parsed, and only their Python is run.
 
 import os
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -233,6 +234,20 @@ def test_every_command_parses_and_every_setting_exists():
         for block in blocks(page, "toml"):
             keys |= {key for key in dotted(tomllib.loads(block.text)) if key.partition(".")[0] in sections}
         assert keys <= known, page
+
+
+def test_the_figures_in_the_pages_are_those_of_the_result_files():
+    tables = runpy.run_path(str(ROOT / "benchmarks" / "tables.py"))
+    texts = {page.name: page.read_text(encoding="utf-8") for page in tables["PAGES"]}
+    assert [name for name, text in texts.items() if tables["filled"](text) != text] == [], "Run benchmarks/tables.py."
+    assert sorted(tables["MARKED"].findall("".join(texts.values()))) == sorted(tables["BLOCKS"])
+
+
+def test_a_page_with_generated_text_says_where_that_text_is():
+    for page in PAGES:
+        text = page.read_text(encoding="utf-8")
+        assert "\n::: " not in text or "`help(covey" in text, page
+        assert "<!-- generated:" not in text or f"generated.py {page.relative_to(ROOT).as_posix()}`" in text, page
 
 
 def test_no_page_says_thesis():

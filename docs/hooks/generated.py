@@ -1,11 +1,12 @@
 """A MkDocs hook that writes parts of a page from the source.
 
 A line `<!-- generated: MODULE.FUNCTION WORD ... -->` is replaced by the Markdown that `FUNCTION(WORD, ...)` in
-`docs/hooks/MODULE.py` returns.
+`docs/hooks/MODULE.py` returns. `python docs/hooks/generated.py PAGE` prints a page with those parts filled in.
 """
 
 import re
 import runpy
+import sys
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -26,3 +27,7 @@ def expand(markdown: str) -> str:
 
 def on_page_markdown(markdown: str, **_: Any) -> str:
     return expand(markdown)
+
+
+if __name__ == "__main__":
+    print(expand(Path(sys.argv[1]).read_text(encoding="utf-8")), end="")

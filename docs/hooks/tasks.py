@@ -3,15 +3,18 @@
 import inspect
 import json
 import runpy
+from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
+
+import numpy as np
 
 import covey
 from covey.config.validation import describe, options
 from covey.env import Env
 from covey.sim.world import World
-from covey.tasks import TASKS, Benchmark, Task
+from covey.tasks import TASKS, Benchmark, Task, teams
 
 description = runpy.run_path(str(Path(__file__).with_name("settings.py")))["description"]
 
@@ -41,11 +44,41 @@ def _facts(env: Env) -> dict[str, str]:
         "Episode": f"{task.horizon} time steps of {task.ticks * env.dynamics.dt:.1f} s"
         + (f" ({task.ticks} ticks)" if task.ticks > 1 else ""),
         "Observation": f"{env.layout.size} numbers: {seen}",
+        "Training teams": _team(task.lineup()),
+        "Unseen teams": _unseen(task),
         "Metrics": f"**`{task.headline}`** ({better} is better){rest}",
         "Other defaults": ", ".join([*_changed("task", task, Task), *_changed("world", env.world, World)]),
         "Published best": published + "".join(f", with {_set(f'task.{x}', y)}" for x, y in benchmark.options.items()),
         "Upper bound": "" if bound is None else f"`{task.headline}` {bound:.3g}",
     }
+
+
+def _unseen(task: Task) -> str:
+    try:
+        return _team(task.unseen())
+    except covey.CoveyError:  # it has none
+        return ""
+
+
+def _team(team: teams.Team) -> str:
+    """The values that a team draws from. A robot's capabilities are in brackets."""
+    match team:
+        case teams.CapabilitySet(rows) if len(rows) > 1 and np.array_equal(rows, np.eye(len(rows))):
+            return f"{len(rows)} one-hot classes"
+        case teams.CapabilitySet(rows) | teams.Roster([rows]):
+            return ", ".join(map(_numbers, rows))
+        case teams.Kinds(kinds):
+            return "; ".join(f"({', '.join(_choices(values) for values in kind)})" for kind in kinds)
+    low, high = team.bounds()
+    return f"from {_numbers(low)} to {_numbers(high)}"
+
+
+def _numbers(values: Sequence[float]) -> str:
+    return f"({', '.join(f'{x:g}' for x in values)})"
+
+
+def _choices(values: Sequence[float]) -> str:
+    return " or ".join(f"{x:g}" for x in (values if len(set(values)) > 1 else values[:1]))
 
 
 def _changed(section: str, settings: Any, base: type) -> list[str]:

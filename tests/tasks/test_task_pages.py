@@ -20,10 +20,9 @@ def section(name):
     return reference_page("tasks").split(f"\n### {name}\n")[1].split("\n#")[0]
 
 
-def test_every_task_has_one_section_and_is_in_the_table_of_groups():
+def test_every_task_has_one_section():
     page = reference_page("tasks")
     assert sorted(re.findall(r"^### (.+)", page, re.MULTILINE)) == sorted(TASKS)
-    assert set(re.findall(r"\]\(#([\w-]+)\)", page.split("\n## ")[0])) >= set(TASKS)
     assert f"Covey has {len(TASKS)} tasks" in page
 
 
@@ -39,6 +38,8 @@ def test_the_facts_are_those_of_the_task():
     assert "14 numbers: `pose`&nbsp;(3), `mates`&nbsp;(3&times;3), `capabilities`" in section("warehouse")
     assert "**`material_left`** (lower is better)" in section("material-transport")
     assert "`task.drain=0.999`" in section("predator-capture-prey")
+    assert "| Training teams | (0.45, 5), (0.15, 15) |" in section("material-transport")
+    assert "| Unseen teams | (0.15 or 0.175 or 0.45 or 0.5, 0); (0, 0.08 or" in section("predator-capture-prey")
     assert "`predators` (2), `prey` (1)" in section("tag")
 
 
