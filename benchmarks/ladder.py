@@ -25,7 +25,7 @@ def hostile(memory, view, key):
 def policies():
     for name in (run.name for run in folder.runs_in(folder.SHIPPED)):
         policy = covey.load(name)
-        for preset, compensate in WORLDS if policy.env.dynamics.testbed else []:
+        for preset, compensate in WORLDS if policy.env.dynamics.collides else []:
             settings = {"world.preset": preset, "world.compensate": compensate}
             scored = covey.evaluate(policy, episodes=EPISODES, settings=settings)
             score = scored.metrics[policy.env.task.headline]._asdict()

@@ -22,6 +22,9 @@ from scipy.optimize import nnls
 
 import covey
 from covey.evaluation.statistics import Estimate
+from covey.sim.arena import Arena
+from covey.sim.control.tick import ControlLoop
+from covey.sim.wheeled import Wheeled
 
 EPISODES = 80
 SCENARIOS = {  # a task's file of settings there, and the name of its metric
@@ -143,10 +146,7 @@ def repeated(name, seen):
 
 def without_walls(policy):
     """Covey's own score when its barrier and guard take the arena to be vast. The task still has the real one."""
-    with (
-        mock.patch("covey.sim.control.barriers.ARENA", (99, 99)),
-        mock.patch("covey.sim.control.guard.ARENA", (99, 99)),
-    ):
+    with mock.patch.object(Wheeled, "loop", lambda self, world: ControlLoop(world, self.robot, Arena(198, 198))):
         played = covey.evaluate(policy, episodes=EPISODES, settings={"world.kernel": "jax"})
     mean, sem = played.metrics[policy.env.task.headline]
     return {"covey_score_without_walls": mean, "covey_score_without_walls_sem": sem}
