@@ -57,14 +57,15 @@ def test_the_new_size_decides_what_is_a_violation(kernel):
 
 
 @pytest.mark.parametrize(
-    ("barrier", "controller", "speed"), [("robust", "approach", 2), ("standard", "projected", 1), ("robust", "pose", 1)]
+    ("barrier", "controller", "speed"),
+    [("robust", "approach", 2), ("standard", "point", 2), ("standard", "projected", 1), ("robust", "pose", 1)],
 )
 @pytest.mark.slow
 def test_a_larger_robot_takes_the_same_path_to_scale(kernel, barrier, controller, speed):
     """At the old speed it takes twice the ticks, so the paths differ by the error of Euler's method."""
     world, ticks = World(kernel=kernel, barrier=barrier, controller=controller, sweeps=16), 150
     poses = np.array([(-0.4, 0, 0), (0.4, 0.1, 3), (1.2, 0.7, 0.5), (-1, -0.6, 0)])
-    goals, disc = np.array([(0.5, 0), (-0.5, 0.1), (1.7, 1.1), (0, -0.6)]), np.array([(-0.5, -0.65, 1, 0, 0, 0, 0.1)])
+    goals, disc = np.array([(0.5, 0), (-0.5, 0.1), (1.7, 1.1), (0, -0.6)]), np.array([(-0.5, -0.75, 1, 0, 0, 0, 0.1)])
     small = driven(ControlLoop(world), poses, goals, ticks, jnp.array(disc)).path[..., :2]
     loop = ControlLoop(world, replace(LARGE, max_speed=0.2 * speed), HALL)
     large = driven(loop, poses * (2, 2, 1), 2 * goals, ticks * 2 // speed, jnp.array(disc * (2, 2, 1, 1, 2, 2, 2)))
