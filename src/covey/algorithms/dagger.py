@@ -10,14 +10,7 @@ from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int
 from numpy.random import Generator
 
-from covey.algorithms.algorithm import (
-    Diagnostics,
-    Params,
-    ReplayAlgorithm,
-    Scalar,
-    TrainContext,
-    linear_decay,
-)
+from covey.algorithms.algorithm import Diagnostics, Params, ReplayAlgorithm, Scalar, TrainContext, linear_decay
 from covey.algorithms.exploration import epsilon_greedy
 from covey.algorithms.rollout import Active, Rollout, unroll
 from covey.nets.distributions import MASKED
@@ -63,9 +56,8 @@ class DAgger(ReplayAlgorithm[Batch]):
         (_, scores), active = unroll(params.policy, batch), batch.active
         if self.error == "squared":
             error = scores - jax.nn.one_hot(batch.expert_actions, scores.shape[-1])
-            loss = (jnp.where(scores == MASKED, 0, error) ** 2).mean(
-                where=None if active is None else active[..., None]
-            )
+            where = None if active is None else active[..., None]
+            loss = (jnp.where(scores == MASKED, 0, error) ** 2).mean(where=where)
         else:
             loss = -params.policy.distribution.log_prob(scores, batch.expert_actions).mean(where=active)
         agreement = (scores.argmax(axis=-1) == batch.expert_actions).mean(where=active)

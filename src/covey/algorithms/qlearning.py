@@ -75,9 +75,9 @@ class QLearning(Algorithm[QBatch]):
     def loss(self, params: Params, context: TrainContext, batch: QBatch) -> tuple[Scalar, Diagnostics]:
         time, values = len(batch.actions), action_values(params, batch)
         value = params.critic.mixer(batch.inputs[:time], batch.of_active(chosen(values[:time], batch.actions)))
-        error, active = value - jax.lax.stop_gradient(self.targets(params, context, batch, values)), batch.active
-        loss = (error**2).mean(where=counted(value, active))
-        mean_value = value.mean(where=counted(value, active)) * context.return_stats.rms
+        error = value - jax.lax.stop_gradient(self.targets(params, context, batch, values))
+        where = counted(value, batch.active)
+        loss, mean_value = (error**2).mean(where=where), value.mean(where=where) * context.return_stats.rms
         return loss, {"epsilon": self.epsilon(context), "value": mean_value, "value_loss": loss}
 
     def targets(self, params: Params, context: TrainContext, batch: QBatch, values: ActionValues) -> Array:

@@ -10,16 +10,10 @@ from covey.nets.layers import Dense, DenseBlock, Head, Hidden, MatVec
 GAIN = 0.2
 
 
-class Hypernetwork(eqx.Module):
-    hidden: DenseBlock
-    output: Dense
-
+class Hypernetwork(Head):
     def __init__(self, rng: Generator, sizes: list[int], outputs: int, layer_norm: bool, gain: float) -> None:
         self.hidden = DenseBlock(rng, sizes, layer_norm, GAIN)
         self.output = Dense(rng, sizes[-1], outputs, gain)
-
-    def __call__(self, inputs: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
-        return self.output(self.hidden(inputs))
 
 
 class AdaptiveDecoder(eqx.Module):

@@ -3,8 +3,9 @@
 Weights are drawn with NumPy: JAX would spend seconds compiling a program that runs once.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -15,6 +16,7 @@ from numpy.random import Generator
 
 Hidden = Float[Array, "*batch width"]
 Sequences = Float[Array, "time *batch width"]
+First = Bool[Array, " time *batch"]  # whether each input is the first of an episode
 SHAPES_ONLY = np.random.default_rng(0)  # draws nothing: for use under `jax.eval_shape`
 
 
@@ -95,6 +97,17 @@ class Head(eqx.Module):
         return self.output(self.hidden(x))
 
 
+def scan_cell(cell: Callable[[Hidden, Any], Hidden], hidden: Hidden, xs: Any, first: First) -> Sequences:
+    """Return a recurrent cell's state after each input. The state is cleared before an episode's `first` input."""
+
+    def step(hidden: Hidden, row: tuple[Any, Array]) -> tuple[Hidden, Hidden]:
+        x, first = row
+        hidden = cell(jnp.where(first[..., None], 0, hidden), x)
+        return hidden, hidden
+
+    return jax.lax.scan(step, hidden, (xs, first))[1]
+
+
 class GRU(eqx.Module):
     """Each gate has matrices of its own: XLA does not vectorise the slices of one wide product on a CPU."""
 
@@ -110,16 +123,9 @@ class GRU(eqx.Module):
     def __call__(self, hidden: Hidden, x: Hidden) -> Hidden:
         return self._update(hidden, [layer(x) for layer in self.from_input])
 
-    def unroll(self, hidden: Hidden, xs: Sequences, first: Bool[Array, " time *batch"]) -> Sequences:
-        """The state after each input. It is cleared before an input that is the `first` of an episode."""
-
-        def step(hidden: Hidden, row: tuple[list[Hidden], Array]) -> tuple[Hidden, Hidden]:
-            projected, first = row
-            hidden = self._update(jnp.where(first[..., None], 0, hidden), projected)
-            return hidden, hidden
-
-        # Only what depends on the state is in the loop.
-        return jax.lax.scan(step, hidden, ([layer(xs) for layer in self.from_input], first))[1]
+    def unroll(self, hidden: Hidden, xs: Sequences, first: First) -> Sequences:
+        # The inputs' projections do not depend on the state, so they stay out of the loop.
+        return scan_cell(self._update, hidden, [layer(xs) for layer in self.from_input], first)
 
     def _update(self, hidden: Hidden, projected: list[Hidden]) -> Hidden:
         own = [product(hidden, weight) for weight in self.from_hidden]
@@ -140,17 +146,11 @@ class MinGRU(eqx.Module):
         self.keep, self.candidate = Dense(rng, width, width, gain=1.0), Dense(rng, width, width, gain=1.0)
 
     def __call__(self, hidden: Hidden, x: Hidden) -> Hidden:
-        return self._update(hidden, self.keep(x), self.candidate(x))
+        return self._update(hidden, (self.keep(x), self.candidate(x)))
 
-    def unroll(self, hidden: Hidden, xs: Sequences, first: Bool[Array, " time *batch"]) -> Sequences:
-        """As `GRU.unroll`."""
+    def unroll(self, hidden: Hidden, xs: Sequences, first: First) -> Sequences:
+        return scan_cell(self._update, hidden, (self.keep(xs), self.candidate(xs)), first)
 
-        def step(hidden: Hidden, row: tuple[Hidden, Hidden, Array]) -> tuple[Hidden, Hidden]:
-            keep, candidate, first = row
-            hidden = self._update(jnp.where(first[..., None], 0, hidden), keep, candidate)
-            return hidden, hidden
-
-        return jax.lax.scan(step, hidden, (self.keep(xs), self.candidate(xs), first))[1]
-
-    def _update(self, hidden: Hidden, keep: Hidden, candidate: Hidden) -> Hidden:
+    def _update(self, hidden: Hidden, projected: tuple[Hidden, Hidden]) -> Hidden:
+        keep, candidate = projected
         return candidate + jax.nn.sigmoid(keep) * (hidden - candidate)

@@ -12,8 +12,7 @@ def fits(seen: Layout, read: Layout, any_team: bool = False) -> bool:
     """Whether what is `seen` is what a policy reads, but for more team-mates and for the radio."""
 
     def outline(layout: Layout) -> list[Slot]:
-        slots = [slot for slot in layout.slots if slot.kind is not Kind.LINKS]
-        return [slot if slot.own_rows is None else slot._replace(shape=(-1, *slot.shape[1:])) for slot in slots]
+        return [slot for slot in layout.with_mates(1).slots if slot.kind is not Kind.LINKS]
 
     enough = seen.mate_count == read.mate_count or (seen.mate_count > read.mate_count and seen.mates is not None)
     return (enough or any_team) and outline(seen) == outline(read)

@@ -9,21 +9,20 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from annotated_types import Interval
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 from numpy.random import Generator
 
 from covey.nets.attention import Attention
+from covey.nets.distributions import Scores
 from covey.nets.features import Parts, mate_rows
 from covey.nets.hyper import AdaptiveDecoder
-from covey.nets.layers import GRU, DenseBlock, Head, Hidden, MinGRU
+from covey.nets.layers import GRU, DenseBlock, First, Head, Hidden, MinGRU
 from covey.nets.neighbours import view
 from covey.sim.robots import MAX_ROBOTS
 from covey.tasks.fields import Layout
 
 Inputs = Float[Array, "*batch inputs"]
 Embedding = Float[Array, "*batch width"]
-Scores = Float[Array, "*batch actions"]
-First = Bool[Array, " time *batch"]
 Width = Annotated[int, Interval(ge=1, le=4096)]
 
 
@@ -150,44 +149,42 @@ class MLP(Shared):
 
 
 class RNN(Shared):
-    gru: GRU
+    cell: ClassVar[type[GRU | MinGRU]] = GRU
+
+    gru: GRU | MinGRU
 
     def __init__(self, rng: Generator, settings: NetSettings, sizes: Sizes) -> None:
         super().__init__(rng, settings, sizes)
-        self.gru = GRU(rng, settings.width)
+        self.gru = self.cell(rng, settings.width)
 
     def start(self, batch: tuple[int, ...]) -> Hidden:
-        return jnp.zeros((*batch, self.gru.candidate_bias.shape[-1]))
+        return jnp.zeros((*batch, self.encoder.layers[-1].bias.shape[-1]))
 
     def step(self, hidden: Hidden, inputs: Inputs) -> tuple[Hidden, Embedding]:
-        hidden = self.gru(hidden, self.encode(inputs))
-        return hidden, hidden
+        hidden = self.gru(hidden, encoded := self.encode(inputs))
+        return hidden, self.embed(hidden, encoded)
 
     def unroll(self, hidden: Hidden, inputs: Inputs, first: First) -> tuple[Hidden, Embedding]:
-        hidden = self.gru.unroll(hidden, self.encode(inputs), first)
-        return hidden, hidden
+        hidden = self.gru.unroll(hidden, encoded := self.encode(inputs), first)
+        return hidden, self.embed(hidden, encoded)
+
+    def embed(self, hidden: Hidden, encoded: Embedding) -> Embedding:
+        return hidden
 
 
-class MinimalRNN(Shared):
-    """A minimal GRU, and then a dense layer that reads both its state and the encoder."""
+class MinimalRNN(RNN):
+    """A minimal GRU, and then a dense layer that reads both its state and the encoder's output."""
 
-    gru: MinGRU
+    cell = MinGRU
+
     readout: DenseBlock
 
     def __init__(self, rng: Generator, settings: NetSettings, sizes: Sizes) -> None:
         super().__init__(rng, settings, sizes)
-        self.gru, self.readout = MinGRU(rng, settings.width), DenseBlock(rng, [2 * settings.width, settings.width])
+        self.readout = DenseBlock(rng, [2 * settings.width, settings.width])
 
-    def start(self, batch: tuple[int, ...]) -> Hidden:
-        return jnp.zeros((*batch, self.gru.keep.bias.shape[-1]))
-
-    def step(self, hidden: Hidden, inputs: Inputs) -> tuple[Hidden, Embedding]:
-        hidden = self.gru(hidden, encoded := self.encode(inputs))
-        return hidden, self.readout(jnp.concatenate([hidden, encoded], axis=-1))
-
-    def unroll(self, hidden: Hidden, inputs: Inputs, first: First) -> tuple[Hidden, Embedding]:
-        hidden = self.gru.unroll(hidden, encoded := self.encode(inputs), first)
-        return hidden, self.readout(jnp.concatenate([hidden, encoded], axis=-1))
+    def embed(self, hidden: Hidden, encoded: Embedding) -> Embedding:
+        return self.readout(jnp.concatenate([hidden, encoded], axis=-1))
 
 
 class Cash(RNN):
@@ -229,9 +226,8 @@ class Graph(Network):
         settings: NetSettings, trained: Layout, seen: Layout, parts: Parts, batch: tuple[int, ...]
     ) -> Array:
         read = seen.with_mates(min(settings.neighbours or seen.mate_count, seen.mate_count))
-        return mate_rows(
-            read, view(seen, read, parts, batch), batch, settings.features, settings.capabilities == "shown"
-        )
+        parts = view(seen, read, parts, batch)
+        return mate_rows(read, parts, batch, settings.features, settings.capabilities == "shown")
 
     def start(self, batch: tuple[int, ...]) -> Hidden:
         return self.core.start(batch)

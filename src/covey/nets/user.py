@@ -1,7 +1,7 @@
 """A user's network, written for one robot, and what makes it a network like the others."""
 
 from abc import abstractmethod
-from functools import cache
+from functools import cache, partial
 from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
@@ -12,9 +12,10 @@ from numpy.random import Generator
 
 from covey.errors import CoveyError, place_of
 from covey.nets import neighbours
+from covey.nets.distributions import Scores
 from covey.nets.features import Parts
-from covey.nets.layers import Hidden
-from covey.nets.networks import Embedding, First, Inputs, NetSettings, Network, Scores, Sizes
+from covey.nets.layers import First, Hidden, scan_cell
+from covey.nets.networks import Embedding, Inputs, NetSettings, Network, Sizes
 from covey.tasks.fields import Layout
 
 
@@ -116,11 +117,7 @@ class UserNetwork(Network):
         return hidden, hidden
 
     def unroll(self, hidden: Hidden, inputs: Inputs, first: First) -> tuple[Hidden, Embedding]:
-        def step(hidden: Hidden, row: tuple[Inputs, Array]) -> tuple[Hidden, Embedding]:
-            inputs, first = row
-            return self.step(jnp.where(first[..., None], 0, hidden), inputs)
-
-        _, hidden = jax.lax.scan(step, hidden, (inputs, first))
+        hidden = scan_cell(partial(self._each, "step"), hidden, inputs, first)
         return hidden, hidden
 
     def scores(self, embedding: Embedding, inputs: Inputs) -> Scores:

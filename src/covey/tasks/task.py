@@ -29,6 +29,9 @@ GivenTeams = Annotated[
 Sensor = Literal["ranges", "encoders", "gyro", "mates"]
 Sensors = Annotated[tuple[Sensor, ...], 'a list of any of ranges, encoders, gyro and mates, such as ["ranges"]']
 Actions = Int[Array, " robots"] | Float[Array, "robots 2"]  # continuous ones are from -1 to 1
+TeamReward = Float[Array, ""]  # every robot receives it
+RobotRewards = Float[Array, " robots"]
+Reward = Float[Array, "*robots"]  # either of those
 State = TypeVar("State")
 
 

@@ -13,7 +13,7 @@ from covey.tasks.builtin import terrain as grid
 from covey.tasks.builtin.arctic_crossing import Crossing
 from covey.tasks.builtin.terrain import COLUMNS, GOAL, GROUND, ICE, LEFT, OFF_GRID, ROWS, TILE, TOP, WATER
 from covey.tasks.declarations import Benchmark, Physics
-from covey.tasks.task import Actions, Horizon, Moment, Task
+from covey.tasks.task import Actions, Horizon, Moment, Reward, Task
 
 GOAL_LINE = 0.75
 STARTS = np.array([(-0.3, -0.8, 0), (0.3, -0.8, 0), (-0.9, -0.8, 0), (0.9, -0.8, 0)])  # two drones, ice, water
@@ -27,11 +27,6 @@ CLASS_COLOURS = np.array([shapes.ORANGE, shapes.SKY, shapes.BLUE])
 class State(NamedTuple):
     terrain: Int[Array, "rows columns"]  # from the top left
     crossing: Crossing | None = None  # if the wrong terrain is impassable
-
-
-def cells(now: Moment[State]) -> tuple[Int[Array, " robots"], Int[Array, " robots"]]:
-    rows, columns = grid.tiles_at(now.positions).T
-    return rows, columns
 
 
 def off_wrong_terrain(now: Moment[State], wanted: steering.Positions) -> steering.Positions:
@@ -77,11 +72,10 @@ class ArcticTransport(Task[State]):
         return poses, State(terrain, Crossing.start(terrain, poses[:, :2], self.window))
 
     def stride(self, now: Moment[State]) -> Float[Array, " robots"]:
-        return (now.capabilities * jnp.asarray(STRIDES.T)[now.state.terrain[cells(now)]]).sum(axis=1)
+        row, column = grid.tiles_at(now.positions).T
+        return (now.capabilities * jnp.asarray(STRIDES.T)[now.state.terrain[row, column]]).sum(axis=1)
 
-    def advance(
-        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
-    ) -> tuple[Moment[State], Float[Array, "*robots"]]:
+    def advance(self, now: Moment[State], actions: Actions, key: PRNGKeyArray) -> tuple[Moment[State], Reward]:
         if now.state.crossing:
             crossing, reward = now.state.crossing.advance(now.state.terrain, now.positions, self.window)
             return now._replace(state=now.state._replace(crossing=crossing)), reward
@@ -90,7 +84,7 @@ class ArcticTransport(Task[State]):
     def observe(self, now: Moment[State]) -> dict[str, fields.Field]:
         if now.state.crossing:
             return fields.team_poses(now.poses) | now.state.crossing.observe(now.state.terrain, now.positions)
-        row, column = cells(now)
+        row, column = grid.tiles_at(now.positions).T
         rows, columns = row[:2, None] + WINDOW[0], column[:2, None] + WINDOW[1]
         on_grid = (rows >= 0) & (rows < ROWS) & (columns >= 0) & (columns < COLUMNS)
         windows = jnp.where(on_grid, now.state.terrain[rows, columns], OFF_GRID)

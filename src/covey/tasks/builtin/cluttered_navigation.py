@@ -7,15 +7,14 @@ import numpy as np
 from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from covey.tasks import fields, lattices, shapes, steering
+from covey.tasks import fields, lattices, shapes, solids, steering
 from covey.tasks.builtin.floor import ROBOT
-from covey.tasks.task import Actions, Horizon, Moment, Sensors, Task
+from covey.tasks.task import Actions, Horizon, Moment, RobotRewards, Sensors, Task
 
 STARTS = lattices.lattice((-1.35, -0.8), 0.4, columns=1, rows=5)
 GOALS, GOAL_RADIUS = STARTS * (-1, 1), 0.15
 COLUMNS = np.array([-0.7, 0.0, 0.7])  # each has a box in the arena's lower half, and one in its upper
 WIDTH, HEIGHTS, OFF_CENTRE = 0.2, (0.25, 0.45), (0.1, 0.9)
-CORNERS = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
 ARRIVAL_REWARD, CRASH_PENALTY = 1.0, 1.0
 LANES, CLEARANCE = np.linspace(-0.9, 0.9, 37), 0.13  # used only by the expert
 
@@ -58,12 +57,10 @@ class ClutteredNavigation(Task[State]):
         return jnp.where(now.state.done, 0, super().stride(now))
 
     def obstacles(self, now: Moment[State]) -> Float[Array, "segments 2 2"]:
-        sides = np.stack([CORNERS, np.roll(CORNERS, 1, axis=0)], axis=1)
+        sides = np.stack([solids.CORNERS, np.roll(solids.CORNERS, 1, axis=0)], axis=1)
         return (now.state.centres[:, None, None] + now.state.half_sizes[:, None, None] * sides).reshape(-1, 2, 2)
 
-    def advance(
-        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
-    ) -> tuple[Moment[State], Float[Array, " robots"]]:
+    def advance(self, now: Moment[State], actions: Actions, key: PRNGKeyArray) -> tuple[Moment[State], RobotRewards]:
         old = now.state
         beyond = jnp.maximum(jnp.abs(now.positions[:, None] - old.centres) - old.half_sizes, 0)
         crashes = (jnp.linalg.norm(beyond, axis=-1) < ROBOT.radius).any(axis=1) & ~old.done

@@ -8,7 +8,7 @@ from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from covey.tasks import fields, lattices, shapes, steering, teams
-from covey.tasks.task import Actions, Horizon, Moment, Task
+from covey.tasks.task import Actions, Horizon, Moment, RobotRewards, Task
 
 STARTS = lattices.lattice((-1.4, -0.8), 0.4, columns=3, rows=5)
 REGION = np.array([(-1.05, -0.95), (1.3, 0.95)])  # the corners within which the patches lie
@@ -77,9 +77,7 @@ class Coverage(Task[State]):
         found, searched = jnp.full(self.patches, self.known), jnp.zeros(len(GRID), bool)
         return poses, State(centres, radii, found, searched, jnp.zeros(()), jnp.zeros(()))
 
-    def advance(
-        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
-    ) -> tuple[Moment[State], Float[Array, " robots"]]:
+    def advance(self, now: Moment[State], actions: Actions, key: PRNGKeyArray) -> tuple[Moment[State], RobotRewards]:
         old = now.state
         finds = in_range(now, old.centres) & ~old.found
         found, searched = old.found | finds.any(axis=0), old.searched | in_range(now, GRID).any(axis=0)

@@ -14,7 +14,7 @@ from covey.tasks import fields, lattices, shapes, steering
 from covey.tasks.builtin.floor import ROBOT, TESTBED_ROBOTS
 from covey.tasks.builtin.navigation import GOAL_RADIUS, distances, goal_shapes
 from covey.tasks.declarations import Physics, VariableTeam
-from covey.tasks.task import Actions, Horizon, Moment, Task
+from covey.tasks.task import Actions, Horizon, Moment, RobotRewards, Task
 
 STRIDE = 0.1  # what the wheels' top speed covers in a time step
 TURN_COST = MAX_TURN * ROBOT.wheel_base / 2 / STRIDE  # the share of that which a full turn takes
@@ -73,16 +73,13 @@ class Crowd(Task[State]):
     def react(self, now: Moment[State]) -> Moment[State]:
         return now._replace(state=now.state._replace(distances=distances(now)))
 
-    def advance(
-        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
-    ) -> tuple[Moment[State], Float[Array, " robots"]]:
+    def advance(self, now: Moment[State], actions: Actions, key: PRNGKeyArray) -> tuple[Moment[State], RobotRewards]:
         state, away = now.state, ~at_goal(now)
         # Driving straight at the goal at top speed earns 0, so this counts the time that is lost.
         own = (state.distances - distances(now)) / STRIDE - away
         shared = jnp.where(between(now, now.positions) < NEIGHBOURHOOD, own, 0).sum(axis=1)
-        jam = TAIL_COST * closeness(now, TAIL, TAIL_GAPS) + GUARD_COST * closeness(
-            now, ROBOT.collision_reach, GUARD_GAPS
-        )
+        jam = TAIL_COST * closeness(now, TAIL, TAIL_GAPS)
+        jam += GUARD_COST * closeness(now, ROBOT.collision_reach, GUARD_GAPS)
         state = state._replace(time=state.time + 1, last_away=jnp.where(away, state.time + 1, state.last_away))
         return now._replace(state=state), own + NEIGHBOUR_SHARE * shared - jam
 

@@ -9,11 +9,10 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from covey.tasks import fields, lattices, shapes, steering, teams
 from covey.tasks.declarations import Benchmark
-from covey.tasks.task import Actions, Horizon, Moment, Task
+from covey.tasks.task import Actions, Horizon, Moment, Task, TeamReward
 
 LANDMARKS = 6
 STARTS = lattices.lattice((-1.25 / 3, -0.75), 0.3, columns=3, rows=5)
-UNSEEN = -5.0
 TAG_REWARD, TIME_PENALTY = 5.0, 0.05
 
 
@@ -44,9 +43,7 @@ class Discovery(Task[State]):
         landmarks, none = lattices.scatter(landmark_key, lattices.COARSE, LANDMARKS), jnp.zeros(LANDMARKS, bool)
         return lattices.scatter(robot_key, STARTS, self.robots), State(landmarks, none, none)
 
-    def advance(
-        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
-    ) -> tuple[Moment[State], Float[Array, ""]]:
+    def advance(self, now: Moment[State], actions: Actions, key: PRNGKeyArray) -> tuple[Moment[State], TeamReward]:
         landmarks, sensed, tagged = now.state
         gaps = steering.gaps(now.positions, landmarks[:, :2])
         found = (gaps < now.capabilities[:, :1]).any(axis=0) & ~sensed
@@ -56,7 +53,7 @@ class Discovery(Task[State]):
         return now._replace(state=State(landmarks, sensed | found, tagged | tags.any(axis=0))), reward
 
     def observe(self, now: Moment[State]) -> dict[str, fields.Field]:
-        seen = jnp.where(now.state.sensed[:, None], now.state.landmarks, UNSEEN)
+        seen = jnp.where(now.state.sensed[:, None], now.state.landmarks, fields.NOWHERE)
         return fields.team_poses(now.poses) | {"landmarks": fields.sightings(self.to_all(seen), -np.pi, np.pi)}
 
     def complete(self, now: Moment[State]) -> Bool[Array, ""]:

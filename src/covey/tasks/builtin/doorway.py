@@ -12,7 +12,7 @@ from covey.tasks import fields, lattices, shapes, solids, teams
 from covey.tasks.builtin import rooms
 from covey.tasks.builtin.floor import ARENA, ROBOT, TESTBED_ROBOTS
 from covey.tasks.declarations import Benchmark
-from covey.tasks.task import Actions, Horizon, Moment, Task
+from covey.tasks.task import Actions, Horizon, Moment, RobotRewards, Task
 
 SITES = lattices.lattice((0.5, -0.8), 0.4, columns=3, rows=5)  # in the right room
 ZONE_EDGE = 0.8
@@ -78,9 +78,7 @@ class Doorway(Task[State]):
     def react(self, now: Moment[State]) -> Moment[State]:
         return now._replace(state=now.state._replace(distances=self.distances(now)))
 
-    def advance(
-        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
-    ) -> tuple[Moment[State], Float[Array, " robots"]]:
+    def advance(self, now: Moment[State], actions: Actions, key: PRNGKeyArray) -> tuple[Moment[State], RobotRewards]:
         state, arrived = now.state, self.arrived(now)
         own = PROGRESS_REWARD * (state.distances - self.distances(now)) - ~arrived
         state = state._replace(steps_arrived=state.steps_arrived + arrived)

@@ -11,7 +11,7 @@ from covey.sim import particles
 from covey.tasks import fields, shapes, steering, teams
 from covey.tasks.builtin.particle_task import ParticleTask
 from covey.tasks.declarations import Benchmark
-from covey.tasks.task import Actions, Moment
+from covey.tasks.task import Actions, Moment, RobotRewards
 
 WEAKEST, STRONGEST, DRAWS = 0.2, 0.3, 19
 COVER_REWARD, DISTANCE_PENALTY = 0.5, 0.01
@@ -70,9 +70,7 @@ class Firefighting(ParticleTask[State]):
     def stride(self, now: Moment[State]) -> Float[Array, " robots"]:
         return now.capabilities[:, 0]
 
-    def advance(
-        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
-    ) -> tuple[Moment[State], Float[Array, " robots"]]:
+    def advance(self, now: Moment[State], actions: Actions, key: PRNGKeyArray) -> tuple[Moment[State], RobotRewards]:
         spare, nearer = surplus(now), steering.gaps(now.positions, now.state.fires).min(axis=1)
         return now, jnp.where(spare >= 0, COVER_REWARD, spare).sum() - DISTANCE_PENALTY * nearer
 

@@ -47,6 +47,3 @@ class FleetTask(Task[State]):
 
     def lined_up(self, key: PRNGKeyArray, sites: lattices.Lattice = STARTS) -> Float[Array, "robots 3"]:
         return lattices.scatter(key, sites, self.robots) * jnp.array([1, 1, 0])
-
-    def by_kind(self, first: np.ndarray, second: np.ndarray) -> Float[Array, "robots 3"]:
-        return jnp.asarray(np.array([first, second])[teams.assign_kinds(2, self.robots)])

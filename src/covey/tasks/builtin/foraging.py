@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from covey.tasks import fields, lattices, shapes, steering, teams
 from covey.tasks.declarations import Benchmark
-from covey.tasks.task import Actions, Horizon, Moment, Task
+from covey.tasks.task import Actions, Horizon, Moment, Task, TeamReward
 
 RESOURCES = 2
 REACH = 0.3
@@ -47,9 +47,7 @@ class Foraging(Task[State]):
         levels = self.team_level - (jnp.arange(RESOURCES) == jax.random.randint(order_key, (), 0, RESOURCES))
         return places[: self.robots], State(places[self.robots :, :2], levels.astype(float))
 
-    def advance(
-        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
-    ) -> tuple[Moment[State], Float[Array, ""]]:
+    def advance(self, now: Moment[State], actions: Actions, key: PRNGKeyArray) -> tuple[Moment[State], TeamReward]:
         places, levels = now.state
         gathered = ((steering.gaps(now.positions, places) < REACH) * now.capabilities).sum(axis=0)
         taken = (levels != COLLECTED) & (gathered >= levels)

@@ -12,7 +12,7 @@ from covey.sim.world import World
 from covey.tasks import fields, lattices, shapes, solids, steering, teams
 from covey.tasks.builtin.floor import ROBOT
 from covey.tasks.declarations import Benchmark, Physics
-from covey.tasks.task import Actions, Horizon, Moment, Task
+from covey.tasks.task import Actions, Horizon, Moment, RobotRewards, Task
 
 # A wedge about its centroid: the leader, the two wings and the two tails. The radio does not reach from leader to tail.
 SLOTS, RADIO_RANGE = 0.22 * np.array([(0, 1.2), (-1, 0.2), (1, 0.2), (-2, -0.8), (2, -0.8)]), 0.55
@@ -83,9 +83,7 @@ class Formation(Task[State]):
     def formed(self, now: Moment[State]) -> Bool[Array, ""]:
         return (errors(now) < self.tolerance).all()
 
-    def advance(
-        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
-    ) -> tuple[Moment[State], Float[Array, " robots"]]:
+    def advance(self, now: Moment[State], actions: Actions, key: PRNGKeyArray) -> tuple[Moment[State], RobotRewards]:
         state, centroid, formed = now.state, now.positions.mean(axis=0), self.formed(now)
         to_go = jnp.linalg.norm(state.goal - centroid)
         # Ground that is lost always counts, or a team could back off out of formation and earn it again.

@@ -10,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 from covey.tasks import fields, lattices, shapes, steering, teams
 from covey.tasks.builtin.floor import ARENA
 from covey.tasks.declarations import Benchmark
-from covey.tasks.task import Actions, Horizon, Moment, Task
+from covey.tasks.task import Actions, Horizon, Moment, Task, TeamReward
 
 STARTS = lattices.lattice((-0.3125, -0.75), 0.3, columns=3, rows=5)
 STOCK_MEAN, STOCK_DEVIATION = np.array([75.0, 15.0]), np.array([10.0, 4.0])  # the near depot, then the far one
@@ -48,9 +48,7 @@ class MaterialTransport(Task[State]):
     def stride(self, now: Moment[State]) -> Float[Array, " robots"]:
         return now.capabilities[:, 0]
 
-    def advance(
-        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
-    ) -> tuple[Moment[State], Float[Array, ""]]:
+    def advance(self, now: Moment[State], actions: Actions, key: PRNGKeyArray) -> tuple[Moment[State], TeamReward]:
         (stocks, loaded), x = now.state, now.positions[:, 0]
         at_depot = jnp.column_stack([jnp.linalg.norm(now.positions, axis=1) < NEAR_RADIUS, x > ZONE_EDGE])
         loads, drops = at_depot & ~loaded[:, None] & (stocks > 0), loaded & (x < -ZONE_EDGE)

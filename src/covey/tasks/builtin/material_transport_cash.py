@@ -7,11 +7,11 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from covey.tasks import fields, shapes, teams
-from covey.tasks.builtin import fleet_task, material_transport
+from covey.tasks.builtin import fleet_task
 from covey.tasks.builtin.fleet_task import FleetTask
-from covey.tasks.builtin.material_transport import NEAR_RADIUS, STOCK_DEVIATION, STOCK_MEAN
+from covey.tasks.builtin.material_transport import NEAR_RADIUS, STOCK_DEVIATION, STOCK_MEAN, depots, haul, trucks
 from covey.tasks.declarations import Benchmark
-from covey.tasks.task import Actions, Horizon, Moment
+from covey.tasks.task import Actions, Horizon, Moment, TeamReward
 
 STARTS = np.array([*((-1.4, y) for y in (-0.6, -0.3, 0, 0.3, 0.6)), (-1.1, -0.9)])
 ZONE_EDGE = 1.0
@@ -56,9 +56,7 @@ class MaterialTransportCash(FleetTask[State]):
     def stride(self, now: Moment[State]) -> Float[Array, " robots"]:
         return now.capabilities[:, 1]
 
-    def advance(
-        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
-    ) -> tuple[Moment[State], Float[Array, ""]]:
+    def advance(self, now: Moment[State], actions: Actions, key: PRNGKeyArray) -> tuple[Moment[State], TeamReward]:
         (stocks, _, loads, total), x = now.state, now.positions[:, 0]
         at_depot = jnp.column_stack([jnp.linalg.norm(now.positions, axis=1) < NEAR_RADIUS, x > ZONE_EDGE])
         wanted = at_depot * (loads == 0)[:, None] * now.capabilities[:, :1]
@@ -81,15 +79,13 @@ class MaterialTransportCash(FleetTask[State]):
 
     def expert(self, now: Moment[State]) -> Int[Array, " robots"]:
         fast = teams.assign_kinds(2, self.robots) == 0
-        return fleet_task.renumbered(
-            material_transport.haul(now.positions, now.state.stocks, now.state.loads > 0, fast)
-        )
+        return fleet_task.renumbered(haul(now.positions, now.state.stocks, now.state.loads > 0, fast))
 
     def colours(self, now: Moment[State]) -> Float[Array, "robots 3"]:
-        return self.by_kind(shapes.RED, shapes.BLUE)
+        return jnp.asarray(np.array([shapes.RED, shapes.BLUE])[teams.assign_kinds(2, self.robots)])
 
     def scene(self, now: Moment[State]) -> list[shapes.Shapes]:
         return [
-            *material_transport.depots(now.state.stocks, ZONE_EDGE),
-            *material_transport.trucks(now.positions, now.capabilities[:, 0], now.state.loads > 0, self.colours(now)),
+            *depots(now.state.stocks, ZONE_EDGE),
+            *trucks(now.positions, now.capabilities[:, 0], now.state.loads > 0, self.colours(now)),
         ]

@@ -11,7 +11,7 @@ from covey.sim import particles
 from covey.tasks import fields, shapes, steering, teams
 from covey.tasks.builtin.particle_task import ParticleTask
 from covey.tasks.declarations import Benchmark
-from covey.tasks.task import Actions, Moment
+from covey.tasks.task import Actions, Moment, RobotRewards
 
 ZONES, RADIUS = np.array([(-0.5, 0.5), (0.5, 0.5), (0, -0.5)]), 0.3  # the two deposits, then the drop-off
 MATERIAL_COLOURS = np.array([shapes.ORANGE, shapes.BLUE])
@@ -64,9 +64,7 @@ class Mining(ParticleTask[State]):
     def stride(self, now: Moment[State]) -> float:
         return ACCELERATION
 
-    def advance(
-        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
-    ) -> tuple[Moment[State], Float[Array, " robots"]]:
+    def advance(self, now: Moment[State], actions: Actions, key: PRNGKeyArray) -> tuple[Moment[State], RobotRewards]:
         (payloads, balances), within = now.state, steering.gaps(now.positions, ZONES) <= RADIUS
         loads = (within[:, :2] & ~payloads.any(axis=1, keepdims=True)) * now.capabilities
         deliveries = (within[:, 2:] & (balances < 0)) * payloads  # once its quota is met, a load stays on for good

@@ -7,7 +7,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from covey.tasks import fields, lattices, shapes, steering
 from covey.tasks.declarations import Benchmark
-from covey.tasks.task import Actions, Horizon, Moment, Task
+from covey.tasks.task import Actions, Horizon, Moment, RobotRewards, Task
 
 GOAL_RADIUS = 0.1
 
@@ -45,9 +45,7 @@ class Navigation(Task[State]):
         places = lattices.scatter(key, sites, 2 * self.robots)
         return places[: self.robots], State(places[self.robots :, :2])
 
-    def advance(
-        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
-    ) -> tuple[Moment[State], Float[Array, " robots"]]:
+    def advance(self, now: Moment[State], actions: Actions, key: PRNGKeyArray) -> tuple[Moment[State], RobotRewards]:
         return now, -distances(now)
 
     def observe(self, now: Moment[State]) -> dict[str, fields.Field]:

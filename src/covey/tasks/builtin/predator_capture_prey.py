@@ -10,7 +10,7 @@ from covey.tasks import fields, lattices, shapes, steering, teams
 from covey.tasks.builtin.discovery import search_scene
 from covey.tasks.builtin.fleet_task import FleetTask, renumbered
 from covey.tasks.declarations import Benchmark
-from covey.tasks.task import Actions, Drain, Horizon, Moment
+from covey.tasks.task import Actions, Drain, Horizon, Moment, TeamReward
 
 PREY = 6
 PREY_SITES = np.vstack([lattices.lattice((0.5, -0.9), 0.2, columns=4, rows=9)[1:], (1.3, -0.9)])
@@ -51,9 +51,7 @@ class PredatorCapturePrey(FleetTask[State]):
         none = jnp.zeros(len(prey), bool)
         return self.lined_up(robot_key), State(prey, none, none)
 
-    def advance(
-        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
-    ) -> tuple[Moment[State], Float[Array, ""]]:
+    def advance(self, now: Moment[State], actions: Actions, key: PRNGKeyArray) -> tuple[Moment[State], TeamReward]:
         (prey, sensed, captured), gaps = now.state, steering.gaps(now.positions, now.state.prey)
         found = (gaps < now.capabilities[:, :1]).any(axis=0) & ~sensed
         staying = self.staying(actions)[:, None]

@@ -11,7 +11,7 @@ from covey.errors import CoveyError
 from covey.tasks import fields, lattices, shapes, steering
 from covey.tasks.builtin.floor import WAYPOINT_BOX
 from covey.tasks.declarations import Benchmark
-from covey.tasks.task import Actions, Horizon, Moment, Task
+from covey.tasks.task import Actions, Horizon, Moment, Reward, Task
 
 TAG_RADIUS, TAG_REWARD = 0.2, 10.0
 _ANGLES = np.arange(8) * np.pi / 4
@@ -84,9 +84,7 @@ class PredatorPrey(Task[State]):
         now = now._replace(state=now.state._replace(prey=jnp.append(landing, 0)))
         return now._replace(state=now.state._replace(distances=distances(now))) if self.shaping else now
 
-    def advance(
-        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
-    ) -> tuple[Moment[State], Float[Array, "*robots"]]:
+    def advance(self, now: Moment[State], actions: Actions, key: PRNGKeyArray) -> tuple[Moment[State], Reward]:
         (prey, _, tags, before), after = now.state, distances(now)
         reached = after < self._reach(now)
         tagged = (reached & self._supported(after)).any()

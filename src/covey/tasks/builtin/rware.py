@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from covey.tasks import fields, shapes, steering
 from covey.tasks.builtin.floor import ARENA
 from covey.tasks.declarations import Benchmark, Physics
-from covey.tasks.task import Actions, Horizon, Moment, Task
+from covey.tasks.task import Actions, Horizon, Moment, Reward, Task
 
 CELLS = np.array([(x, y) for y in (0.25, -0.25) for x in (-1.1, -0.25, 0.6)])
 SHELVES = np.arange(len(CELLS))
@@ -84,9 +84,7 @@ class Rware(Task[State]):
         fits = state.carried[:, None] == SHELVES if self.storage == "home" else state.carried[:, None] != NONE
         return fits & (state.stored == NONE)
 
-    def advance(
-        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
-    ) -> tuple[Moment[State], Float[Array, "*robots"]]:
+    def advance(self, now: Moment[State], actions: Actions, key: PRNGKeyArray) -> tuple[Moment[State], Reward]:
         carried, stored, requests, deliveries, deferred, _ = now.state
         waiting = self.staying(actions)[:, None] & (steering.gaps(now.positions, CELLS) < REACH)
         lifted = jnp.where(first_robot(waiting & (carried == NONE)[:, None]), self._yields(stored), NONE).max(axis=1)

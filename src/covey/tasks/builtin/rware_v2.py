@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from covey.tasks import fields, steering
 from covey.tasks.builtin.rware import CELLS, NONE, REACH, Rware, State, among, clear_of_shelves
 from covey.tasks.declarations import Benchmark, Physics
-from covey.tasks.task import Actions, Moment
+from covey.tasks.task import Actions, Moment, RobotRewards
 
 SHELF_REWARD = 1.0  # for a useful lift or return, in metres of progress
 LANE = 0.55  # the expert's way round the rows, which is out of reach of their cells
@@ -54,9 +54,7 @@ class RwareV2(Rware):
     def react(self, now: Moment[State]) -> Moment[State]:
         return now._replace(state=now.state._replace(origins=now.positions))
 
-    def advance(
-        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
-    ) -> tuple[Moment[State], Float[Array, " robots"]]:
+    def advance(self, now: Moment[State], actions: Actions, key: PRNGKeyArray) -> tuple[Moment[State], RobotRewards]:
         after, deliveries = super().advance(now, actions, key)
         (carried, _, requests, *_, origins), held = now.state, after.state.carried
         assert origins is not None

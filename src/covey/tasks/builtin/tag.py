@@ -10,7 +10,7 @@ from covey.sim.world import World
 from covey.tasks import fields, lattices, shapes, steering
 from covey.tasks.builtin.floor import WAYPOINT_BOX
 from covey.tasks.declarations import Competition, Physics
-from covey.tasks.task import Actions, Horizon, Moment, Task
+from covey.tasks.task import Actions, Horizon, Moment, RobotRewards, Task
 
 TAG_RADIUS = 0.25  # the barrier keeps robots about 0.17 m apart, and further when it allows for disturbances
 FLANK = 0.5  # how far to the side the scripted predators aim, as a share of their distance from the prey
@@ -54,9 +54,7 @@ class Tag(Task[Caught]):
     def stride(self, now: Moment[Caught]) -> Float[np.ndarray, " robots"]:
         return np.where(self.is_prey, self.prey_stride, self.predator_stride)
 
-    def advance(
-        self, now: Moment[Caught], actions: Actions, key: PRNGKeyArray
-    ) -> tuple[Moment[Caught], Float[Array, " robots"]]:
+    def advance(self, now: Moment[Caught], actions: Actions, key: PRNGKeyArray) -> tuple[Moment[Caught], RobotRewards]:
         caught = (prey_gaps(now) < TAG_RADIUS).any()
         # The game is zero-sum. The prey's return is 1 if it is never caught, and otherwise between -1 and 0.
         return now._replace(state=caught), jnp.where(self.is_prey, 1, -1) * (1 / self.horizon - caught)

@@ -12,7 +12,7 @@ from covey.tasks.builtin import rooms
 from covey.tasks.builtin.floor import ARENA
 from covey.tasks.declarations import Benchmark
 from covey.tasks.solids import Obstacles
-from covey.tasks.task import Actions, Horizon, Moment, Task
+from covey.tasks.task import Actions, Horizon, Moment, Reward, Task
 
 ZONE_EDGE = 1.1
 LOAD_REWARD = 1.0
@@ -114,9 +114,7 @@ class Warehouse(Task[State]):
     def react(self, now: Moment[State]) -> Moment[State]:
         return now._replace(state=now.state._replace(distances=self._distances(now))) if self.progress_reward else now
 
-    def advance(
-        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
-    ) -> tuple[Moment[State], Float[Array, "*robots"]]:
+    def advance(self, now: Moment[State], actions: Actions, key: PRNGKeyArray) -> tuple[Moment[State], Reward]:
         state, capacities, (x, y) = now.state, self._capacities(now), now.positions.T
         y = jnp.where(now.capabilities[:, 0] == 1, y, -y)  # red's zones mirror green's
         loads = ~state.loaded & (x > ZONE_EDGE) & (y < 0)

@@ -6,17 +6,9 @@ from annotated_types import Interval
 
 from covey.sim.robots import TICK
 from covey.tasks import teams
+from covey.tasks.builtin import warehouse
 from covey.tasks.builtin.floor import ROBOT, TESTBED_ROBOTS
-from covey.tasks.builtin.warehouse import (
-    CAPACITIES,
-    ZONE_EDGE,
-    DoorwayWidth,
-    Fleet,
-    Observation,
-    ProgressReward,
-    Warehouse,
-    start_sites,
-)
+from covey.tasks.builtin.warehouse import CAPACITIES, ZONE_EDGE, Warehouse, start_sites
 from covey.tasks.declarations import Benchmark
 from covey.tasks.task import Horizon
 
@@ -45,7 +37,7 @@ class WarehouseV2(Warehouse):
     robots: Annotated[int, Interval(ge=1, le=TESTBED_ROBOTS)] = 6
     horizon: Horizon = 280
     visibility: teams.Visibility = "full"
-    doorway: DoorwayWidth = 0.4
-    fleet: Fleet = "drawn"
-    observation: Observation = "goals"
-    progress_reward: ProgressReward = 20.0
+    doorway: warehouse.DoorwayWidth = 0.4
+    fleet: warehouse.Fleet = "drawn"
+    observation: warehouse.Observation = "goals"
+    progress_reward: warehouse.ProgressReward = 20.0
