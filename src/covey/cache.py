@@ -32,6 +32,6 @@ def keep_compiled_programs() -> None:
 
 
 def _half_written(programs: Path) -> list[Path]:
-    """JAX writes a program and then its time of use. While any program lacks that file, JAX caches nothing more."""
+    """Find cached programs without an access-time file. While there is one, JAX caches nothing more."""
     names = {path.name for path in programs.iterdir()}
     return [programs / x for x in names if x.endswith("-cache") and x.removesuffix("-cache") + "-atime" not in names]

@@ -22,7 +22,7 @@ def cores() -> list[int]:
 
 
 def core_count() -> int:
-    """How many cores this process may keep busy. A CPU quota limits their number without naming any."""
+    """The number of cores that this process may keep busy, which a CPU quota can make fewer than `cores()`."""
     limits = [len(cores()), _slurm("CPUS_PER_TASK") or _slurm("CPUS_ON_NODE")]
     for group in _cgroups("cpu"):
         share = _numbers(group / "cpu.max") or _numbers(group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us")
@@ -57,7 +57,7 @@ def count_is_chosen() -> bool:
 
 
 def start_sharing() -> None:
-    """Start JAX so that it leaves a GPU's memory to other processes. It reads the variable only as it starts."""
+    """Start JAX without preallocating a GPU's memory, so that other processes can use it."""
     import jax
 
     if PREALLOCATE not in os.environ:
@@ -69,13 +69,13 @@ def start_sharing() -> None:
 
 
 def _slurm(name: str) -> int:
-    """0 stands for no limit, as it does in Slurm's `--mem`."""
+    """Read a Slurm limit. 0 stands for no limit, as it does in Slurm's `--mem`."""
     value = os.environ.get(f"SLURM_{name}", "")
     return int(value) if value.isdecimal() else 0
 
 
 def _cgroups(controller: str) -> Iterator[Path]:
-    """This process's groups and those above them, whose limits bind it too. A container's is the topmost."""
+    """This process's cgroups and their ancestors, whose limits also apply. In a container, the root has its limits."""
     for line in _text(MEMBERSHIP).splitlines():
         _, controllers, path = line.split(":", 2)
         if not controllers or controller in controllers.split(","):  # version 2 has one tree, and names none
@@ -84,7 +84,7 @@ def _cgroups(controller: str) -> Iterator[Path]:
 
 
 def _numbers(*files: Path) -> list[int]:
-    """Leaves out `max` and -1, which stand for no limit."""
+    """Read the numbers in cgroup files, leaving out `max` and -1, which stand for no limit."""
     return [int(word) for file in files for word in _text(file).split() if word.isdecimal()]
 
 

@@ -26,7 +26,7 @@ def seeds(quick, count):
 
 
 def size(rng):
-    """Often beside a multiple of a vector's lanes or a tile's rows."""
+    """Draw a size that is often next to a multiple of a vector's lanes or a tile's rows."""
     return int(rng.choice([rng.integers(1, 80), rng.choice([1, 4, 8, 16, 32, 48, 64]) + rng.integers(2)]))
 
 

@@ -24,7 +24,7 @@ FIRST, SECOND, DROP_OFF, NOWHERE = (-0.5, 0.5), (0.5, 0.5), (0, -0.5), (0, 0)
 )
 @pytest.mark.grid
 def test_the_experts_have_their_check_values(task, team, success, episode_return, makespan):
-    """Those come from an independent simulation of 4,000 episodes, are rounded, and sum the return over robots."""
+    """The figures are rounded, from an independent simulation of 4,000 episodes, with returns summed over robots."""
     played, robots = (
         covey.evaluate(task, episodes=4000, expert=True, settings={"task.team": team}),
         3 + (task == "mining"),

@@ -15,7 +15,7 @@ PAIR = [[0.1, 0.4], [0.3, 0.2]]
 
 
 def shares_left(task, **options):
-    """Of the capability that wears, in the observation that each time step returns: [episodes, steps, robots]."""
+    """The share left of the capability that wears, in each time step's observation: [episodes, steps, robots]."""
     env = covey.make(task, **options)
 
     def episode(key):

@@ -1,6 +1,6 @@
-"""What is stored of the rollouts, and which of its sequences each gradient step learns from.
+"""Buffers: how rollouts are stored, and which sequences each gradient step learns from.
 
-Each shard has its own sequences, so what is stored is a batch whose arrays are [shards, time, sequences, ...].
+Each shard has its own sequences, so the stored arrays are [shards, time, sequences, ...].
 """
 
 import math
@@ -25,7 +25,7 @@ Indices = Int[Array, "gradient_steps sequences"]
 class Buffer(ABC):
     @abstractmethod
     def check(self, envs: int, shards: int) -> None:
-        """Refuse sizes that cannot be dealt out evenly."""
+        """Refuse sizes that cannot be divided evenly among shards and minibatches."""
 
     @abstractmethod
     def size(self, envs: int) -> tuple[str, int]:
@@ -36,14 +36,14 @@ class Buffer(ABC):
 
     @abstractmethod
     def minibatch_indices(self, key: PRNGKeyArray, updates: Int[Array, ""], envs: int, shards: int) -> Indices:
-        """Among one shard's sequences."""
+        """Return each gradient step's indices into one shard's sequences."""
 
     def init(self, example: Any, shards: int) -> Any:
-        """What is carried from one update to the next. `example` gives the shapes of a batch when it is called."""
+        """Return the buffer's first state. Calling `example` gives the shapes of a batch."""
         return None
 
-    def store(self, carried: Any, batches: Batch, updates: Int[Array, ""]) -> tuple[Any, Batch]:
-        """What to carry to the next update, and what to learn from in this one."""
+    def store(self, state: Any, batches: Batch, updates: Int[Array, ""]) -> tuple[Any, Batch]:
+        """Add a rollout's batches. Return the buffer's next state, and the sequences to learn from in this update."""
         return None, batches
 
 
@@ -110,12 +110,12 @@ class Replay(Buffer):
         share = self.capacity // shards
         return jax.tree.map(lambda x: jnp.zeros((*x.shape[:2], share, *x.shape[3:]), x.dtype), example())
 
-    def store(self, carried: Batch, batches: Batch, updates: Int[Array, ""]) -> tuple[Batch, Batch]:
+    def store(self, state: Batch, batches: Batch, updates: Int[Array, ""]) -> tuple[Batch, Batch]:
         def overwrite_oldest(kept: Array, new: Array) -> Array:
             size = new.shape[2]
             return jax.lax.dynamic_update_slice_in_dim(kept, new, updates % (kept.shape[2] // size) * size, axis=2)
 
-        return (stored := jax.tree.map(overwrite_oldest, carried, batches)), stored
+        return (stored := jax.tree.map(overwrite_oldest, state, batches)), stored
 
 
 def _require_multiple(setting: str, value: int, **factors: int) -> None:

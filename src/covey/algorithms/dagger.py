@@ -41,7 +41,7 @@ class DAgger(ReplayAlgorithm[Batch]):
     vector."""
 
     def expert_share(self, context: TrainContext) -> Scalar:
-        tenth = 10 * (1 - linear_decay(context, self.handover)) + 1e-4  # rounding must not put off a step
+        tenth = 10 * (1 - linear_decay(context, self.handover)) + 1e-4  # so that rounding cannot delay a change
         return jnp.asarray(EXPERT_SHARES)[tenth.astype(int)]
 
     def init(self, rng: Generator, policy: Policy) -> Params:

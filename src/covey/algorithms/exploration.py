@@ -12,11 +12,11 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, UInt32
 from covey.nets.distributions import MASKED, ActionDistribution, Scores
 from covey.sim.arena import Arena
 
-COLUMNS, ROWS = 8, 4  # one bit of a word for each cell of the arena
+COLUMNS, ROWS = 8, 4  # the arena's cells, which are the 32 bits of an integer
 
 
 class Exploration(NamedTuple):
-    noise: Callable[[PRNGKeyArray, tuple[int, int, int]], Array]  # draws a whole rollout's, [time, envs, robots, ...]
+    noise: Callable[[PRNGKeyArray, tuple[int, int, int]], Array]  # draws a rollout's noise, [time, envs, robots, ...]
     select: Callable[[Scores, Array], Array]  # chooses the actions from one time step's scores and noise
 
 

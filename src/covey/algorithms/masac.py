@@ -25,7 +25,7 @@ class ActionCritic(eqx.Module):
     """Each robot's action value, from its own embedding and action and from the mean of the team's encodings."""
 
     own: Dense
-    direct: Dense | None  # from its inputs, for CASH, whose embedding knows nothing of capabilities
+    direct: Dense | None  # a skip connection from the inputs, since CASH's embedding leaves out capabilities
     action: Dense
     team: Dense
     head: Head
@@ -46,7 +46,7 @@ class Critics(NamedTuple):
     twins: tuple[ActionCritic, ActionCritic]
     log_temperature: Scalar
 
-    def least(self, *arguments: Array) -> PerStep:
+    def min_value(self, *arguments: Array) -> PerStep:
         return jnp.minimum(*(critic(*arguments) for critic in self.twins))
 
 
@@ -88,7 +88,7 @@ class MASAC(ReplayAlgorithm[QBatch]):
         actions = distribution.sample(scores, distribution.noise(context.key, (*scores.shape[:-1], 2)))  # pyright: ignore
         entropy, next_entropy = batch.split(distribution.entropy(scores))
 
-        _, next_value = batch.split(target.critic.least(batch.inputs, embed(target.policy, batch), actions))
+        _, next_value = batch.split(target.critic.min_value(batch.inputs, embed(target.policy, batch), actions))
         bonus = self.gamma * temperature * jnp.where(batch.terminated[..., None], 0, next_entropy)
         reward = batch.reward / context.return_stats.rms + bonus
         returns = q_returns(reward, next_value, batch.terminated, batch.truncated, self.gamma, self.q_lambda)
@@ -97,8 +97,8 @@ class MASAC(ReplayAlgorithm[QBatch]):
         value_loss = ((values - stop_gradient(returns)) ** 2).mean()
 
         # The actor's gradient passes through the critics by way of the actions alone.
-        worth = stop_gradient(critics).least(inputs, stop_gradient(embedding), actions[:time])
-        actor_loss = -(worth + temperature * entropy).mean()
+        action_value = stop_gradient(critics).min_value(inputs, stop_gradient(embedding), actions[:time])
+        actor_loss = -(action_value + temperature * entropy).mean()
         temperature_loss = jnp.exp(critics.log_temperature) * stop_gradient(entropy.mean() - self.target_entropy)
         logged = {"value": values.mean() * context.return_stats.rms, "value_loss": value_loss}
         return value_loss + actor_loss + temperature_loss, logged | {"entropy": entropy.mean()}

@@ -1,4 +1,4 @@
-"""Q-learning, in which a mixer makes the value that is learnt from the robots' action values."""
+"""Q-learning, in which a mixer combines the robots' action values into the value that is trained."""
 
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
@@ -56,7 +56,7 @@ class QLearning(Algorithm[QBatch]):
         return SumMixer()
 
     def reward(self, batch: QBatch) -> Float[Array, "time envs ..."]:
-        """What the mixed value predicts the return of."""
+        """The reward whose return the mixer's output predicts."""
         return batch.team_reward
 
     def epsilon(self, context: TrainContext) -> Scalar:
@@ -136,7 +136,7 @@ class QMIX(ReplayQLearning):
 
 
 def action_values(params: Params, batch: QBatch) -> ActionValues:
-    """For every row of the batch."""
+    """Return the Q-values for every row of `batch.inputs`."""
     embedding = embed(params.policy, batch)
     scores = params.policy.network.scores(embedding, batch.inputs)
     if baseline := params.critic.baseline:

@@ -20,7 +20,7 @@ def advantages(steps: Transition, gamma: float, lam: float) -> PerStep:
     """
     terminated, truncated = steps.terminated[..., None], steps.truncated[..., None]
     td_error = steps.reward + gamma * jnp.where(terminated, 0, steps.next_value) - steps.value
-    return _summed_backwards(td_error, jnp.where(terminated | truncated, 0, gamma * lam))
+    return _discounted_sums(td_error, jnp.where(terminated | truncated, 0, gamma * lam))
 
 
 def bounded_next_values(steps: Transition, gamma: float) -> PerStep:
@@ -51,20 +51,20 @@ def q_returns(
     """
     terminated, truncated = (jnp.expand_dims(x, range(2, reward.ndim)) for x in (terminated, truncated))
     mix = jnp.where((terminated | truncated).at[-1].set(True), 0, lam)
-    return _summed_backwards(reward + gamma * (1 - mix) * jnp.where(terminated, 0, next_value), gamma * mix)
+    return _discounted_sums(reward + gamma * (1 - mix) * jnp.where(terminated, 0, next_value), gamma * mix)
 
 
 def counted(values: Float[Array, "time envs *robots"], active: Active) -> Active:
-    """Which values a mean takes in: those of active robots, or all of them if they are whole teams'."""
+    """Return the `where` mask for a mean of these values: `active` if they are per robot, and None if per team."""
     return active if active is not None and values.shape == active.shape else None
 
 
-def _summed_backwards(terms: Float[Array, "time ..."], carried: Float[Array, "time ..."]) -> Float[Array, "time ..."]:
+def _discounted_sums(terms: Float[Array, "time ..."], discounts: Float[Array, "time ..."]) -> Float[Array, "time ..."]:
     def back(later: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
         total = row[0] + row[1] * later
         return total, total
 
-    return jax.lax.scan(back, jnp.zeros_like(terms[0]), (terms, carried), reverse=True)[1]
+    return jax.lax.scan(back, jnp.zeros_like(terms[0]), (terms, discounts), reverse=True)[1]
 
 
 class RunningMeanStd(NamedTuple):
@@ -84,7 +84,7 @@ class RunningMeanStd(NamedTuple):
 
     @property
     def rms(self) -> Float[Array, ""]:
-        """The unit for a learner that may scale its rewards, but not shift them."""
+        """The root mean square, which is the unit for a learner that may scale its rewards but not shift them."""
         return jnp.hypot(self.mean, self.std)
 
     def including(self, returns: Float[Array, "..."], where: Active = None) -> "RunningMeanStd":

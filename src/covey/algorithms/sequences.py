@@ -43,7 +43,7 @@ class QBatch(NamedTuple):
         return self.reward.sum(axis=-1)
 
     def of_active(self, values: Float[Array, "rows envs robots"]) -> Float[Array, "rows envs robots"]:
-        """Values of the time steps or of all the rows, with 0 for absent robots."""
+        """Set absent robots' values to 0. `values` has a row for each time step, or for each row of `inputs`."""
         if self.active is None:
             return values
         return jnp.where(jnp.concatenate([self.active, _take(self.active, self.ends)])[: len(values)], values, 0)

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from covey import cache
 
-HEADERS = Path(__file__).parent  # those that every kernel shares
+HEADERS = Path(__file__).parent  # the folder of the headers that every kernel shares
 FLAGS = [
     "-std=c++17",
     "-O2",
@@ -48,7 +48,7 @@ def load(sources: Path, flags: Sequence[str] = ()) -> ctypes.CDLL:
 
 
 def fingerprint(command: list[str], sources: Path) -> str:
-    """A library built for a newer jaxlib crashes an older one's CPU backend, so a stale one must never be found."""
+    """Hash everything that the build depends on. A library built for a newer jaxlib crashes an older one."""
     # The predefined macros name the compiler's version and every instruction set that it will use here.
     macros = sorted(_run([*command, "-dM", "-E", "-x", "c++", os.devnull]).splitlines())
     texts = [
@@ -67,7 +67,7 @@ def compiler() -> list[str]:
 
 
 def _cached(stem: Path) -> Path | None:
-    """Loading a truncated library kills the process with SIGBUS, so its content is checked against its name first."""
+    """Find a cached library whose content matches the hash in its name. A truncated one would raise SIGBUS."""
     return next((x for x in stem.parent.glob(f"{stem.name}-*.so") if x == _named(stem, x.read_bytes())), None)
 
 
@@ -87,7 +87,7 @@ def _open(library: Path) -> ctypes.CDLL:
 
 
 def _build(command: list[str], sources: Path, stem: Path) -> Path:
-    """Processes that start together each build their own copy, and an atomic rename puts one in place."""
+    """Compile the library. Processes that start together each build a copy, and an atomic rename installs one."""
     stem.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=stem.parent) as folder:
         draft = Path(folder, f"{stem.name}.so")

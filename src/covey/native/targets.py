@@ -29,7 +29,7 @@ class Library(NamedTuple):
         return f"covey_{handler}_{hashlib.sha256(repr(self.macros).encode()).hexdigest()[:16]}"
 
     def why_unavailable(self) -> str | None:
-        """Why it cannot run here, or None if it can. The first call builds it if need be."""
+        """The reason that the kernel cannot run here, or None if it can. The first call builds it if need be."""
         if (backend := jax.default_backend()) != "cpu":
             return f"it runs on a CPU, and JAX is using a {backend.upper()}"
         if jax.dtypes.canonicalize_dtype(float) != np.float32:

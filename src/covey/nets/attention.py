@@ -14,7 +14,7 @@ HEADS = 4
 
 
 class Attention(eqx.Module):
-    """As in GATv2 (Brody et al., 2022), a weight comes from a layer that has seen both ends of an edge."""
+    """Graph attention as in GATv2 (Brody et al., 2022): a layer that sees both ends of an edge gives its weight."""
 
     from_own: Dense
     from_mate: Dense
@@ -27,18 +27,18 @@ class Attention(eqx.Module):
 
     @property
     def sizes(self) -> tuple[int, int, int]:
-        """Of a robot's own inputs, of a team-mate's row, and of the result."""
+        """The sizes of a robot's own inputs, of a team-mate's row, and of the pooled vector."""
         return self.from_own.weight.shape[-2], self.from_mate.weight.shape[-2], self.from_mate.weight.shape[-1]
 
     def __call__(self, inputs: Float[Array, "*batch inputs"]) -> Float[Array, "*batch own+width"]:
-        """`inputs` are a robot's own, then a row for each team-mate, which begins with whether it is in reach."""
+        """`inputs` has a robot's own features, then a row for each team-mate that begins with whether it is heard."""
         (own_size, row, width), batch = self.sizes, inputs.shape[:-1]
         own, pooled = inputs[..., :own_size], jnp.zeros((*batch, width))
         if inputs.shape[-1] > own_size:
             rows = inputs[..., own_size:].reshape(*batch, -1, row)
             edges = jax.nn.relu(self.from_own(own)[..., None, :] + self.from_mate(rows))
             logits = jnp.where(rows[..., :1] > 0, self.weigh(edges), -jnp.inf)
-            # A head may also attend to nobody, with a logit of 0. That is all that it can do when nobody is in reach.
+            # A head may also attend to nobody, with a logit of 0. So the softmax is defined when nobody is heard.
             peak = jax.lax.stop_gradient(logits.max(axis=-2, keepdims=True, initial=0))
             weights = jnp.exp(logits - peak)
             weights /= weights.sum(axis=-2, keepdims=True) + jnp.exp(-peak)

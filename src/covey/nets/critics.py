@@ -1,4 +1,4 @@
-"""What values a team's situation in training. None of it is part of a saved policy."""
+"""Critics and mixing networks. Only training uses them, so they are not saved with a policy."""
 
 from collections.abc import Callable
 
@@ -18,7 +18,7 @@ Mixer = Callable[[TeamInputs, EachRobot], Array]
 
 
 def global_state(inputs: TeamInputs) -> Float[Array, "*batch state"]:
-    """Every robot's inputs, in robot order. It holds nothing that no robot observes."""
+    """Concatenate every robot's inputs. This state holds only what some robot observes."""
     return inputs.reshape(*inputs.shape[:-2], -1)
 
 
@@ -29,7 +29,7 @@ class LocalCritic(eqx.Module):
     """
 
     head: Head
-    direct: Dense | None  # from its inputs, for CASH, whose embedding knows nothing of capabilities
+    direct: Dense | None  # a skip connection from the inputs, since CASH's embedding leaves out capabilities
 
     def __init__(self, rng: Generator, policy: Policy) -> None:
         width = policy.settings.width
@@ -73,7 +73,7 @@ class SumMixer(eqx.Module):
 class MonotonicMixer(eqx.Module):
     """QMIX: a network on the robots' values, whose weights come from the global state and are never negative."""
 
-    trunks: list[DenseBlock]  # of the first weights, the second weights, and the last bias
+    trunks: list[DenseBlock]  # hypernetworks for the first weights, the second weights, and the last bias
     outputs: list[Dense]
     bias: Dense
 
@@ -87,7 +87,7 @@ class MonotonicMixer(eqx.Module):
     def __call__(self, inputs: TeamInputs, values: EachRobot) -> Float[Array, "*batch"]:
         state = global_state(inputs)
         first, second, last_bias = (out(trunk(state)) for trunk, out in zip(self.trunks, self.outputs, strict=True))
-        # With this offset it starts as the sum. From zero, no gradient would reach the robots' network at first.
+        # The offset makes the mixer start as a sum. With weights of 0, no gradient would reach the robots' network.
         first, second = (jnp.abs(weights + second.shape[-1] ** -0.5) for weights in (first, second))
         hidden = jax.nn.elu((values[..., None] * first.reshape(*values.shape, -1)).sum(axis=-2) + self.bias(state))
         return (hidden * second).sum(axis=-1) + last_bias[..., 0]

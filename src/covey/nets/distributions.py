@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from covey.env import Env
 
 Scores = Float[Array, "*batch scores"]
-Each = Float[Array, "*batch"]
+PerAction = Float[Array, "*batch"]
 Choice = Int[Array, "*batch"]
 Pair = Float[Array, "*batch 2"]
 
@@ -28,7 +28,7 @@ class Categorical:
 
     @property
     def size(self) -> int:
-        """Of an action's noise, and of its features."""
+        """The length of an action's noise, and of its encoding."""
         return self.scores
 
     def noise(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "..."]:
@@ -38,32 +38,33 @@ class Categorical:
         return (scores + noise).argmax(axis=-1)
 
     def mode(self, scores: Scores) -> Choice:
-        """A NaN, or a mask with no action left, gives an invalid action. The robot stands still and is counted."""
+        """The greedy action. It is invalid if a score is NaN or every action is masked, so the robot stands still."""
         invalid = jnp.isnan(scores).any(axis=-1) | (scores == MASKED).all(axis=-1)
         return jnp.where(invalid, -1, scores.argmax(axis=-1))
 
-    def log_prob(self, scores: Scores, actions: Choice) -> Each:
+    def log_prob(self, scores: Scores, actions: Choice) -> PerAction:
         return (jax.nn.log_softmax(scores) * jax.nn.one_hot(actions, self.scores)).sum(axis=-1)
 
-    def entropy(self, scores: Scores) -> Each:
+    def entropy(self, scores: Scores) -> PerAction:
         log_probs = jax.nn.log_softmax(scores)
         return -(jnp.exp(log_probs) * log_probs).sum(axis=-1)
 
-    def none(self, batch: tuple[int, ...]) -> Choice:
-        """The last action, before there is one."""
+    def no_action(self, batch: tuple[int, ...]) -> Choice:
+        """The placeholder for the previous action at the start of an episode."""
         return jnp.full(batch, -1, jnp.int32)
 
     def taken(self, actions: Choice) -> Choice:
+        """The action as the environment executes it."""
         return actions.astype(jnp.int32)
 
-    def recall(self, last: Choice) -> tuple[Bool[Array, "*batch 1"], Float[Array, "*batch size"]]:
-        """Whether there was none, and its features."""
+    def encode(self, last: Choice) -> tuple[Bool[Array, "*batch 1"], Float[Array, "*batch size"]]:
+        """Return whether the previous action is the placeholder, and its encoding as features."""
         return last[..., None] < 0, jax.nn.one_hot(last, self.scores)
 
 
 @dataclass(frozen=True)
 class Gaussian:
-    """The scores are two means and two spreads. A robot that has to park can then be surer than one that travels."""
+    """The scores are two means and two spreads, so a robot can explore less when it parks than when it travels."""
 
     scores, size = 4, 2
 
@@ -78,19 +79,19 @@ class Gaussian:
     def mode(self, scores: Scores) -> Pair:
         return self.taken(self._gaussian(scores)[0])
 
-    def log_prob(self, scores: Scores, actions: Pair) -> Each:
+    def log_prob(self, scores: Scores, actions: Pair) -> PerAction:
         return jax.scipy.stats.norm.logpdf(actions, *self._gaussian(scores)).sum(axis=-1)
 
-    def entropy(self, scores: Scores) -> Each:
+    def entropy(self, scores: Scores) -> PerAction:
         return jnp.log(self._gaussian(scores)[1] * (2 * jnp.pi * jnp.e) ** 0.5).sum(axis=-1)
 
-    def none(self, batch: tuple[int, ...]) -> Pair:
+    def no_action(self, batch: tuple[int, ...]) -> Pair:
         return jnp.full((*batch, 2), -2, float)
 
     def taken(self, actions: Pair) -> Pair:
         return jnp.clip(actions, -1, 1)
 
-    def recall(self, last: Pair) -> tuple[Bool[Array, "*batch 1"], Pair]:
+    def encode(self, last: Pair) -> tuple[Bool[Array, "*batch 1"], Pair]:
         none = last[..., :1] < -1
         return none, jnp.where(none, 0, last)
 
@@ -101,20 +102,20 @@ class Gaussian:
 
 @dataclass(frozen=True)
 class SquashedGaussian(Gaussian):
-    """The tanh of a Gaussian. A mean beyond the actions' range costs it entropy, which a clipped one gets for free."""
+    """The tanh of a Gaussian. Unlike a clipped Gaussian, it loses entropy when its mean leaves the actions' range."""
 
     def sample(self, scores: Scores, noise: Pair) -> Pair:
         return jnp.tanh(super().sample(scores, noise))
 
     def mode(self, scores: Scores) -> Pair:
-        """Strictly the median, which is the usual greedy action."""
+        """The tanh of the mean. This is the median and not the mode, but it is the usual greedy action."""
         return jnp.tanh(self._gaussian(scores)[0])
 
-    def log_prob(self, scores: Scores, actions: Pair) -> Each:
+    def log_prob(self, scores: Scores, actions: Pair) -> PerAction:
         unsquashed = jnp.arctanh(jnp.clip(actions, -EDGE, EDGE))
         return super().log_prob(scores, unsquashed) - _log_tanh_slope(unsquashed).sum(axis=-1)
 
-    def entropy(self, scores: Scores) -> Each:
+    def entropy(self, scores: Scores) -> PerAction:
         mean, std = self._gaussian(scores)
         slopes = _log_tanh_slope(mean + std * NODES.reshape(-1, *[1] * mean.ndim))
         return super().entropy(scores) + jnp.average(slopes, axis=0, weights=NODE_WEIGHTS).sum(axis=-1)

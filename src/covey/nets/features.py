@@ -15,9 +15,9 @@ from covey.sim.motion import Pose, Vector, direction, wrap
 from covey.sim.robots import NO_HIT, Robot
 from covey.tasks.fields import MATE_KINDS, MISSING, NOWHERE, Kind, Layout, Slot
 
-NEAR = 0.2  # the distance at which a place stops looking close: about one move
+NEAR = 0.2  # the distance at which a point's closeness is halved: about one move
 CLOSE_UP = 0.03  # the same for the fine features: a fraction of a move
-STRIDE = 0.1  # what a robot covers in a time step
+STRIDE = 0.1  # the metres that a robot drives in a typical time step
 STEP_DECAY = 0.7  # the share of the running displacement that is kept at each time step
 SECTORS = np.arange(8) * np.pi / 4
 
@@ -28,13 +28,13 @@ Parts = dict[str, Float[Array, "..."]]  # an observation's fields, by name
 class History(NamedTuple):
     """What a robot remembers of its own past, which tells it when it is being blocked."""
 
-    action: Array  # the last
+    action: Array  # the previous action
     position: Float[Array, "*batch 2"]
     mean_step: Float[Array, "*batch 2"]  # a running mean of its displacement
 
     @classmethod
     def start(cls, distribution: ActionDistribution, batch: tuple[int, ...]) -> "History":
-        return cls(distribution.none(batch), jnp.zeros((*batch, 2)), jnp.zeros((*batch, 2)))
+        return cls(distribution.no_action(batch), jnp.zeros((*batch, 2)), jnp.zeros((*batch, 2)))
 
 
 def derive(
@@ -45,7 +45,7 @@ def derive(
     parts: Parts,
     fine: bool = False,
 ) -> tuple[History, dict[Slot | None, list[Column]]]:
-    """The features of each field, and then under None those of the robot's own past."""
+    """Return the next history, and each field's features. The key None holds the features of the history."""
     batch = history.position.shape[:-1]
     own = own_pose(layout, parts, batch)
     me, columns = _frame(own), {}
@@ -54,7 +54,7 @@ def derive(
         if layout.links and slot.kind in MATE_KINDS:
             columns[slot] = [jnp.where(_heard(parts[layout.links.name]), column, 0) for column in columns[slot]]
 
-    first, last_action = distribution.recall(history.action)
+    first, last_action = distribution.encode(history.action)
     moved = jnp.where(first, 0, own[..., :2] - history.position) / STRIDE
     mean_step = STEP_DECAY * history.mean_step + (1 - STEP_DECAY) * moved
     columns[None] = [last_action, moved, mean_step, *_own_frame(Vector(moved[..., :1], moved[..., 1:]), me)]
@@ -64,7 +64,7 @@ def derive(
 def mate_rows(
     layout: Layout, parts: Parts, batch: tuple[int, ...], features: str, capabilities: bool
 ) -> Float[Array, "*batch mates row"]:
-    """For a graph network: whether each team-mate is heard, how lately, and what is known of it."""
+    """A graph network's row for each team-mate: whether it is heard, how recently, and its features."""
     me = _frame(own_pose(layout, parts, batch))
     ages = parts[layout.links.name] if layout.links else jnp.zeros((*batch, layout.mate_count, 1))
     rows = [jnp.stack(_link(ages), axis=-1)]
@@ -80,7 +80,7 @@ def mate_rows(
 
 
 def own_pose(layout: Layout, parts: Parts, batch: tuple[int, ...]) -> Float[Array, "*batch 3"]:
-    """What a task hides of it is 0, so that features are in the arena's frame."""
+    """The robot's observed pose. Any part that the task hides is 0, so features are then in the arena's frame."""
     for slot in layout.slots:
         if slot.kind is Kind.OWN_POSE:
             return parts[slot.name]
@@ -158,7 +158,7 @@ def _link(ages: Float[Array, "*batch mates 1"]) -> list[Column]:
 
 
 def _surroundings(robot: Robot, ranges: Float[Array, "*batch rays"], me: Pose) -> list[Column]:
-    """How close each ray's hit is, and the closest in each direction of the arena, where the moves are."""
+    """The closeness of each ray's hit, and the greatest closeness in each of eight directions of the arena."""
     closeness = jnp.where(ranges == NO_HIT, 0, 2 * NEAR / (NEAR + jnp.abs(ranges)))
     turns = SECTORS[:, None] - np.array(robot.ray_angles)
     facing = me.forward.x[..., None] * np.cos(turns) + me.forward.y[..., None] * np.sin(turns)
@@ -175,14 +175,14 @@ def _one_hot(slot: Slot, values: Float[Array, "..."]) -> Float[Array, "... codes
 
 
 def _place(offset: Vector, me: Pose) -> list[Column]:
-    """Where something lies: in metres, and magnified nearby, in the arena's frame (the actions') and the robot's."""
+    """The offset, a copy magnified at short range in the arena's frame and the robot's, and its closeness."""
     closeness = NEAR / (NEAR + jnp.sqrt(offset.dot(offset)))
     magnified = Vector(offset.x * closeness / NEAR, offset.y * closeness / NEAR)
     return [*offset, *magnified, *_own_frame(magnified, me), 2 * closeness]
 
 
 def _close_up(offset: Vector, me: Pose) -> list[Column]:
-    """For parking on a spot: largest at `CLOSE_UP` from it, where the vector's length is 1, and near 0 further off."""
+    """Features for precise parking: the offset, scaled to length 1 at `CLOSE_UP` and fading to 0 further off."""
     closeness = CLOSE_UP / (CLOSE_UP + jnp.sqrt(offset.dot(offset)))
     gain = 4 * closeness**2 / CLOSE_UP
     magnified = Vector(offset.x * gain, offset.y * gain)

@@ -28,7 +28,7 @@ class AdaptiveDecoder(eqx.Module):
         """`sizes` are the hypernetworks' inputs and hidden layers. `depth` counts the decoder's hidden layers."""
         outputs = width if depth else actions
         self.weights = Hypernetwork(rng, sizes, outputs * width, layer_norm, GAIN)
-        # Only its last layer starts at 0. With every layer at 0, no gradient would ever reach any of them.
+        # Only the output layer starts at 0. With every layer at 0, no gradient would ever reach any of them.
         self.biases = Hypernetwork(rng, sizes, outputs, layer_norm, gain=0.0)
         self.rest = Head(rng, width, depth - 1, actions, gain=0.01) if depth else None
         self.matvec = MatVec()

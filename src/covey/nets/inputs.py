@@ -20,12 +20,12 @@ Columns = dict[Slot | None, list[Array]]
 def read(
     env: Env, trained_in: Env, settings: NetSettings, history: History, observation: Float[Array, "*batch size"]
 ) -> tuple[History, Columns, Array | None]:
-    """The features of each field, and whatever else the network reads. Joined in that order, they are its inputs."""
+    """Return the next history, each field's features, and the network's extra inputs, if it has any."""
     network, batch, layout = settings.network, observation.shape[:-1], trained_in.layout
     layout = env.layout if network.any_team_size else layout
     parts = neighbours.view(env.layout, layout, env.layout.split(observation), batch, settings.mates == "nearest")
     if (extra := network.extra_inputs(settings, trained_in.layout, layout, parts, batch)) is not None:
-        layout, parts = neighbours.alone(layout, parts)
+        layout, parts = neighbours.without_mates(layout, parts)
     if settings.features == "raw":
         return history, {slot: [parts[slot.name].reshape(*batch, -1)] for slot in layout.slots}, extra
     fine = settings.features == "fine"

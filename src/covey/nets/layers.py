@@ -17,7 +17,7 @@ from numpy.random import Generator
 Hidden = Float[Array, "*batch width"]
 Sequences = Float[Array, "time *batch width"]
 First = Bool[Array, " time *batch"]  # whether each input is the first of an episode
-SHAPES_ONLY = np.random.default_rng(0)  # draws nothing: for use under `jax.eval_shape`
+SHAPES_ONLY = np.random.default_rng(0)  # with this generator no weights are drawn, for `jax.eval_shape`
 
 
 def orthogonal(rng: Generator, rows: int, columns: int, gain: float) -> Float[Array, "rows columns"]:
@@ -56,7 +56,7 @@ class MatVec(eqx.Module):
 
 
 class LayerNorm(eqx.Module):
-    gain: Float[Array, " width"]  # less 1
+    gain: Float[Array, " width"]  # the scale minus 1, so that it starts at 0
     bias: Float[Array, " width"]
 
     def __init__(self, width: int) -> None:
@@ -109,7 +109,7 @@ def scan_cell(cell: Callable[[Hidden, Any], Hidden], hidden: Hidden, xs: Any, fi
 
 
 class GRU(eqx.Module):
-    """Each gate has matrices of its own: XLA does not vectorise the slices of one wide product on a CPU."""
+    """A GRU with separate matrices for each gate, because XLA does not vectorise slices of one product on a CPU."""
 
     from_input: list[Dense]  # for the reset gate, the keep gate and the candidate
     from_hidden: list[Float[Array, "width width"]]

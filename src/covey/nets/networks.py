@@ -61,7 +61,7 @@ class NetSettings:
     """The number of hidden layers in the `cash` network's hypernetworks."""
     hyper_layer_norm: bool = True
     """Whether each hidden layer of those hypernetworks is followed by layer normalisation."""
-    # The network that `name` or `core` stands for, if that is a user's. It is no setting.
+    # The network that `name` or `core` stands for, if that is a user's. This field is not a setting.
     user_network: Any = field(default=None, metadata={"setting": False})
 
     @property
@@ -73,23 +73,23 @@ class NetSettings:
 
     @property
     def generated(self) -> bool:
-        """Whether it has CASH's decoder."""
+        """Whether the decoder's weights come from CASH's hypernetworks."""
         return (self.core if self.name == "graph" else self.name) == "cash"
 
 
 class Sizes(NamedTuple):
     inputs: int
-    actions: int  # its scores
-    capabilities: range  # the inputs that hold them
-    action_mask: range  # the inputs that hold it, if the task has one
-    links: range  # the inputs that say how old each team-mate's message is, if the radio is limited
-    own: int  # the inputs that come before any extra ones
-    row: int  # the last axis of those, which for a graph network is a team-mate's row
+    actions: int  # the number of outputs
+    capabilities: range  # the indices of the inputs that hold capabilities
+    action_mask: range  # the same for the action mask, if the task has one
+    links: range  # the same for the ages of team-mates' messages, if the radio is limited
+    own: int  # the number of inputs before the extra inputs
+    row: int  # the size of the extra inputs' last axis, such as a team-mate's row in a graph network
     layout: Layout
 
 
 class Network(eqx.Module):
-    """Inputs to an embedding, which a critic may share, and the embedding to a score for each action."""
+    """Maps inputs to an embedding, which a critic may share, and the embedding to a score for each action."""
 
     any_team_size: ClassVar[bool] = False  # whether it reads every team-mate of a team of any size
     reads_observation: ClassVar[bool] = False  # whether its extra inputs are the observation itself
@@ -101,7 +101,7 @@ class Network(eqx.Module):
     def extra_inputs(
         settings: NetSettings, trained: Layout, seen: Layout, parts: Parts, batch: tuple[int, ...]
     ) -> Array | None:
-        """What it reads after the robot's own features, in the place of its team-mates' features."""
+        """Return the inputs that replace the team-mates' features and follow the robot's own, or None to keep those."""
         return None
 
     @abstractmethod
@@ -112,17 +112,17 @@ class Network(eqx.Module):
 
     @abstractmethod
     def unroll(self, hidden: Hidden, inputs: Inputs, first: First) -> tuple[Hidden, Embedding]:
-        """What `step` gives at each time, starting afresh at the `first` input of each episode."""
+        """Apply `step` along the time axis, clearing the state at the `first` input of each episode."""
 
     @abstractmethod
     def scores(self, embedding: Embedding, inputs: Inputs) -> Scores: ...
 
     def with_weights_of(self, donors: Int[Array, " robots"]) -> "Network":
-        """As if each robot had its lender's weights."""
+        """Return the network in which robot i has the weights of robot `donors[i]`. Shared weights do not change."""
         return self
 
 
-class Shared(Network):
+class EncoderDecoder(Network):
     encoder: DenseBlock
     decoder: Any
 
@@ -137,7 +137,7 @@ class Shared(Network):
         return self.decoder(embedding)
 
 
-class MLP(Shared):
+class MLP(EncoderDecoder):
     def start(self, batch: tuple[int, ...]) -> Hidden:
         return jnp.zeros((*batch, 0))
 
@@ -148,7 +148,7 @@ class MLP(Shared):
         return self.start(inputs.shape[:-1]), self.encode(inputs)
 
 
-class RNN(Shared):
+class RNN(EncoderDecoder):
     cell: ClassVar[type[GRU | MinGRU]] = GRU
 
     gru: GRU | MinGRU
@@ -188,7 +188,7 @@ class MinimalRNN(RNN):
 
 
 class Cash(RNN):
-    """Its memory never sees capabilities. Its decoder is generated from all its inputs, which include them."""
+    """CASH: an RNN that does not see capabilities, and a decoder that hypernetworks generate from all the inputs."""
 
     capabilities: range = eqx.field(static=True)
 
@@ -209,7 +209,7 @@ class Cash(RNN):
 
 
 class Graph(Network):
-    """Attention over the team-mates in reach, and then any of the other networks."""
+    """Attention over the team-mates that a robot hears, and then any of the other networks."""
 
     any_team_size = True
 

@@ -1,4 +1,4 @@
-"""Carrying a policy's weights into a world with another radio, so that training can go on from them."""
+"""Adapting a policy's weights to a world with another radio, so that training can continue from them."""
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,7 @@ def carried(policy: Policy, blank: Policy) -> Network | None:
     """The policy's weights in the shapes of `blank`, or None if they do not fit.
 
     A limited radio adds inputs, whose weights start at 0. A perfect radio removes them, and their weights join the
-    biases, because they would always be those of a fresh message. So while every message arrives, it acts as it did.
+    biases, because every message is then fresh. So while every message arrives, the policy acts as it did.
     """
     old, new = (dict(jax.tree.leaves_with_path(x.network)) for x in (policy, blank))
     if list(old) != list(new):
@@ -39,7 +39,7 @@ def carried(policy: Policy, blank: Policy) -> Network | None:
 
 
 def _acts_alike(policy: Policy, blank: Policy, network: Network, links: range, fresh: float) -> bool:
-    """A user's network may use its inputs in any way, so this is tried and not assumed."""
+    """Whether both networks give the same outputs on random inputs. A user's network may use its inputs in any way."""
     if abs(blank.sizes.inputs - policy.sizes.inputs) != len(links):
         return False
     team = (policy.env.robots,)

@@ -1,4 +1,4 @@
-"""A user's network, written for one robot, and what makes it a network like the others."""
+"""A user's network, written for one robot, and the adapter that gives it the `Network` interface."""
 
 from abc import abstractmethod
 from functools import cache, partial
@@ -56,8 +56,8 @@ class RobotNetwork(eqx.Module):
         """
 
 
-class Observed(NamedTuple):
-    """What a `FieldNetwork` reads. In its `__init__`, each array is only a shape."""
+class FieldInputs(NamedTuple):
+    """The `inputs` of a `FieldNetwork`."""
 
     features: Float[Array, " inputs"]  # the usual features, without those of team-mates
     fields: dict[str, Array]  # the robot's observation by name, in the task's own units
@@ -77,12 +77,12 @@ class FieldNetwork(RobotNetwork):
 
 
 class UserNetwork(Network):
-    """`adapted` makes a subclass of this for each user's class."""
+    """Runs a user's `RobotNetwork` on batches. `adapted` makes a subclass for each user's class."""
 
     user_class: ClassVar[Any]
 
     weights: Any
-    rest: Any = eqx.field(static=True)  # its other fields, such as activation functions
+    rest: Any = eqx.field(static=True)  # the module's other fields, such as activation functions
     width: int = eqx.field(static=True)
     sizes: Sizes = eqx.field(static=True)
 
@@ -90,7 +90,7 @@ class UserNetwork(Network):
         cls, self.width, self.sizes = self.user_class, settings.width, sizes
         hidden, inputs = (jax.ShapeDtypeStruct((size,), jnp.float32) for size in (self.width, sizes.inputs))
         inputs = jax.eval_shape(lambda inputs: self._unpacked(inputs), inputs)
-        described = inputs if isinstance(inputs, Observed) else sizes.inputs
+        described = inputs if isinstance(inputs, FieldInputs) else sizes.inputs
         module = cls(jax.random.key(rng.integers(2**31)), described, settings.width, sizes.actions)
         self.weights, self.rest = eqx.partition(module, eqx.is_array)
         arrays, title = jax.tree.leaves(self.weights), f"{place_of(cls)}: {cls.__name__}"
@@ -132,7 +132,7 @@ class UserNetwork(Network):
 
 
 class UserFieldNetwork(UserNetwork):
-    """Its inputs are the robot's own features, and then its whole observation."""
+    """Runs a user's `FieldNetwork`. The flat inputs are the robot's own features, and then its whole observation."""
 
     reads_observation = True
 
@@ -143,10 +143,10 @@ class UserFieldNetwork(UserNetwork):
         read = trained.with_mates(seen.mate_count)
         return read.join(neighbours.view(seen, read, parts, batch))
 
-    def _unpacked(self, inputs: Float[Array, " inputs"]) -> Observed:
+    def _unpacked(self, inputs: Float[Array, " inputs"]) -> FieldInputs:
         features, observation, layout = inputs[: self.sizes.own], inputs[self.sizes.own :], self.sizes.layout
         alone, each = layout.with_mates(0).size, layout.with_mates(1).size - layout.with_mates(0).size
-        return Observed(features, layout.with_mates((observation.size - alone) // max(each, 1)).split(observation))
+        return FieldInputs(features, layout.with_mates((observation.size - alone) // max(each, 1)).split(observation))
 
 
 @cache

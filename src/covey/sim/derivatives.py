@@ -1,4 +1,4 @@
-"""Functions whose derivatives are not those that JAX would take. Their values are the usual ones."""
+"""Functions with custom derivatives. Their values are the usual ones."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 
 
 def differentiated_as(definition: Callable[..., Result], function: Callable[..., Result]) -> Callable[..., Result]:
-    """`function`, with the derivatives of `definition`, which computes the same in a way that JAX can follow."""
+    """Return `function` with the derivatives of `definition`, an equivalent that JAX can differentiate."""
     wrapped = jax.custom_jvp(lambda *arguments: function(*arguments))
     # The value must come from `function` too: under vmap, JAX assumes that the rule puts its batch on the same axis.
     wrapped.defjvp(lambda primals, tangents: (wrapped(*primals), jax.jvp(definition, primals, tangents)[1]))
@@ -23,13 +23,13 @@ def differentiated_as(definition: Callable[..., Result], function: Callable[...,
 
 @jax.custom_jvp
 def length(vector: Vector) -> Each:
-    """Its derivative is 0 at the origin, and not NaN."""
+    """The vector's length, with a derivative of 0 at the origin instead of NaN."""
     return jnp.sqrt(vector.dot(vector))
 
 
 @jax.custom_jvp
 def angle(vector: Vector) -> Each:
-    """Its derivative is 0 at the origin, and not NaN."""
+    """The vector's angle, with a derivative of 0 at the origin instead of NaN."""
     return jnp.arctan2(vector.y, vector.x)
 
 

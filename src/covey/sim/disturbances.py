@@ -20,7 +20,7 @@ class DisturbanceState(NamedTuple):
     action_noise: Float[Array, ""]
     pose_noise: Float[Array, ""] | None  # None if the poses are measured by a testbed
     latency: Int[Array, ""]
-    gains: Float[Array, "robots 2"]  # of the left and right wheels
+    gains: Float[Array, "robots 2"]  # the factors on the left and right wheels' speeds
     sent: Sent
     estimate: PoseEstimate | None = None
 
@@ -45,16 +45,16 @@ class DisturbanceState(NamedTuple):
         )
 
     def at(self, poses: Float[Array, "robots 3"]) -> "DisturbanceState":
-        """With an estimate that takes the robots to be at these poses."""
+        """Return this state with its pose estimate reset to `poses`."""
         return self._replace(estimate=self.estimate and self.estimate._replace(poses=poses, predicted=poses))
 
     def undisturbed(self, max_latency: int) -> "DisturbanceState":
-        """With nothing drawn, for a script, whose disturbances are the testbed's own."""
+        """Return this state with no simulated disturbance. An exported script meets the testbed's real ones."""
         state = jax.tree.map(jnp.zeros_like, self)._replace(pose_noise=None)
         return state._replace(gains=jnp.ones_like(self.gains), sent=jnp.zeros((max_latency, *self.gains.shape)))
 
     def sample(self, seed: Seed, key: PRNGKeyArray | None = None) -> "DisturbanceSample":
-        """`key` draws the action noise, which is 0 without it. Stored runs resume with these very draws."""
+        """Draw one time step's noise. Without `key`, action noise is 0. Resumed runs depend on these exact draws."""
         drawn = (
             jnp.zeros_like(self.gains) if key is None else jax.random.normal(jax.random.split(key)[1], self.gains.shape)
         )

@@ -27,14 +27,14 @@ def drive(
 ) -> Motion:
     library = native.library(loop, len(poses), conditions)
     definition = partial(_run_ticks, loop, ticks, record)
-    # Neither fast form can be differentiated in reverse, so derivatives come from the plain JAX ticks.
+    # Neither the kernel nor `_batched` can be differentiated in reverse, so derivatives come from `definition`.
     natively = native.usable(loop.world, library)
     run = partial(native.run_ticks, library, loop, ticks, record) if natively else _batched(definition)
     return differentiated_as(definition, run)(poses, loop.goals(poses, waypoints), conditions)
 
 
 def _batched(function: Callable[..., Motion]) -> Callable[..., Motion]:
-    """Left to itself, vmap would put environments first in every array of the loop; this hands it a whole batch."""
+    """Make vmap pass `function` the whole batch. Plain vmap would put environments first in the loop's arrays."""
     run = custom_vmap(function)
 
     @run.def_vmap

@@ -21,7 +21,7 @@ Readings = dict[str, Float[Array, "robots size"]]
 
 
 class Conditions(NamedTuple):
-    """What a team meets in a time step. Each part is None where it does not apply, and then costs nothing."""
+    """A time step's noise, solids and active robots. Each is None where it does not apply, and then costs nothing."""
 
     noise: DisturbanceSample | None = None
     solids: Solids | None = None
@@ -50,7 +50,7 @@ class Dynamics(Protocol):
 
     @property
     def view(self) -> Arena:
-        """What a picture shows."""
+        """The rectangle that a picture shows."""
         ...
 
     def check(self, world: World, sensors: Sequence[str], si_units: bool) -> None:
@@ -61,14 +61,14 @@ class Dynamics(Protocol):
         ...
 
     def describe(self, world: World, robots: int) -> tuple[str, str]:
-        """A few words on the simulation, and a sentence on why it is slower than it could be, if it is."""
+        """Return a few words that describe the simulation, and a sentence on why it is slow, which may be empty."""
         ...
 
     def init(self, poses: Poses) -> Any:
         """The robots' initial state other than their poses, which tasks see as `now.robot_state`."""
 
     def targets(self, world: World, poses: Poses, moves: Pairs, stride: Array, ticks: int, limit: Limit) -> Pairs:
-        """What `step` takes: waypoints, velocities or changes of velocity. A robot does nothing if they are NaN."""
+        """Turn moves into waypoints, velocities or changes of velocity for `step`. NaN makes a robot do nothing."""
         ...
 
     def step(
@@ -78,5 +78,5 @@ class Dynamics(Protocol):
     def sense(
         self, world: World, sensors: Sequence[str], path: Poses, obstacles: Array, active: Active, key: PRNGKeyArray
     ) -> Readings:
-        """The readings at the end of a path."""
+        """Return the sensors' readings at the end of a path."""
         ...

@@ -86,7 +86,7 @@ def direction(angle: Each) -> Vector:
 
 
 def point_velocity(pose: Pose, command: Command, reach: Number) -> Vector:
-    """How a command moves the point `reach` ahead of the centre."""
+    """The velocity that a command gives the point `reach` ahead of the centre."""
     forward = pose.forward
     return Vector(command.speed * forward.x, command.speed * forward.y).along(forward.left(), reach * command.turn)
 
@@ -103,7 +103,7 @@ def wheel_speeds(robot: Robot, command: Command) -> tuple[Each, Each]:
 
 
 def from_wheel_speeds(robot: Robot, left: Each, right: Each) -> Command:
-    """Each wheel is clipped on its own, as on the robot. This bends the path."""
+    """The command for these wheel speeds. Each wheel is clipped on its own, as on the robot, which bends the path."""
     left, right = (jnp.clip(rim, -robot.max_speed, robot.max_speed) for rim in (left, right))
     return Command((left + right) / 2, (right - left) / robot.wheel_base)
 
@@ -113,5 +113,5 @@ def limit_wheels(robot: Robot, command: Command) -> Command:
 
 
 def move(pose: Pose, command: Command) -> Pose:
-    """One Euler tick, along the old heading, of a command that is within the wheel limit."""
+    """Integrate a command for one tick by explicit Euler. The command must be within the wheel limit."""
     return Pose.at(pose.centre.along(pose.forward, TICK * command.speed), wrap(pose.heading + TICK * command.turn))

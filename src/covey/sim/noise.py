@@ -13,7 +13,7 @@ GOLDEN = np.uint32(0x9E3779B9)  # 2^32 over the golden ratio, which spreads neig
 
 
 def random_word(seed: Seed, counter: ArrayLike) -> Seed:
-    """The hash is Chris Wellons's lowbias32."""
+    """Hash a seed and a counter into 32 random bits, with Chris Wellons's lowbias32."""
     word = seed + GOLDEN * jnp.asarray(counter, jnp.uint32)
     word = (word ^ word >> 16) * np.uint32(0x7FEB352D)
     word = (word ^ word >> 15) * np.uint32(0x846CA68B)
@@ -21,7 +21,7 @@ def random_word(seed: Seed, counter: ArrayLike) -> Seed:
 
 
 def normal(seed: Seed, count: int) -> Float[Array, "*batch count"]:
-    """Independent numbers, whose distribution function is within 0.003 of the standard normal one. None passes 4.31."""
+    """Draw independent, nearly normal numbers. Their CDF is within 0.003 of the normal's, and none exceeds 4.31."""
     index = np.arange(count, dtype=np.uint32)
     half_word = random_word(seed[..., None], index // 2) >> 16 * (index % 2) & 0xFFFF
     u = (half_word.astype(jnp.float32) + 0.5) / 2**15 - 1

@@ -18,12 +18,12 @@ from covey.sim.world import World
 VIEW = Arena(3.0, 2.6)
 DAMPING = 0.75  # the fraction of its velocity that a particle keeps at each step
 DIRECTIONS = np.array([(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1)], float)
-SETTINGS = ("kernel", "actions", "radio_range", "message_loss", "message_delay")  # those of `world` that apply
+SETTINGS = ("kernel", "actions", "radio_range", "message_loss", "message_delay")  # the `world` keys that apply
 
 
 @dataclass(frozen=True)
 class Particles:
-    # The first two set only the scale of features and of a particle's picture.
+    # `robot` and `arena` set only the scale of features and of a particle's picture.
     robot: Robot = ROBOTARIUM_ROBOT
     arena: Arena = ROBOTARIUM_ARENA
     view: Arena = VIEW

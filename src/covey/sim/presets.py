@@ -13,7 +13,7 @@ Preset = Literal["none", "mild", "moderate", "severe", "testbed"]
 Disturbance = Literal["action_noise", "pose_noise", "latency_ticks", "wheel_error"]
 DISTURBANCES = get_args(Disturbance)
 Share = Annotated[float, Interval(ge=0, le=1)]
-# The sensors' errors that are no settings. They are the official simulator's, as are the defaults of the others.
+# The sensor errors that have no setting. Like the settings' defaults, they are the official simulator's.
 RANGE_NOISE, ENCODER_NOISE, GYRO_NOISE = 0.03, 0.25, 0.002372
 
 # Action noise, pose noise, latency and wheel error. The severe level's action noise is JaxRobotarium's.
@@ -84,15 +84,15 @@ class Disturbances:
         return any(getattr(self, name) for name in DISTURBANCES)
 
     def at(self, preset: str) -> Self:
-        """The preset takes the place of whatever disturbances there were."""
+        """Return these settings with `preset` in place of their disturbances."""
         return replace(self, **with_preset({"preset": preset}, before=asdict(self)))
 
 
 def with_preset(keys: Mapping[str, Any], prefix: str = "", before: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """Settings that were given together, on top of those that their preset stands for.
+    """Expand the preset in `keys` into its settings, which the other keys override.
 
-    `before` holds the settings that these will override. What its preset set goes back to the default, and what was
-    chosen beside that preset stays.
+    `before` holds the earlier settings that the result will override. Whatever their own preset had set goes back to
+    its default, and whatever was set explicitly stays.
     """
     if (preset := keys.get(f"{prefix}preset")) is None:
         return dict(keys)

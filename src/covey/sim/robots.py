@@ -17,13 +17,13 @@ class Robot:
     """A differential-drive robot with a round body."""
 
     radius: float
-    max_speed: float  # of a wheel's rim
+    max_speed: float  # the top speed of a wheel's rim
     wheel_base: float
     wheel_radius: float
     # Two robots collide if the points `collision_reach` ahead of their centres come within `collision_distance`.
     collision_reach: float
     collision_distance: float
-    sensing_centre: float  # how far ahead of the centre the rays are measured from, and see the body
+    sensing_centre: float  # how far ahead of the centre lie the rays' frame, and the body that others' rays hit
     ray_origins: tuple[tuple[float, float], ...]
     ray_angles: tuple[float, ...]
     max_range: float

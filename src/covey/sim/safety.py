@@ -13,7 +13,7 @@ from covey.sim.robots import Robot
 from covey.sim.solids import Solids, gap
 
 Flags = Bool[Array, " robots *batch"]
-Active = Flags | None  # which robots play in this episode, or None if all do. The others meet nothing
+Active = Flags | None  # which robots play in this episode, or None if all do. Absent ones touch nothing
 
 
 class Safety(NamedTuple):
@@ -51,7 +51,7 @@ class Safety(NamedTuple):
 
 
 def squared_gaps(own: Vector, others: Vector, active: Active) -> Float[Array, "robots robots *batch"]:
-    """From each of `others` (rows) to each of `own` (columns): infinite to itself, and to an absent robot."""
+    """Squared distances from `others` (rows) to `own` (columns), infinite on the diagonal and for absent robots."""
     offset = own.minus(Vector(others.x[:, None], others.y[:, None]))
     robots = len(own.x)
     itself = np.eye(robots, dtype=bool).reshape(robots, robots, *[1] * (own.x.ndim - 1))
@@ -61,7 +61,7 @@ def squared_gaps(own: Vector, others: Vector, active: Active) -> Float[Array, "r
 def count_violations(
     robot: Robot, arena: Arena, pose: Pose, guarded: Flags, solids: Solids | None = None, active: Active = None
 ) -> Safety:
-    """One tick's counts."""
+    """Count the violations and the guarded robots in one tick."""
 
     def count(flags: Flags) -> Int[Array, "*batch"]:
         return flags.sum(axis=0, dtype=jnp.int32, where=active)

@@ -50,7 +50,10 @@ def ranges(
 
 
 def blocked(robot: Robot, poses: Float[Array, "robots 3"], solids: Solids) -> Bool[Array, "robots rays"]:
-    """Which rays start in a solid, or across one from their robot's centre. They start beyond its body's radius."""
+    """Which rays start inside a solid, or have one between their origin and their robot's centre.
+
+    A ray's origin lies beyond the body's radius, so this can happen without a violation.
+    """
     pose = Pose.unpack(poses[None])
     return meets(solids, pose.centre, _ray_origins(robot, pose))
 
@@ -81,8 +84,8 @@ def encoders(robot: Robot, path: Path, world: Disturbances, key: PRNGKeyArray) -
     noise = ENCODER_NOISE * jnp.sqrt(jnp.maximum(jnp.abs(counts), 1)) * jax.random.normal(key, counts.shape)
     counts = jnp.round(counts + noise)
     if world.encoder_stale:
-        # A run of stale readings at the end holds back those ticks' counts. The counts that the time step before held
-        # back arrive in this one; it is not known here, so this time step's first ticks stand in for its last.
+        # A run of stale readings at the end holds back those ticks' counts. The counts that the previous time step held
+        # back arrive now. They are not known here, so this time step's first ticks stand in for them.
         stale = jax.random.bernoulli(jax.random.fold_in(key, 1), world.encoder_stale, (2, *speed.shape))
         arriving, held_back = jnp.cumprod(stale, axis=-1)[..., None]
         counts *= 1 + arriving - held_back[:, ::-1]

@@ -10,7 +10,7 @@ from covey.sim.derivatives import length
 from covey.sim.motion import Each, Vector
 
 MAX_SOLIDS = 32
-REFRESH_TICKS = 10  # between two searches for the solids that the barrier considers
+REFRESH_TICKS = 10  # the ticks between two searches for each robot's nearest solids
 FAR = 100.0
 
 # A row has the centre, the cosine and sine of the angle, half of the width and height, and the radius of the rounding.
@@ -19,7 +19,7 @@ PerSolid = Float[Array, "solids robots *batch"]
 
 
 class HalfPlane(NamedTuple):
-    """It contains a solid, which is convex, so it never overstates the distance to that solid."""
+    """A half-plane that contains a convex solid, so its distance never overstates the distance to that solid."""
 
     normal: Vector  # away from the solid, and zero inside it
     offset: Each
@@ -29,7 +29,7 @@ class HalfPlane(NamedTuple):
 
 
 def distances(solids: Solids, point: Vector) -> tuple[PerSolid, Vector]:
-    """From each solid's surface to each point, and the direction in which that grows."""
+    """The distance from each solid's surface to each point, and that distance's gradient."""
     x, y, cos, sin, half_width, half_height, radius = solids.T[:, :, None]
     axis, offset = Vector(cos, sin), point.minus(Vector(x, y))
     along, across = offset.dot(axis), offset.dot(axis.left())
@@ -42,7 +42,7 @@ def distances(solids: Solids, point: Vector) -> tuple[PerSolid, Vector]:
 
 
 def gap(solids: Solids, point: Vector) -> Each:
-    """To the nearest solid."""
+    """The distance from each point to the nearest solid."""
     return distances(solids, point)[0].min(axis=0)
 
 
@@ -62,7 +62,7 @@ def meets(solids: Solids, start: Vector, end: Vector) -> Bool[Array, "rows colum
 
 
 def nearest_two(solids: Solids, point: Vector) -> tuple[HalfPlane, HalfPlane]:
-    """Two are enough for a corner or a doorway. The guard checks them all."""
+    """The half-planes of each point's two nearest solids, enough for a corner or a doorway. The guard checks all."""
     distance, normal = distances(solids, point)
     index, planes = np.arange(len(distance)).reshape(-1, *[1] * point.x.ndim), []
     for _ in range(2):

@@ -21,7 +21,7 @@ from covey.sim.safety import Active
 from covey.sim.sensors import encoders, gyro, noisy, ranges
 from covey.sim.world import World
 
-MAX_TURN = np.pi / 2  # in a time step, with velocity actions
+MAX_TURN = np.pi / 2  # the largest turn in a time step, with velocity actions
 
 
 @dataclass(frozen=True)

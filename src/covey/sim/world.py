@@ -60,9 +60,9 @@ class World(Disturbances):
 
     @property
     def assumed_latency(self) -> int:
-        """The controller is not told what an episode has drawn, so it takes the middle of the range."""
+        """The latency that the controller assumes. It is not told a drawn latency, so it takes half of the maximum."""
         return self.latency_ticks // 2 if "latency_ticks" in self.drawn else self.latency_ticks
 
     def filtered(self) -> "World":
-        """The testbed rejects a collision, so a script filters at every tick whatever its policy was trained with."""
+        """Return this world with a safety filter at every tick, for a script: the testbed rejects collisions."""
         return replace(self, control="tick", barrier="robust" if self.barrier == "none" else self.barrier)

@@ -15,11 +15,11 @@ from covey.tasks.steering import MOVES
 
 
 class Declaration:
-    attribute: ClassVar[str]  # of the task
+    attribute: ClassVar[str]  # the name of the task's attribute that holds it
 
     @classmethod
     def find(cls, task: Any) -> Self | None:
-        """A task's declaration. Given a class, it is that of the task with its default options."""
+        """Return a task's declaration, or None. A task's class is built with its default options first."""
         return getattr(task() if isinstance(task, type) else task, cls.attribute)
 
     @classmethod
@@ -30,12 +30,14 @@ class Declaration:
 
 @dataclass(frozen=True, eq=False)
 class Physics(Declaration):
+    """How a task's robots move, and what its actions mean."""
+
     attribute = "physics"
 
     dynamics: Dynamics = field(default_factory=Wheeled)
     world: World = field(default_factory=World)  # the task's defaults for the `world` settings
-    moves: Float[np.ndarray, "actions 2"] = field(default_factory=lambda: MOVES)  # of each action, in step lengths
-    limit_targets: Callable[[Any, Pairs], Pairs] = lambda now, targets: targets  # to keep robots out of places
+    moves: Float[np.ndarray, "actions 2"] = field(default_factory=lambda: MOVES)  # displacements, in step lengths
+    limit_targets: Callable[[Any, Pairs], Pairs] = lambda now, targets: targets  # corrects the waypoints
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +51,7 @@ class Benchmark(Declaration):
 
     published: Mapping[str, float] = field(default_factory=dict)  # the best published results
     options: Mapping[str, Any] = field(default_factory=dict)  # the task options that they used, if not the defaults
-    idle_score: float = 0.0  # of a team that does nothing
+    idle_score: float = 0.0  # the score of a team that does nothing
     upper_bound: Callable[[Any], float] | None = None
     """A function from the task, with its options, to a mean score that no team can pass."""
     lower_is_better: bool = False

@@ -34,11 +34,11 @@ class Kind(Enum):
     ACTION_MASK = auto()
 
 
-MATE_KINDS = (Kind.MATE_POSES, Kind.MATE_OFFSETS, Kind.MATE_SPOTS)  # a row each, which begins with where it is
-NOWHERE = -5.0
-MISSING = -1  # in a field of links, which otherwise holds the age of what is known of each team-mate
+MATE_KINDS = (Kind.MATE_POSES, Kind.MATE_OFFSETS, Kind.MATE_SPOTS)  # a row for each team-mate, beginning with x, y
+NOWHERE = -5.0  # both coordinates of an unknown position
+MISSING = -1  # marks an unheard team-mate in the field `links`, which otherwise holds the age of its message
 
-MateOrder = Int[np.ndarray, "robots robots"]  # in which each robot lists itself, and then its team-mates
+MateOrder = Int[np.ndarray, "robots robots"]  # row i lists robot i, and then its team-mates
 Bound = float | tuple[float, ...]  # one for the whole field, or one for each entry of its last axis
 
 
@@ -164,7 +164,7 @@ def flatten(fields: dict[str, Field]) -> Float[Array, "robots size"]:
 
 
 class Slot(NamedTuple):
-    """A field without its values. `shape` is one robot's."""
+    """A field's description, without its values. `shape` leaves out the axis of robots."""
 
     name: str
     kind: Kind
@@ -174,7 +174,7 @@ class Slot(NamedTuple):
 
     @property
     def own_rows(self) -> int | None:
-        """How many of its rows come before the team-mates'. None if it has none of theirs."""
+        """The number of rows that come before the team-mates' rows, or None if the field has no team-mates' rows."""
         if self.kind is Kind.CAPABILITIES and self.shape[0] > 1:
             return 1
         return 0 if self.kind in (*MATE_KINDS, Kind.LINKS) else None
@@ -213,7 +213,7 @@ class Layout:
         return next((slot.shape[0] - slot.own_rows for slot in self.slots if slot.own_rows is not None), 0)
 
     def with_mates(self, count: int) -> "Layout":
-        """The same fields in a team of another size."""
+        """Return the layout of the same fields for a robot with `count` team-mates."""
 
         def resized(slot: Slot) -> Slot:
             return slot if slot.own_rows is None else slot._replace(shape=(slot.own_rows + count, *slot.shape[1:]))

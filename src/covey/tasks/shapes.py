@@ -22,7 +22,7 @@ Place = Float[ArrayLike, "*count 2"]
 Arrays = tuple[Array, Array, Array, Array]
 Colour = Float[ArrayLike, "*count 3"]
 Amount = Shaped[ArrayLike, "*count"]
-DIGIT_WIDTH = 0.64  # of a digit's height, in Matplotlib's font
+DIGIT_WIDTH = 0.64  # as a fraction of the digit's height, in Matplotlib's font
 
 
 @jax.tree_util.register_dataclass
@@ -85,5 +85,5 @@ def numerals(centre: Place, values: Amount, digits: int = 1, colour: Colour = IN
 
 
 def forms(scene: Sequence[Shapes]) -> list[tuple[str, tuple[str, ...]]]:
-    """The part of a scene that never changes."""
+    """Return the form and texts of each entry, which are the static part of a scene."""
     return [(shapes.form, shapes.texts) for shapes in scene]

@@ -56,7 +56,7 @@ def walls(start: shapes.Place, end: shapes.Place) -> Solid:
 
 
 def groups(obstacles: Obstacles) -> list[Solid]:
-    """The solids, however they are nested. Nothing may be skipped, or robots would drive through it unnoticed."""
+    """Flatten nested solids into a list. Anything else is refused, or robots would drive through it unnoticed."""
     given = jax.tree.leaves(obstacles, is_leaf=lambda x: isinstance(x, Solid | shapes.Shapes | Iterator))
     if odd := [x for x in given if not (isinstance(x, Solid | int | float) or hasattr(x, "shape"))]:
         kind = "shapes, which are only drawn" if isinstance(odd[0], shapes.Shapes) else f"a {type(odd[0]).__name__}"
@@ -68,7 +68,7 @@ def groups(obstacles: Obstacles) -> list[Solid]:
 
 
 def rows(obstacles: Obstacles) -> Solids | None:
-    """The solids as the safety filter reads them. None if there are none, so that such a task pays nothing."""
+    """Return the solids as the safety filter reads them, or None if there are none, which skips its checks."""
     count = sum(len(group.rows) for group in groups(obstacles))
     if count > MAX_SOLIDS:
         raise CoveyError(f"This task has {count} solids, and the limit is {MAX_SOLIDS}. Join some, or remove some.")

@@ -10,7 +10,7 @@ STAY, UP, DOWN, RIGHT, LEFT = range(5)
 MOVES = np.array([(0, 0), (0, 1), (0, -1), (1, 0), (-1, 0)], float)
 
 AVOID_RADIUS = 0.45
-SWERVE = 1.5  # radians to the right, for a robot that is straight ahead and touching
+SWERVE = 1.5  # the radians by which a robot turns right when another is straight ahead
 
 Positions = Float[Array, "robots 2"]
 

@@ -48,7 +48,7 @@ class Moment(NamedTuple, Generic[State]):
     """The numbers in which robots differ, with a row for each robot."""
     state: State
     """The task's own tree of arrays, which `start` makes."""
-    health: Float[Array, " robots"] | None = None  # scales their step lengths, if no capability can wear out
+    health: Float[Array, " robots"] | None = None  # scales the step lengths, if no capability can wear out
     robot_state: Any = None  # what the dynamics keep beside the poses, such as velocities
     active: Bool[Array, " robots"] | None = None
     """Which robots play in this episode, or None if the whole team does. See `VariableTeam`."""

@@ -19,7 +19,7 @@ Rows = Sequence[Sequence[float]]
 
 
 def assign_kinds(kinds: int, robots: int) -> Int[np.ndarray, " robots"]:
-    """Each robot's kind, where the team is split into equal groups."""
+    """Split the team by index into `kinds` equal groups, and return each robot's group."""
     return np.arange(robots) * kinds // robots
 
 
@@ -36,7 +36,7 @@ class Team(ABC):
     def show(
         self, capabilities: Float[Array, "robots traits"], visibility: Visibility, order: MateOrder
     ) -> dict[str, Field]:
-        """What a robot sees: nothing, its own row, or its own and then its team-mates'."""
+        """Return the observed capabilities: none, a robot's own row, or its own and then its team-mates'."""
         if visibility == "hidden":
             return {}
         rows = capabilities[order if visibility == "full" else order[:, :1]]
@@ -114,7 +114,7 @@ class Kinds(Team):
 
 
 def check_given(given: Sequence[Rows], usual: Team, robots: int) -> None:
-    """Refuse a user's teams unless they can stand in for the task's own."""
+    """Refuse `task.teams` unless its sizes and capabilities match those of the task's usual teams."""
     traits, size = len(usual.bounds()[0]), len(given[0])
     one_hot = [0] * (traits - 1) + [1]
     by_class = isinstance(usual, CapabilitySet) and all(sorted(row) == one_hot for row in usual.rows)

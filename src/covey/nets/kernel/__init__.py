@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float
 from covey.nets.kernel import calls
 from covey.nets.layers import GRU, Dense, DenseBlock, Hidden, LayerNorm, MatVec, MinGRU, Sequences
 
-MAX_WEIGHTS = 128 * 128  # of one matrix. On larger ones XLA catches up, and it can use several threads
+MAX_WEIGHTS = 128 * 128  # in one matrix. On larger matrices XLA catches up, and it can use several threads
 
 Tree = TypeVar("Tree")
 

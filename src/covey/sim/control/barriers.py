@@ -34,7 +34,7 @@ class Barrier(ABC):
     radius: Number
     gain: Number
     cutoff: float  # pairs that are further apart are dropped
-    allowance: float = 0.0  # how far a robot may be from its predicted pose. With any, a drifting one is pushed back
+    allowance: float = 0.0  # the error allowed in a predicted pose. Above 0, robots that drift close are pushed apart
 
     @classmethod
     def of(cls, robot: Robot, arena: Arena, **changes: Any) -> Self:
@@ -61,7 +61,7 @@ class Barrier(ABC):
         """The constraints on each robot alone: its speed limit and the walls."""
 
     def margin(self, offset: Vector, forward: Vector) -> PerRound | float:
-        """One robot's term in the robustness margin, halved like the rest of the pair's constraint."""
+        """One robot's term in the robustness margin. It is halved, like the rest of the pair's constraint."""
         return 0.0
 
     def approach_speed(self, room: Each) -> Each:

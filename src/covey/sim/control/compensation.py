@@ -22,7 +22,7 @@ class PoseEstimate(NamedTuple):
     poses: Float[Array, "*batch robots 3"]  # expected at the next measurement
     predicted: Float[Array, "*batch robots 3"]  # expected when the next command begins to act
     drift: Float[Array, "*batch robots 2"]
-    latency: Int[Array, "*batch"]  # that is assumed
+    latency: Int[Array, "*batch"]  # the assumed latency, in ticks
 
     def corrected(self, measured: Pose, alpha: float, beta: float, limits: Parameters) -> "PoseEstimate":
         expected = Pose.unpack(self.poses)
@@ -43,16 +43,16 @@ class PoseEstimate(NamedTuple):
         return Pose.at(centre, wrap(heading + turn.sum(axis=1)))
 
     def cancelling_drift(self, command: Command) -> Command:
-        """What to send so that the robots carry out `command`."""
+        """Return the command to send so that the robots, with their drift, carry out `command`."""
         return Command(*(command.pack() - self.drift).T)
 
     def advanced(self, sent: Sent, command: Command, predicted: Pose) -> "PoseEstimate":
-        """A tick later, once `command` has been sent."""
+        """Return the estimate one tick later, after `command` has been sent."""
         acting = Command(*(due(queued(command, sent), self.latency) + self.drift).T)
         return self._replace(poses=move(Pose.unpack(self.poses), acting).pack(), predicted=predicted.pack())
 
     def halted(self, sent: Sent, stop: Command) -> "PoseEstimate":
-        """A tick later, with no measurement and with `stop` sent. Nothing checks the drift then, so it is left out."""
+        """Return the estimate after an unmeasured tick in which `stop` is sent. No drift is added in that tick."""
         unchecked = self._replace(drift=jnp.zeros_like(self.drift))
         return unchecked.advanced(sent, stop, unchecked.prediction(sent))._replace(drift=self.drift)
 
@@ -63,5 +63,5 @@ def queued(command: Command, sent: Sent) -> Sent:
 
 
 def due(queue: Sent, latency: Int[Array, "*batch"]) -> Float[Array, "*batch robots 2"]:
-    """The commands that act in this tick."""
+    """Return the commands in the queue that are `latency` ticks old, and so act in this tick."""
     return jnp.where((latency[..., None] == np.arange(queue.shape[-3]))[..., None, None], queue, 0).sum(axis=-3)

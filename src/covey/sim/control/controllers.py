@@ -24,17 +24,17 @@ def planar_velocity(position: Vector, goal: Vector, gain: Number, speed_limit: N
 
 
 def point(robot: Robot, gains: Parameters, pose: Pose, goal: Pose) -> Command:
-    """Brings the centre to the goal."""
+    """Drive the robot's centre to the goal."""
     return steer(pose, planar_velocity(pose.centre, goal.centre, gains.gain, gains.point_speed), gains.point_reach)
 
 
 def projected(robot: Robot, gains: Parameters, pose: Pose, goal: Pose) -> Command:
-    """Brings the point just ahead of the centre to the goal."""
+    """Drive the look-ahead point to the goal."""
     return point(robot, gains, pose._replace(centre=pose.ahead(gains.point_reach)), goal)
 
 
 def to_pose(robot: Robot, gains: Parameters, pose: Pose, goal: Pose) -> Command:
-    """Arrives with the goal's heading as well."""
+    """Drive the robot to the goal's position and heading."""
     error = goal.centre.minus(pose.centre)
     # A robot exactly on its goal has bearing 0, which -0.0 would turn into pi.
     ahead = error.dot(goal.forward)
@@ -53,7 +53,7 @@ def to_pose(robot: Robot, gains: Parameters, pose: Pose, goal: Pose) -> Command:
 
 
 def direct(robot: Robot, gains: Parameters, pose: Pose, goal: Pose) -> Command:
-    """For a policy that chooses (v, w) itself, which is passed in place of the goal's position."""
+    """Pass on a policy's own (v, w), which is given in place of the goal's position."""
     return Command(*goal.centre)
 
 

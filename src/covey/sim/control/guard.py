@@ -23,7 +23,7 @@ def guard(
 
     Every robot ends the tick at its old pose or its new one, and a move is checked against both of every other
     robot's. So whoever else is held, no gap falls below the rule plus the margin, or shrinks if it is already there.
-    Each robot may be `allowance` from where it seems to be.
+    `allowance` is how far each robot may be from its given pose.
     """
     margin = parameters_of(robot).guard_margin
     before, after = old.ahead(robot.collision_reach), new.ahead(robot.collision_reach)

@@ -33,19 +33,19 @@ class Parameters:
     standard_radius: float = _quantity(0.18, m=1)
     barrier_gain: float = _quantity(150.0, m=-4, s=-1)
     cutoff: float = _quantity(0.45, m=1)  # with these gains and radii, a pair beyond it cannot break its constraint
-    wheel_rate_error: float = _quantity(5.0, s=-1)  # what `robust` allows for on every wheel
+    wheel_rate_error: float = _quantity(5.0, s=-1)  # the error in each wheel's rate that `robust` allows for
     wall_gap: float = _quantity(0.05, m=1)  # how near to a wall `robust` lets a centre come
-    standard_wall_share: float = _quantity(0.4, m=2)  # of the gain between robots
+    standard_wall_share: float = _quantity(0.4, m=2)  # the walls' gain, as a multiple of `barrier_gain`
     solid_gap: float = _quantity(0.07, m=1)  # how near to a solid a centre may come, whichever way the robot faces
     linear_gain: float = _quantity(4.0, s=-1)  # unlike h^3, a linear constraint pushes back a robot that is too near
     max_push: float = _quantity(0.15, m=1, s=-1)
     guard_margin: float = _quantity(0.005, m=1)
 
     # The allowance for disturbances, and compensation.
-    wall_slack: float = _quantity(0.01, m=1)  # both barriers keep well clear of the walls, so less adds nothing there
+    wall_slack: float = _quantity(0.01, m=1)  # a smaller allowance is ignored at walls, where both barriers have room
     max_allowance: float = _quantity(0.03, m=1)  # more would keep robots further apart than the barriers do, and jam
     max_prediction_error: float = _quantity(0.05, m=1)  # the same with compensation, whose barriers widen with it
-    min_wander: float = _quantity(0.01, m=1, s=-1)  # of a pose, as the estimate's filter models it
+    min_wander: float = _quantity(0.01, m=1, s=-1)  # the least process noise that the pose filter assumes
     max_drift_speed: float = _quantity(0.15, m=1, s=-1)  # these two bound the estimate for a robot that is stuck
     max_drift_turn: float = _quantity(0.8, s=-1)
 

@@ -24,7 +24,7 @@ PerRound = Float[Array, "rounds robots *batch"]
 
 
 class PairConstraints(NamedTuple):
-    """Each robot's constraint with its partner, round by round. Both partners hold a copy, so nothing is scattered."""
+    """Each robot's constraint with its partner, round by round. Both partners hold a copy, which avoids a scatter."""
 
     offset: Vector
     bound: PerRound

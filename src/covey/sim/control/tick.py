@@ -23,7 +23,7 @@ from covey.sim.safety import Active, Flags
 from covey.sim.solids import REFRESH_TICKS, HalfPlane, Solids, nearest_two
 from covey.sim.world import World
 
-MAX_BETA = 0.03  # more would oscillate if the latency were misjudged
+MAX_BETA = 0.03  # a larger gain would oscillate if the latency were misjudged
 TRACKING_TICKS = 3  # about how long the estimate takes to notice a change
 
 Poses = Float[Array, "robots 3"]
@@ -33,8 +33,8 @@ class FilterState(NamedTuple):
     """What the safety filter carries from tick to tick within a time step."""
 
     duals: Duals | None
-    planes: tuple[HalfPlane, ...] = ()  # of the solids that were nearest to each robot
-    ticks: Int[Array, ""] | None = None  # so far, if there are solids
+    planes: tuple[HalfPlane, ...] = ()  # the half-planes of each robot's nearest solids
+    ticks: Int[Array, ""] | None = None  # the ticks so far, if there are solids
 
 
 class Tick(NamedTuple):
@@ -58,7 +58,7 @@ class ControlLoop:
 
     @property
     def tracking_gains(self) -> tuple[float, float]:
-        """Alpha is a steady-state Kalman filter's gain for a random walk, and beta is Benedict and Bordner's."""
+        """The alpha-beta filter's gains: steady-state Kalman for a random walk, and Benedict and Bordner's beta."""
         world = self.world
         wander = TICK * (self.parameters.min_wander + 2 * world.action_noise + self.robot.max_speed * world.wheel_error)
         alpha = 2 / (1 + math.hypot(1, 2 * world.pose_noise / wander))
@@ -66,7 +66,7 @@ class ControlLoop:
 
     @property
     def allowance(self) -> float:
-        """How far a robot may be from the pose that the safety filter goes by."""
+        """How far a robot may be from the pose that the safety filter is given."""
         world, speed = self.world, self.robot.max_speed
         if not world.compensating:
             return min(world.latency_ticks * TICK * speed + 2 * world.pose_noise, self.parameters.max_allowance)
@@ -121,14 +121,14 @@ class ControlLoop:
         solids: Solids | None,
         active: Active = None,
     ) -> tuple[Tick, PoseEstimate]:
-        """A tick for the poses at which its command will begin to act."""
+        """Run a tick on the poses predicted for when its command will begin to act."""
         estimate = estimate.corrected(measured, *self.tracking_gains, self.parameters)
         tick = self.tick(estimate.prediction(sent), goal, state, solids, active)
         command = limit_wheels(self.robot, estimate.cancelling_drift(tick.command))
         return tick._replace(command=command), estimate.advanced(sent, command, tick.pose)
 
     def goals(self, poses: Poses, waypoints: Float[Array, "robots size"]) -> Poses:
-        """Waypoints as poses. A robot whose waypoint is NaN or infinite gets the goal that keeps it still.
+        """Turn waypoints into goal poses. A robot whose waypoint is NaN or infinite gets a goal that keeps it still.
 
         The kernels would otherwise disagree: C++ clips NaN to a limit, and JAX spreads it to every robot.
         """

@@ -14,7 +14,7 @@ from covey.sim.motion import Number
 
 
 def rows(name: str, values: Any, *widths: int, robots: int | None = None) -> Float[Array, "robots width"]:
-    """An array of finite numbers with a row for each robot."""
+    """Return `values` as an array, and refuse it unless it is finite and has a row for each robot."""
     wanted = f"[{robots or 'robots'}, {' or '.join(map(str, widths))}]"
     try:
         with jax.ensure_compile_time_eval():
@@ -36,7 +36,7 @@ def rows(name: str, values: Any, *widths: int, robots: int | None = None) -> Flo
 
 
 def number(name: str, value: Any, *, zero: bool = False) -> Number:
-    """One finite number above 0, or also 0 itself with `zero`."""
+    """Return `value`, and refuse it unless it is one finite number above 0. `zero` also allows 0."""
     array = isinstance(value, jax.Array | np.ndarray)
     if array and value.shape:
         raise CoveyError(f"{name} must be one number, not shape {list(value.shape)}. Use jax.vmap to try several.")

@@ -108,7 +108,7 @@ def _si_barrier(walls: bool, sweeps: int, positions: Pairs, velocities: Pairs, f
 
 
 def _solve(made: Callable[..., Barrier], sweeps: int, pose: Pose, nominal: Vector, fields: dict[str, Number]) -> Vector:
-    """A gradient keeps only a call's arguments, and the multipliers of each sweep while it works on that call."""
+    """Solve the QP. Checkpoints make a gradient store only each call's arguments, and one call's sweeps at a time."""
 
     def run(wrap: Callable, pose: Pose, nominal: Vector, fields: dict[str, Number]) -> Vector:
         barrier = made(ROBOTARIUM_ROBOT, ROBOTARIUM_ARENA, cutoff=math.inf, **fields)

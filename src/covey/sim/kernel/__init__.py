@@ -23,11 +23,11 @@ from covey.sim.solids import REFRESH_TICKS
 from covey.sim.world import World
 
 SOURCES = Path(__file__).parent
-UNROLLED_TEAMS = (3, 4)  # the benchmark's. Other sizes share code that loops over the robots
+UNROLLED_TEAMS = (3, 4)  # the benchmark's team sizes. Other sizes share code that loops over the robots
 
 
 def library(loop: ControlLoop, robots: int, conditions: Conditions | None = None) -> targets.Library:
-    """Each robot, arena and combination of features has its own, so a run builds, and pays for, only what it uses.
+    """Return the kernel compiled for this robot, arena and set of features, so a run pays only for what it uses.
 
     Without `conditions`, it is the library for the world's disturbances alone.
     """
@@ -47,7 +47,7 @@ def library(loop: ControlLoop, robots: int, conditions: Conditions | None = None
 
 
 def _constants(loop: ControlLoop) -> dict[str, float]:
-    """In the headers, `max_speed` is `kMaxSpeed`, and so on."""
+    """The constants that the kernel is compiled with. In the headers, `max_speed` is `kMaxSpeed`, and so on."""
     robot, parameters, (right, top) = loop.robot, loop.parameters, loop.arena.half
     measurements = ("max_speed", "wheel_base", "wheel_radius", "collision_reach", "collision_distance")
     return {
@@ -83,7 +83,7 @@ def run_ticks(
     goals: Float[Array, "robots 3"],
     conditions: Conditions,
 ) -> Motion:
-    """Under vmap, a batch goes in one call."""
+    """Run a time step in the kernel. Under vmap, the whole batch goes in one call."""
     world, (sample, solids, _) = loop.world, conditions
     estimate = sample and sample.estimate
     carried = [*([sample.sent] if sample else []), *(estimate[:3] if estimate else ())]

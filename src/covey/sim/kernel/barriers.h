@@ -86,7 +86,7 @@ class Pair {
   FloatVec bound_, step_size_, multiplier_;
 };
 
-// Keeps the point that the barrier steers off the two nearest solids.
+// Keeps the look-ahead point off the two nearest solids.
 class SolidConstraints {
  public:
   // Returns the point's distance from the nearer one.

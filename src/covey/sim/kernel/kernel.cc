@@ -22,7 +22,7 @@ struct Queue {
   int64_t blocks;
   std::atomic<int64_t> taken{0}, finished{0};
   std::atomic<bool> failed{false};
-  std::exception_ptr error;  // the first, which the calling thread throws once no other writes to the results
+  std::exception_ptr error;  // the first error. The caller throws it once no thread writes to the results
 
   void work() noexcept {
     for (int64_t block; (block = taken++) < blocks; ++finished) {

@@ -12,7 +12,7 @@ inline WordVec random_word(WordVec seed, uint32_t counter) {
   return word ^ word >> 16;
 }
 
-// The entry of `normal` at that index.
+// One entry of the array that `normal` in noise.py returns.
 inline FloatVec normal(WordVec seed, uint32_t index) {
   const WordVec half_word = random_word(seed, index / 2) >> 16 * (index % 2) & 0xFFFF;
   const FloatVec u = to_float((IntVec)half_word) * 0x1p-15f + (0x1p-16f - 1);

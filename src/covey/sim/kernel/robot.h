@@ -10,7 +10,7 @@ namespace covey {
 // The robot's and the arena's measurements, and the parameters of control. `_constants` in __init__.py lists them.
 constexpr float CONSTANTS;
 
-// How far any point that is steered or judged can move in one tick, by driving or by turning.
+// How far a look-ahead point or a collision point can move in one tick, by driving or by turning.
 constexpr float kMaxReach = std::max({kRobustReach, kStandardReach, kCollisionReach});
 constexpr float kMaxTravel = 1.1f * kTick * kMaxSpeed * std::max(1.f, 2 * kMaxReach / kWheelBase);
 

@@ -32,7 +32,7 @@ class Solid {
 
   FloatVec distance(Vector point) const { return sqrt(beyond(point).squared()) - radius_; }
 
-  // Also gives the vector to the point from the nearest one of the box that is rounded.
+  // Also sets `away` to the vector from the box's nearest point, before its rounding, to `point`.
   FloatVec distance(Vector point, Vector& away) const {
     away = beyond(point).in_frame({axis_.x, -axis_.y});
     return sqrt(away.squared()) - radius_;

@@ -20,7 +20,7 @@ class Solver {
     if constexpr (!kFixed) near_.resize(team.pairs());
   }
 
-  // Solves the QP for safe commands. Returns the smallest squared gap between the points that the barrier steers.
+  // Solves the QP for safe commands. Returns the smallest squared gap between look-ahead points.
   FloatVec filter(const PerRobot<Pose>& poses, PerRobot<Command>& commands, int sweeps,
                   const PerRobot<Nearest>& nearest) {
     solid_gap_ = all(INFINITY);
@@ -56,12 +56,12 @@ class Solver {
     return min_gap;
   }
 
-  // No solid was nearer than this to any steered point in the latest tick, if the poses are undisturbed.
+  // A lower bound on the latest tick's distance from any look-ahead point to a solid, if the poses are undisturbed.
   FloatVec solid_gap() const { return solid_gap_; }
 
  private:
   struct Robot {
-    Vector point, velocity;  // of the point that the barrier steers
+    Vector point, velocity;  // of the look-ahead point
     Barrier limits;
     std::conditional_t<kSolids, SolidConstraints, std::nullptr_t> solids;
   };

@@ -29,11 +29,11 @@ class State(NamedTuple):
     crossing: Crossing | None = None  # if the wrong terrain is impassable
 
 
-def off_wrong_terrain(now: Moment[State], wanted: steering.Positions) -> steering.Positions:
+def avoid_wrong_terrain(now: Moment[State], wanted: steering.Positions) -> steering.Positions:
     terrain, crossing = now.state
     if crossing is None:
         return wanted
-    return jnp.vstack([wanted[:2], grid.confined(terrain, crossing.tiles, now.positions[2:], wanted[2:])])
+    return jnp.vstack([wanted[:2], grid.limit_waypoints(terrain, crossing.tiles, now.positions[2:], wanted[2:])])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +43,7 @@ class ArcticTransport(Task[State]):
     name = "arctic-transport"
     headline = "success"
     benchmark = Benchmark({"success": 1.0, "return": -3.4})
-    physics = Physics(limit_targets=off_wrong_terrain)
+    physics = Physics(limit_targets=avoid_wrong_terrain)
 
     robots: Annotated[int, Interval(ge=4, le=4)] = 4
     horizon: Horizon = 101

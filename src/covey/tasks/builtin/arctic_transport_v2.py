@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 
 from covey.sim.world import World
-from covey.tasks.builtin.arctic_transport import ArcticTransport, off_wrong_terrain
+from covey.tasks.builtin.arctic_transport import ArcticTransport, avoid_wrong_terrain
 from covey.tasks.declarations import Benchmark, Physics
 from covey.tasks.task import Horizon
 
@@ -13,7 +13,7 @@ class ArcticTransportV2(ArcticTransport):
     name = "arctic-transport-v2"
     benchmark = Benchmark(upper_bound=lambda task: 1.0)  # success is a share of the episodes
     # On routes one tile wide, robots must turn tightly, and pass closer than the robust barrier lets them.
-    physics = Physics(world=World(barrier="standard", controller="point"), limit_targets=off_wrong_terrain)
+    physics = Physics(world=World(barrier="standard", controller="point"), limit_targets=avoid_wrong_terrain)
 
     horizon: Horizon = 28
     impassable: bool = True

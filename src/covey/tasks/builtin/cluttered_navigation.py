@@ -13,7 +13,7 @@ from covey.tasks.task import Actions, Horizon, Moment, RobotRewards, Sensors, Ta
 
 STARTS = lattices.lattice((-1.35, -0.8), 0.4, columns=1, rows=5)
 GOALS, GOAL_RADIUS = STARTS * (-1, 1), 0.15
-COLUMNS = np.array([-0.7, 0.0, 0.7])  # each has a box in the arena's lower half, and one in its upper
+COLUMNS = np.array([-0.7, 0.0, 0.7])  # the x of each column of boxes, which has one box in each half of the arena
 WIDTH, HEIGHTS, OFF_CENTRE = 0.2, (0.25, 0.45), (0.1, 0.9)
 ARRIVAL_REWARD, CRASH_PENALTY = 1.0, 1.0
 LANES, CLEARANCE = np.linspace(-0.9, 0.9, 37), 0.13  # used only by the expert

@@ -24,9 +24,9 @@ class State(NamedTuple):
     centres: Float[Array, "patches 2"]
     radii: Float[Array, " patches"]  # narrowest first
     found: Bool[Array, " patches"]
-    searched: Bool[Array, " sites"]  # of the grid
+    searched: Bool[Array, " sites"]  # the sites of `GRID` that have been in range
     covered: Float[Array, ""]  # the share of the density that is in range now
-    total: Float[Array, ""]  # its sum over the episode
+    total: Float[Array, ""]  # the sum of `covered` over the episode
 
     @property
     def points(self) -> Float[Array, "points 2"]:
@@ -105,7 +105,7 @@ class Coverage(Task[State]):
         weights = jnp.concatenate([mapped, missing * left / jnp.maximum(left.sum(), 1)])
         places = jnp.vstack([state.points, GRID])
         power = steering.gaps(now.positions, places) ** 2 - now.capabilities**2
-        # Far places count for less, or a robot would stop between two patches. One with an empty cell looks beyond it.
+        # Far points weigh less, or a robot would stop between two patches. The 1e-4 moves a robot whose cell is empty.
         cells = np.arange(self.robots)[:, None] == power.argmin(axis=0)
         pull = weights * (cells + 1e-4) / (power + 2 * now.capabilities**2 + 1e-6)
         centroids = pull @ places / jnp.maximum(pull.sum(axis=1, keepdims=True), 1e-12)

@@ -16,18 +16,18 @@ from covey.tasks.builtin.navigation import GOAL_RADIUS, distances, goal_shapes
 from covey.tasks.declarations import Physics, VariableTeam
 from covey.tasks.task import Actions, Horizon, Moment, RobotRewards, Task
 
-STRIDE = 0.1  # what the wheels' top speed covers in a time step
-TURN_COST = MAX_TURN * ROBOT.wheel_base / 2 / STRIDE  # the share of that which a full turn takes
-NEIGHBOURHOOD, NEIGHBOUR_SHARE = 0.35, 0.5  # a robot shares the rewards of those so near, which teaches it to give way
+STRIDE = 0.1  # the metres that a robot drives in a time step at top speed
+TURN_COST = MAX_TURN * ROBOT.wheel_base / 2 / STRIDE  # the fraction of the wheels' speed that a full turn uses
+NEIGHBOURHOOD, NEIGHBOUR_SHARE = 0.35, 0.5  # sharing its neighbours' rewards teaches a robot to give way
 # The barrier acts on a point ahead of each robot, so robots jam when they back into each other, or when they come so
-# close that the guard holds them. Each cost grows to its whole size as the gap shrinks through its range.
+# close that the guard holds them. Each cost grows linearly from 0 at the larger gap to all of it at the smaller.
 TAIL, TAIL_GAPS, TAIL_COST = -0.05, (0.0, 0.18), 20.0
 GUARD_GAPS, GUARD_COST = (0.142, 0.15), 4.0
 
 
 class State(NamedTuple):
     goals: Float[Array, "robots 2"]
-    distances: Float[Array, " robots"]  # from them, before the latest time step
+    distances: Float[Array, " robots"]  # from the goals, before the latest time step
     time: Int[Array, ""]
     last_away: Int[Array, " robots"]  # the last time step that each robot ended away from its goal
 
@@ -36,16 +36,16 @@ def at_goal(now: Moment[State]) -> Bool[Array, " robots"]:
     return distances(now) < GOAL_RADIUS
 
 
-def between(now: Moment[State], points: Float[Array, "robots 2"]) -> Float[Array, "robots robots"]:
-    """A robot is infinitely far from itself, and from any that is absent."""
+def pair_distances(now: Moment[State], points: Float[Array, "robots 2"]) -> Float[Array, "robots robots"]:
+    """The distances between the robots' points. A robot's distance to itself or to an absent robot is infinite."""
     itself = np.eye(len(points), dtype=bool)
     return jnp.where(itself if now.active is None else itself | ~now.active, jnp.inf, steering.gaps(points, points))
 
 
 def closeness(now: Moment[State], ahead: float, gaps: tuple[float, float]) -> Float[Array, " robots"]:
-    """From 0 to 1, as the point so far ahead of each robot nears the same point of another."""
+    """How near the point `ahead` of each robot is to another robot's: 0 at the larger gap, and 1 at the smaller."""
     points, (near, far) = jnp.column_stack(Pose.unpack(now.poses).ahead(ahead)), gaps
-    return jnp.clip((far - between(now, points).min(axis=1)) / (far - near), 0, 1)
+    return jnp.clip((far - pair_distances(now, points).min(axis=1)) / (far - near), 0, 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +77,7 @@ class Crowd(Task[State]):
         state, away = now.state, ~at_goal(now)
         # Driving straight at the goal at top speed earns 0, so this counts the time that is lost.
         own = (state.distances - distances(now)) / STRIDE - away
-        shared = jnp.where(between(now, now.positions) < NEIGHBOURHOOD, own, 0).sum(axis=1)
+        shared = jnp.where(pair_distances(now, now.positions) < NEIGHBOURHOOD, own, 0).sum(axis=1)
         jam = TAIL_COST * closeness(now, TAIL, TAIL_GAPS)
         jam += GUARD_COST * closeness(now, ROBOT.collision_reach, GUARD_GAPS)
         state = state._replace(time=state.time + 1, last_away=jnp.where(away, state.time + 1, state.last_away))
@@ -98,7 +98,7 @@ class Crowd(Task[State]):
         }
 
     def expert(self, now: Moment[State]) -> Float[Array, "robots 2"]:
-        """Velocities. It never reverses, and passes other robots on the right."""
+        """Return velocities. A robot never reverses, and passes others on the right."""
         bearing = steering.bearings(now.positions, now.state.goals, swerve=0.5, active=now.active)
         turn = jnp.clip(wrap(bearing - now.poses[:, 2]) / MAX_TURN, -1, 1)
         speed = jnp.minimum(distances(now) / STRIDE, 1 - TURN_COST * jnp.abs(turn))

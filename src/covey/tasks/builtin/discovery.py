@@ -48,7 +48,7 @@ class Discovery(Task[State]):
         gaps = steering.gaps(now.positions, landmarks[:, :2])
         found = (gaps < now.capabilities[:, :1]).any(axis=0) & ~sensed
         tags = (gaps < now.capabilities[:, 1:]) & ~tagged  # two robots that arrive together are both paid
-        waived = 2 * tagged.sum() + tags.sum() == LANDMARKS  # as published: while half are tagged, not once all are
+        waived = 2 * tagged.sum() + tags.sum() == LANDMARKS  # as published: when half are tagged, not when all are
         reward = found.sum() + TAG_REWARD * tags.sum() - TIME_PENALTY * ~waived
         return now._replace(state=State(landmarks, sensed | found, tagged | tags.any(axis=0))), reward
 

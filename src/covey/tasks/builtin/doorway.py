@@ -26,8 +26,8 @@ class State(NamedTuple):
     steps_arrived: Int[Array, " robots"]
 
 
-def unhindered(task: "Doorway") -> float:
-    """No robot arrives sooner than one that drives at top speed to the doorway's nearest point, and straight on."""
+def max_time_arrived(task: "Doorway") -> float:
+    """The score if every robot drove at top speed to the doorway's nearest point, and straight on to its zone."""
     x, y = SITES.T
     lengths = np.hypot(x + ZONE_EDGE, np.maximum(np.abs(y) - task.width / 2, 0))
     steps = np.ceil(lengths / (ROBOT.max_speed * TICK * task.ticks))
@@ -40,7 +40,7 @@ class Doorway(Task[State]):
 
     name = "doorway"
     headline = "time_arrived"
-    benchmark = Benchmark(upper_bound=unhindered)
+    benchmark = Benchmark(upper_bound=max_time_arrived)
 
     robots: Annotated[int, Interval(ge=2, le=TESTBED_ROBOTS)] = 6
     horizon: Horizon = 50
@@ -53,7 +53,7 @@ class Doorway(Task[State]):
 
     @property
     def ways(self) -> Int[np.ndarray, " robots"]:
-        """The first group goes right, and the second goes left."""
+        """Each robot's direction along x: 1 for the first group, and -1 for the second."""
         return 1 - 2 * self.groups
 
     def start(self, key: PRNGKeyArray) -> tuple[Float[Array, "robots 3"], State]:
@@ -71,7 +71,7 @@ class Doorway(Task[State]):
         return now.positions[:, 0] * self.ways > ZONE_EDGE
 
     def distances(self, now: Moment[State]) -> Float[Array, " robots"]:
-        """From each robot's zone, by the middle of the doorway if it has yet to pass."""
+        """Each robot's distance from its zone, by way of the middle of the doorway if it has yet to pass it."""
         along = self.ways * now.positions[:, 0]
         return jnp.maximum(ZONE_EDGE - jnp.where(along > 0, along, -jnp.linalg.norm(now.positions, axis=1)), 0)
 
@@ -82,7 +82,7 @@ class Doorway(Task[State]):
         state, arrived = now.state, self.arrived(now)
         own = PROGRESS_REWARD * (state.distances - self.distances(now)) - ~arrived
         state = state._replace(steps_arrived=state.steps_arrived + arrived)
-        return now._replace(state=state), rooms.shared(own)
+        return now._replace(state=state), rooms.mix_rewards(own)
 
     def observe(self, now: Moment[State]) -> dict[str, fields.Field]:
         goals = jnp.asarray(np.outer(self.ways, ((ZONE_EDGE + ARENA[0]) / 2, 0)))

@@ -34,7 +34,7 @@ UNSEEN = [
 
 class State(NamedTuple):
     fires: Float[Array, "2 2"]
-    strengths: Float[Array, " 2"]  # also their radii
+    strengths: Float[Array, " 2"]  # a fire's strength is also its radius
 
 
 def surplus(now: Moment[State]) -> Float[Array, " 2"]:

@@ -20,7 +20,7 @@ STARTS = np.vstack([lattices.lattice((-1.4, -0.9), 0.3, columns=3, rows=6)[1:], 
 
 
 def renumbered(actions: Int[Array, " robots"]) -> Int[Array, " robots"]:
-    """These tasks number the moves from the other end: left, right, down, up, stay."""
+    """Convert `steering`'s moves to these tasks' order, which is the reverse: left, right, down, up, stay."""
     return steering.LEFT - actions
 
 
@@ -38,7 +38,7 @@ class FleetTask(Task[State]):
 
     @property
     def workload(self) -> int:
-        """A larger team gets twice the work."""
+        """The factor on the amount of work, which is 2 for a team larger than the published one."""
         return 2 if self.robots > PUBLISHED_TEAM else 1
 
     @property

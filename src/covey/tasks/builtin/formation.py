@@ -18,7 +18,7 @@ from covey.tasks.task import Actions, Horizon, Moment, RobotRewards, Task
 SLOTS, RADIO_RANGE = 0.22 * np.array([(0, 1.2), (-1, 0.2), (1, 0.2), (-2, -0.8), (2, -0.8)]), 0.55
 PILLAR_SITES, PILLAR_RADIUS = lattices.lattice((-0.75, -0.5), 0.5, columns=4, rows=3), 0.06
 GOAL_BOX, GOAL_RADIUS, GOAL_SITES, LEAST_TRIP, CLEARANCE = np.array([0.95, 0.55]), 0.12, 12, 0.8, 0.2
-STEP, ERROR_SCALE = 0.075, 0.3  # what a move covers in a time step, and the error that costs as much as that earns
+STEP, ERROR_SCALE = 0.075, 0.3  # the metres that one move covers, and the formation error that costs 1
 PULL, DOWNSTREAM, DEAD_BAND, SWERVE, NEAR = 0.1, 0.3, 0.035, 0.5, 0.2  # the expert's gains and distances
 
 
@@ -37,7 +37,7 @@ def errors(now: Moment[State]) -> Float[Array, " robots"]:
 
 
 def next_goal(key: PRNGKeyArray, sites: Float[Array, "sites 2"], here: Float[Array, " 2"]) -> Float[Array, " 2"]:
-    """Any site that is far enough away, or else the furthest."""
+    """Draw a site at least `LEAST_TRIP` away, or take the furthest if there is none."""
     away = jnp.linalg.norm(sites - here, axis=1)
     return sites[jnp.where(away < LEAST_TRIP, away, LEAST_TRIP + jax.random.uniform(key, away.shape)).argmax()]
 
@@ -68,8 +68,8 @@ class Formation(Task[State]):
         pillar_key, site_key, goal_key, heading_key = jax.random.split(key, 4)
         pillars = lattices.scatter(pillar_key, PILLAR_SITES, self.pillars)[:, :2]
         drawn = jax.random.uniform(site_key, (6 * GOAL_SITES, 2), float, -1, 1) * GOAL_BOX
-        room = steering.gaps((drawn[:, None] + SLOTS).reshape(-1, 2), pillars).reshape(len(drawn), -1).min(axis=1)
-        sites = drawn[jax.lax.top_k(jnp.minimum(room, CLEARANCE), GOAL_SITES)[1]]  # the first at which the wedge fits
+        clearance = steering.gaps((drawn[:, None] + SLOTS).reshape(-1, 2), pillars).reshape(len(drawn), -1).min(axis=1)
+        sites = drawn[jax.lax.top_k(jnp.minimum(clearance, CLEARANCE), GOAL_SITES)[1]]  # the first where the wedge fits
         goal, headings = next_goal(goal_key, sites, sites[0]), jax.random.uniform(heading_key, (self.robots,))
         state = State(pillars, sites, goal, jnp.linalg.norm(goal - sites[0]), jnp.zeros(()), jnp.int32(0))
         return jnp.column_stack([sites[0] + SLOTS, np.pi * (2 * headings - 1)]), state
@@ -86,7 +86,7 @@ class Formation(Task[State]):
     def advance(self, now: Moment[State], actions: Actions, key: PRNGKeyArray) -> tuple[Moment[State], RobotRewards]:
         state, centroid, formed = now.state, now.positions.mean(axis=0), self.formed(now)
         to_go = jnp.linalg.norm(state.goal - centroid)
-        # Ground that is lost always counts, or a team could back off out of formation and earn it again.
+        # Moving away from the goal always counts, or a team could back off out of formation and be paid again.
         progress = state.to_go - to_go
         gain, arrived = jnp.where(formed, progress, jnp.minimum(progress, 0)), formed & (to_go < GOAL_RADIUS)
         goal = jnp.where(arrived, next_goal(key, state.sites, centroid), state.goal)
@@ -109,10 +109,10 @@ class Formation(Task[State]):
         return {"carried": now.state.carried, "goals": now.state.goals, "formed": self.formed(now)}
 
     def expert(self, now: Moment[State]) -> Int[Array, " robots"]:
-        """Consensus on the wedge's centre, -L (x - slots), over the robots in range. The goal pulls on the informed."""
+        """Consensus on the wedge's centre, -L (x - slots), over the robots in range. The goal attracts the informed."""
         centres, rank = now.positions - SLOTS, -SLOTS[:, 1]
         heard = (steering.gaps(now.positions, now.positions) <= RADIO_RANGE) & ~np.eye(self.robots, dtype=bool)
-        weights = heard * jnp.where(rank < rank[:, None], 1, DOWNSTREAM)  # most on those nearer to the leader
+        weights = heard * jnp.where(rank < rank[:, None], 1, DOWNSTREAM)  # robots nearer the front weigh more
         laplacian = jnp.diag(weights.sum(axis=1)) - weights
         way = now.state.goal - centres
         pull = self._knows * PULL * way / jnp.maximum(jnp.linalg.norm(way, axis=1, keepdims=True), GOAL_RADIUS)

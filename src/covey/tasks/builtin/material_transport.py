@@ -83,7 +83,7 @@ def haul(
 ) -> Int[Array, " robots"]:
     """The expert's moves, in both material transport tasks."""
     (near, far), lanes = stocks > 0, np.linspace(-0.6, 0.6, len(positions))
-    goes_far = far & (~near | fast)  # the fast robots, and then everyone
+    goes_far = far & (~near | fast)  # only the fast robots, until the near depot is empty
     x = jnp.where(loaded | ~(near | far), -1.4, jnp.where(goes_far, 1.4, 0))
     y = jnp.where(x == 0, 0, jnp.where(near | far | loaded, positions[:, 1], lanes))
     return steering.towards(positions, jnp.column_stack([x, y]))

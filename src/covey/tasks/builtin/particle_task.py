@@ -8,7 +8,7 @@ from covey.tasks import fields, teams
 from covey.tasks.declarations import Physics
 from covey.tasks.task import Horizon, Moment, State, Task
 
-TOP_SPEED = 1.2  # of the fastest robot that is trained
+TOP_SPEED = 1.2  # the speed of the fastest robot in the training teams
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -26,7 +26,7 @@ Shaping = Annotated[float, Interval(ge=0, le=100)]
 
 class State(NamedTuple):
     prey: Float[Array, " 3"]  # the heading is noise at the start, and then 0
-    tagged: Bool[Array, ""]  # in the last time step
+    tagged: Bool[Array, ""]  # whether the prey was tagged in the last time step
     tags: Int[Array, ""]
     distances: Float[Array, " robots"] | None = None  # from the prey, before the robots' move. Only shaping needs them
 
@@ -36,7 +36,7 @@ def distances(now: Moment[State]) -> Float[Array, " robots"]:
 
 
 def prey_label(now: Moment[State]) -> shapes.Shapes:
-    """It lies on the side towards the arena's centre, because the prey is often against a wall."""
+    """Label the prey on the side towards the arena's centre, because it is often against a wall."""
     x, y = now.state.prey[:2]
     return shapes.labels(jnp.array([x, y + jnp.where(y > 0, -0.13, 0.13)]), ["prey"], height=0.1)
 
@@ -79,8 +79,8 @@ class PredatorPrey(Task[State]):
     def react(self, now: Moment[State]) -> Moment[State]:
         box = jnp.asarray(WAYPOINT_BOX)
         landings = jnp.clip(now.state.prey[:2] + JUMPS, -box, box)
-        room = steering.gaps(now.positions, landings).min(axis=0)
-        landing = landings[(room >= room.max() - TIE).argmax()]
+        clearance = steering.gaps(now.positions, landings).min(axis=0)
+        landing = landings[(clearance >= clearance.max() - TIE).argmax()]
         now = now._replace(state=now.state._replace(prey=jnp.append(landing, 0)))
         return now._replace(state=now.state._replace(distances=distances(now))) if self.shaping else now
 
@@ -127,7 +127,9 @@ class PredatorPrey(Task[State]):
         return self.to_all(shapes.BLUE)
 
     def _far_site(self, now: Moment[State], key: PRNGKeyArray) -> Float[Array, " 3"]:
-        """Any of the sites that are far enough from every predator, or the furthest if none is."""
-        room = steering.gaps(now.positions, RESPAWN_SITES).min(axis=0)
-        merit = jnp.where(room >= self.respawn, self.respawn + jax.random.uniform(key, room.shape), room)
-        return jnp.append(jnp.asarray(RESPAWN_SITES)[merit.argmax()], 0)
+        """Draw a site at least `respawn` from every predator, or take the furthest if there is none."""
+        clearance = steering.gaps(now.positions, RESPAWN_SITES).min(axis=0)
+        priority = jnp.where(
+            clearance >= self.respawn, self.respawn + jax.random.uniform(key, clearance.shape), clearance
+        )
+        return jnp.append(jnp.asarray(RESPAWN_SITES)[priority.argmax()], 0)

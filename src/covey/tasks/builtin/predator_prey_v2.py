@@ -9,12 +9,12 @@ from covey.tasks.builtin.predator_prey import Metres, PredatorPrey, Shaping, Sta
 from covey.tasks.declarations import Benchmark
 from covey.tasks.task import Moment
 
-# Step lengths and reaches to draw from. The second half of the team reaches so little that it can wait in support.
+# Step lengths and reaches to draw from. The second half of the team has a short reach, so it can wait in support.
 STRIDES, UNSEEN_STRIDES = (0.2, 0.2375, 0.275, 0.3125, 0.35), (0.15, 0.175, 0.4, 0.45)
 TRAINING = [[STRIDES, (0.3, 0.4, 0.5, 0.6, 0.7)], [STRIDES, (0.1, 0.125, 0.15, 0.175, 0.2)]]
 UNSEEN = [[UNSEEN_STRIDES, (0.25, 0.275, 0.75, 0.8)], [UNSEEN_STRIDES, (0.05, 0.075, 0.225, 0.25)]]
 COVERED = 0.55  # the share of its step length that a robot drives in a time step
-MARGIN = 0.06  # by which the expert's posts lie out of reach
+MARGIN = 0.06  # how far beyond its reach from the prey the expert makes a predator wait
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,11 +13,11 @@ THICKNESS = 0.2
 NARROWEST, WIDEST = 0.3, 1.6  # the barrier lets no robot through a gap of 0.24 m
 OWN_SHARE = 0.3
 
-# The expert's distances from the doorway, within which a robot is inside it, still blocks it on the way out, lines up
-# with it and may claim it. A random search tuned these and the rest.
+# The expert's constants, tuned by random search. The first four are distances from the doorway: within them a robot is
+# inside it, still blocks it on the way out, lines up with it, and may claim the right of way.
 INSIDE, CLEAR, APPROACH, CLAIM_RANGE = 0.15, 0.3, 0.85, 1.05
 HEADWAY = 0.22
-LOOK_AHEAD, MARGIN, MOUTH, FUNNEL = 0.05, 0.055, 0.27, 0.7  # the last is the slope at which the way in widens
+LOOK_AHEAD, MARGIN, MOUTH, FUNNEL = 0.05, 0.055, 0.27, 0.7  # `FUNNEL` is the slope at which the approach widens
 
 
 def wall(width: float) -> list[solids.Solid]:
@@ -26,7 +26,7 @@ def wall(width: float) -> list[solids.Solid]:
 
 
 def route_lengths(positions: Positions, goals: Positions) -> Float[Array, " robots"]:
-    """Straight to a goal in the same room, and by the middle of the doorway to one in the other."""
+    """Each robot's distance from its goal, by way of the middle of the doorway if the goal is in the other room."""
     straight = jnp.linalg.norm(goals - positions, axis=1)
     by_door = jnp.linalg.norm(positions, axis=1) + jnp.linalg.norm(goals, axis=1)
     return jnp.where(positions[:, 0] * goals[:, 0] > 0, straight, by_door)
@@ -43,17 +43,17 @@ def view(poses: Poses, goals: Positions, order: fields.MateOrder) -> dict[str, f
     }
 
 
-def shared(own: Float[Array, " robots"]) -> Float[Array, " robots"]:
-    """Most of a robot's reward is the team's mean, which pays it for giving way."""
+def mix_rewards(own: Float[Array, " robots"]) -> Float[Array, " robots"]:
+    """Mix each robot's own reward with the team's mean, which pays a robot for giving way."""
     return OWN_SHARE * own + (1 - OWN_SHARE) * own.mean()
 
 
 def take_turns(
     poses: Poses, goals: Positions, width: float, bay: tuple[float, float], priority: Float[ArrayLike, "*robots"] = 1.0
 ) -> Int[Array, " robots"]:
-    """A priority rule. One robot sets the direction of traffic, and those that go against it wait at `bay`.
+    """The expert's moves. One robot has the right of way, and oncoming robots wait at `bay`.
 
-    That robot is the one in the doorway, or else the one with the highest priority for its distance from there.
+    That robot is the one in the doorway, or else the one with the highest `priority` divided by its distance from it.
     """
     positions, way = poses[:, :2], jnp.sign(goals[:, 0])
     along = way * positions[:, 0]
@@ -69,9 +69,9 @@ def take_turns(
     queuing = near & in_room & ahead.any(axis=1)
 
     # The barrier acts on the look-ahead point, which catches on the wall's end unless it is lined up.
-    aside = positions[:, 1] + LOOK_AHEAD * jnp.sin(poses[:, 2])
-    lined_up = jnp.abs(aside) < width / 2 - MARGIN + FUNNEL * jnp.maximum(-along - MOUTH, 0)
-    enter = jnp.where(in_room & ~lined_up, jnp.where(aside > 0, DOWN, UP), jnp.where(way > 0, RIGHT, LEFT))
+    offset = positions[:, 1] + LOOK_AHEAD * jnp.sin(poses[:, 2])
+    lined_up = jnp.abs(offset) < width / 2 - MARGIN + FUNNEL * jnp.maximum(-along - MOUTH, 0)
+    enter = jnp.where(in_room & ~lined_up, jnp.where(offset > 0, DOWN, UP), jnp.where(way > 0, RIGHT, LEFT))
 
     bays = jnp.column_stack([-way, jnp.where(positions[:, 1] > 0, 1, -1)]) * np.array(bay)
     wait = steering.towards(positions, bays, within=0.1, swerve=0.0)

@@ -25,10 +25,11 @@ class State(NamedTuple):
     requests: Int[Array, " requests"]
     deliveries: Int[Array, ""]
     deferred: Int[Array, " requests"] | None = None  # the shelf that each empty slot is waiting for
-    origins: Float[Array, "robots 2"] | None = None  # of the robots' last moves, for a shaped reward
+    origins: Float[Array, "robots 2"] | None = None  # the positions before the last move, for a shaped reward
 
 
 def first_robot(trying: Bool[Array, "robots cells"]) -> Bool[Array, "robots cells"]:
+    """Of the robots that are trying each cell, keep the one with the lowest index."""
     return trying & (trying.cumsum(axis=0) == 1)
 
 
@@ -44,8 +45,8 @@ def refill(key: PRNGKeyArray, requests: Int[Array, " requests"]) -> Int[Array, "
     return jnp.where(requests == NONE, ((turn[:, None] == place) * SHELVES).sum(axis=1), requests)
 
 
-def clear_of_shelves(now: Moment[State], wanted: steering.Positions, way_out: bool = False) -> steering.Positions:
-    """A loaded robot stays put if its way would lead under a stored shelf, or with `way_out` further under one."""
+def avoid_shelves(now: Moment[State], wanted: steering.Positions, way_out: bool = False) -> steering.Positions:
+    """Stop a loaded robot whose path leads under a stored shelf. With `way_out`, one that is under may drive out."""
     x, y = now.positions.T[..., None] + (wanted - now.positions).T[..., None] * np.linspace(0, 1, 5)
     apart = jnp.maximum(abs(x[..., None] - CELLS[:, 0]), abs(y[..., None] - CELLS[:, 1]))
     under = apart < (jnp.minimum(apart[:, :1], CELL_SIDE / 2) if way_out else CELL_SIDE / 2)
@@ -60,7 +61,7 @@ class Rware(Task[State]):
     name = "rware"
     headline = "deliveries"
     benchmark = Benchmark({"deliveries": 5.9, "return": 5.9})
-    physics = Physics(limit_targets=clear_of_shelves)
+    physics = Physics(limit_targets=avoid_shelves)
     ticks = 60
 
     robots: Annotated[int, Interval(ge=1, le=len(CELLS))] = 3
@@ -117,19 +118,19 @@ class Rware(Task[State]):
         return {"deliveries": now.state.deliveries}
 
     def expert(self, now: Moment[State]) -> Int[Array, " robots"]:
-        """All fetch a shelf and wait in the zone for it to come up again. Once none does, the last swaps its own."""
+        """Robots fetch a shelf and wait in the zone for it to be requested again. If none is, the last robot swaps."""
         (carried, stored, requests, *_), (x, y) = now.state, now.positions.T
         yields, empty = self._yields(stored), carried == NONE
         runner = np.arange(self.robots) == self.robots - 1
         swaps = runner & ~(among(carried, requests) & (runner | (x > ZONE_EDGE))).any()
         wanted = jnp.where(empty[:, None], among(yields, requests) & ~among(yields, carried), stored == NONE)
         cell = steering.nearest(now.positions, CELLS, wanted)
-        berth = jnp.column_stack([jnp.full(self.robots, 1.3), jnp.where(runner, y, 0.75 * jnp.sign(y))])
-        target = jnp.where((empty | swaps)[:, None], cell, berth)
+        parking = jnp.column_stack([jnp.full(self.robots, 1.3), jnp.where(runner, y, 0.75 * jnp.sign(y))])
+        target = jnp.where((empty | swaps)[:, None], cell, parking)
         # A loaded robot goes round the outside of the rows: between them, it would drift under a shelf and stick.
-        afar = ~empty & (abs(target[:, 0] - x) > 0.2) & (jnp.minimum(x, target[:, 0]) < 0.3)
+        detours = ~empty & (abs(target[:, 0] - x) > 0.2) & (jnp.minimum(x, target[:, 0]) < 0.3)
         aisle = jnp.column_stack([jnp.where(abs(y) < 0.45, x, target[:, 0]), 0.6 * jnp.sign(y)])
-        move = steering.towards(now.positions, jnp.where(afar[:, None], aisle, target), within=0.1)
+        move = steering.towards(now.positions, jnp.where(detours[:, None], aisle, target), within=0.1)
         return jnp.where((empty | swaps) & (jnp.linalg.norm(cell - now.positions, axis=1) < 0.15), steering.STAY, move)
 
     def scene(self, now: Moment[State]) -> list[shapes.Shapes]:

@@ -8,12 +8,12 @@ from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from covey.tasks import fields, steering
-from covey.tasks.builtin.rware import CELLS, NONE, REACH, Rware, State, among, clear_of_shelves
+from covey.tasks.builtin.rware import CELLS, NONE, REACH, Rware, State, among, avoid_shelves
 from covey.tasks.declarations import Benchmark, Physics
 from covey.tasks.task import Actions, Moment, RobotRewards
 
-SHELF_REWARD = 1.0  # for a useful lift or return, in metres of progress
-LANE = 0.55  # the expert's way round the rows, which is out of reach of their cells
+SHELF_REWARD = 1.0  # a useful lift or return is worth this many metres of progress
+LANE = 0.55  # the y at which the expert drives round the rows, out of reach of their cells
 
 
 def assign(useful: Bool[Array, "robots cells"], positions: steering.Positions) -> Bool[Array, "robots cells"]:
@@ -33,7 +33,7 @@ class RwareV2(Rware):
 
     name = "rware-v2"
     benchmark = Benchmark()
-    physics = Physics(limit_targets=partial(clear_of_shelves, way_out=True))
+    physics = Physics(limit_targets=partial(avoid_shelves, way_out=True))
 
     robots: Annotated[int, Interval(ge=1, le=len(CELLS))] = 5
     pickup: Literal["published", "corrected"] = "corrected"
@@ -85,7 +85,7 @@ class RwareV2(Rware):
         targets = jnp.where(busy[:, None], steering.nearest(now.positions, CELLS, matched), outside)
         bearing = steering.bearings(now.positions, targets, swerve=1.1)
         ahead = [now.positions + self.stride(now) * move for move in steering.MOVES[1:]]
-        free = jnp.column_stack([(clear_of_shelves(now, to, way_out=True) == to).all(axis=1) for to in ahead])
+        free = jnp.column_stack([(avoid_shelves(now, to, way_out=True) == to).all(axis=1) for to in ahead])
         directness = jnp.column_stack([jnp.cos(bearing), jnp.sin(bearing)]) @ steering.MOVES[1:].T
         arrived = jnp.linalg.norm(targets - now.positions, axis=1) < jnp.where(busy, REACH, 0.1)
         return jnp.where(arrived, steering.STAY, 1 + jnp.where(free, directness, -2).argmax(axis=1))

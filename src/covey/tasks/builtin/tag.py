@@ -14,7 +14,7 @@ from covey.tasks.task import Actions, Horizon, Moment, RobotRewards, Task
 
 TAG_RADIUS = 0.25  # the barrier keeps robots about 0.17 m apart, and further when it allows for disturbances
 FLANK = 0.5  # how far to the side the scripted predators aim, as a share of their distance from the prey
-LOOK_AHEAD, WALL_FEAR = 0.35, 0.35  # of the scripted prey
+LOOK_AHEAD, WALL_WEIGHT = 0.35, 0.35  # how far the scripted prey looks, and how it weighs walls against predators
 
 Stride = Annotated[float, Interval(gt=0, le=1)]
 Caught = Bool[Array, ""]
@@ -78,7 +78,7 @@ class Tag(Task[Caught]):
 
         places = prey + LOOK_AHEAD * steering.MOVES
         to_walls = np.array(WAYPOINT_BOX) + 0.3 - jnp.abs(places)
-        danger = (steering.gaps(places, predators) + 1e-3) ** -2, WALL_FEAR * jnp.maximum(to_walls, 1e-3) ** -2
+        danger = (steering.gaps(places, predators) + 1e-3) ** -2, WALL_WEIGHT * jnp.maximum(to_walls, 1e-3) ** -2
         return jnp.append(chase, jnp.hstack(danger).sum(axis=1).argmin())
 
     def scene(self, now: Moment[Caught]) -> list[shapes.Shapes]:

@@ -10,13 +10,15 @@ from covey.tasks.steering import MOVES, UP
 ROWS, COLUMNS, TILE = 8, 12, 0.25
 LEFT, TOP = -1.5, 1.0
 OFF_GRID, GROUND, ICE, WATER, GOAL = range(-1, 4)
-WRONG = np.array([WATER, ICE])  # for the ice robot, and for the water robot
+WRONG = np.array([WATER, ICE])  # the terrain that stops the ice robot, and the water robot
 GRID = np.indices((ROWS, COLUMNS)).transpose(1, 2, 0)  # each tile's row and column
 SIDES = np.array([(-1, 0), (1, 0), (0, 1), (0, -1)])  # in the order of the moves: up, down, right and left
-MARGIN = 0.05  # between a waypoint and a tile's edge, since a robot swings sideways as it turns
+MARGIN = 0.05  # the least gap between a waypoint and a tile's edge, since a robot swings sideways as it turns
 CRAWL = 0.04  # the step length of a robot that is backing out of the wrong terrain
 MEANDER = 2  # the most columns by which a cleared route shifts in a row
-FAR = 40  # tiles. A cleared route is shorter than this from anywhere in the first row
+FAR = (
+    40  # stands for an infinite distance, in tiles. A cleared route is shorter than this from anywhere in the first row
+)
 
 Tiles = Int[Array, "count 2"]  # rows and columns, from the top left
 Places = Float[Array, "count 2"]
@@ -34,7 +36,7 @@ def centres(tiles: Int[ArrayLike, "*count 2"]) -> Float[Array, "*count 2"]:
 
 
 def read(maps: Shaped[Array, "count rows columns"], tiles: Int[Array, "count ... 2"], outside: float) -> Array:
-    """Each map's values at its own tiles, and `outside` for those off the grid."""
+    """Look up `tiles[i]` in `maps[i]`. A tile off the grid gives `outside`."""
     which = np.arange(len(maps)).reshape(-1, *[1] * (tiles.ndim - 2))
     on_grid = ((tiles >= 0) & (tiles < np.array([ROWS, COLUMNS]))).all(axis=-1)
     return jnp.where(on_grid, maps[which, tiles[..., 0], tiles[..., 1]], outside)
@@ -45,7 +47,7 @@ def passable(terrain: Terrain) -> Bool[Array, "2 rows columns"]:
 
 
 def with_routes(key: PRNGKeyArray, terrain: Terrain, starts: Tiles) -> Terrain:
-    """A random walk leads from each start to the top, and the tiles on it that its robot cannot cross become ground."""
+    """Clear a route for each robot: a random walk from its start to the top, whose wrong terrain becomes ground."""
     shifts = jax.random.randint(key, (2, ROWS), -MEANDER, MEANDER + 1)
     leaves = starts[:, 1:] + shifts.cumsum(axis=1)  # the column at which the walk leaves each row, from the bottom
     ends = jnp.clip(jnp.stack([leaves - shifts, leaves]), 0, COLUMNS - 1)[..., ::-1, None]
@@ -54,7 +56,7 @@ def with_routes(key: PRNGKeyArray, terrain: Terrain, starts: Tiles) -> Terrain:
 
 
 def distances(costs: Float[Array, "count rows columns"]) -> Float[Array, "count rows columns"]:
-    """The least cost of the tiles from each tile to the top row, up to `FAR`, by the Bellman-Ford method."""
+    """The cost of the cheapest route from each tile to the top row, up to `FAR`, by the Bellman-Ford method."""
 
     def relax(_: int, known: Array) -> Array:
         edged = jnp.pad(known, [(0, 0), (1, 1), (1, 1)], constant_values=FAR)
@@ -64,14 +66,14 @@ def distances(costs: Float[Array, "count rows columns"]) -> Float[Array, "count 
     return jax.lax.fori_loop(0, FAR, relax, jnp.full(costs.shape, FAR, float).at[:, 0].set(0))
 
 
-def downhill(to_go: Float[Array, "count rows columns"], tiles: Tiles) -> Tiles:
+def next_tiles(to_go: Float[Array, "count rows columns"], tiles: Tiles) -> Tiles:
     """The next tile on each shortest route."""
     onward = jnp.asarray(SIDES)[read(to_go, tiles[:, None] + SIDES, FAR).argmin(axis=1)]
     return tiles + onward * (tiles[:, :1] > 0)
 
 
-def confined(terrain: Terrain, tiles: Tiles, positions: Places, wanted: Places) -> Places:
-    """Waypoints within each robot's tile and the next one that it heads for. From the wrong terrain they lead back."""
+def limit_waypoints(terrain: Terrain, tiles: Tiles, positions: Places, wanted: Places) -> Places:
+    """Clip each waypoint to the robot's tile and the one that it heads for. On the wrong terrain, back out."""
     heads = ((wanted - positions) @ MOVES[UP:].T).argmax(axis=1)
     beside = jnp.clip(tiles + jnp.asarray(SIDES)[heads], 0, np.array([ROWS, COLUMNS]) - 1)
     ends, reach = centres(jnp.stack([tiles, beside])), TILE / 2 - MARGIN
@@ -80,7 +82,7 @@ def confined(terrain: Terrain, tiles: Tiles, positions: Places, wanted: Places) 
     return jnp.where(read(passable(terrain), tiles_at(positions), False)[:, None], onward, back)
 
 
-def entered(terrain: Terrain, tiles: Tiles, positions: Places) -> Tiles:
+def update_tiles(terrain: Terrain, tiles: Tiles, positions: Places) -> Tiles:
     """A robot's tile changes only to a passable one beside it, so a push from the barrier gains it nothing."""
     under = tiles_at(positions)
     allowed = read(passable(terrain), under, False) & (abs(under - tiles).sum(axis=1) <= 1)

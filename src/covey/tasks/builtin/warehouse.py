@@ -18,7 +18,7 @@ ZONE_EDGE = 1.1
 LOAD_REWARD = 1.0
 DELIVERY_REWARD = 3.0
 CLASS_COLOURS = np.array([shapes.GREEN, shapes.RED])
-GREEN_GOAL = np.array([1.2, -0.2])  # where it loads. It delivers at the opposite point
+GREEN_GOAL = np.array([1.2, -0.2])  # where a green robot loads. It delivers at the opposite point
 BAY = (0.33, 0.8)  # where the expert waits for the doorway
 
 # A drawn robot's capabilities are its one-hot class, a step length, and the loads that it carries at once.
@@ -34,7 +34,7 @@ ProgressReward = Annotated[float, Interval(ge=0, le=1000)]
 class State(NamedTuple):
     loaded: Bool[Array, " robots"]  # not in the published observation, so a policy has to remember it
     deliveries: Int[Array, ""]
-    distances: Float[Array, " robots"] | None = None  # from the goals before the latest time step, if progress pays
+    distances: Float[Array, " robots"] | None = None  # from the goals before the last move, for `progress_reward`
 
 
 def drawn_team(team: str) -> teams.Team:
@@ -122,7 +122,7 @@ class Warehouse(Task[State]):
         delivered = (capacities * delivers).sum(dtype=jnp.int32)
         reward = LOAD_REWARD * (capacities * loads).sum() + DELIVERY_REWARD * delivered
         if state.distances is not None:
-            reward += self.progress_reward * rooms.shared(capacities * (state.distances - self._distances(now)))
+            reward += self.progress_reward * rooms.mix_rewards(capacities * (state.distances - self._distances(now)))
         state = state._replace(loaded=state.loaded ^ (loads | delivers), deliveries=state.deliveries + delivered)
         return now._replace(state=state), reward
 

@@ -13,10 +13,10 @@ from covey.tasks.declarations import Benchmark
 from covey.tasks.task import Horizon
 
 
-def at_top_speed(task: Warehouse) -> float:
-    """A robot can be pushed faster than its own step length allows, so only the wheels' top speed bounds its trips.
+def max_deliveries(task: Warehouse) -> float:
+    """The mean deliveries at the wheels' top speed, since a robot can be pushed faster than its step length allows.
 
-    It must reach the loading zone, cross once for its first delivery, and cross twice for each later one.
+    A robot must reach the loading zone, cross once for its first delivery, and cross twice for each later one.
     """
     step = ROBOT.max_speed * TICK * task.ticks
     first = np.maximum(np.ceil((ZONE_EDGE - start_sites(task.doorway)[:, 0]) / step), 1)
@@ -32,7 +32,7 @@ class WarehouseV2(Warehouse):
     """Robots of different speeds and capacities carry loads through a doorway that fits one robot."""
 
     name = "warehouse-v2"
-    benchmark = Benchmark(upper_bound=at_top_speed)
+    benchmark = Benchmark(upper_bound=max_deliveries)
 
     robots: Annotated[int, Interval(ge=1, le=TESTBED_ROBOTS)] = 6
     horizon: Horizon = 280
