@@ -22,7 +22,7 @@ from covey.algorithms.algorithm import (
 )
 from covey.algorithms.buffers import Count, Epochs, Minibatches, OnPolicy
 from covey.algorithms.exploration import epsilon_greedy
-from covey.algorithms.returns import counted, q_returns
+from covey.algorithms.returns import active_mask, q_returns
 from covey.algorithms.rollout import Rollout
 from covey.algorithms.sequences import ActionValues, QBatch, chosen, embed, q_batch
 from covey.nets.critics import LocalCritic, Mixer, MonotonicMixer, SumMixer
@@ -76,7 +76,7 @@ class QLearning(Algorithm[QBatch]):
         time, values = len(batch.actions), action_values(params, batch)
         value = params.critic.mixer(batch.inputs[:time], batch.of_active(chosen(values[:time], batch.actions)))
         error = value - jax.lax.stop_gradient(self.targets(params, context, batch, values))
-        where = counted(value, batch.active)
+        where = active_mask(value, batch.active)
         loss, mean_value = (error**2).mean(where=where), value.mean(where=where) * context.return_stats.rms
         return loss, {"epsilon": self.epsilon(context), "value": mean_value, "value_loss": loss}
 

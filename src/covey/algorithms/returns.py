@@ -54,7 +54,7 @@ def q_returns(
     return _discounted_sums(reward + gamma * (1 - mix) * jnp.where(terminated, 0, next_value), gamma * mix)
 
 
-def counted(values: Float[Array, "time envs *robots"], active: Active) -> Active:
+def active_mask(values: Float[Array, "time envs *robots"], active: Active) -> Active:
     """Return the `where` mask for a mean of these values: `active` if they are per robot, and None if per team."""
     return active if active is not None and values.shape == active.shape else None
 

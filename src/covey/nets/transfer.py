@@ -9,7 +9,7 @@ from covey.nets.networks import Network
 from covey.nets.policy import Policy
 
 
-def carried(policy: Policy, blank: Policy) -> Network | None:
+def transfer_weights(policy: Policy, blank: Policy) -> Network | None:
     """The policy's weights in the shapes of `blank`, or None if they do not fit.
 
     A limited radio adds inputs, whose weights start at 0. A perfect radio removes them, and their weights join the
