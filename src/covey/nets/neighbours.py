@@ -14,9 +14,8 @@ def fits(observed: Layout, expected: Layout, any_team: bool = False) -> bool:
     def outline(layout: Layout) -> list[Slot]:
         return [slot for slot in layout.with_mates(1).slots if slot.kind is not Kind.LINKS]
 
-    enough = observed.mate_count == expected.mate_count or (
-        observed.mate_count > expected.mate_count and observed.mates is not None
-    )
+    spare = observed.mate_count - expected.mate_count
+    enough = spare == 0 or (spare > 0 and observed.mates is not None)
     return (enough or any_team) and outline(observed) == outline(expected)
 
 
