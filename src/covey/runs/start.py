@@ -21,7 +21,7 @@ from covey.env import Env
 from covey.errors import CoveyError
 from covey.nets.networks import NetSettings
 from covey.nets.policy import Policy, check_transfer
-from covey.nets.transfer import carried
+from covey.nets.transfer import transfer_weights
 from covey.runs import folder
 from covey.runs.folder import Played
 
@@ -132,7 +132,7 @@ def _first_weights(settings: Settings, start: Played) -> Policy | Sides:
 
 @lru_cache(maxsize=64)  # for the seeds of a sweep
 def _carried(policy: Policy, env: Env, net: NetSettings) -> Policy | None:
-    if (network := carried(policy, blank := Policy.blank(env, net))) is None:
+    if (network := transfer_weights(policy, blank := Policy.blank(env, net))) is None:
         return None
     check_transfer(policy.trained_in, policy.settings, env)
     return replace(blank, network=network)

@@ -12,7 +12,7 @@ from numpy.random import Generator
 
 from covey.algorithms.algorithm import Algorithm, Diagnostics, Params, Scalar, TrainContext, linear_decay
 from covey.algorithms.opponents import NO_OPPONENTS, Opponents
-from covey.algorithms.returns import RunningMeanStd, counted
+from covey.algorithms.returns import RunningMeanStd, active_mask
 from covey.algorithms.rollout import EpisodeStats, Rollout, RunnerState, fault, reset_envs
 from covey.env import Env
 from covey.errors import CoveyError, place_of
@@ -130,4 +130,4 @@ def _return_stats(algo: Algorithm, context: TrainContext, batch: Any) -> Running
     returns = algo.returns(batch) if algo.scale_returns else None
     if returns is None:
         return None
-    return context.return_stats.including(returns, counted(returns, getattr(batch, "active", None)))
+    return context.return_stats.including(returns, active_mask(returns, getattr(batch, "active", None)))
