@@ -1,4 +1,4 @@
-"""Q-learning, in which a mixer makes the value that is learnt from the robots' action values."""
+"""Q-learning, in which a mixer combines the robots' action values into the value that is trained."""
 
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
@@ -22,7 +22,7 @@ from covey.algorithms.algorithm import (
 )
 from covey.algorithms.buffers import Count, Epochs, Minibatches, OnPolicy
 from covey.algorithms.exploration import epsilon_greedy
-from covey.algorithms.returns import counted, q_returns
+from covey.algorithms.returns import active_mask, q_returns
 from covey.algorithms.rollout import Rollout
 from covey.algorithms.sequences import ActionValues, QBatch, chosen, embed, q_batch
 from covey.nets.critics import LocalCritic, Mixer, MonotonicMixer, SumMixer
@@ -56,7 +56,7 @@ class QLearning(Algorithm[QBatch]):
         return SumMixer()
 
     def reward(self, batch: QBatch) -> Float[Array, "time envs ..."]:
-        """What the mixed value predicts the return of."""
+        """The reward whose return the mixer's output predicts."""
         return batch.team_reward
 
     def epsilon(self, context: TrainContext) -> Scalar:
@@ -75,9 +75,9 @@ class QLearning(Algorithm[QBatch]):
     def loss(self, params: Params, context: TrainContext, batch: QBatch) -> tuple[Scalar, Diagnostics]:
         time, values = len(batch.actions), action_values(params, batch)
         value = params.critic.mixer(batch.inputs[:time], batch.of_active(chosen(values[:time], batch.actions)))
-        error, active = value - jax.lax.stop_gradient(self.targets(params, context, batch, values)), batch.active
-        loss = (error**2).mean(where=counted(value, active))
-        mean_value = value.mean(where=counted(value, active)) * context.return_stats.rms
+        error = value - jax.lax.stop_gradient(self.targets(params, context, batch, values))
+        where = active_mask(value, batch.active)
+        loss, mean_value = (error**2).mean(where=where), value.mean(where=where) * context.return_stats.rms
         return loss, {"epsilon": self.epsilon(context), "value": mean_value, "value_loss": loss}
 
     def targets(self, params: Params, context: TrainContext, batch: QBatch, values: ActionValues) -> Array:
@@ -136,7 +136,7 @@ class QMIX(ReplayQLearning):
 
 
 def action_values(params: Params, batch: QBatch) -> ActionValues:
-    """For every row of the batch."""
+    """Return the Q-values for every row of `batch.inputs`."""
     embedding = embed(params.policy, batch)
     scores = params.policy.network.scores(embedding, batch.inputs)
     if baseline := params.critic.baseline:

@@ -10,16 +10,10 @@ from covey.nets.layers import Dense, DenseBlock, Head, Hidden, MatVec
 GAIN = 0.2
 
 
-class Hypernetwork(eqx.Module):
-    hidden: DenseBlock
-    output: Dense
-
+class Hypernetwork(Head):
     def __init__(self, rng: Generator, sizes: list[int], outputs: int, layer_norm: bool, gain: float) -> None:
         self.hidden = DenseBlock(rng, sizes, layer_norm, GAIN)
         self.output = Dense(rng, sizes[-1], outputs, gain)
-
-    def __call__(self, inputs: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
-        return self.output(self.hidden(inputs))
 
 
 class AdaptiveDecoder(eqx.Module):
@@ -34,7 +28,7 @@ class AdaptiveDecoder(eqx.Module):
         """`sizes` are the hypernetworks' inputs and hidden layers. `depth` counts the decoder's hidden layers."""
         outputs = width if depth else actions
         self.weights = Hypernetwork(rng, sizes, outputs * width, layer_norm, GAIN)
-        # Only its last layer starts at 0. With every layer at 0, no gradient would ever reach any of them.
+        # Only the output layer starts at 0. With every layer at 0, no gradient would ever reach any of them.
         self.biases = Hypernetwork(rng, sizes, outputs, layer_norm, gain=0.0)
         self.rest = Head(rng, width, depth - 1, actions, gain=0.01) if depth else None
         self.matvec = MatVec()

@@ -8,7 +8,7 @@ from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from covey.tasks import fields, lattices, shapes, steering, teams
-from covey.tasks.task import Actions, Horizon, Moment, Task
+from covey.tasks.task import Actions, Horizon, Moment, RobotRewards, Task
 
 STARTS = lattices.lattice((-1.4, -0.8), 0.4, columns=3, rows=5)
 REGION = np.array([(-1.05, -0.95), (1.3, 0.95)])  # the corners within which the patches lie
@@ -24,9 +24,9 @@ class State(NamedTuple):
     centres: Float[Array, "patches 2"]
     radii: Float[Array, " patches"]  # narrowest first
     found: Bool[Array, " patches"]
-    searched: Bool[Array, " sites"]  # of the grid
+    searched: Bool[Array, " sites"]  # the sites of `GRID` that have been in range
     covered: Float[Array, ""]  # the share of the density that is in range now
-    total: Float[Array, ""]  # its sum over the episode
+    total: Float[Array, ""]  # the sum of `covered` over the episode
 
     @property
     def points(self) -> Float[Array, "points 2"]:
@@ -77,9 +77,7 @@ class Coverage(Task[State]):
         found, searched = jnp.full(self.patches, self.known), jnp.zeros(len(GRID), bool)
         return poses, State(centres, radii, found, searched, jnp.zeros(()), jnp.zeros(()))
 
-    def advance(
-        self, now: Moment[State], actions: Actions, key: PRNGKeyArray
-    ) -> tuple[Moment[State], Float[Array, " robots"]]:
+    def advance(self, now: Moment[State], actions: Actions, key: PRNGKeyArray) -> tuple[Moment[State], RobotRewards]:
         old = now.state
         finds = in_range(now, old.centres) & ~old.found
         found, searched = old.found | finds.any(axis=0), old.searched | in_range(now, GRID).any(axis=0)
@@ -107,7 +105,7 @@ class Coverage(Task[State]):
         weights = jnp.concatenate([mapped, missing * left / jnp.maximum(left.sum(), 1)])
         places = jnp.vstack([state.points, GRID])
         power = steering.gaps(now.positions, places) ** 2 - now.capabilities**2
-        # Far places count for less, or a robot would stop between two patches. One with an empty cell looks beyond it.
+        # Far points weigh less, or a robot would stop between two patches. The 1e-4 moves a robot whose cell is empty.
         cells = np.arange(self.robots)[:, None] == power.argmin(axis=0)
         pull = weights * (cells + 1e-4) / (power + 2 * now.capabilities**2 + 1e-6)
         centroids = pull @ places / jnp.maximum(pull.sum(axis=1, keepdims=True), 1e-12)

@@ -20,7 +20,7 @@ STARTS = np.vstack([lattices.lattice((-1.4, -0.9), 0.3, columns=3, rows=6)[1:], 
 
 
 def renumbered(actions: Int[Array, " robots"]) -> Int[Array, " robots"]:
-    """These tasks number the moves from the other end: left, right, down, up, stay."""
+    """Convert `steering`'s moves to these tasks' order, which is the reverse: left, right, down, up, stay."""
     return steering.LEFT - actions
 
 
@@ -38,7 +38,7 @@ class FleetTask(Task[State]):
 
     @property
     def workload(self) -> int:
-        """A larger team gets twice the work."""
+        """The factor on the amount of work, which is 2 for a team larger than the published one."""
         return 2 if self.robots > PUBLISHED_TEAM else 1
 
     @property
@@ -47,6 +47,3 @@ class FleetTask(Task[State]):
 
     def lined_up(self, key: PRNGKeyArray, sites: lattices.Lattice = STARTS) -> Float[Array, "robots 3"]:
         return lattices.scatter(key, sites, self.robots) * jnp.array([1, 1, 0])
-
-    def by_kind(self, first: np.ndarray, second: np.ndarray) -> Float[Array, "robots 3"]:
-        return jnp.asarray(np.array([first, second])[teams.assign_kinds(2, self.robots)])
