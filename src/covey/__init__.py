@@ -48,30 +48,21 @@ __all__ = [
 ]
 
 # Imported on first use, so that `covey --help` does not wait for JAX.
-_HOMES = {
-    "Sides": "covey.actors.match",
-    "actor": "covey.actors.scripted",
-    "check": "covey.api.check",
-    "compare": "covey.api.compare",
-    "evaluate": "covey.api.policies",
-    "export": "covey.api.policies",
-    "render": "covey.api.policies",
-    "report": "covey.api.report",
-    "robustness": "covey.api.robustness",
-    "sweep": "covey.api.sweep",
-    "train": "covey.api.train",
-    "resume": "covey.api.train",
-    "register": "covey.api.process",
-    "load": "covey.api.process",
-    "make": "covey.api.process",
+_MODULES = {
+    "actors.match": ["Sides"],
+    "actors.scripted": ["actor"],
+    "api.policies": ["evaluate", "export", "render"],
+    "api.process": ["load", "make", "register"],
+    "api.train": ["resume", "train"],
+    **{f"api.{name}": [name] for name in ("check", "compare", "report", "robustness", "sweep")},
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("adapters", "algorithms", "nets", "sim", "tasks"):
+    for module in (module for module, names in _MODULES.items() if name in names):
+        return getattr(import_module(f"covey.{module}"), name)
+    if name in __all__:
         return import_module(f"covey.{name}")
-    if name in _HOMES:
-        return getattr(import_module(_HOMES[name]), name)
     raise AttributeError(f"module 'covey' has no attribute {name!r}")
 
 

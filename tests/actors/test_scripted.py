@@ -139,7 +139,7 @@ def test_a_mistake_is_explained(actor, message):
 def test_an_actor_needs_a_task_that_it_fits():
     with pytest.raises(covey.CoveyError, match="has no task yet"):
         covey.evaluate(covey.actor(branches))
-    with pytest.raises(covey.CoveyError, match="have no wheels, so they cannot take commands"):
+    with pytest.raises(covey.CoveyError, match="have no wheels, so an actor must give them moves"):
         covey.actor(branches, actions="commands").on(covey.make("mining"))
 
 

@@ -9,10 +9,12 @@ from support import covey_here
 
 import covey
 from covey.actors.scripted import Idle, Random
-from covey.actors.trivial import Constant, constant_actions, mean_scores, trivial_actors
+from covey.actors.trivial import constant_actions, trivial_actors
 from covey.api.process import REGISTRY
 from covey.checking import hollow
 from covey.env import Env
+from covey.env.side import Side
+from covey.evaluation.baselines import Constant, mean_scores
 from covey.evaluation.episodes import record
 from covey.evaluation.scoring import score
 from covey.sim.world import World
@@ -96,7 +98,7 @@ def test_a_user_s_actor_named_constant_is_not_taken_for_the_built_in_one(tmp_pat
     (tmp_path / "mine.py").write_text("import covey, numpy\nconstant = covey.actor(lambda view: numpy.ones(3, int))")
     (file := tmp_path / "grid.toml").write_text("task = {name = 'navigation', robots = 3}\nrun.actor = 'mine.py'")
     ((name, settings, _),) = plan(REGISTRY, file)
-    assert name == "navigation-own-constant" and settings.scripted is not Constant
+    assert name == "navigation-own-constant" and settings.actor is not Constant
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -111,11 +113,11 @@ def test_the_warning_starts_at_a_quarter_of_the_way(sign):
 
 
 def test_a_task_with_no_expert_is_held_to_its_bound():
-    assert hollow.reference(made(Tally()), None) is hollow.warning({"idle": 0, "up": 9}, None, 1) is None
-    assert hollow.reference(made(Bounded(horizon=5)), None) == ("upper bound", 40)
-    assert hollow.reference(replace(made(Bounded()), time_limit=2), None) is None
+    assert hollow.reference(Side(made(Tally())), None) is hollow.warning({"idle": 0, "up": 9}, None, 1) is None
+    assert hollow.reference(Side(made(Bounded(horizon=5))), None) == ("upper bound", 40)
+    assert hollow.reference(Side(replace(made(Bounded()), time_limit=2)), None) is None
     unguided = type("Unguided", (MaterialTransport,), {"expert": Task.expert})
-    assert hollow.reference(replace(covey.make("material-transport"), task=unguided()), None) is None
+    assert hollow.reference(Side(replace(covey.make("material-transport"), task=unguided())), None) is None
     assert Benchmark.of(covey.make("material-transport").task).sign("material_left") == -1
 
 

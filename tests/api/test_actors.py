@@ -12,7 +12,7 @@ import pytest
 from support import ROOT, covey_here
 
 import covey
-from covey.api.policies import prepare
+from covey.api.actors import resolve_actor
 from covey.tasks import TASKS
 from covey.testbeds.robotarium.dry_run import REHEARSAL
 
@@ -93,10 +93,12 @@ def test_a_file_must_hold_one_actor():
     assert "only one actor" in covey_here("eval", "navigation", "--actor", "idle", "--expert").stderr
 
 
-def test_an_actor_that_replaces_a_controller_has_the_task_s_own_actions():
-    still = covey.actor(lambda view: [[0.0, 0.0]] * 3, actions="commands").on(covey.make("navigation"))
+@pytest.mark.parametrize("world", [{}, {"actions": "offset"}])
+def test_an_actor_that_replaces_a_controller_has_the_actions_of_the_world_as_it_was_given(world):
+    env = covey.make("navigation", world=world)
+    still = covey.actor(lambda view: [[0.0, 0.0]] * 3, actions="commands").on(env)
     assert still.env.world.actions == "velocity"
-    assert prepare(still, expert=True).env == covey.make("navigation")
+    assert resolve_actor(still, expert=True).env == env
 
 
 @pytest.mark.parametrize(

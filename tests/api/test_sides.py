@@ -14,12 +14,12 @@ from numpy.testing import assert_array_equal
 from support import DATA, TINY, Interruption, Quiz, covey_here, interrupt_at, small, untrained, weights_and_log
 
 import covey
-from covey.actors.match import SideEnv
 from covey.algorithms import ALGORITHMS
 from covey.algorithms.opponents import CURRENT, Opponents
 from covey.algorithms.rollout import Rollout, reset_envs
 from covey.config.keys import dotted
 from covey.env import Env
+from covey.env.side import Side
 from covey.evaluation.matches import round_robin
 from covey.evaluation.scoring import score
 from covey.nets.networks import NetSettings
@@ -123,7 +123,7 @@ class Witness(Guess):
 
 
 def test_an_episode_keeps_its_opponent_across_rollouts_though_the_pool_changes():
-    red, blue = (untrained(SideEnv.of(arena(Witness), x), name="mlp", width=4, features="raw") for x in ("red", "blue"))
+    red, blue = (untrained(Side(arena(Witness), x), name="mlp", width=4, features="raw") for x in ("red", "blue"))
 
     def opponents(moves):
         """Each entry of the pool always plays one move."""
@@ -289,7 +289,7 @@ def test_a_match_needs_every_side_and_one_kind_of_action():
     with pytest.raises(covey.CoveyError, match="same kind of actions"):
         covey.Sides(prey=covey.actor(lambda view: jnp.zeros((1, 2)), actions="commands"), predators="idle").on(env)
     with pytest.raises(covey.CoveyError, match="cannot play alone"):
-        covey.evaluate(Policy.create(np.random.default_rng(0), SideEnv.of(env, "prey"), NET))
+        covey.evaluate(Policy.create(np.random.default_rng(0), Side(env, "prey"), NET))
 
 
 @pytest.mark.parametrize(

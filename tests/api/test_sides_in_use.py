@@ -14,8 +14,8 @@ from numpy.testing import assert_array_equal
 from support import ROOT, Quiz, covey_here, small
 
 import covey
-from covey.actors.match import SideEnv
 from covey.env import Env
+from covey.env.side import Side
 from covey.nets.networks import NetSettings
 from covey.nets.policy import Policy
 from covey.sim.world import World
@@ -156,7 +156,7 @@ def test_a_run_loads_with_opponents_from_another_side_a_cooperative_task_and_pyt
     (alone := tmp_path / "alone.py").write_text(
         RACE.replace("sides = ", "# ").replace('"race"', '"alone"'), encoding="utf-8"
     )
-    red, anyone = untrained(SideEnv.of(covey.make(race), "red")), untrained(covey.make(alone))
+    red, anyone = untrained(Side(covey.make(race), "red")), untrained(covey.make(alone))
     run = covey.train(race, settings=NET | BRIEF, sides={"blue": red, "grün": anyone}, out=tmp_path / "run")
     match = covey.load(shutil.move(run.path, tmp_path / "moved"))
     assert_same_weights(match["blue"], red)

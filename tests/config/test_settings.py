@@ -225,3 +225,9 @@ def test_a_preset_replaces_earlier_disturbances_and_yields_to_those_given_with_i
     assert adjust(settings.env, {"world.preset": "severe"}).world.pose_noise == 0.02
     with pytest.raises(CoveyError, match="Did you mean 'moderate'"):
         adjust(settings.env, {"world.preset": "moderat"})
+
+
+def test_a_scripted_run_has_no_training_settings_and_ignores_stored_ones():
+    scored = resolve(REGISTRY, "warehouse", None, {"run.actor": "idle"})
+    assert not hasattr(scored, "algo") and not hasattr(scored, "net") and scored.memory() == {}
+    assert parse(REGISTRY, resolve(REGISTRY, "warehouse").as_keys() | {"run.actor": "idle"}) == scored

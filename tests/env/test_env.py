@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import quiz
 
 import covey
-from covey.actors.trivial import mean_scores, trivial_actors
+from covey.actors.trivial import trivial_actors
+from covey.evaluation.baselines import mean_scores
 from covey.tasks import COORDINATION, SECOND_EDITIONS, TASKS
 from covey.tasks.declarations import Benchmark
 

@@ -11,7 +11,7 @@ import pytest
 from support import TINY, Interruption, interrupt_at, untrained
 
 import covey
-from covey.actors.match import envs_by_side
+from covey.actors.match import match_of
 from covey.api.process import REGISTRY
 from covey.config.resolution import resolve
 from covey.config.validation import values_of
@@ -67,12 +67,10 @@ def store(path, seed, task="tag"):
     """A finished run with untrained weights, in the place of any that was there."""
     shutil.rmtree(path, ignore_errors=True)
     settings = resolve(REGISTRY, task, None, {"net": TINY["net"]})
-    policies = {
-        side: untrained(env, seed, **values_of(settings.net)) for side, env in envs_by_side(settings.env).items()
-    }
+    net = values_of(settings.net)
+    match = match_of({name: untrained(side.view, seed, **net) for name, side in settings.own_sides().items()})
     with writing.begin(path, settings) as run:
-        actor = policies.get("") or covey.Sides(**policies).on(settings.env)
-        writing.finish(run, settings, actor, [Progress(1, 1, 1.0, 0, {}, {})], {})
+        writing.finish(run, settings, match, [Progress(1, 1, 1.0, 0, {}, {})], {})
 
 
 @pytest.mark.slow
@@ -140,7 +138,7 @@ def test_a_run_does_not_resume_on_other_data(tmp_path):
 def test_a_sweep_runs_again_after_a_run_that_it_names_is_trained_anew(tmp_path, monkeypatch, in_this_process, line):
     def fit(runs):
         for path, settings in runs.items():
-            envs = settings.learning_envs(settings.env)
+            envs = settings.own_sides()
             actor = covey.Sides(**{side: untrained(env, **values_of(settings.net)) for side, env in envs.items()})
             writing.finish(path, settings, actor, [Progress(1, 1, 1.0, 0, {}, {})], {})
 

@@ -48,7 +48,8 @@ class Bowl(Algorithm):
 def states(algo, updates):
     """Before the first update, and after each."""
     training = Training(quiz(), NET, algo, {0: None}, updates * algo.envs * algo.rollout)
-    return [*training.states(), *((training.advance(), training.states()[0])[1] for _ in range(updates))]
+    seen = [*training.states(), *((training.advance(), training.states()[0])[1] for _ in range(updates))]
+    return [state.learner("") for state in seen]
 
 
 def by_hand(algo, updates):

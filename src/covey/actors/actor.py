@@ -1,10 +1,11 @@
 """Whatever chooses a team's actions. Evaluation, drawing and export know nothing else of it."""
 
-from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
+from typing import Any, NamedTuple, Protocol, Self
 
 from jaxtyping import Array, PRNGKeyArray
 
 from covey.env import masks
+from covey.env.side import Side
 from covey.env.state import EnvState, Step, Stream
 from covey.env.stepping import Env
 from covey.tasks.task import Actions, Moment
@@ -22,12 +23,18 @@ class View(NamedTuple):
     state: Moment | None
 
 
-@runtime_checkable
 class Actor(Protocol):
     """A pytree whose methods are pure JAX, so that export can trace them. Its leaves are its parameters."""
 
     @property
-    def env(self) -> Env: ...
+    def side(self) -> Side:
+        """The robots that it moves, in the environment that it was given."""
+        ...
+
+    @property
+    def env(self) -> Env:
+        """The view of that side in which it acts. A scripted actor may bring its own kind of actions."""
+        ...
 
     @property
     def privileged(self) -> bool: ...
@@ -46,4 +53,4 @@ def choose(actor: Actor, memory: Any, state: EnvState, step: Step) -> tuple[Any,
     """Show an actor what it may see of an episode, and return its memory and its actions."""
     view = View(actor.env.layout.split(step.observation), state.now if actor.privileged else None)
     memory, actions = actor.select_action(memory, view, state.draw(Stream.ACTOR))
-    return memory, masks.invalidated(actor.env, step.observation, actions)
+    return memory, masks.invalidated(actor.env.layout, step.observation, actions)

@@ -3,7 +3,8 @@
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
 
 import jax
@@ -12,13 +13,14 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from covey.actors.actor import View
+from covey.env.side import Side
 from covey.env.stepping import Env
 from covey.errors import CoveyError, place_of, require_known, require_whole
 from covey.tasks.task import Actions
 
 SI_ACTIONS = {"waypoints": "offset", "commands": "velocity"}  # the `world.actions` that carries each
 MAX_PERIOD = 1000
-TRAINED = "trained"  # what stands for a policy among the names of actors
+TRAINED = "trained"  # the name of every trained policy
 
 
 @dataclass(frozen=True)
@@ -28,19 +30,28 @@ class Scripted(ABC):
     actions: ClassVar[str | None] = None  # one of `SI_ACTIONS`, or None for the world's own
     period: ClassVar[int | None] = None  # the ticks between its actions, or None for the task's
 
-    bound: Env | None = None
+    bound: Env | None = None  # as it was given to `on`
 
     def __init_subclass__(cls) -> None:
         jax.tree_util.register_static(cls)
 
     @property
-    def env(self) -> Env:
+    def side(self) -> Side:
         if self.bound is None:
             raise CoveyError(f'The actor {self.name} has no task yet. Give it one, as in .on(covey.make("foraging")).')
-        return self.bound
+        return Side.of(self.bound)
+
+    @property
+    def env(self) -> Env:
+        return self._acting.view
+
+    @cached_property
+    def _acting(self) -> Side:
+        period = None if self.period == self.side.task.ticks else self.period
+        return self.side.with_actions(self.actions and SI_ACTIONS[self.actions], period)
 
     def on(self, env: Env) -> Self:
-        if not isinstance(env, Env):
+        if not isinstance(env, Env | Side):
             raise CoveyError(f'The method on takes an environment, such as covey.make("foraging"), not {env!r}.')
         if self.actions and env.layout.action_mask:
             raise CoveyError(f"{env.task.name} masks some moves, so its actor must give moves, not {self.actions}.")
@@ -49,9 +60,9 @@ class Scripted(ABC):
                 f"A time step of {env.task.name} has {env.task.ticks} ticks, which the period {self.period} does not "
                 "divide. Choose one that does, such as 1."
             )
-        world = replace(env.world, actions=SI_ACTIONS[self.actions]) if self.actions else env.world
-        period = None if self.period == env.task.ticks else self.period
-        return type(self)(replace(env, world=world, si_units=bool(self.actions), period=period))
+        actor = type(self)(env)
+        _ = actor.env  # which refuses actions that the robots cannot take
+        return actor
 
     def start(self) -> Any:
         """It remembers nothing."""
@@ -136,8 +147,9 @@ class FunctionActor(Scripted):
             return actions.astype(space.spec.dtype)
         wanted = {"waypoints": "a waypoint (x, y)", "commands": "a command (v, w)"}.get(self.actions or "")
         wanted = wanted or ("two numbers from -1 to 1" if space.continuous else "one move, a whole number,")
-        hint = ' To give metres or m/s, pass actions="waypoints" or "commands" to covey.actor.' * (not self.actions)
-        hint += " Join the two with jnp.column_stack." * (actions.shape == space.spec.shape[::-1] and actions.ndim == 2)
+        hint = "" if self.actions else ' To give metres or m/s, pass actions="waypoints" or "commands" to covey.actor.'
+        if actions.ndim == 2 and actions.shape == space.spec.shape[::-1]:
+            hint += " Join the two with jnp.column_stack."
         raise self._mistake(
             f"it must return {wanted} for each of the {space.robots} robots, in the shape {list(space.spec.shape)}, "
             f"and it returns {'nothing' if result is None else _shapes(actions)}.{hint}"
@@ -242,7 +254,7 @@ def name_of(actor: object) -> str:
 
 
 def own_name(name: str) -> str:
-    """A user's actor is never mistaken for a built-in one."""
+    """The name of a user's actor, changed if a built-in actor has it."""
     return f"own-{name}" if name in (*ACTORS, "constant", TRAINED) else name
 
 

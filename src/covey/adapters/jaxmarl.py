@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray, Shaped
 
 from covey.api import process
-from covey.config.registry import Source
+from covey.config.registry import ClassLike
 from covey.env import Env, EnvState
 from covey.errors import CoveyError, require_extra
 
@@ -41,7 +41,7 @@ class Unbounded(Box):
         return jax.random.normal(rng, self.shape)
 
 
-def make(task: Source, **options: Any) -> "JaxMARLEnv":
+def make(task: ClassLike, **options: Any) -> "JaxMARLEnv":
     """Make a task into a JaxMARL `MultiAgentEnv`. This needs the extra `jaxmarl`.
 
     Args:

@@ -9,8 +9,9 @@ import numpy as np
 from jaxtyping import Array, Float, UInt8, UInt32
 
 from covey.api import process
-from covey.config.registry import Source
+from covey.config.registry import ClassLike
 from covey.env import Env, EnvState, Step, masks
+from covey.env.checks import require_allowed_action
 from covey.errors import CoveyError, require_extra, require_known
 from covey.reporting.canvas import Canvas
 from covey.reporting.formats import TRAIL_TICKS
@@ -25,7 +26,7 @@ RENDER_MODES = ["rgb_array", "human"]
 FRAMES_PER_SECOND = 5
 
 
-def parallel_env(task: Source, *, render_mode: str | None = None, **options: Any) -> "PettingZooEnv":
+def parallel_env(task: ClassLike, *, render_mode: str | None = None, **options: Any) -> "PettingZooEnv":
     """Make a task into a PettingZoo `ParallelEnv`. This needs the extra `pettingzoo`.
 
     Args:
@@ -136,7 +137,7 @@ class PettingZooEnv(ParallelEnv):
     def _team(self, actions: ByAgent) -> np.ndarray:
         """Compiled code cannot check a value, so it is checked here."""
         continuous, wanted = self.env.world.continuous, self.env.action_space.spec
-        allowed = masks.allowed(self.env, self._current()[1].observation)
+        allowed = masks.allowed(self.env.layout, self._current()[1].observation)
         for robot, agent in enumerate(self.agents):
             action = np.asarray(actions.get(agent, np.nan))
             if not (
@@ -153,7 +154,7 @@ class PettingZooEnv(ParallelEnv):
     def _arrive(self, state: EnvState, step: Step, path: Float[Array, "ticks robots 3"] | np.ndarray | None) -> Step:
         step = jax.tree.map(np.asarray, step)
         self._latest, self._episode_return = (state, step), self._episode_return + float(step.reward.mean())
-        masks.require_some_left(self.env, step)
+        require_allowed_action(self.env, step)
         if path is not None:
             self._trail.extend(np.asarray(path))
         if self.render_mode == "human":
@@ -174,7 +175,7 @@ class PettingZooEnv(ParallelEnv):
 
     def _infos(self, step: Step) -> ByAgent:
         figures = {name: value.item() for name, value in (step.safety.counts | step.metrics).items()}
-        if (allowed := masks.allowed(self.env, step.observation)) is None:
+        if (allowed := masks.allowed(self.env.layout, step.observation)) is None:
             return {agent: dict(figures) for agent in self.possible_agents}
         # Gymnasium's `Discrete.sample` takes a mask of int8.
         return self._by_agent([figures | {"action_mask": row.astype(np.int8)} for row in allowed])

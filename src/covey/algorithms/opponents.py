@@ -9,8 +9,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from covey.actors.actor import Actor, View
-from covey.actors.match import SideEnv, joined, select_by_side
-from covey.env import Env, EnvState, masks
+from covey.actors.match import joined, select_by_side
+from covey.env import EnvState, masks
+from covey.env.side import Side
 from covey.env.state import Stream
 
 GROUPS = 4  # of a shard's environments. A group shares its opponent, whose network then acts on a batch
@@ -22,7 +23,7 @@ Observations = Float[Array, "envs robots size"]
 
 
 class DrawnOpponents(NamedTuple):
-    """Two for each group. An episode begins against the current one, and keeps that opponent to its end.
+    """Two opponents for each group of environments. An episode begins against the current one, and keeps it to its end.
 
     They are copies, because a pool's newest entry changes at every update.
     """
@@ -32,7 +33,7 @@ class DrawnOpponents(NamedTuple):
 
 
 class Opponents(NamedTuple):
-    """A cooperative task has none."""
+    """The actors of the other sides. A cooperative task has none."""
 
     fixed: dict[str, Actor]
     pools: Mapping[str, Actor] = {}  # each other learning side's, with a leading axis on its weights
@@ -70,16 +71,17 @@ class Opponents(NamedTuple):
         return DrawnOpponents(actors, slots.ravel())
 
     def join(
-        self, env: Env, drawn: DrawnOpponents | None, memory: Any, state: EnvState, seen: Observations, own: Array
+        self, side: Side, drawn: DrawnOpponents | None, memory: Any, state: EnvState, seen: Observations, own: Array
     ) -> tuple[Any, Array]:
         """The opponents' next memories, and every robot's action. They act greedily, as they do in a match."""
-        if not isinstance(env, SideEnv):
+        if not (self.fixed or self.pools):
             return memory, own
+        layout = side.env.layout
 
         def act(actors: dict[str, Actor], memory: Any, state: EnvState, observation: Array) -> tuple[Any, dict]:
-            view = View(env.layout.split(observation), state.now)
+            view = View(layout.split(observation), state.now)
             memory, chosen = select_by_side(actors, memory, view, state.draw(Stream.ACTOR))
-            return memory, {x: masks.invalidated(env, actors[x].env.own(observation), chosen[x]) for x in actors}
+            return memory, {x: masks.invalidated(layout, actors[x].side.own(observation), chosen[x]) for x in actors}
 
         in_envs = jax.vmap(act, (None, 0, 0, 0))
         after, actions = in_envs(self.fixed, memory, state, seen)
@@ -89,7 +91,7 @@ class Opponents(NamedTuple):
             both = jax.vmap(jax.vmap(in_envs, (0, None, None, None), 1))(drawn.actors, *grouped)
             kept = jax.tree.map(lambda x: x.reshape(envs, *x.shape[2:])[jnp.arange(envs), drawn.slots], both)
             after, actions = after | kept[0], actions | kept[1]
-        return after, joined(env, actions | {env.side: own}, axis=1)
+        return after, joined(side.env, actions | {side.name: own}, axis=1)
 
 
 NO_OPPONENTS = Opponents({})

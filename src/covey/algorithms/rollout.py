@@ -108,7 +108,7 @@ class Rollout:
             expert_share: The probability at each time step that a whole team takes the expert's actions.
         """
         self.calls += 1
-        env, key, hidden, follow_expert = policy.env, self.key, self.runner.memory.hidden[None], None
+        side, key, hidden, follow_expert = policy.side, self.key, self.runner.memory.hidden[None], None
         if expert_share is not None:
             expert_key, key = jax.random.split(key)
             follow_expert = jax.random.bernoulli(expert_key, expert_share, (self.length, hidden.shape[1]))
@@ -122,16 +122,16 @@ class Rollout:
         steps = steps._replace(
             next_value=jnp.where((cut | steps.terminated)[..., None], steps.next_value, jnp.roll(steps.value, -1, 0)),
             hidden=hidden,
-            ends=jnp.argsort(~cut, axis=0)[: math.ceil(self.length / env.horizon) + 1],
+            ends=jnp.argsort(~cut, axis=0)[: math.ceil(self.length / side.horizon) + 1],
         )
         self.stats = stats = jax.tree.map(jnp.sum, stats)
         if self.roaming_bonus is not None:
-            new_cells = first_visits(env.dynamics.arena, after, steps.first)
+            new_cells = first_visits(side.dynamics.arena, after, steps.first)
             steps = steps._replace(reward=steps.reward + self.roaming_bonus * new_cells)
         if expert_labels:
-            steps = steps._replace(expert_actions=jax.vmap(jax.vmap(env.expert_actions))(before.state.now))
-            unmasked = masks.invalidated(env, env.own(before.observation, -2), steps.expert_actions)
-            stats.faults["expert"] = 1.0 - env.action_space.valid(unmasked).all()
+            steps = steps._replace(expert_actions=jax.vmap(jax.vmap(side.expert_actions))(before.state.now))
+            unmasked = masks.invalidated(side.layout, side.own(before.observation, -2), steps.expert_actions)
+            stats.faults["expert"] = 1.0 - side.action_space.valid(unmasked).all()
         return steps
 
 
@@ -142,7 +142,7 @@ def reset_envs(policy: Policy, key: PRNGKeyArray, envs: int, opponents: Opponent
 
 def _new_episodes(policy: Policy, key: PRNGKeyArray, envs: int, opponents: Opponents) -> RunnerState:
     def one(key: PRNGKeyArray) -> RunnerState:
-        state, step = policy.env.whole.reset(key)
+        state, step = policy.side.env.reset(key)
         return RunnerState(state, step.observation, policy.start(), jnp.zeros(()), opponents.start())
 
     return jax.vmap(one)(jax.random.split(key, envs))
@@ -159,29 +159,29 @@ def _play(
     follow_expert: Bool[Array, "time envs"] | None,
 ) -> tuple[RunnerState, tuple]:
     """Also returns, for each time step, its transition, the runner before it, the positions after it and its stats."""
-    env, distribution, envs = policy.env, policy.distribution, len(runner.episode_return)
+    side, distribution, envs = policy.side, policy.distribution, len(runner.episode_return)
     drawn = runner.drawn_opponents  # their weights stay out of the loop's carry, which is recorded at every time step
 
-    def decide(carry: tuple[RunnerState, Any], row: tuple) -> tuple[tuple, tuple]:
+    def time_step(carry: tuple[RunnerState, Any], row: tuple) -> tuple[tuple, tuple]:
         runner, slots = carry
         noise, reset_key, last, follow_expert = row
-        output = policy.forward(runner.memory, env.own(runner.observation, 1))
+        output = policy.forward(runner.memory, side.own(runner.observation, 1))
         actions = explore.select(output.scores, noise)
         if follow_expert is not None:
             follow = follow_expert.reshape(-1, *[1] * (actions.ndim - 1))
-            actions = jnp.where(follow, jax.vmap(env.expert_actions)(runner.state.now), actions)
+            actions = jnp.where(follow, jax.vmap(side.expert_actions)(runner.state.now), actions)
         playing = drawn and drawn._replace(slots=jnp.where(runner.state.time == 0, CURRENT, slots))
         opponent_memory, joint = opponents.join(
-            env, playing, runner.opponent_memory, runner.state, runner.observation, actions
+            side, playing, runner.opponent_memory, runner.state, runner.observation, actions
         )
-        state, step = jax.vmap(env.whole.step)(runner.state, joint)
-        reward, memory = env.own(step.reward, 1), output.memory.after(distribution, actions)
+        state, step = jax.vmap(side.env.step)(runner.state, joint)
+        reward, memory = side.own(step.reward, 1), output.memory.after(distribution, actions)
         episode_return = runner.episode_return + reward.mean(axis=-1, where=state.now.active)
         moved = RunnerState(state, step.observation, memory, episode_return, opponent_memory)
         over, value = step.terminated | step.truncated, value_fn(output)
 
         def finish_episodes() -> tuple[RunnerState, Array, Array, Array]:
-            final = policy.forward(moved.memory, env.own(moved.observation, 1))
+            final = policy.forward(moved.memory, side.own(moved.observation, 1))
             fresh = _new_episodes(policy, reset_key, envs, opponents)
             return _where(over, fresh, moved), final.inputs, value_fn(final), fault(moved.observation)
 
@@ -205,16 +205,16 @@ def _play(
         sums = {name: jnp.where(over, x, 0) for name, x in {"return": episode_return, **step.metrics}.items()}
         faults = {"observation": fault(runner.observation) + final_fault, "reward": fault(step.reward)}
         faults["action"] = step.safety.invalid_actions.any().astype(float)
-        stuck = masks.none_left(env, runner.observation) | masks.none_left(env, step.observation) & ~step.terminated
-        faults["mask"] = stuck.any().astype(float)
+        empty_before, empty_after = (masks.none_left(side.layout, x.observation) for x in (runner, step))
+        faults["mask"] = (empty_before | empty_after & ~step.terminated).any().astype(float)
         stats = EpisodeStats(over.astype(float), sums, faults)
-        return (following, playing and playing.slots), (transition, runner, env.own(state.now.positions, 1), stats)
+        return (following, playing and playing.slots), (transition, runner, side.own(state.now.positions, 1), stats)
 
     noise_key, reset_key = jax.random.split(key)
-    noise, last = explore.noise(noise_key, (length, envs, env.robots)), jnp.arange(length) == length - 1
+    noise, last = explore.noise(noise_key, (length, envs, side.robots)), jnp.arange(length) == length - 1
     carry = runner._replace(drawn_opponents=None), drawn and drawn.slots
     (runner, slots), rows = jax.lax.scan(
-        decide, carry, (noise, jax.random.split(reset_key, length), last, follow_expert)
+        time_step, carry, (noise, jax.random.split(reset_key, length), last, follow_expert)
     )
     return runner._replace(drawn_opponents=drawn and drawn._replace(slots=slots)), rows
 

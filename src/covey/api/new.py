@@ -25,7 +25,8 @@ def new(name: str) -> Path:
     if path.exists():
         raise CoveyError(f"{path} already exists. Choose another name.")
     title = spelt.title().replace("-", "")
-    title += "Task" * (keyword.iskeyword(title) or title in ("Task", "State"))
+    if keyword.iskeyword(title) or title in ("Task", "State"):
+        title += "Task"
     text = TEMPLATE.read_text(encoding="utf-8").replace("Template", title).replace('"template"', f'"{spelt}"')
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8")

@@ -10,7 +10,7 @@ from covey import devices
 from covey.actors.scripted import Scripted
 from covey.config.conformance import require_realistic
 from covey.config.keys import Keys
-from covey.config.registry import TASK, Registry, Source
+from covey.config.registry import TASK, ClassLike, Registry
 from covey.config.settings import environment
 from covey.env import Env
 from covey.runs import folder
@@ -54,7 +54,7 @@ def register(cls: Result) -> Result:
 
 
 @on_every_core
-def make(task: Source, *, world: Keys | None = None, **task_options: Any) -> Env:
+def make(task: ClassLike, *, world: Keys | None = None, **task_options: Any) -> Env:
     """Make an environment: a task in a simulated world.
 
     ```python
@@ -78,7 +78,7 @@ def make(task: Source, *, world: Keys | None = None, **task_options: Any) -> Env
 
 
 @on_every_core
-def load(source: str | PathLike, *, trust: bool = False) -> folder.Played:
+def load(source: str | PathLike, *, trust: bool = False) -> folder.StoredActor:
     """Load a trained policy.
 
     ```python
@@ -103,6 +103,6 @@ def load(source: str | PathLike, *, trust: bool = False) -> folder.Played:
     return folder.load(REGISTRY, source, trust)
 
 
-def make_for_adapter(task: Source, **options: Any) -> Env:
+def make_for_adapter(task: ClassLike, **options: Any) -> Env:
     """`make`, leaving JAX's devices alone: another library's trainer may size its batch by their number."""
     return unwrap(make)(task, **options)

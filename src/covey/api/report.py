@@ -1,28 +1,22 @@
 """A page and tables about run folders."""
 
 import logging
-from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import replace
-from itertools import product
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from covey.actors.scripted import Scripted
-from covey.api.policies import EPISODE, Scripting, render, scripted_class
+from covey.api.actors import ScriptedLike, scripted_class
+from covey.api.policies import EPISODE, render
 from covey.api.process import REGISTRY, on_every_core
-from covey.config.conformance import conform_actor
-from covey.config.keys import dotted
-from covey.config.settings import Settings, parse
 from covey.errors import CoveyError
 from covey.reporting import marl_eval, tables
-from covey.reporting.comparison import Cell, Result, by_problem, gather
+from covey.reporting.comparison import Cell, Result, by_problem, gather, scored_beside
 from covey.reporting.matches import play_matches
 from covey.reporting.page import page
-from covey.runs import folder, identity, writing
+from covey.runs import folder
 from covey.runs.files import draft_file, free_name
-from covey.runs.fit import fit
-from covey.runs.names import run_name
 
 REPORT = "report.html"
 # The files beside the page, and the first bytes of each, which tell an earlier report's from a user's own.
@@ -35,7 +29,7 @@ def report(
     out: str | PathLike | None = None,
     *,
     trust: bool = False,
-    actors: Iterable[Scripting] = (),
+    actors: Iterable[ScriptedLike] = (),
 ) -> Path:
     """Write an HTML page that compares runs, with their scores, learning curves and an episode of each task.
 
@@ -69,7 +63,7 @@ def report(
         logging.getLogger("covey").warning(reason)
     classes = [scripted_class(x) for x in ([actors] if isinstance(actors, str | PathLike | Scripted) else actors)]
     results = [Result.read(REGISTRY, run, trust) for run in found.values() if run not in unfinished]
-    cells = gather([*results, *_scored([cls for cls in classes if cls], results)])
+    cells = gather([*results, *scored_beside(REGISTRY, [cls for cls in classes if cls], results)])
     with (
         draft_file(path) as html,
         draft_file(path.with_suffix(".csv")) as csv,
@@ -99,27 +93,6 @@ def written(path: Path) -> str:
     return f"Wrote {', '.join(map(str, names[:-1]))} and {names[-1]}"
 
 
-def _scored(actors: list[type[Scripted]], beside: list[Result]) -> Iterator[Result]:
-    """Evaluate each actor in the task and world of each run, unless one of the runs is that evaluation."""
-    if len({cls.name for cls in actors}) < len(set(actors)):
-        raise CoveyError("Two of these actors have the same name. Rename one's function, or its variable in a file.")
-    done = {_identity(result.settings) for result in beside}
-    for result, cls in product(beside, actors):
-        registry = REGISTRY.including(type(result.settings.task), cls)
-        settings = parse(registry, dotted(result.settings.tables()) | {"run.actor": cls.name, "world.kernel": "auto"})
-        if (key := _identity(settings := replace(settings, fixed=result.settings.fixed))) not in done:
-            done.add(key)
-            conform_actor(settings.played_by(cls()))
-            with TemporaryDirectory() as scratch, writing.begin(Path(scratch, run_name(settings, [])), settings) as run:
-                fit({run: settings})
-                yield Result.of(run, settings)
-
-
-def _identity(settings: Settings) -> Hashable:
-    """The settings with their checksums, because two runs may have had different opponents of the same name."""
-    return settings, frozenset(identity.of_new(settings, None).items())
-
-
 def _free_name() -> Path:
     taken = {Path(x.name.removesuffix(suffix) + ".html") for suffix in BESIDE for x in Path().glob(f"report*{suffix}")}
     return free_name(Path(REPORT), taken)
@@ -127,6 +100,6 @@ def _free_name() -> Path:
 
 def _episode(cells: list[Cell]) -> tuple[Result, bytes]:
     results, sign = [result for cell in cells for result in cell.results], cells[0].sign
-    best = max(results, key=lambda x: (not x.settings.scripted, sign * x.score, x.episode_return.mean))
+    best = max(results, key=lambda x: (not x.scripted, sign * x.score, x.episode_return.mean))
     with TemporaryDirectory() as scratch:
-        return best, render(folder.policy_in(best.path, best.settings), Path(scratch, EPISODE)).read_bytes()
+        return best, render(folder.actor_in(best.path, best.settings), Path(scratch, EPISODE)).read_bytes()

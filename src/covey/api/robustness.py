@@ -5,21 +5,21 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from covey.api.policies import Scripting, Source, prepare
+from covey.api.actors import ScriptedLike, resolve_actor
 from covey.config.keys import Keys
 from covey.config.settings import RunSettings
 from covey.evaluation.scoring import Evaluation, score
 from covey.reporting import plots
 from covey.reporting.formats import check_still
-from covey.runs.files import draft_file, free_name
-from covey.runs.start import SideSources
+from covey.runs.files import Output, draft_file, free_name
+from covey.runs.start import ActorLike, SidesLike
 from covey.sim.presets import LADDER
 
 PLOT = "robustness.png"
 
 
 @dataclass(frozen=True)
-class Robustness(PathLike):
+class Robustness(Output):
     """A policy's evaluations under growing disturbance. It can be passed wherever its plot's path is expected.
 
     Attributes:
@@ -27,11 +27,7 @@ class Robustness(PathLike):
         steps: An evaluation for each disturbance level: `none`, `mild`, `moderate` and `severe`.
     """
 
-    path: Path
     steps: dict[str, Evaluation]
-
-    def __fspath__(self) -> str:
-        return str(self.path)
 
     def as_dict(self) -> dict[str, Any]:
         """Return the object that `covey eval --robustness --json` prints."""
@@ -40,38 +36,33 @@ class Robustness(PathLike):
 
 
 def robustness(
-    policy: Source,
+    policy: ActorLike,
     out: str | PathLike | None = None,
     *,
     episodes: int = RunSettings.eval_episodes,
     seed: int = 0,
     settings: Keys | None = None,
     expert: bool = False,
-    actor: Scripting = None,
-    sides: SideSources | None = None,
+    actor: ScriptedLike = None,
+    sides: SidesLike | None = None,
 ) -> Robustness:
     """Evaluate the same episodes at each disturbance level, and plot the scores and the violations.
 
+    `policy`, `settings`, `expert`, `actor` and `sides` are as in `covey.evaluate`.
+
     Args:
-        policy: A policy or any other actor, a run, a run folder, or a task's name for its shipped policy.
         out: The plot to write, as `.png`, `.pdf` or `.svg`. The default is `robustness.png`, numbered if that name is
             taken.
         episodes: The number of episodes at each level.
         seed: Names the sequence of episodes.
-        settings: Task and world settings to change, as dotted keys or nested tables, such as `{"task.horizon": 50}`.
-        expert: Play the task's scripted expert. This is the same as `actor="expert"`.
-        actor: An actor to play in the policy's place, in the same task and world: `"expert"`, `"idle"`, `"random"`,
-            `"constant"`, a Python file that defines one actor, or the result of `covey.actor`.
-        sides: In a task with sides, a mapping from a side to the actor that plays it: an actor, a run, a built-in
-            actor's name or a Python file. The other sides keep their actors.
 
     Returns:
         The plot's path and the evaluations.
     """
     path = check_still(free_name(Path(PLOT)) if out is None else Path(out))
-    played = prepare(policy, settings, expert, actor, sides=sides)
-    actors = {name: played.on(played.env.at(name)) for name in LADDER}
+    match = resolve_actor(policy, settings, expert, actor, sides=sides)
+    actors = {name: match.on(match.env.at(name)) for name in LADDER}
     with draft_file(path) as draft:
         steps = {name: score(disturbed, episodes, seed) for name, disturbed in actors.items()}
-        plots.ladder(played.env.task, steps).savefig(draft, dpi=150)
+        plots.ladder(match.env.task, steps).savefig(draft, dpi=150)
     return Robustness(path, steps)

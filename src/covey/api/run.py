@@ -1,8 +1,6 @@
 """What training returns."""
 
 from dataclasses import dataclass
-from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,7 +10,8 @@ from covey.errors import CoveyError, require_known
 from covey.evaluation import markup
 from covey.evaluation.scoring import Evaluation, as_html
 from covey.runs import folder
-from covey.runs.folder import Played
+from covey.runs.files import Output
+from covey.runs.folder import StoredActor
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Run(PathLike):
+class Run(Output):
     """A finished run. It can be passed wherever its folder's path is expected, and a notebook displays its scores.
 
     Attributes:
@@ -32,15 +31,11 @@ class Run(PathLike):
         not_drawn: `None`, or the reason that the folder has no animation.
     """
 
-    path: Path
-    policy: Played
+    policy: StoredActor
     evaluation: Evaluation
     trials: dict[str, Evaluation]
     not_exported: str | None = None
     not_drawn: str | None = None
-
-    def __fspath__(self) -> str:
-        return str(self.path)
 
     def history(self) -> dict[str, np.ndarray]:
         """Read the training log, `metrics.csv`.
@@ -79,12 +74,11 @@ class Run(PathLike):
     def _repr_html_(self) -> str:
         env = self.policy.env
         scores = {name: trial.metrics[env.task.headline] for name, trial in self.trials.items()}
-        trials = [(name, f"{mean:.3f}", f"{sem:.3f}") for name, (mean, sem) in scores.items()]
         animation = f"It has no animation. {self.not_drawn}" if self.not_drawn else f"Its animation is {EPISODE}."
         script = f"It has no script. {self.not_exported}" if self.not_exported else f"Its script is {EXPERIMENT}."
         parts = [
             markup.paragraph(f"The run is in the folder {self.path}. {animation} {script}"),
             as_html(self.evaluation, env),
-            markup.table(["Trial", f"Mean {env.task.headline}", "Standard error"], trials) if trials else "",
+            markup.estimates(["Trial", f"Mean {env.task.headline}"], scores) if scores else "",
         ]
         return "".join(parts)

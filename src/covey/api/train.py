@@ -8,10 +8,8 @@ from functools import cache, partial
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import jax
-from pydantic import TypeAdapter
 
 from covey import devices
 from covey.actors.scripted import FunctionActor
@@ -21,35 +19,33 @@ from covey.api.run import Run
 from covey.config import data_files
 from covey.config.code import code_of
 from covey.config.keys import Keys, dotted
-from covey.config.registry import TASK
-from covey.config.registry import Source as ClassSource
+from covey.config.registry import TASK, ClassLike
 from covey.config.resolution import merged
-from covey.config.settings import Settings
+from covey.config.settings import Settings, TrainingSettings
 from covey.errors import CoveyError
-from covey.evaluation.scoring import Evaluation
-from covey.runs import damage, folder, writing
+from covey.runs import folder, writing
 from covey.runs.fit import Callback, fit
-from covey.runs.folder import Played
+from covey.runs.folder import StoredActor
 from covey.runs.names import run_name
-from covey.runs.start import Resolver, SideSources, Start
-from covey.training import hosts, memory, shards
+from covey.runs.start import ActorLike, Resolver, SidesLike
+from covey.training import hosts, memory
 
 
 @on_every_core
 def train(
-    task: ClassSource | None = None,
+    task: ClassLike | None = None,
     *,
-    algo: ClassSource | None = None,
-    net: ClassSource | None = None,
+    algo: ClassLike | None = None,
+    net: ClassLike | None = None,
     seed: int | None = None,
     steps: float | None = None,
     config: str | PathLike | None = None,
     settings: Keys | None = None,
     out: str | PathLike | None = None,
     progress: Callback | bool | None = None,
-    start: Start = None,
+    start: ActorLike | None = None,
     trust: bool = False,
-    sides: SideSources | None = None,
+    sides: SidesLike | None = None,
 ) -> Run:
     """Train a team, evaluate it, and save a run folder with its weights, an animation and a Robotarium script.
 
@@ -134,9 +130,9 @@ def _register_functions(settings: Settings) -> None:
 
 
 def _check_machine(settings: Settings, progress: Callback | bool | None) -> None:
-    used, cores = shards.mesh(settings.algo.shards).size, devices.core_count()
-    memory.require(memory.needs(settings.training_env, settings.net, settings.algo))
-    if settings.scripted or used >= cores or jax.default_backend() != "cpu":
+    used, cores = settings.devices(), devices.core_count()
+    memory.require(settings.memory())
+    if not isinstance(settings, TrainingSettings) or used >= cores or jax.default_backend() != "cpu":
         return
     if not devices.count_is_chosen() and settings.algo.shards > 1:
         _warn_once(
@@ -165,13 +161,9 @@ def _complete(lock: AbstractContextManager[Path], settings: Settings, progress: 
     with ExitStack() as stack:
         path = Path(hosts.on_leader(lambda: str(stack.enter_context(lock))))
         fit({path: settings}, progress or None)
-    stored = folder.read_json(path / folder.EVALUATION)
-    with damage.reading(path / folder.EVALUATION):
-        evaluation = _evaluation(stored, settings)
-        trials = {name: _evaluation(trial, settings) for name, trial in stored.get("trials", {}).items()}
-    policy = folder.final_policy(path, settings)
+    (evaluation, trials), policy = folder.read_evaluations(path, settings), folder.match_in(path, settings)
 
-    def add(job: Callable[[Played, Path], object], name: str) -> str | None:
+    def add(job: Callable[[StoredActor, Path], object], name: str) -> str | None:
         return None if (path / name).exists() else _try(partial(job, policy, path / name))
 
     def add_both() -> list[str | None]:
@@ -185,14 +177,6 @@ def _complete(lock: AbstractContextManager[Path], settings: Settings, progress: 
     if not_drawn and hosts.leading():
         logging.getLogger("covey").warning(f"{path} is saved, but its episode could not be drawn. {not_drawn}")
     return Run(path, policy, evaluation, trials, not_exported, not_drawn)
-
-
-def _evaluation(stored: dict[str, Any], settings: Settings) -> Evaluation:
-    evaluation = Evaluation.from_dict(stored)
-    TypeAdapter(Evaluation).validate_python(vars(evaluation))
-    if settings.task.headline not in evaluation.metrics:
-        raise KeyError(settings.task.headline)
-    return evaluation
 
 
 def _try(job: Callable[[], object]) -> str | None:

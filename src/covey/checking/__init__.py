@@ -1,1 +1,1 @@
-"""Finding mistakes in a task before it is trained."""
+"""Finding mistakes in a task, a network or an algorithm before it is trained."""

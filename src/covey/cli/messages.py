@@ -13,10 +13,11 @@ from covey.config.registry import TASK
 from covey.env import Env
 from covey.errors import CoveyError
 from covey.evaluation import published
-from covey.evaluation.scoring import Evaluation
+from covey.evaluation.scoring import Evaluation, caption, shown
 from covey.sim.presets import LADDER
 from covey.sim.robots import TICK
 from covey.sweeps.sweep import Sweep, SweepProgress
+from covey.tasks import Task
 from covey.tasks.declarations import Benchmark
 
 if TYPE_CHECKING:  # these import Matplotlib, which training need not wait for
@@ -28,11 +29,6 @@ def _table(rows: Sequence[Sequence[object]]) -> None:
     widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(f"{cell!s:{width}}" for cell, width in zip(row, widths, strict=True)).rstrip())
-
-
-def _returns(env: Env, text: str) -> list[str]:
-    """The words for the team's return, or none in a task with sides, where a mean over rivals says nothing."""
-    return [] if env.sides else [text]
 
 
 def _explain_kernel(env: Env) -> None:
@@ -51,7 +47,7 @@ def show_tasks() -> None:
         best = "none"
         if bests := published.bests(task):
             options = ", ".join(f"task.{option}={value}" for option, value in Benchmark.of(task).options.items())
-            best = f"{task.headline} {bests[task.headline]:g}" + f" ({options})" * bool(options)
+            best = f"{task.headline} {bests[task.headline]:g}" + (f" ({options})" if options else "")
         rows.append((name, str(task.robots), str(task.horizon), best, (inspect.getdoc(task) or "").partition("\n")[0]))
     _table(rows)
 
@@ -60,16 +56,12 @@ def show_evaluation(evaluation: Evaluation, env: Env) -> None:
     task, (setting, _) = env.task, env.dynamics.describe(env.world, env.robots)
     bests = published.bests(type(task)) if published.comparable(env) else {}
     print(f"{task.name}: {env.robots} robots, {evaluation.episodes:,} episodes, {setting}")
-    estimates = {task.headline: evaluation.metrics[task.headline], **evaluation.metrics}
-    estimates |= {} if env.sides else {"return": evaluation.episode_return}  # each side's is among the metrics
-    estimates |= {"diversity": evaluation.diversity} if evaluation.diversity else {}
     rows = [("metric", "mean", "std. error", "published best" if bests else "")]
-    for name, (mean, sem) in estimates.items():
+    for name, (mean, sem) in evaluation.figures(task).items():
         rows.append((name, f"{mean:.3f}", f"{sem:.3f}", f"{bests[name]:g}" if name in bests else ""))
     _table(rows)
     if env.dynamics.collides:
-        counts = "; ".join(f"{kind.replace('_', ' ')}: {count}" for kind, count in evaluation.violations.items())
-        print(f"Episodes with robots {counts}.")
+        print(evaluation.violations_text)
         print(f"The safety guard held the average robot still for {evaluation.guard_rate:.4%} of the time.")
     _explain_kernel(env)
 
@@ -77,16 +69,17 @@ def show_evaluation(evaluation: Evaluation, env: Env) -> None:
 def show_robustness(robustness: "Robustness", env: Env) -> None:
     task, undisturbed = env.task, robustness.steps["none"]
     print(f"{task.name}: {env.robots} robots, {undisturbed.episodes:,} episodes at each disturbance level")
-    scores = [task.headline, "std. error", "kept", *_returns(env, "return")]
-    rows = [["level", *LADDER["none"], *scores, *undisturbed.violations]]
+    rows = []
     gain = undisturbed.metrics[task.headline].mean - Benchmark.of(task).idle_score
     clear = abs(gain) > 2 * undisturbed.metrics[task.headline].sem  # a share of mere noise would mislead
     for name, scored in robustness.steps.items():
         mean, sem = scored.metrics[task.headline]
         kept = f"{(mean - Benchmark.of(task).idle_score) / gain:.0%}" if clear else ""
-        figures = f"{mean:.3f}", f"{sem:.3f}", kept, *_returns(env, f"{scored.episode_return.mean:.3f}")
-        rows.append([name, *(f"{x:g}" for x in LADDER[name].values()), *figures, *map(str, scored.violations.values())])
-    _table(rows)
+        figures = [(task.headline, f"{mean:.3f}"), ("std. error", f"{sem:.3f}"), ("kept", kept)]
+        figures += shown(task, {"return": f"{scored.episode_return.mean:.3f}"}).items()
+        world = [(key, f"{x:g}") for key, x in LADDER[name].items()]
+        rows.append([("level", name), *world, *figures, *scored.violations.items()])
+    _table([[heading for heading, _ in rows[0]], *([value for _, value in row] for row in rows)])
     print("'kept' is the share of the undisturbed score that is left, counted from an idle team's score.")
     if not clear:
         print("It is blank because the undisturbed score is within two standard errors of an idle team's.")
@@ -95,11 +88,10 @@ def show_robustness(robustness: "Robustness", env: Env) -> None:
     print(f"Wrote {robustness.path}")
 
 
-def show_comparison(comparison: "Comparison", has_sides: bool = False) -> None:
+def show_comparison(comparison: "Comparison", task: Task | None = None) -> None:
     if comparison.cut_short_at is not None:
         print(f"The script was ended early. Both columns cover its first {comparison.cut_short_at} time steps.")
-    names = [name for name in comparison.testbed if not (has_sides and name == "return")]
-    rows = [(name, f"{comparison.testbed[name]:.4g}", f"{comparison.covey[name]:.4g}") for name in names]
+    rows = [(name, f"{x:.4g}", f"{comparison.covey[name]:.4g}") for name, x in shown(task, comparison.testbed).items()]
     _table([("", "testbed", "Covey"), *rows])
     mean, greatest = 1000 * comparison.mean_gap, 1000 * comparison.greatest_gap
     print(
@@ -116,10 +108,10 @@ def show_comparison(comparison: "Comparison", has_sides: bool = False) -> None:
 
 def show_run(run: Run) -> None:
     show_evaluation(run.evaluation, run.policy.env)
-    env, headline = run.policy.env, run.policy.env.task.headline
+    task = run.policy.env.task
     for name, trial in run.trials.items():
-        score = f"With {name}: {headline} {trial.metrics[headline].mean:.3f}"
-        print(score, *_returns(env, f"return {trial.episode_return.mean:.3f}"), sep=", ")
+        score, episode_return = f"{trial.metrics[task.headline].mean:.3f}", f"{trial.episode_return.mean:.3f}"
+        print(f"With {name}: {caption(task, score, episode_return)}")
     script = f"none. {run.not_exported}" if run.not_exported else run.path / EXPERIMENT
     _table([("Run:", run.path), ("Episode:", "none" if run.not_drawn else run.path / EPISODE), ("Script:", script)])
 
@@ -130,8 +122,8 @@ def show_export(export: Export, env: Env, official: bool) -> None:
     if env.world.filtered() != env.world:
         print("The testbed rejects collisions, so the script runs a barrier at every tick, unlike this policy's world.")
     print(f"Dry run on {'the official simulator' if official else 'a stand-in for the testbed'}: {export.verdict}")
-    score = f"Its episode scored {headline} {figures[headline]:g}"
-    print(score, *_returns(env, f"return {figures['return']:.1f}"), sep=", ", end=".\n")
+    score, episode_return = f"{figures[headline]:g}", f"{figures['return']:.1f}"
+    print(f"Its episode scored {caption(env.task, score, episode_return)}.")
     print(
         f"A control cycle took {figures['tick_ms_mean']:.1f} ms on average and {figures['tick_ms_max']:.1f} ms at "
         f"most. The testbed allows {1000 * TICK:g} ms."

@@ -54,25 +54,25 @@ def evaluate(
     of episodes with a safety violation. An evaluation seed names a sequence of episodes that is separate from those of
     every training seed.
     """
-    from covey.api.policies import prepare
+    from covey.api.actors import resolve_actor
     from covey.cli import messages
 
     if robustness and diversity:
         raise covey.CoveyError("--robustness does not measure diversity. Use --robustness and --diversity separately.")
     if out is not None and not robustness:
         raise covey.CoveyError("--out names the plot of --robustness. Add --robustness, or remove --out.")
-    prepared = prepare(policy, as_keys(assignments), expert, actor, trust, as_sides(sides))
+    resolved = resolve_actor(policy, as_keys(assignments), expert, actor, trust, as_sides(sides))
     if robustness:
         stages.begin("Compiling, and playing the episodes at each disturbance level")
-        scored = covey.robustness(prepared, out, episodes=episodes, seed=seed)
+        scored = covey.robustness(resolved, out, episodes=episodes, seed=seed)
         show = partial(messages.show_robustness, scored)
     else:
-        scored = covey.evaluate(prepared, episodes=episodes, seed=seed, diversity=diversity)
+        scored = covey.evaluate(resolved, episodes=episodes, seed=seed, diversity=diversity)
         show = partial(messages.show_evaluation, scored)
     if as_json:
         print(json.dumps(scored.as_dict()))
     else:
-        show(prepared.env)
+        show(resolved.env)
 
 
 def render(
@@ -94,10 +94,10 @@ def render(
     and MP4 are sped-up animations, and MP4 needs the extra `video`. PNG, PDF and SVG show the last moment with the
     robots' whole trails.
     """
-    from covey.api.policies import prepare
+    from covey.api.actors import resolve_actor
 
-    prepared = prepare(policy, as_keys(assignments), expert, actor, trust, as_sides(sides))
-    print(f"Wrote {covey.render(prepared, out, seed=seed)}")
+    resolved = resolve_actor(policy, as_keys(assignments), expert, actor, trust, as_sides(sides))
+    print(f"Wrote {covey.render(resolved, out, seed=seed)}")
 
 
 def export(
@@ -121,12 +121,12 @@ def export(
     The script plays the first episode of the seed. A dry run executes it on a stand-in for the testbed, or with
     --simulator on the official simulator.
     """
-    from covey.api.policies import prepare
+    from covey.api.actors import resolve_actor
     from covey.cli import messages
 
-    prepared = prepare(policy, as_keys(assignments), expert, actor, trust, as_sides(sides))
-    exported = covey.export(prepared, out, seed=seed, simulator=simulator)
-    messages.show_export(exported, prepared.env, official=simulator is not None)
+    resolved = resolve_actor(policy, as_keys(assignments), expert, actor, trust, as_sides(sides))
+    exported = covey.export(resolved, out, seed=seed, simulator=simulator)
+    messages.show_export(exported, resolved.env, official=simulator is not None)
 
 
 def compare(
@@ -153,12 +153,12 @@ def compare(
     The command plays the same start in Covey and draws both episodes. Where the result allows, it also estimates the
     disturbances that the robots met, as settings to train with.
     """
-    from covey.api.policies import prepare
+    from covey.api.actors import resolve_actor
     from covey.cli import messages
 
-    prepared = prepare(policy, None, expert, actor, trust, as_sides(sides))
-    comparison = covey.compare(prepared, result, out, seed=seed, settings=as_keys(assignments))
-    messages.show_comparison(comparison, has_sides=bool(prepared.env.sides))
+    resolved = resolve_actor(policy, None, expert, actor, trust, as_sides(sides))
+    comparison = covey.compare(resolved, result, out, seed=seed, settings=as_keys(assignments))
+    messages.show_comparison(comparison, resolved.env.task)
 
 
 def report(

@@ -23,7 +23,7 @@ _NUMBERS = count()
 
 @dataclass(frozen=True)
 class Code:
-    """Equal texts are equal code, wherever they lie."""
+    """A file's text with its modules' texts. Equality ignores their paths."""
 
     text: bytes
     modules: tuple[tuple[str, bytes], ...] = ()  # each one's path within `folder`, and its text, in sorted order
@@ -63,11 +63,11 @@ class Code:
 
     @property
     def files(self) -> set[str]:
-        """As tracebacks name them."""
+        """The paths of the file and its modules, as tracebacks give them."""
         return {str(self.path), *(str(self.folder / name) for name, _ in self.modules)}
 
     def run(self) -> ModuleType:
-        """Its modules are private to it, because two runs may hold different versions of one."""
+        """Execute the file. It gets private copies of its modules, because two runs may hold different versions."""
         package = f"covey_file_{next(_NUMBERS)}"
         module = sys.modules[package] = ModuleType(package)  # where dataclasses look for a class's annotations
         vars(module).update(__covey_code__=self, __path__=[])

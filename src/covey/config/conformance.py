@@ -2,16 +2,16 @@
 
 from contextlib import ExitStack
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from covey.actors.actor import choose
-from covey.actors.match import Sides, actors_by_side
-from covey.actors.scripted import Scripted
+from covey.actors.actor import Actor, choose
+from covey.actors.match import actors_of
+from covey.actors.scripted import name_of
 from covey.config.classes import in_code_of, is_users, require_storable
 from covey.config.migrations import Format3Task
 from covey.env import Env, starts
@@ -26,7 +26,7 @@ from covey.tasks.fields import Field, Kind
 from covey.tasks.shapes import Shapes
 from covey.tasks.task import MAX_HORIZON
 
-# The log and an exported script's report have these beside a task's metrics, and the first of them for each side.
+# Names that the log or an exported script's report puts beside a task's metrics. Those of `BY_SIDE` may get a prefix.
 BY_SIDE = ("return", "value_loss", "entropy", "kl", "epsilon", "value", "loss", "agreement", "expert_share")
 RESERVED = {
     *BY_SIDE,
@@ -34,7 +34,6 @@ RESERVED = {
     *("too_close", "outside", "guarded", "touching"),
 }
 START_SAMPLES = 256
-Written = TypeVar("Written", bound=Scripted | Sides)
 LAST_AXES = {Kind.OWN_POSE: 3, Kind.MATE_POSES: 3, Kind.SIGHTINGS: 3, Kind.POINTS: 2, Kind.OFFSETS: 2, Kind.SPOTS: 2}
 
 
@@ -49,7 +48,7 @@ def _conform(env: Env) -> None:
 
 
 def conform(env: Env) -> Env:
-    """Built-in tasks have their tests instead."""
+    """Trace a user's task, and raise at its first mistake. Built-in tasks are covered by their tests."""
     if is_users(type(env.task)):
         require_storable(env.task)
         _conform(env)
@@ -57,7 +56,7 @@ def conform(env: Env) -> Env:
 
 
 def require_realistic(env: Env) -> Env:
-    """For settings that are chosen now. A stored run opens and plays without this check."""
+    """Refuse what real robots could not do. Only new settings are checked, so that every stored run opens."""
     with in_code_of(type(env.task)):
         require_guarded_solids(env)
         if is_users(type(env.task)):
@@ -65,12 +64,12 @@ def require_realistic(env: Env) -> Env:
     return env
 
 
-def conform_actor(actor: Written) -> Written:
+def conform_actor(actor: Actor) -> Actor:
     """Trace one action, so that a mistake in a user's function is reported with its line."""
     with ExitStack() as stack:
         stack.enter_context(in_code_of(type(actor.env.task)))  # which the expert is part of
-        for own in actors_by_side(actor).values():
-            stack.enter_context(in_code_of(type(own), f"the actor {actor.name}"))
+        for own in actors_of(actor).values():
+            stack.enter_context(in_code_of(type(own), f"the actor {name_of(actor)}"))
         jax.eval_shape(lambda: choose(actor, actor.start(), *actor.env.reset(jax.random.key(0))))
     return actor
 
@@ -170,13 +169,10 @@ def _check_metrics(env: Env, metrics: Any) -> None:
     if not isinstance(metrics, dict) or task.headline not in metrics:
         raise CoveyError(f"metrics must return a dict that has the headline metric, {task.headline!r}.")
     for name, value in metrics.items():
-        if name in reserved or not (isinstance(name, str) and name.isidentifier()):
-            why = (
-                "Covey logs a value of its own under that name"
-                if name in reserved
-                else "use letters, digits and underscores"
-            )
-            raise CoveyError(f"Rename the metric {name!r}: {why}.")
+        if name in reserved:
+            raise CoveyError(f"Rename the metric {name!r}: Covey logs a value of its own under that name.")
+        if not (isinstance(name, str) and name.isidentifier()):
+            raise CoveyError(f"Rename the metric {name!r}: use letters, digits and underscores.")
         _require_shape(f"The metric {name!r}", value, [()])
 
 

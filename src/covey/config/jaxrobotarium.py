@@ -79,7 +79,7 @@ def require_setting(key: str, known: Collection[str]) -> None:
 
 
 def refuse_yaml(path: Path, text: str) -> None:
-    """For a file that is not TOML. The keys are only named, so it need not be parsed."""
+    """Raise if a file that is not valid TOML looks like YAML, and name Covey's settings for its keys."""
     keys = dict.fromkeys(re.findall(r"""^[ \t]*["']?(\w+)["']?[ \t]*:""", text, re.MULTILINE))
     rows = "".join(f"  {key}: {_BY_KEY[key.lower()]}\n" for key in keys if key.lower() in _BY_KEY)
     if path.suffix.lower() in (".yaml", ".yml") or rows.count("\n") > 1:

@@ -43,7 +43,7 @@ def read(path: Path) -> dict[str, Any]:
 
 
 def _parse(text: str, what: str) -> dict[str, Any]:
-    """TOML has no limits of its own, and Python has: on recursion, and on the digits that it reads and prints."""
+    """Parse TOML, refusing nesting and numbers that would pass Python's limits on recursion and on digits."""
     deep = CoveyError(
         f"{what} nests lists or tables more than {MAX_DEPTH} deep. No setting is so deep, so check its brackets."
     )

@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from covey.actors.match import envs_by_side
 from covey.actors.scripted import Idle
 from covey.algorithms.algorithm import Algorithm, Params
 from covey.algorithms.opponents import Opponents
 from covey.algorithms.rollout import reset_envs
 from covey.config.classes import in_code_of, is_users, require_storable
 from covey.env import Env
+from covey.env.side import Side
 from covey.errors import CoveyError, place_of
 from covey.nets.layers import SHAPES_ONLY
 from covey.nets.networks import NetSettings
@@ -23,7 +23,7 @@ ENVS = 13  # an odd number, so that no other axis is likely to pass for that of 
 
 
 def conform_learner(env: Env, net: NetSettings, algo: Algorithm) -> None:
-    """Built-in networks and algorithms have their tests instead."""
+    """Trace a user's network and algorithm. The built-in ones are covered by their tests."""
     if net.user_network:
         with in_code_of(net.user_network.user_class):
             Policy.blank(env, net)
@@ -74,8 +74,8 @@ def _trace(algo: Algorithm, policy: Policy) -> None:
     )
     require(floats, "init", "return only arrays of floats, because they are all trained. Make other fields static")
 
-    context, envs = update.first_context(algo, params), envs_by_side(policy.env.whole)
-    opponents = Opponents({side: Idle().on(env) for side, env in envs.items() if env != policy.env})
+    context, others = update.first_context(algo, params), Side.all(policy.side.env)
+    opponents = Opponents({name: Idle().on(side.view) for name, side in others.items() if side != policy.side})
     _, batch, stats = update.collect(algo, params, context, reset_envs(policy, key, ENVS, opponents), key, opponents)
     shapes = [list(jnp.shape(x)) for x in jax.tree.leaves(batch)]
     wrong = [shape for shape in shapes if shape[1:2] != [ENVS]]
@@ -85,13 +85,11 @@ def _trace(algo: Algorithm, policy: Policy) -> None:
     pair = type(result) is tuple and len(result) == 2 and isinstance(result[1], dict)
     require(pair, "loss", 'return the loss and a dict of numbers to log, as in `return loss, {"loss": loss}`')
     for name, value in [("the loss", result[0]), *result[1].items()]:
-        require(
-            jnp.shape(value) == (), "loss", f"return a scalar for {name}, not {list(jnp.shape(value))}. Use .mean()"
-        )
+        shape = list(jnp.shape(value))
+        require(not shape, "loss", f"return a scalar for {name}, not {shape}. Use .mean()")
+    taken = {"steps", "seconds", "episodes", *stats.sums}
     for name in result[1]:
-        free = (
-            isinstance(name, str) and name.isidentifier() and name not in {"steps", "seconds", "episodes", *stats.sums}
-        )
+        free = isinstance(name, str) and name.isidentifier() and name not in taken
         require(free, "loss", f"log {name!r} under an identifier other than steps, seconds, episodes or a metric")
     jax.grad(algo.loss, has_aux=True)(params, context._replace(key=key), batch)
     require(jnp.shape(algo.lr_schedule(context)) == (), "lr_schedule", "return a scalar")

@@ -1,4 +1,4 @@
-"""A stored run's copies of files, as the release that stored them read them."""
+"""Reading the code in an older run by the rules of the release that stored it."""
 
 import sys
 from collections.abc import Container

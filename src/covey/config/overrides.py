@@ -18,7 +18,7 @@ class Override(NamedTuple):
 
 
 def listed(value: Any, key: str = "") -> list[Any]:
-    """The values that a setting takes. One that is itself a list has several only if it is a list deeper."""
+    """The values that a setting takes. For a setting that is a list, only a list of such lists gives several."""
     return value if _depth(value) > LIST_DEPTHS.get(key, 0) else [value]
 
 

@@ -13,23 +13,25 @@ from types import ModuleType
 from typing import Any
 
 from covey.actors.scripted import ACTORS, TRAINED, FunctionActor, Scripted, own_name
-from covey.actors.trivial import Constant
 from covey.algorithms import ALGORITHMS, Algorithm
 from covey.config import classes, data_files
 from covey.config.code import Code, code_of, package_of
 from covey.errors import CoveyError, place_of, require_known
+from covey.evaluation.baselines import Constant
 from covey.nets.networks import NETWORKS
 from covey.nets.policy import Policy
 from covey.nets.user import RobotNetwork
 from covey.tasks import TASKS, Task
 
-Source = str | PathLike | type  # a name, a Python file or a class
+ClassLike = str | PathLike | type  # a name, a Python file or a class
 # A run's copy of a file may register a class under a name that Covey has taken since. Only that run then knows it.
 _IN_COPY = ContextVar("in_copy", default=False)
 
 
 @dataclass(frozen=True, eq=False)
-class Kind:
+class PluginType:
+    """A kind of class that users may add: a task, a network, an algorithm or an actor."""
+
     noun: str
     package: str  # where users find its base class
     base: type
@@ -68,7 +70,7 @@ class Kind:
         return found[0]
 
 
-class ActorKind(Kind):
+class ActorType(PluginType):
     def defined_in(self, module: ModuleType, path: Path, wanted: Container[object]) -> Any:
         """The class of the one actor that a file makes with `covey.actor`. It is named after the actor's variable."""
         found = {type(x): name for name, x in vars(module).items() if isinstance(x, FunctionActor)}
@@ -82,12 +84,12 @@ class ActorKind(Kind):
         return cls
 
 
-TASK = Kind("task", "covey.tasks", Task, TASKS, classes.check_task, "task.name")
-NETWORK = Kind("network", "covey.nets", RobotNetwork, NETWORKS, classes.check_network, "net.name")
-ALGORITHM = Kind("algorithm", "covey.algorithms", Algorithm, ALGORITHMS, classes.check_algorithm, "algo.name")
+TASK = PluginType("task", "covey.tasks", Task, TASKS, classes.check_task, "task.name")
+NETWORK = PluginType("network", "covey.nets", RobotNetwork, NETWORKS, classes.check_network, "net.name")
+ALGORITHM = PluginType("algorithm", "covey.algorithms", Algorithm, ALGORITHMS, classes.check_algorithm, "algo.name")
 BUILT_IN_ACTORS = {TRAINED: Policy, **ACTORS, Constant.name: Constant}
-ACTOR = ActorKind("actor", "covey", Scripted, BUILT_IN_ACTORS, lambda cls: None, "run.actor")
-KINDS = (TASK, NETWORK, ALGORITHM, ACTOR)
+ACTOR = ActorType("actor", "covey", Scripted, BUILT_IN_ACTORS, lambda cls: None, "run.actor")
+PLUGIN_TYPES = (TASK, NETWORK, ALGORITHM, ACTOR)
 NAMING = {"task.name": TASK, "net.name": NETWORK, "net.core": NETWORK, "algo.name": ALGORITHM, "run.actor": ACTOR}
 
 
@@ -95,11 +97,11 @@ NAMING = {"task.name": TASK, "net.name": NETWORK, "net.core": NETWORK, "algo.nam
 class Registry:
     """The classes that are known by name, and the files that have been run, which are therefore trusted."""
 
-    known: dict[tuple[Kind, str], type] = field(default_factory=dict)
+    known: dict[tuple[PluginType, str], type] = field(default_factory=dict)
     modules: dict[Code, ModuleType] = field(default_factory=dict)  # so that one text always gives equal settings
 
     def register(self, cls: Any) -> None:
-        kind = kind_of(cls)
+        kind = plugin_type_of(cls)
         if not classes.is_users(cls) or (_IN_COPY.get() and getattr(cls, "name", None) in kind.built_in):
             return
         kind.check(cls)
@@ -113,10 +115,10 @@ class Registry:
 
     def including(self, *found: Any) -> "Registry":
         """A registry that also knows these classes by their names. This one stays as it is."""
-        own = {(kind_of(cls), cls.name): cls for cls in found if classes.is_users(cls)}
+        own = {(plugin_type_of(cls), cls.name): cls for cls in found if classes.is_users(cls)}
         return Registry(self.known | own, self.modules)
 
-    def with_copies(self, copies: Mapping[Kind, Code], keys: Mapping[str, Any]) -> "Registry":
+    def with_copies(self, copies: Mapping[PluginType, Code], keys: Mapping[str, Any]) -> "Registry":
         """A registry in which a run's copies of files decide what its names mean. `keys` are that run's settings."""
         wanted = {kind: [keys.get(key) for key, of in NAMING.items() if of is kind] for kind in copies}
         token = _IN_COPY.set(True)
@@ -125,11 +127,11 @@ class Registry:
         finally:
             _IN_COPY.reset(token)
 
-    def names(self, kind: Kind) -> list[str]:
+    def names(self, kind: PluginType) -> list[str]:
         known = (name for of, name in self.known if of is kind)
         return list(dict.fromkeys([*kind.built_in, *known, *_installed(kind, *sys.path)]))
 
-    def find(self, kind: Kind, name: object) -> Any:
+    def find(self, kind: PluginType, name: object) -> Any:
         """Look a class up by its name. A path is refused, so that a settings file cannot run code."""
         name = spelling(name) if kind is TASK else str(name)
         if (kind, name) in self.known:
@@ -150,13 +152,13 @@ class Registry:
         self.register(cls)
         return cls
 
-    def open(self, kind: Kind, source: Any, home: Path = Path()) -> Any:
+    def open(self, kind: PluginType, source: Any, home: Path = Path()) -> Any:
         """The class for a name, class or file that the user gave. A file is relative to `home`, and is executed."""
         if is_file(source):
             source = self.execute(kind, Code.read(home / source))
         elif not isclass(source):
             return self.find(kind, source)
-        if kind_of(source) is not kind:
+        if plugin_type_of(source) is not kind:
             raise CoveyError(f"{source.__name__} is not a subclass of {kind.package}.{kind.base.__name__}.")
         if not code_of(source):
             self.register(source)
@@ -169,7 +171,7 @@ class Registry:
         opened = {key: self.open(NAMING[key], source) for key, source in given.items() if key in NAMING}
         return self.including(*opened.values()), {**typed, **{key: cls.name for key, cls in opened.items()}}
 
-    def execute(self, kind: Kind, code: Code, wanted: Container[object] = ()) -> Any:
+    def execute(self, kind: PluginType, code: Code, wanted: Container[object] = ()) -> Any:
         """The one class of this kind that a file defines. It is run again if its data has changed."""
         module = self.modules.get(code)
         if not module or data_files.changed(data_files.read_by(module.__name__)):
@@ -179,11 +181,11 @@ class Registry:
         return cls
 
 
-def kind_of(cls: object) -> Kind:
-    for kind in KINDS:
+def plugin_type_of(cls: object) -> PluginType:
+    for kind in PLUGIN_TYPES:
         if isclass(cls) and issubclass(cls, kind.base):
             return kind
-    bases = (f"{kind.package}.{kind.base.__name__}" for kind in KINDS if kind is not ACTOR)
+    bases = (f"{kind.package}.{kind.base.__name__}" for kind in PLUGIN_TYPES if kind is not ACTOR)
     raise CoveyError(f"{cls!r} is not a subclass of {' or '.join(bases)}.")
 
 
@@ -196,5 +198,5 @@ def is_file(source: object) -> bool:
 
 
 @cache  # by `sys.path`, because the search is slow and planning a sweep asks for every run
-def _installed(kind: Kind, *paths: str) -> dict[str, EntryPoint]:
+def _installed(kind: PluginType, *paths: str) -> dict[str, EntryPoint]:
     return {spelling(point.name): point for point in entry_points(group=f"covey.{kind.noun}s")}

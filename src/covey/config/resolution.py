@@ -12,8 +12,8 @@ from covey.config.classes import is_users
 from covey.config.conformance import require_realistic
 from covey.config.keys import Keys, dotted, read
 from covey.config.learners import conform_learner
-from covey.config.registry import ALGORITHM, TASK, Registry, Source, spelling
-from covey.config.settings import RecipeName, RunSettings, Settings, as_stored, parse
+from covey.config.registry import ALGORITHM, TASK, ClassLike, Registry, spelling
+from covey.config.settings import RecipeName, RunSettings, Settings, TrainingSettings, as_stored, parse
 from covey.config.validation import options
 from covey.errors import CoveyError, require_known
 from covey.sim.presets import with_preset
@@ -31,7 +31,7 @@ def merged(registry: Registry, config: str | PathLike | None, *layers: Keys) -> 
     return keys
 
 
-def resolve(registry: Registry, task: Source, config: str | PathLike | None = None, *layers: Keys) -> Settings:
+def resolve(registry: Registry, task: ClassLike, config: str | PathLike | None = None, *layers: Keys) -> Settings:
     """The settings of a new run."""
     cls, keys = registry.open(TASK, task), merged(registry, config, *layers)
     named = keys.get("task.name", cls.name)
@@ -42,14 +42,14 @@ def resolve(registry: Registry, task: Source, config: str | PathLike | None = No
         kind.require_own_name(used)
     for env in (settings.env, *settings.trial_envs().values()):  # a trial's mistake must not wait for training
         require_realistic(env)
-    if not settings.scripted:
-        for env in settings.learning_envs(require_realistic(settings.training_env)).values():
-            conform_learner(env, settings.net, settings.algo)
+    if isinstance(settings, TrainingSettings):
+        for side in settings.own_sides(require_realistic(settings.training_env)).values():
+            conform_learner(side.view, settings.net, settings.algo)
     return settings
 
 
 def _with_recipe(registry: Registry, keys: dict[str, Any]) -> Settings:
-    """Settings that name no algorithm, and fit only a task's default of an earlier release, get that one."""
+    """Apply the recipe. If the keys do not fit the task's default algorithm, try its former default."""
     recipe = recipe_keys(keys)
     algo = registry.find(ALGORITHM, (recipe | keys)["algo.name"])
     if is_users(algo):  # a recipe gives it only the settings that it inherits with no default of its own
@@ -67,12 +67,12 @@ def _with_recipe(registry: Registry, keys: dict[str, Any]) -> Settings:
 
 
 def _completed(registry: Registry, keys: dict[str, Any]) -> dict[str, Any]:
-    """A run's own settings repeat it, so a setting that is newer than the run takes its default, not a recipe's."""
+    """Fill in a file that a run saved, so that it repeats that run: newer settings get defaults, not the recipe's."""
     of_algo = "algo.max_grad_norm" if "run.recipe" in keys else "algo.value_weight"  # only PPO is older than recipes
     saved_by_a_run = {"task.name", "world.kernel", "net.features", of_algo, "run.eval_episodes"}
     if not saved_by_a_run <= set(keys):
         return keys
-    return as_stored(keys) if "run.recipe" in keys else dotted(parse(registry, as_stored(keys)).tables())
+    return as_stored(keys) if "run.recipe" in keys else parse(registry, as_stored(keys)).as_keys()
 
 
 def recipe_keys(chosen: Keys) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import tomli_w
 from annotated_types import Interval, MaxLen
 
 from covey.actors.actor import Actor
-from covey.actors.match import Sides, envs_by_side, require_side
+from covey.actors.match import Sides, match_of
 from covey.actors.scripted import TRAINED, Scripted
 from covey.algorithms import ALGORITHMS, Algorithm
 from covey.algorithms.buffers import Buffer
@@ -20,9 +20,10 @@ from covey.config.conformance import conform, require_realistic
 from covey.config.jaxrobotarium import require_setting
 from covey.config.keys import Keys, assignments, by_side, dotted
 from covey.config.learners import require_any_team_size
-from covey.config.registry import ACTOR, ALGORITHM, KINDS, NETWORK, TASK, Kind, Registry
+from covey.config.registry import ACTOR, ALGORITHM, NETWORK, TASK, PluginType, Registry
 from covey.config.validation import build, options, values_of
 from covey.env import Env
+from covey.env.side import Side
 from covey.errors import CoveyError, place_of
 from covey.evaluation.episodes import MAX_EPISODES, MAX_SEED
 from covey.nets.networks import NetSettings
@@ -34,6 +35,7 @@ from covey.sim.world import World
 from covey.tasks import Task
 from covey.tasks.declarations import Physics
 from covey.tasks.task import MAX_HORIZON
+from covey.training import memory, shards
 from covey.training.loop import POOL
 
 MAX_ROLLOUT = 10_000_000  # time steps of single robots in memory at once
@@ -86,22 +88,101 @@ class RunSettings:
     """Whether the run also logs to TensorBoard. The flag is `--tensorboard`."""
 
 
-# All of `run` that a scripted actor has.
+# The only keys of `run` that apply to a scripted actor.
 SCORING = ("run.recipe", "run.eval_episodes", "run.trials", "run.actor", "run.sides")
-ASIDE = ("world.kernel", "run.checkpoint_seconds", "run.tensorboard")  # of how a run is made, not of what it is
+SECTIONS = ("task", "world", "net", "algo", "run")
+RUNTIME_KEYS = ("world.kernel", "run.checkpoint_seconds", "run.tensorboard")  # they change no result
 
 
-@dataclass(frozen=True)
-class Settings:
+@dataclass(frozen=True, kw_only=True)
+class BaseSettings:
+    """What every run has: an environment, and the fixed actors that its own actor plays against."""
+
     task: Task
     world: World
-    net: NetSettings
-    algo: Algorithm
     run: RunSettings
-    scripted: type[Scripted] | None = None  # the class of `run.actor`, if the run scores one and trains nothing
     fixed: Mapping[str, Actor] = field(default_factory=dict, compare=False)  # those of `run.sides`, once loaded
 
     def __post_init__(self) -> None:
+        for side in by_side(self.run.sides):
+            Side.named(self.env, side)
+        if not self.own_sides():
+            raise CoveyError("Every side has a fixed actor, so none would learn. Leave one out, or use `covey eval`.")
+
+    @property
+    def env(self) -> Env:
+        return Env(self.task, self.world)
+
+    @property
+    def method(self) -> str:
+        """The name of its scripted actor or its algorithm."""
+        return self.run.actor
+
+    def own_sides(self, env: Env | None = None) -> dict[str, Side]:
+        """The sides that are not fixed."""
+        return {name: side for name, side in Side.all(env or self.env).items() if name not in by_side(self.run.sides)}
+
+    def played_by(self, actor: Scripted) -> Scripted | Sides:
+        """The match in which a scripted actor moves all the robots that are not on a fixed side."""
+        return match_of(dict.fromkeys(self.own_sides() if self.fixed else [""], actor), self.fixed).on(self.env)
+
+    def trial_envs(self) -> dict[str, Env]:
+        """The other environments in which the run is scored."""
+        return {trial: _trial_env(self.env, getattr(self, "net", None), trial) for trial in self.run.trials}
+
+    def classes(self) -> dict[PluginType, type]:
+        """Those of the task, the network, the algorithm and the actor that are the user's own."""
+        return {kind: cls for kind, cls in self._plugins().items() if cls and is_users(cls)}
+
+    def sources(self) -> dict[PluginType, Code]:
+        """The file that each of those came from, if it came from one."""
+        return {kind: code for kind, cls in self.classes().items() if (code := code_of(cls))}
+
+    def tables(self) -> dict[str, dict[str, Any]]:
+        tables = {name: values_of(getattr(self, name)) for name in SECTIONS if hasattr(self, name)}
+        return tables | {"task": {"name": self.task.name, **tables["task"]}}
+
+    def as_keys(self) -> dict[str, Any]:
+        return dotted(self.tables())
+
+    def as_toml(self, without: Container[str] = ()) -> str:
+        return tomli_w.dumps({name: table for name, table in self.tables().items() if name not in without})
+
+    def memory(self) -> dict[str, int]:
+        """The bytes that training needs, by the settings that decide them."""
+        return {}
+
+    def devices(self) -> int:
+        return 1
+
+    def _plugins(self) -> dict[PluginType, Any]:
+        return {TASK: type(self.task)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScriptedSettings(BaseSettings):
+    """A run that scores a scripted actor, and trains nothing."""
+
+    actor: type[Scripted]
+
+    def match(self) -> Scripted | Sides:
+        return self.played_by(self.actor())
+
+    def tables(self) -> dict[str, dict[str, Any]]:
+        tables = super().tables()
+        return tables | {"run": {name: x for name, x in tables["run"].items() if f"run.{name}" in SCORING}}
+
+    def _plugins(self) -> dict[PluginType, Any]:
+        return super()._plugins() | {ACTOR: self.actor}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingSettings(BaseSettings):
+    net: NetSettings
+    algo: Algorithm
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         check_network(self.env, self.net)
         if not isinstance(buffer := self.algo.buffer(), Buffer):
             raise CoveyError(f"{place_of(type(self.algo).buffer)}: buffer must return OnPolicy(...) or Replay(...).")
@@ -115,7 +196,10 @@ class Settings:
             raise CoveyError(f"{self.algo.name} learns continuous actions. Set world.actions to velocity or offset.")
         if self.world.continuous and self.run.diversity:
             raise CoveyError("Diversity needs discrete actions. Remove run.diversity or world.actions.")
-        self._check_sides()
+        if self.env.sides and self.run.diversity:
+            raise CoveyError(
+                f"Diversity is measured within one team, and {self.task.name} has sides. Remove run.diversity."
+            )
         if self.training_env.least_robots:
             require_any_team_size(self.env, self.net, self.algo)
         setting, sequences = buffer.size(self.algo.envs)
@@ -126,68 +210,30 @@ class Settings:
                 "Lower one of the three."
             )
 
-    def _check_sides(self) -> None:
-        for side in by_side(self.run.sides):
-            require_side(self.env, side)
-        if self.env.sides and not self.learning_sides:
-            raise CoveyError("Every side has a fixed actor, so none would learn. Leave one out, or use `covey eval`.")
-        if self.env.sides and self.run.diversity:
-            raise CoveyError(
-                f"Diversity is measured within one team, and {self.task.name} has sides. Remove run.diversity."
-            )
-
-    @property
-    def env(self) -> Env:
-        return Env(self.task, self.world)
-
-    @property
-    def learning_sides(self) -> list[str]:
-        return [side for side in self.env.sides if side not in by_side(self.run.sides)]
-
-    def learning_envs(self, env: Env) -> dict[str, Env]:
-        """`env` as each side that learns sees it."""
-        return {side: own for side, own in envs_by_side(env).items() if side not in by_side(self.run.sides)}
-
-    def played_by(self, actor: Scripted) -> Scripted | Sides:
-        """A scripted actor in the learners' place. It moves all the robots, unless some sides are fixed."""
-        sides = dict.fromkeys(self.learning_sides, actor)
-        return (Sides(**sides).against(self.fixed) if self.fixed else actor).on(self.env)
-
     @property
     def method(self) -> str:
-        return self.run.actor if self.scripted else self.algo.name
+        return self.algo.name
 
     @property
     def training_env(self) -> Env:
-        """It may differ from `env`, in which the policy is scored."""
+        """The environment of training, which may differ from the one in which the policy is scored."""
         time_limit = self.run.training_horizon if 0 < self.run.training_horizon < self.task.horizon else None
         control = "held" if self.run.training_control == "held" else self.world.control
         least = self.run.training_robots if self.run.training_robots not in (0, self.task.robots) else None
         return Env(self.task, replace(self.world, control=control), time_limit, least_robots=least)
 
-    def trial_envs(self) -> dict[str, Env]:
-        """Where else the trained policy is scored."""
-        return {trial: _trial_env(self.env, None if self.scripted else self.net, trial) for trial in self.run.trials}
+    def memory(self) -> dict[str, int]:
+        return memory.needs(self.training_env, self.net, self.algo)
 
-    def classes(self) -> dict[Kind, type]:
-        """Those of the task, the network, the algorithm and the actor that are the user's own."""
+    def devices(self) -> int:
+        return shards.mesh(self.algo.shards).size
+
+    def _plugins(self) -> dict[PluginType, Any]:
         network = self.net.user_network and self.net.user_network.user_class
-        found = zip(KINDS, (type(self.task), network, type(self.algo), self.scripted), strict=True)
-        return {kind: cls for kind, cls in found if cls and is_users(cls)}
+        return super()._plugins() | {NETWORK: network, ALGORITHM: type(self.algo)}
 
-    def sources(self) -> dict[Kind, Code]:
-        """The file that each of those came from, if it came from one."""
-        return {kind: code for kind, cls in self.classes().items() if (code := code_of(cls))}
 
-    def tables(self) -> dict[str, dict[str, Any]]:
-        sections = ("task", "world", "run") if self.scripted else ("task", "world", "net", "algo", "run")
-        tables = {name: values_of(getattr(self, name)) for name in sections}
-        if self.scripted:
-            tables["run"] = {name: value for name, value in tables["run"].items() if f"run.{name}" in SCORING}
-        return tables | {"task": {"name": self.task.name, **tables["task"]}}
-
-    def as_toml(self, without: Container[str] = ()) -> str:
-        return tomli_w.dumps({name: table for name, table in self.tables().items() if name not in without})
+Settings = ScriptedSettings | TrainingSettings
 
 
 def environment(cls: type[Task], task: Keys, world: Keys) -> Env:
@@ -208,13 +254,15 @@ def defaults(cls: type[Task]) -> dict[str, Any]:
 
 
 def parse(registry: Registry, given: Keys) -> Settings:
-    keys, scripted = dotted(given), None
+    keys = dotted(given)
+    task = registry.find(TASK, keys.pop("task.name", None))
     if (name := keys.get("run.actor", TRAINED)) != TRAINED:
         # A sweep crosses an actor with every setting of training, and these all become one run.
         keys = {key: x for key, x in keys.items() if key in SCORING or not key.startswith(("net.", "algo.", "run."))}
-        scripted = registry.find(ACTOR, name)
-    keys = {"algo.name": "ippo"} | keys
-    task, algo = registry.find(TASK, keys.pop("task.name", None)), registry.find(ALGORITHM, keys["algo.name"])
+        tables = _tables(keys, {"task": task, "world": World, "run": RunSettings})
+        env, run = environment(task, tables["task"], tables["world"]), build(RunSettings, "run", tables["run"])
+        return ScriptedSettings(task=env.task, world=env.world, run=run, actor=registry.find(ACTOR, name))
+    algo = registry.find(ALGORITHM, keys.setdefault("algo.name", "ippo"))
     for name in (key.removeprefix("algo.") for key in keys if key.startswith("algo.")):
         if name not in options(algo) and (owners := [x for x, cls in ALGORITHMS.items() if name in options(cls)]):
             raise CoveyError(
@@ -225,11 +273,11 @@ def parse(registry: Registry, given: Keys) -> Settings:
     env, net = environment(task, tables["task"], tables["world"]), _network(registry, tables["net"])
     with in_code_of(algo):
         learner, run = build(algo, "algo", tables["algo"]), build(RunSettings, "run", tables["run"])
-        return Settings(env.task, env.world, net, learner, run, scripted)
+        return TrainingSettings(task=env.task, world=env.world, net=net, algo=learner, run=run)
 
 
 def as_stored(keys: Keys) -> dict[str, Any]:
-    """A run's settings. One from before `world.compensate` or `net.squashed` existed keeps its behaviour."""
+    """A stored run's keys. If it is older than `world.compensate` or `net.squashed`, they get the old behaviour."""
     disturbed = any(keys.get(f"world.{name}") for name in DISTURBANCES)
     return {"world.compensate": not disturbed, "net.squashed": False, **keys}
 
@@ -244,7 +292,7 @@ def _network(registry: Registry, table: Keys) -> NetSettings:
 
 
 def adjust(env: Env, given: Keys) -> Env:
-    """A trained policy's environment, with some of its settings changed."""
+    """The environment with some of its settings changed."""
     return require_realistic(_adjusted(env, given))
 
 

@@ -26,7 +26,7 @@ def check(task: Task, least: int) -> None:
 
 
 def draw(now: Moment, least: int, key: PRNGKeyArray) -> Moment:
-    """Every size from `least` up is as likely, and so is every choice of that many robots."""
+    """Draw the team's size uniformly from `least` up, and then which robots play."""
     robots, (size_key, order_key) = len(now.poses), jax.random.split(key)
     active = jax.random.permutation(order_key, robots) < jax.random.randint(size_key, (), least, robots + 1)
     return now._replace(active=active)

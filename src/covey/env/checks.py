@@ -1,4 +1,4 @@
-"""What no robot could do: be moved by a task's rules, keep off a solid that moves, or drive through one."""
+"""Checks that a task asks nothing impossible of robots, such as jumping, or choosing among no actions."""
 
 from collections.abc import Callable
 from functools import cache
@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from covey.env.state import EnvState
+from covey.env import masks
+from covey.env.state import EnvState, Step
 from covey.env.stepping import Env
 from covey.errors import CoveyError, place_of
 from covey.sim.dynamics import Poses
@@ -18,8 +19,21 @@ EPISODES, MAX_STEPS = 64, 500
 ROUNDING = 1e-5
 
 
+def empty_mask_message(env: Env) -> str:
+    return (
+        f"{place_of(type(env.task).observe, 'action_mask')}: the action mask leaves a robot with no action. "
+        "Always allow at least one, such as staying."
+    )
+
+
+def require_allowed_action(env: Env, steps: Step) -> None:
+    """An empty mask is no fault once an episode has terminated, because nothing is chosen or bootstrapped there."""
+    if env.layout.action_mask and (masks.none_left(env.layout, steps.observation) & ~steps.terminated).any():
+        raise CoveyError(empty_mask_message(env))
+
+
 def require_guarded_solids(env: Env) -> None:
-    """A held command is filtered once, and then carries a robot further than the barrier's margin."""
+    """Refuse solids under a zero-order hold, where one command carries a robot beyond the barrier's margin."""
     if env.world.control == "held" and jax.eval_shape(env.reset, jax.random.key(0))[1].safety.touching is not None:
         raise CoveyError(
             f"{env.task.name} has solids, and robots drive through them under a zero-order hold. Set world.control to "
@@ -68,7 +82,7 @@ def _ever(env: Env, change: Callable[[EnvState, EnvState, Poses, Array], Array])
 
 
 def _passes_poses_on(env: Env) -> bool:
-    """Most tasks return the very array that they were given, which tracing shows with no need to compile."""
+    """Whether `advance` returns the same array of poses that it was given. Tracing shows this without compiling."""
     same = []
 
     def trace(actions: Array) -> None:

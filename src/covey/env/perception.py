@@ -30,13 +30,13 @@ class Perception:
         )
 
     def predicted(self, state: EnvState) -> Moment:
-        """What waypoints are set from: the controller's prediction, if it makes one."""
+        """The moment from which waypoints are set: the controller's prediction if it makes one, or the measured one."""
         if state.disturbance and state.disturbance.estimate:
             return state.now._replace(poses=state.disturbance.estimate.predicted)
         return self.measured(state)
 
     def measured(self, state: EnvState) -> Moment:
-        """What robots observe. The task's rules go by the true poses."""
+        """The moment with noisy poses, which robots observe. The task's rules use the true poses."""
         if not (state.disturbance and self.world.pose_noise) or state.disturbance.pose_noise is None:
             return state.now
         sample = state.disturbance.sample(state.seed(Stream.POSES))
@@ -44,7 +44,7 @@ class Perception:
         return state.now._replace(poses=jnp.column_stack([poses[:, :2], wrap(poses[:, 2])]))
 
     def _seen(self, state: EnvState) -> dict[str, Field]:
-        """As with a perfect radio."""
+        """The observation that a perfect radio would give."""
         task, now = self.task, self.measured(state)
         seen = task.observe(now)
         seen |= sensing.added(task, now, state.readings, seen)

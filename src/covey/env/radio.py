@@ -20,7 +20,7 @@ Messages = dict[str, Float[Array, "*flying robots mates size"]]
 
 class Inbox(NamedTuple):
     heard: Messages
-    age: Int[Array, "robots mates"]  # of those, in time steps, or `MISSING`
+    age: Int[Array, "robots mates"]  # of the messages heard, in time steps, or `MISSING`
     flying: Messages  # oldest first
     arriving: Bool[Array, "flying robots mates"]
 
@@ -32,7 +32,7 @@ class Inbox(NamedTuple):
         return cls(nothing, jnp.full(links, MISSING, jnp.int32), flying, jnp.zeros((world.message_delay, *links), bool))
 
     def after(self, world: World, messages: Messages, gaps: Float[Array, "robots mates"], key: PRNGKeyArray) -> "Inbox":
-        """Once the team has sent `messages` across `gaps`."""
+        """The inbox after the team has sent `messages`. `gaps` are the distances between the robots."""
         carried = jax.random.uniform(key, gaps.shape) >= world.message_loss
         if world.radio_range < EVERYWHERE:
             carried &= gaps <= world.radio_range

@@ -10,7 +10,7 @@ from covey.tasks.task import Moment, Task
 
 
 def added(task: Task, now: Moment, readings: Readings, seen: dict[str, Field]) -> dict[str, Field]:
-    """What follows the fields that the task has `seen` itself."""
+    """The sensors' fields, which come after the task's own fields, `seen`."""
     fields, robot = {}, Physics.of(task).dynamics.robot
     if "ranges" in readings:
         fields["ranges"] = Field(Kind.RANGES, readings["ranges"])

@@ -46,11 +46,11 @@ class EnvState(NamedTuple):
         return self.substeps.steps if self.substeps else self.time
 
     def draw(self, stream: Stream) -> PRNGKeyArray:
-        count = self.steps if stream in (Stream.SENSORS, Stream.ACTOR) else self.time  # the rest last a time step
+        count = self.steps if stream in (Stream.SENSORS, Stream.ACTOR) else self.time  # others: once a time step
         return jax.random.fold_in(jax.random.fold_in(self.key, count), int(stream))
 
     def seed(self, stream: Stream) -> Seed:
-        """As `draw`, for the noise that is hashed."""
+        """The seed of a stream whose noise comes from a hash, and not from a JAX key."""
         words = jax.random.key_data(self.key)
         return random_word(random_word(words[0], self.steps) ^ words[-1], int(stream))
 

@@ -1,8 +1,7 @@
 """Starting an episode, and taking it through a time step."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -76,15 +75,6 @@ class Env:
     def sides(self) -> dict[str, list[int]]:
         """The indices of each side's robots, by the side's name. It is empty in a cooperative task."""
         return Competition.of(self.task).rows(self.task.robots)
-
-    @property
-    def whole(self) -> "Env":
-        """The environment of all the robots, which for a `SideEnv` is another one."""
-        return self
-
-    def own(self, values: Array, axis: int = 0) -> Array:
-        """From a row for each of the whole environment's robots, the rows of this one's."""
-        return values
 
     @property
     def horizon(self) -> int:
@@ -190,7 +180,7 @@ class Env:
         readings: Readings | None = None,
         disturbance: DisturbanceState | None = None,
     ) -> tuple[EnvState, Step]:
-        """The task judges where the robots ended up, and they hear from each other."""
+        """Apply the task's rules to the robots' new poses, and exchange their messages."""
         stopped = absence.only(state.now.active, ~jnp.isfinite(self.targets(state, actions)).all(axis=1))
         safety = safety._replace(invalid_actions=stopped.sum(dtype=jnp.int32))
         actions = self._for_rules(state, actions)
@@ -260,7 +250,7 @@ class Env:
         return absence.only(state.now.active, space.bounded(actions), space.staying)
 
     def _blocked(self, readings: Readings, now: Moment, poses: Poses) -> Readings:
-        """Applied to the testbed's readings as well, because it knows a solid only by its outline."""
+        """Zero the rays that start in a solid. The testbed's readings need this too, as it knows only outlines."""
         if "ranges" not in readings or (rows := self.solids(now)) is None:
             return readings
         return readings | {
@@ -272,7 +262,7 @@ class Env:
         return stride if now.health is None else stride * now.health
 
     def _with_mask(self, state: EnvState, step: Step) -> tuple[EnvState, Step]:
-        return state._replace(allowed=masks.allowed(self, step.observation)), step
+        return state._replace(allowed=masks.allowed(self.layout, step.observation)), step
 
     @property
     def _perception(self) -> Perception:
@@ -293,8 +283,3 @@ class Env:
             drawn = DisturbanceState.draw(self.world, state.draw(Stream.EPISODE_NOISE), now.poses)
             state = state._replace(disturbance=drawn)
         return self.placed(state, now.poses, measured=self._perception.measured(state).poses)
-
-
-def arguments_of(env: Env) -> dict[str, Any]:
-    """What builds the same environment as an `Env`, or as one of its subclasses."""
-    return {field.name: getattr(env, field.name) for field in fields(Env)}

@@ -1,8 +1,9 @@
-"""A policy's score."""
+"""An actor's score."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -11,8 +12,9 @@ from jaxtyping import PRNGKeyArray
 from covey import compiler
 from covey.actors.actor import Actor
 from covey.actors.match import Sides
-from covey.actors.scripted import TRAINED, Expert, Scripted
-from covey.env import Env, masks
+from covey.actors.scripted import TRAINED, Expert, name_of
+from covey.env import Env
+from covey.env.checks import require_allowed_action
 from covey.errors import CoveyError, require_whole
 from covey.evaluation import markup
 from covey.evaluation.diversity import in_episodes
@@ -20,8 +22,11 @@ from covey.evaluation.episodes import MAX_EPISODES, begin, episode_keys, play, r
 from covey.evaluation.statistics import Estimate
 from covey.nets.policy import Policy
 from covey.sim.safety import Safety
+from covey.tasks.declarations import Competition
+from covey.tasks.task import Task
 
 BATCH = 250  # episodes played at once: always this many, so that an episode does not depend on how many are asked for
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -78,18 +83,37 @@ class Evaluation:
             diversity=Estimate(**stored["diversity"]) if "diversity" in stored else None,
         )
 
+    def figures(self, task: Task | None) -> dict[str, Estimate]:
+        """The figures that a person is shown, beginning with the task's headline metric."""
+        figures = dict(sorted(self.metrics.items(), key=lambda x: not task or x[0] != task.headline))
+        figures |= {"return": self.episode_return} | ({"diversity": self.diversity} if self.diversity else {})
+        return shown(task, figures)
+
+    @property
+    def violations_text(self) -> str:
+        counts = "; ".join(f"{kind.replace('_', ' ')}: {count:,}" for kind, count in self.violations.items())
+        return f"Episodes with robots {counts}."
+
+
+def shown(task: Task | None, figures: Mapping[str, Value]) -> dict[str, Value]:
+    """The figures that a person is shown. Where sides compete, the mean return of all robots says nothing."""
+    compete = task and Competition.of(task).sides
+    return {name: x for name, x in figures.items() if not (compete and name.lower() == "return")}
+
+
+def caption(task: Task, score: str, episode_return: str, separator: str = ", ") -> str:
+    """The headline metric and the return with their names, as in `deliveries 3, return 8.4`."""
+    figures = shown(task, {task.headline: score, "return": episode_return})
+    return separator.join(f"{name} {text}" for name, text in figures.items())
+
 
 def as_html(evaluation: Evaluation, env: Env | None = None) -> str:
-    """With `env`, the headline metric comes first, and figures that mean nothing in that task are left out."""
-    estimates = dict(sorted(evaluation.metrics.items(), key=lambda x: not env or x[0] != env.task.headline))
-    estimates |= {} if env and env.sides else {"return": evaluation.episode_return}
-    estimates |= {"diversity": evaluation.diversity} if evaluation.diversity else {}
-    rows = [(name, f"{mean:.3f}", f"{sem:.3f}") for name, (mean, sem) in estimates.items()]
-    counts = "; ".join(f"{kind.replace('_', ' ')}: {count:,}" for kind, count in evaluation.violations.items())
+    """With `env`, figures that mean nothing in its task are left out."""
+    estimates = evaluation.figures(env.task if env else None)
     parts = [
         markup.paragraph(f"Evaluation of {evaluation.task} on {evaluation.episodes:,} episodes:"),
-        markup.table(["Metric", "Mean", "Standard error"], rows),
-        "" if env and not env.dynamics.collides else markup.paragraph(f"Episodes with robots {counts}."),
+        markup.estimates(["Metric", "Mean"], estimates),
+        "" if env and not env.dynamics.collides else markup.paragraph(evaluation.violations_text),
     ]
     return "".join(parts)
 
@@ -105,9 +129,10 @@ def score(actor: Actor, episodes: int, seed: int, diversity: bool = False) -> Ev
     kept = [_outcomes(actor, batch) for batch in keys]
     episode_return, metrics, safety, steps = jax.tree.map(lambda *parts: np.concatenate(parts)[:episodes], *kept)
     if env.layout.action_mask and safety.invalid_actions.any():
-        spoilt = keys.ravel()[safety.invalid_actions.argmax()]
-        masks.require_some_left(env, record_from(actor, begin(actor, spoilt)).states.step)
+        invalid = keys.ravel()[safety.invalid_actions.argmax()]
+        require_allowed_action(env, record_from(actor, begin(actor, invalid)).states.step)
     _check_sound(actor, episode_return, metrics, safety)
+    diversities = [compiler.jit(in_episodes)(actor, batch) for batch in keys if diversity]
     return Evaluation(
         task=env.task.name,
         episodes=int(episodes),
@@ -117,39 +142,33 @@ def score(actor: Actor, episodes: int, seed: int, diversity: bool = False) -> Ev
         metrics={name: Estimate.of(values) for name, values in metrics.items()},
         violations={kind: int((counts > 0).sum()) for kind, counts in safety.violations.items()},
         guard_rate=float(safety.guarded.sum() / (steps.sum() * env.task.ticks * env.robots)),
-        diversity=Estimate.of(_diversities(actor, keys)[:episodes]) if diversity else None,
+        diversity=Estimate.of(np.concatenate(diversities)[:episodes]) if diversity else None,
     )
 
 
 def _outcomes(actor: Actor, keys: PRNGKeyArray) -> tuple:
-    """The rest of a batch's end state is let go before the next batch is played."""
+    """Only what scoring needs of a batch's last state, so that the rest is freed before the next batch."""
     end = play(actor, keys)
     return jax.device_get((end.episode_return, end.step.metrics, end.step.safety, end.state.time))
 
 
-def _diversities(actor: Actor, batches: PRNGKeyArray) -> np.ndarray:
-    return np.concatenate([compiler.jit(in_episodes)(actor, keys) for keys in batches])
-
-
 def _check_sound(actor: Actor, episode_return: np.ndarray, metrics: dict[str, np.ndarray], safety: Safety) -> None:
-    """Name the first quantity that spoils the score, in the order in which one spoils the next."""
-    who, in_task = "policy", "`covey check` looks for the cause in a task."
-    cause = f"Its observation may not be finite. {in_task}"
-    if isinstance(actor, Expert):
-        who, cause = "expert", "Correct the task's expert."
-    elif isinstance(actor, Scripted):
-        who, cause = f"actor {actor.name}", "Correct its function."
-    elif isinstance(actor, Sides) and actor.name != TRAINED:
-        who, cause = f"match {actor.name}", f"Correct the function of its scripted actor. {in_task}"
-    moves = (
-        "" if actor.env.world.continuous else f", or not one of the moves 0 to {len(actor.env.action_space.moves) - 1}"
-    )
+    """Name the first invalid quantity. A cause is looked for before its effects."""
+    in_task, name = "`covey check` looks for the cause in a task.", name_of(actor)
+    who, cause = {
+        TRAINED: ("policy", f"Its observation may not be finite. {in_task}"),
+        Expert.name: ("expert", "Correct the task's expert."),
+    }.get(name, (f"actor {name}", "Correct its function."))
+    if isinstance(actor, Sides) and name != TRAINED:
+        who, cause = f"match {name}", f"Correct the function of its scripted actor. {in_task}"
+    space = actor.env.action_space
+    moves = "" if space.continuous else f", or not one of the moves 0 to {len(space.moves) - 1}"
     moves += ", or masked" if actor.env.layout.action_mask else ""
     faults = {
         f"an action of the {who} is NaN or infinite{moves}. {cause}": safety.invalid_actions > 0,
         f"the reward is NaN or infinite. {in_task}": ~np.isfinite(episode_return),
         **{f"the metric {name} is NaN or infinite. {in_task}": ~np.isfinite(x) for name, x in metrics.items()},
     }
-    for fault, spoilt in faults.items():
-        if spoilt.any():
-            raise CoveyError(f"Scoring stopped: in {spoilt.sum():,} of {len(spoilt):,} episodes, {fault}")
+    for fault, invalid in faults.items():
+        if invalid.any():
+            raise CoveyError(f"Scoring stopped: in {invalid.sum():,} of {len(invalid):,} episodes, {fault}")

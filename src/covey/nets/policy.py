@@ -12,6 +12,7 @@ from numpy.random import Generator
 
 from covey.actors.actor import View
 from covey.env import Env
+from covey.env.side import Side
 from covey.errors import CoveyError
 from covey.nets import inputs, neighbours
 from covey.nets.distributions import MASKED, ActionDistribution, Scores, distribution_of
@@ -31,7 +32,7 @@ class Memory(NamedTuple):
 
 
 class PolicyOutput(NamedTuple):
-    """Everything that a policy works out from an observation, short of choosing."""
+    """What a policy computes from an observation before it chooses an action."""
 
     memory: Memory
     inputs: Inputs
@@ -46,6 +47,7 @@ class Policy:
 
     Attributes:
         env: The environment that the policy acts in. It is the one that it was trained in, unless `on` has changed it.
+            For one side of a match it is a view of that side: `robots` counts its robots, and it cannot be stepped.
     """
 
     network: Network
@@ -61,8 +63,12 @@ class Policy:
 
     @classmethod
     def blank(cls, env: Env, settings: NetSettings) -> "Policy":
-        """With shapes in the place of weights."""
+        """A policy whose weights are only shapes."""
         return jax.eval_shape(lambda: cls.create(SHAPES_ONLY, env, settings))
+
+    @property
+    def side(self) -> Side:
+        return Side.of(self.env)
 
     @property
     def parameters(self) -> int:
@@ -88,7 +94,7 @@ class Policy:
         A robot must observe the same fields there, though it may have more team-mates.
         """
         check_transfer(self.trained_in, self.settings, env)
-        return replace(self, env=replace(env, si_units=False, period=None) if env.si_units or env.period else env)
+        return replace(self, env=Side.of(env).with_actions().view)
 
     def start(self) -> Memory:
         """Return the team's memory at the start of an episode."""

@@ -12,8 +12,9 @@ from matplotlib.patches import Rectangle
 from PIL import Image
 
 from covey import compiler
+from covey.evaluation.scoring import caption
 from covey.reporting.painter import Painter
-from covey.tasks.declarations import Competition, Physics
+from covey.tasks.declarations import Physics
 from covey.tasks.shapes import INK, forms
 from covey.tasks.task import Moment, Task, whole_scene
 
@@ -67,8 +68,7 @@ class Canvas:
         self._parts[1].set_facecolor(colours)
         self._draw_trails(path, trail_ticks, colours)
         self._captions[0].set_text(f"{self.task.name}   {tick * self.dynamics.dt:.0f} s")
-        shared = "" if Competition.find(self.task) else f"   return {episode_return:.1f}"  # sides have their own
-        self._captions[1].set_text(f"{self.task.headline} {round(float(score), 2):g}{shared}")
+        self._captions[1].set_text(caption(self.task, f"{round(float(score), 2):g}", f"{episode_return:.1f}", "   "))
 
     def image(self) -> Image.Image:
         self._canvas.draw()

@@ -1,8 +1,9 @@
 """Run folders, gathered into cells: the seeds of one method on one problem."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,58 +12,84 @@ from jaxtyping import Float
 
 from covey.actors.scripted import Scripted
 from covey.algorithms import ALGORITHMS
+from covey.config.conformance import conform_actor
 from covey.config.data_files import Checksums
 from covey.config.registry import ACTOR, Registry
-from covey.config.settings import Settings
+from covey.config.settings import ScriptedSettings, Settings, parse
 from covey.env import Env
 from covey.errors import CoveyError
 from covey.evaluation import published
-from covey.evaluation.statistics import INTERVAL_SEEDS, Estimate, Runs, interquartile_mean, interval
+from covey.evaluation.scoring import Evaluation
+from covey.evaluation.statistics import INTERVAL_SEEDS, Runs, interquartile_mean, interval
 from covey.reporting import grouping
 from covey.runs import damage, folder, identity
+from covey.runs.fit import evaluations
+from covey.runs.names import run_name
 from covey.tasks import TASKS, Task
 from covey.tasks.declarations import Benchmark
 
 
-@dataclass(frozen=True)
-class Result:
+@dataclass(frozen=True, kw_only=True)
+class Result(Evaluation):
+    """A run's evaluation, with what the run depended on and what its training cost."""
+
     path: Path
     settings: Settings
     checksums: Checksums  # of the code, opponents and first weights that its settings name
     data: Checksums  # of the files that its code read
-    metrics: dict[str, Estimate]
-    episode_return: Estimate
-    diversity: Estimate | None
-    parameters: int
-    episodes: int
-    violations: int  # episodes with one, summed over the kinds of violation
-    steps: int
-    seconds: float
-    curve: Float[np.ndarray, "updates 4"]  # steps, seconds, the headline metric and the return, where episodes ended
     trials: dict[str, "Result"] = field(default_factory=dict)
+    steps: int = 0
+    seconds: float = 0.0
+    # Steps, seconds, the headline metric and the return, at each update in which episodes ended.
+    curve: Float[np.ndarray, "updates 4"] = field(default_factory=lambda: np.zeros((0, 4)))
 
     @property
     def score(self) -> float:
         return self.metrics[self.settings.task.headline].mean
 
+    @property
+    def violation_count(self) -> int:
+        """The episodes with a violation, summed over the kinds of violation."""
+        return sum(self.violations.values())
+
+    @property
+    def scripted(self) -> type[Scripted] | None:
+        return self.settings.actor if isinstance(self.settings, ScriptedSettings) else None
+
+    @classmethod
+    def of(cls, evaluation: Evaluation, trials: Mapping[str, Evaluation], **run: Any) -> "Result":
+        others = {name: Result(**vars(trials[name]), **run) for name in run["settings"].run.trials}
+        return cls(**vars(evaluation), **run, trials=others)
+
     @classmethod
     def read(cls, registry: Registry, path: Path, trust: bool = False) -> "Result":
         folder.refuse_part(path)
-        return cls.of(path, folder.load_settings(registry, path, trust))
-
-    @classmethod
-    def of(cls, path: Path, settings: Settings) -> "Result":
-        headline = settings.task.headline
-        manifest, final = (folder.read_json(path / name) for name in (folder.MANIFEST, folder.EVALUATION))
+        settings, manifest = folder.load_settings(registry, path, trust), folder.read_json(path / folder.MANIFEST)
         with damage.reading(path / folder.MANIFEST):
-            cost = int(manifest["steps"]), float(manifest["seconds"])
-        with damage.reading(path / folder.EVALUATION):
-            figures = _figures(final, headline)
-            trials = {trial: _figures(final["trials"][trial], headline) for trial in settings.run.trials}
-        training = *cost, _curve(path, headline)
-        run = path, settings, identity.of_stored(path, settings), folder.recorded(path, "data")
-        others = {trial: Result(*run, *found, *training) for trial, found in trials.items()}
-        return cls(*run, *figures, *training, others)
+            run = {"path": path, "steps": int(manifest["steps"]), "seconds": float(manifest["seconds"])}
+        run |= {"checksums": identity.of_stored(path, settings), "data": folder.recorded(path, "data")}
+        scores, curve = folder.read_evaluations(path, settings), _curve(path, settings.task.headline)
+        with damage.reading(path / folder.EVALUATION):  # it may lack a trial
+            return cls.of(*scores, settings=settings, curve=curve, **run)
+
+
+def scored_beside(registry: Registry, actors: list[type[Scripted]], results: list[Result]) -> Iterator[Result]:
+    """Evaluate each actor in the task and world of each run, unless one of the runs is that evaluation."""
+
+    def key(settings: Settings) -> Hashable:  # two runs may have had different opponents of the same name
+        return settings, frozenset(identity.of_new(settings).items())
+
+    if len({cls.name for cls in actors}) < len(set(actors)):
+        raise CoveyError("Two of these actors have the same name. Rename one's function, or its variable in a file.")
+    done = {key(result.settings) for result in results}
+    for beside, cls in product([result.settings for result in results], actors):
+        keys = beside.as_keys() | {"run.actor": cls.name, "world.kernel": "auto"}
+        settings = replace(parse(registry.including(type(beside.task), cls), keys), fixed=beside.fixed)
+        if key(settings) not in done:
+            done.add(key(settings))
+            scores, path = evaluations(settings, conform_actor(settings.played_by(cls()))), Path(run_name(settings, []))
+            checksums, data = identity.of_new(settings), identity.data(settings)
+            yield Result.of(*scores, path=path, settings=settings, checksums=checksums, data=data)
 
 
 def _curve(path: Path, headline: str) -> Float[np.ndarray, "updates 4"]:
@@ -71,22 +98,6 @@ def _curve(path: Path, headline: str) -> Float[np.ndarray, "updates 4"]:
     with damage.reading(path / folder.METRICS):
         returns = log.get("return", np.full_like(log[headline], np.nan))
         return np.column_stack([log["steps"], log["seconds"], log[headline], returns])[~np.isnan(log[headline])]
-
-
-def _figures(
-    stored: dict[str, Any], headline: str
-) -> tuple[dict[str, Estimate], Estimate, Estimate | None, int, int, int]:
-    def estimate(figure: dict[str, Any]) -> Estimate:
-        return Estimate(float(figure["mean"]), float(figure["sem"]))
-
-    return (
-        {name: estimate(stored["metrics"][name]) for name in (headline, *stored["metrics"])},
-        estimate(stored["return"]),
-        estimate(stored["diversity"]) if stored.get("diversity") else None,
-        int(stored["parameters"]),
-        int(stored["episodes"]),
-        sum(int(count) for count in dict(stored["violations"]).values()),
-    )
 
 
 @dataclass(frozen=True)
@@ -114,10 +125,13 @@ class Cell:
         return self.settings.task
 
     @property
+    def scripted(self) -> type[Scripted] | None:
+        return self.results[0].scripted
+
+    @property
     def env(self) -> Env:
         """The environment in which it was scored. A scripted actor may bring its own kind of actions."""
-        env, scripted = self.settings.env, self.settings.scripted
-        return Scripted.on(scripted(), env).env if scripted else env  # Constant's own `on` would play episodes
+        return self.scripted(self.settings.env).env if self.scripted else self.settings.env
 
     @property
     def published(self) -> tuple[float, float] | None:
@@ -135,7 +149,7 @@ class Cell:
     @property
     def has_errors(self) -> bool:
         """Whether it has standard errors: over several seeds, or over episodes for a scripted actor."""
-        return len(self.results) > 1 or bool(self.settings.scripted)
+        return len(self.results) > 1 or bool(self.scripted)
 
     @property
     def has_enough_seeds(self) -> bool:
@@ -145,7 +159,8 @@ class Cell:
     @property
     def metrics(self) -> dict[str, Runs]:
         """The metrics that every seed has, beginning with the headline."""
-        shared = [name for name in self.results[0].metrics if all(name in x.metrics for x in self.results)]
+        names = (self.task.headline, *self.results[0].metrics)
+        shared = [name for name in names if all(name in x.metrics for x in self.results)]
         return {name: np.array([result.metrics[name] for result in self.results]) for name in shared}
 
     @property

@@ -36,7 +36,7 @@ class Drawing(Protocol):
 
 def writer(path: Path) -> Callable[[Drawing, Path], None]:
     """The function that writes the format named by the path's suffix."""
-    writers = {".gif": _gif, ".mp4": _mp4} | dict.fromkeys(STILLS, _still)
+    writers = dict.fromkeys(ANIMATIONS, _animation) | dict.fromkeys(STILLS, _still)
     suffix = path.suffix.lower()
     if suffix not in writers:
         raise CoveyError(f"Cannot tell the format from the name {path.name!r}. End it in {', '.join(writers)}.")
@@ -58,8 +58,10 @@ def _frames(picture: Drawing) -> Iterator[Image.Image]:
         yield picture.image()
 
 
-def _gif(picture: Drawing, path: Path) -> None:
-    _write_gif(_frames(picture), path)
+def _animation(picture: Drawing, path: Path) -> None:
+    if (suffix := path.suffix.lower()) == ".mp4":
+        picture.figure.set_dpi(160)  # gives the even width and height that H.264 needs
+    ANIMATIONS[suffix](_frames(picture), path)
 
 
 def _write_gif(images: Iterable[Image.Image], path: Path) -> None:
@@ -70,11 +72,6 @@ def _write_gif(images: Iterable[Image.Image], path: Path) -> None:
     first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
     durations = [1000 // FRAMES_PER_SECOND] * len(rest) + [FINAL_PAUSE_MS]
     first.save(path, save_all=True, append_images=rest, duration=durations, loop=0)
-
-
-def _mp4(picture: Drawing, path: Path) -> None:
-    picture.figure.set_dpi(160)  # gives the even width and height that H.264 needs
-    _write_mp4(_frames(picture), path)
 
 
 def _write_mp4(images: Iterable[Image.Image], path: Path) -> None:

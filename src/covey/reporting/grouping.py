@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from covey.config.data_files import Checksums
 from covey.config.keys import by_side, dotted
-from covey.config.settings import ASIDE, Settings
+from covey.config.settings import RUNTIME_KEYS, Settings
 from covey.config.validation import values_of
 from covey.runs.names import brief
 from covey.tasks.declarations import Physics
@@ -36,11 +36,11 @@ def identities(runs: Sequence[tuple[Settings, Checksums, Checksums]]) -> list[Id
     versions = Counter(path for path, _ in {entry for _, _, data in runs for entry in data.items()})
     found = []
     for settings, checksums, data in runs:
-        keys = dotted(settings.tables()) | {key: checksum[:8] for key, checksum in checksums.items()}
+        keys = settings.as_keys() | {key: checksum[:8] for key, checksum in checksums.items()}
         keys["run.sides"] = tuple(sorted(keys["run.sides"]))
         if edited := [checksum[:8] for path, checksum in sorted(data.items()) if versions[path] > 1]:
             keys["task.data"] = "+".join(edited)
-        keys = {key: x for key, x in keys.items() if key not in (*ASIDE, "run.seed")}
+        keys = {key: x for key, x in keys.items() if key not in (*RUNTIME_KEYS, "run.seed")}
         problem = {key: x for key, x in keys.items() if key.startswith(PROBLEM)}
         found.append(Identity(settings, problem, {key: x for key, x in keys.items() if key not in problem}))
     return found

@@ -33,7 +33,7 @@ def as_json(cells: Sequence[Cell]) -> str:
 
 
 def _environment(table: Table) -> dict[str, Any]:
-    trained = [cell for row in table.values() for cell in row.values() if not cell.settings.scripted]
+    trained = [cell for row in table.values() for cell in row.values() if not cell.scripted]
     seeds = min((len(cell.results) for cell in trained), default=1)
     results = [result for cell in trained for result in cell.results[:seeds]]
     logged = bool(results) and all(len(x.curve) and np.isfinite(x.curve).all() for x in results)
@@ -41,7 +41,7 @@ def _environment(table: Table) -> dict[str, Any]:
     usual_steps = round(np.mean([result.steps for result in results])) if results else 0
 
     def runs(cell: Cell) -> dict[str, Any]:
-        chosen = cell.results[:1] * seeds if cell.settings.scripted else cell.results[:seeds]
+        chosen = cell.results[:1] * seeds if cell.scripted else cell.results[:seeds]
         return {f"run_{i}": _run(x, cell.sign, x.steps or usual_steps, logged) for i, x in enumerate(chosen, 1)}
 
     return {task: {method: runs(cell) for method, cell in row.items()} for task, row in table.items()}

@@ -31,25 +31,25 @@ def play_matches(registry: Registry, cells: Sequence[Cell], trust: bool) -> dict
 
 def _players(registry: Registry, env: Env, cells: Sequence[Cell], trust: bool) -> dict[str, Player]:
     players: dict[str, Player] = {}
-    for cell in (cell for cell in cells if not cell.settings.scripted):
-        players[cell.label] = [_sides(run.settings, folder.policy_in(run.path, run.settings)) for run in cell.results]
+    for cell in (cell for cell in cells if not cell.scripted):
+        players[cell.label] = [_sides(run.settings, folder.actor_in(run.path, run.settings)) for run in cell.results]
         early = {run.path / folder.POOL / EARLIEST: run.settings for run in cell.results}
         if all(map(folder.is_run, early)):
             players[f"{cell.label}, early"] = [_sides(y, folder.load(registry, x, trust)) for x, y in early.items()]
-    scripted = [cell.settings.scripted for cell in cells if cell.settings.scripted]
+    scripted = [cell.scripted for cell in cells if cell.scripted]
     baselines = [Expert, Random] if has_expert(env.task) else [Random]
     for cls in dict.fromkeys([*scripted, *baselines]):
         players.setdefault(cls.name, [{side: cls() for side in env.sides if _can_play(env, side, cls())}])
     return players
 
 
-def _sides(settings: Settings, actor: folder.Played) -> dict[str, Actor]:
+def _sides(settings: Settings, actor: folder.StoredActor) -> dict[str, Actor]:
     """A run's actor for each side that it trained.
 
     A column of the table plays all sides but the first. If the run trained one of those, its fixed actors for the rest
     of them are included.
     """
-    learnt, (_, *others) = Sides(**dict.fromkeys(settings.learning_sides, actor)).actors, settings.env.sides
+    learnt, (_, *others) = Sides(**dict.fromkeys(settings.own_sides(), actor)).actors, settings.env.sides
     partners = {side: x for side, x in settings.fixed.items() if side in others}
     return learnt | partners if set(others) & set(learnt) else learnt
 

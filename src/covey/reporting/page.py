@@ -8,8 +8,8 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from covey.actors.trivial import Constant
 from covey.evaluation import published
+from covey.evaluation.baselines import Constant
 from covey.evaluation.matches import Matches
 from covey.evaluation.statistics import INTERVAL_SEEDS
 from covey.reporting import plots, tables
@@ -50,7 +50,7 @@ def page(
         curves={problem: _svg(plots.curves(problems[problem], styles)) for problem in episodes},
         episodes={problem: (run.path.name, _data_url(gif, "image/gif")) for problem, (run, gif) in episodes.items()},
         every_run=tables.without_empty_columns([_run_row(result) for result in results]),
-        has_constant=any(cell.settings.scripted is Constant for cell in cells),
+        has_constant=any(cell.scripted is Constant for cell in cells),
         has_best_published=any(published.comparable(cell.settings.env) for cell in cells),
         INTERVAL_SEEDS=INTERVAL_SEEDS,
         by_problem=by_problem,
@@ -68,19 +68,20 @@ def _method_row(name: str, score: Overall) -> dict[str, str]:
 
 
 def _run_row(result: Result) -> dict[str, str]:
-    net, scripted = result.settings.net, result.settings.scripted
-    return {
+    keys = result.settings.as_keys()
+    row = {
         "Run": result.path.name,
-        "Network": "none" if scripted else f"{net.name}, width {net.width}",
+        "Network": f"{keys['net.name']}, width {keys['net.width']}" if "net.name" in keys else "none",
         "Parameters": f"{result.parameters:,}",
-        "Seed": "" if scripted else str(result.settings.run.seed),
+        "Seed": str(keys.get("run.seed", "")),
         "Score": tables.number(result.score, ".3f"),
-        "Return": "" if result.settings.env.sides else tables.number(result.episode_return.mean),
+        "Return": tables.number(result.episode_return.mean),
         "Episodes": str(result.episodes),
-        "Violations": str(result.violations),
+        "Violations": str(result.violation_count),
         "Training steps": f"{result.steps:,}",
         "Seconds": f"{result.seconds:.0f}",
     }
+    return tables.as_shown(result.settings.task, row)
 
 
 def _svg(figure: Figure) -> str:

@@ -13,10 +13,10 @@ from matplotlib.ticker import EngFormatter
 
 from covey.evaluation import published
 from covey.evaluation.episodes import Recording
-from covey.evaluation.scoring import Evaluation
+from covey.evaluation.scoring import Evaluation, caption
 from covey.reporting.comparison import Cell, Overall
 from covey.reporting.painter import Painter
-from covey.tasks.declarations import Benchmark, Competition, Physics
+from covey.tasks.declarations import Benchmark, Physics
 from covey.tasks.shapes import BLUE, GREEN, INK, ORANGE, PURPLE, RED, SKY, forms
 from covey.tasks.task import Task, whole_scene
 
@@ -118,9 +118,8 @@ def side_by_side(task: Task, both: Mapping[str, Recording], gaps: Float[np.ndarr
             axes.plot(x, y, color=colour, lw=1.3, marker="o", markevery=[-1])
         width, height = dynamics.view.half
         axes.set(xlim=(-width, width), ylim=(-height, height), aspect=1, xticks=[], yticks=[])
-        shared = "" if Competition.find(task) else f", return {recording.states.episode_return[-1]:.1f}"
-        title = f"{name}: {task.headline} {score[-1]:.3g}{shared}"
-        axes.set_title(title, parse_math=False)
+        figures = caption(task, f"{score[-1]:.3g}", f"{recording.states.episode_return[-1]:.1f}")
+        axes.set_title(f"{name}: {figures}", parse_math=False)
         scores.plot(np.arange(len(score)) * recording.path.shape[1] * dynamics.dt, score, line, color=INK, label=name)
     scores.set_ylabel(task.headline)
     scores.legend(frameon=False)
@@ -132,7 +131,7 @@ def side_by_side(task: Task, both: Mapping[str, Recording], gaps: Float[np.ndarr
 
 
 def curve(axes: Axes, cell: Cell, column: int, style: dict) -> None:
-    if cell.settings.scripted:
+    if cell.scripted:
         axes.axhline(cell.results[0].score, label=cell.label, lw=1, **style)
     logs = [_smoothed(result.curve) for result in cell.results if len(result.curve)]
     if not logs:

@@ -5,8 +5,10 @@ import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from covey.evaluation.scoring import shown
 from covey.evaluation.statistics import Estimate, Runs, interquartile_mean, interval
 from covey.reporting.comparison import Cell
+from covey.tasks import Task
 
 TEXT_COLUMNS = ("Task", "Method", "Scored with", "Metric")
 LATEX_ESCAPES = str.maketrans(
@@ -29,7 +31,7 @@ def figures(cell: Cell) -> dict[str, Any]:
         "method": cell.label,
         "settings": cell.changes,
         "trial": cell.trial,
-        "net": "" if cell.settings.scripted else cell.settings.net.name,
+        "net": cell.settings.as_keys().get("net.name", ""),
         "metric": cell.task.headline,
         "seeds": len(cell.results),
         "mean": score[0],
@@ -46,7 +48,7 @@ def figures(cell: Cell) -> dict[str, Any]:
         "diversity": diversity[0],
         "diversity_sem": diversity[1],
         "parameters": cell.results[0].parameters,
-        "violations": int(cell.each("violations").sum()),
+        "violations": int(cell.each("violation_count").sum()),
         "episodes": int(cell.each("episodes").sum()),
         "steps": cell.results[0].steps,
         "seconds": float(cell.each("seconds").mean()),
@@ -85,7 +87,7 @@ def in_brackets(ends: tuple[float, float] | None, style: str = ".2f") -> str:
 def readable(cell: Cell) -> dict[str, str]:
     row, style = figures(cell), ".3f" if cell.task.headline in ("success", "completion") else ".2f"
     ends = None if row["iqm_low"] is None else (row["iqm_low"], row["iqm_high"])
-    return {
+    texts = {
         "Task": cell.problem,
         "Method": row["method"],
         "Scored with": row["trial"],
@@ -95,13 +97,18 @@ def readable(cell: Cell) -> dict[str, str]:
         "Published": number(row["published"], "g"),
         "IQM [95%]": f"{number(row['iqm'], style)} {in_brackets(ends, style)}".strip(),
         "Upper bound": number(row["upper_bound"], style),
-        # Each side has a return of its own.
-        "Return": "" if cell.settings.env.sides else with_error(row["return"], row["return_sem"]),
+        "Return": with_error(row["return"], row["return_sem"]),
         "Published return": number(row["published_return"], "g"),
         "Makespan": with_error(row["makespan"], row["makespan_sem"], ".1f"),
         "Diversity": with_error(row["diversity"], row["diversity_sem"], ".3f"),
         "Violations": str(row["violations"]),
     }
+    return as_shown(cell.task, texts)
+
+
+def as_shown(task: Task, row: Mapping[str, str]) -> dict[str, str]:
+    """The row, with blanks for the figures that are not shown in this task."""
+    return dict.fromkeys(row, "") | shown(task, row)
 
 
 def readable_metrics(cell: Cell) -> dict[str, str]:

@@ -12,7 +12,15 @@ Arrays = Mapping[str, np.ndarray]
 
 
 def named(tree: Any) -> dict[str, Any]:
-    return {jax.tree_util.keystr(path, simple=True, separator="."): x for path, x in jax.tree.leaves_with_path(tree)}
+    """A cooperative task's side has no name, so it adds nothing to a path."""
+    unnamed = jax.tree_util.DictKey("")
+    paths = [(tuple(key for key in path if key != unnamed), x) for path, x in jax.tree.leaves_with_path(tree)]
+    return {jax.tree_util.keystr(path, simple=True, separator="."): x for path, x in paths}
+
+
+def under(prefix: str, arrays: Arrays) -> dict[str, np.ndarray]:
+    """The arrays whose names begin with `prefix`, named without it."""
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
 
 def encode(arrays: Arrays) -> bytes:

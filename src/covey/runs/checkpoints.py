@@ -3,12 +3,13 @@
 import json
 import logging
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from covey.env.side import prefixed
 from covey.runs import arrays, files, migrations
 from covey.runs.arrays import Arrays
 from covey.training.loop import Progress
@@ -21,11 +22,10 @@ class Checkpoint(NamedTuple):
     log: list[Progress]  # a row for each update so far
     settings: dict[str, Any]  # by dotted key
 
-    def weights(self, sides: Sequence[str] = ()) -> Arrays:
-        """The policy's, or those of the sides that learn, under the names that they have in a finished run."""
-        places = {f"params.{side}policy.network.": side for side in [f"{side}." for side in sides] or [""]}
-        stored = self.train_state.items()
-        return {new + x.removeprefix(old): y for old, new in places.items() for x, y in stored if x.startswith(old)}
+    def weights(self, sides: Iterable[str]) -> Arrays:
+        """The weights of these sides' policies, under the names that they have in a finished run."""
+        prefixes = {side: "params." + prefixed(side, ".", "policy.network.") for side in sides}
+        return arrays.named({side: arrays.under(prefix, self.train_state) for side, prefix in prefixes.items()})
 
 
 def save(run: Path, checkpoint: Checkpoint) -> None:

@@ -5,12 +5,23 @@ import shutil
 import uuid
 from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import Path
 
 from covey.errors import CoveyError
 
 DRAFT = ".covey-"
+
+
+@dataclass(frozen=True)
+class Output(os.PathLike):
+    """A job's result, which can be passed wherever its path is expected."""
+
+    path: Path
+
+    def __fspath__(self) -> str:
+        return str(self.path)
 
 
 @contextmanager

@@ -9,21 +9,17 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from covey.actors.actor import Actor
-from covey.actors.match import Sides
-from covey.config.keys import dotted
-from covey.config.settings import ASIDE, Settings
+from covey.config.settings import RUNTIME_KEYS, ScriptedSettings, Settings, TrainingSettings
 from covey.errors import CoveyError
-from covey.evaluation.scoring import score
-from covey.nets.policy import Policy
+from covey.evaluation.scoring import Evaluation, score
 from covey.runs import arrays, checkpoints, folder, migrations, signals, writing
 from covey.runs.arrays import Arrays
 from covey.runs.checkpoints import Checkpoint
 from covey.training import hosts
 from covey.training.loop import Diverged, Progress, Training
-from covey.training.update import TrainState
+from covey.training.match import TrainState
 
 Callback = Callable[[Progress], object]
 
@@ -31,16 +27,18 @@ Callback = Callable[[Progress], object]
 @dataclass
 class Unfinished:
     path: Path
-    settings: Settings
+    settings: TrainingSettings
     log: list[Progress] = field(default_factory=list)
     stored: Arrays | None = None  # its train state, until training takes it
 
     @classmethod
-    def open(cls, path: Path, settings: Settings) -> "Unfinished":
+    def open(cls, path: Path, settings: TrainingSettings) -> "Unfinished":
         run = cls(path, settings)
         if checkpoint := checkpoints.latest(path, set_aside=hosts.leading()):
-            now = json.loads(json.dumps(run.keys))
-            if edited := [key for key, value in checkpoint.settings.items() if key not in ASIDE and now[key] != value]:
+            now = json.loads(json.dumps(settings.as_keys()))
+            if edited := [
+                key for key, value in checkpoint.settings.items() if key not in RUNTIME_KEYS and now[key] != value
+            ]:
                 raise CoveyError(
                     f"{', '.join(edited)} in {path / folder.SETTINGS} changed after training began. Undo the edit, or "
                     "start a new run from this one with `covey train --from`."
@@ -48,18 +46,10 @@ class Unfinished:
             run.log, run.stored = checkpoint.log, checkpoint.train_state
         return run
 
-    @property
-    def keys(self) -> dict:
-        return dotted(self.settings.tables())
-
-    def first_weights(self) -> Policy | Sides | None:
+    def first_weights(self) -> Actor | None:
         if not self.settings.run.start:
             return None
         return folder.with_weights(self.path, self.settings, folder.read_weights(self.path / folder.START))
-
-    def as_stored(self, trained: Any) -> Any:
-        """The weights in the run's own environment, which may differ from that of its training."""
-        return folder.with_weights(self.path, self.settings, arrays.named(folder.networks_of(trained)))
 
     def restored(self, blank: TrainState) -> TrainState:
         state, self.stored = arrays.fill(blank, migrations.fitted(self.stored or {}, arrays.named(blank))), None
@@ -68,26 +58,37 @@ class Unfinished:
         return state
 
     def save(self, state: TrainState) -> None:
-        checkpoints.save(self.path, Checkpoint(arrays.named(state), self.log, self.keys))
+        checkpoints.save(self.path, Checkpoint(arrays.named(state), self.log, self.settings.as_keys()))
         writing.write_log(self.path, self.settings, self.log)
 
-    def finish(self, policy: Actor) -> None:
-        settings = self.settings
-        scored = partial(score, episodes=settings.run.eval_episodes, seed=0, diversity=settings.run.diversity)
-        trials = {name: scored(policy.on(env)).as_dict() for name, env in settings.trial_envs().items()}
-        evaluation = scored(policy).as_dict() | ({"trials": trials} if trials else {})
-        writing.finish(self.path, settings, policy, self.log, evaluation)
+
+def evaluations(settings: Settings, match: Actor) -> tuple[Evaluation, dict[str, Evaluation]]:
+    """A run's final evaluation, and those of its trials."""
+    scored = partial(score, episodes=settings.run.eval_episodes, seed=0, diversity=settings.run.diversity)
+    trials = {name: scored(match.on(env)) for name, env in settings.trial_envs().items()}
+    return scored(match), trials
+
+
+def _finish(path: Path, settings: Settings, match: Actor, log: list[Progress]) -> None:
+    evaluation, trials = evaluations(settings, match)
+    of_trials = {"trials": {name: trial.as_dict() for name, trial in trials.items()}} if trials else {}
+    writing.finish(path, settings, match, log, evaluation.as_dict() | of_trials)
 
 
 def fit(held: Mapping[Path, Settings], progress: Callback | None = None) -> None:
     """The runs differ only in their seeds, and this process has their locks. Those at one update train together."""
     by_updates = defaultdict(list)
-    for run in [Unfinished.open(path, settings) for path, settings in held.items() if not folder.finished(path)]:
-        by_updates[len(run.log)].append(run)
+    for path, settings in [(path, settings) for path, settings in held.items() if not folder.finished(path)]:
+        if isinstance(settings, ScriptedSettings):
+            hosts.on_leader(partial(_finish, path, settings, settings.match(), []))
+        else:
+            by_updates[len((run := Unfinished.open(path, settings)).log)].append(run)
     for runs in by_updates.values():
         try:
-            for run, policy in zip(runs, _train(runs, progress), strict=True):
-                hosts.on_leader(partial(run.finish, policy))
+            for run, trained in zip(runs, _train(runs, progress), strict=True):
+                # It is scored in the run's own environment, which may differ from that of its training.
+                match = folder.with_weights(run.path, run.settings, folder.weights_of(trained))
+                hosts.on_leader(partial(_finish, run.path, run.settings, match, run.log))
         except CoveyError as error:
             if not (kept := checkpoints.listed(path := runs[0].path)):
                 raise
@@ -99,20 +100,11 @@ def fit(held: Mapping[Path, Settings], progress: Callback | None = None) -> None
 
 def _train(runs: list[Unfinished], progress: Callback | None) -> list[Actor]:
     first, settings = runs[0], runs[0].settings
-    if settings.scripted:
-        return [settings.played_by(settings.scripted())]
     with ExitStack() as stack:
         listeners = [_listeners(stack, run, progress) for run in runs]
         starts = {run.settings.run.seed: run.first_weights() for run in runs}
-        training = Training(
-            settings.training_env,
-            settings.net,
-            settings.algo,
-            starts,
-            settings.run.steps,
-            settings.fixed,
-            settings.run.pool,
-        )
+        env, steps, pool = settings.training_env, settings.run.steps, settings.run.pool
+        training = Training(env, settings.net, settings.algo, starts, steps, settings.fixed, pool)
         if first.log:
             states = [run.restored(blank) for run, blank in zip(runs, training.states(), strict=True)]
             training.restore(states, len(first.log), first.log[-1].seconds)
@@ -138,7 +130,7 @@ def _train(runs: list[Unfinished], progress: Callback | None) -> list[Actor]:
         else:
             for run, earlier in zip(runs, training.earlier(), strict=True):
                 hosts.on_leader(partial(writing.write_pool, run.path, run.settings, earlier))
-            return [run.as_stored(trained) for run, trained in zip(runs, training.policies(), strict=True)]
+            return training.policies()
     raise KeyboardInterrupt  # the signal came to another host, or its handler has returned
 
 

@@ -7,6 +7,7 @@ import csv
 import json
 import logging
 import shlex
+from collections.abc import Container
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -14,16 +15,19 @@ from typing import Any
 
 import jax
 import numpy as np
+from pydantic import TypeAdapter
 
-from covey.actors.match import Sides, actors_by_side
+from covey.actors.match import Sides, actors_of, match_of
 from covey.actors.scripted import TRAINED, Scripted
 from covey.config import data_files
 from covey.config.code import Code
 from covey.config.keys import by_side, dotted, read
 from covey.config.migrations import as_format_3, with_own_actor
-from covey.config.registry import ACTOR, KINDS, NAMING, TASK, Registry, is_file, spelling
-from covey.config.settings import Settings, as_stored, parse
+from covey.config.registry import ACTOR, NAMING, PLUGIN_TYPES, TASK, Registry, is_file, spelling
+from covey.config.settings import ScriptedSettings, Settings, TrainingSettings, as_stored, parse
+from covey.env.side import prefixed
 from covey.errors import CoveyError, unknown
+from covey.evaluation.scoring import Evaluation
 from covey.nets.policy import Policy
 from covey.runs import arrays, checkpoints, damage
 from covey.runs.arrays import Arrays
@@ -37,7 +41,7 @@ MODULES = "modules"  # a folder for each copied file, with the modules that it i
 PART_KEYS = {"format", "checksums"}  # of their manifests
 SHIPPED = Path(__file__).with_name("shipped")
 
-Played = Policy | Scripted | Sides  # what a run holds
+StoredActor = Policy | Scripted | Sides
 
 
 def finished(folder: Path) -> bool:
@@ -48,9 +52,10 @@ def is_run(folder: Path) -> bool:
     return finished(folder) or (folder / STARTED).is_file()
 
 
-def whole(folder: Path, settings: Settings) -> bool:
+def has_results(folder: Path, settings: Settings) -> bool:
     """Whether a finished run still has all of its results."""
-    return all((folder / name).is_file() for name in (EVALUATION, *(() if settings.scripted else (WEIGHTS, METRICS))))
+    names = [EVALUATION] if isinstance(settings, ScriptedSettings) else [EVALUATION, WEIGHTS, METRICS]
+    return all((folder / name).is_file() for name in names)
 
 
 def refuse_part(folder: Path) -> None:
@@ -63,33 +68,54 @@ def refuse_part(folder: Path) -> None:
 
 
 def to_resume(folder: Path) -> str:
-    return f"covey resume {shlex.quote(str(folder))}{' --trust' * any(any(folder.rglob(x.file)) for x in KINDS)}"
+    holds_code = any(any(folder.rglob(kind.file)) for kind in PLUGIN_TYPES)
+    return f"covey resume {shlex.quote(str(folder))}{' --trust' if holds_code else ''}"
 
 
-def load(registry: Registry, source: str | PathLike, trust: bool) -> Played:
+def load(registry: Registry, source: str | PathLike, trust: bool) -> StoredActor:
     settings = load_settings(registry, folder := locate(registry, source), trust)
     for path in data_files.changed(recorded(folder, "data")):
         logging.getLogger("covey").warning(f"{path} has changed since {folder} read it, and is read as it is now.")
-    return policy_in(folder, settings)
+    return actor_in(folder, settings)
 
 
-def policy_in(folder: Path, settings: Settings) -> Played:
-    """The final policy, an unfinished run's latest, or the scripted actor that the run scored."""
-    settings = replace(settings, world=replace(settings.world, kernel="auto"))  # this machine may lack a compiler
-    if finished(folder) or settings.scripted:
-        return final_policy(folder, settings)
+def actor_in(folder: Path, settings: Settings) -> StoredActor:
+    """The run's match, for use on this machine, which may lack the compiler that the run had."""
+    return match_in(folder, replace(settings, world=replace(settings.world, kernel="auto")))
+
+
+def match_in(folder: Path, settings: Settings) -> StoredActor:
+    """The run's match: with its scripted actor, its final weights or, if it is unfinished, its latest weights."""
+    if isinstance(settings, ScriptedSettings):
+        return settings.match()
+    if finished(folder):
+        return _trained(folder, settings)
     if not (checkpoint := checkpoints.latest(folder)):
         raise CoveyError(f"{folder} has no weights yet. Run `{to_resume(folder)}` to train it.")
     update = checkpoint.log[-1]
     logging.getLogger("covey").warning(
         f"{folder} is unfinished, so its weights from training step {update.steps:,} of {update.total:,} are used."
     )
-    return with_weights(folder, settings, checkpoint.weights(settings.learning_sides))
+    return with_weights(folder, settings, checkpoint.weights(settings.own_sides()))
 
 
 def read_json(path: Path) -> Any:
     with damage.reading(path):
         return json.loads(path.read_text(encoding="utf-8-sig"))
+
+
+def read_evaluations(folder: Path, settings: Settings) -> tuple[Evaluation, dict[str, Evaluation]]:
+    """A finished run's evaluation, and those of its trials."""
+
+    def checked(stored: dict[str, Any]) -> Evaluation:
+        evaluation = TypeAdapter(Evaluation).validate_python(vars(Evaluation.from_dict(stored)))
+        if settings.task.headline not in evaluation.metrics:
+            raise KeyError(settings.task.headline)
+        return evaluation
+
+    stored = read_json(path := folder / EVALUATION)
+    with damage.reading(path):
+        return checked(stored), {name: checked(trial) for name, trial in stored.get("trials", {}).items()}
 
 
 def read_history(folder: Path) -> dict[str, np.ndarray]:
@@ -127,10 +153,8 @@ def _record(folder: Path) -> Path:
     return folder / (MANIFEST if finished(folder) else STARTED)
 
 
-def final_policy(folder: Path, settings: Settings) -> Played:
-    """The policy of a finished run."""
-    if settings.scripted:
-        return settings.played_by(settings.scripted())
+def _trained(folder: Path, settings: TrainingSettings) -> Policy | Sides:
+    """The final weights. Those of a run that is too old to have a checksum are searched for damage."""
     policy = with_weights(folder, settings, weights := read_weights(path := folder / WEIGHTS))
     if isinstance(policy, Policy) and _checksum(path) is None and (zeroed := damage.zeroed(weights)):
         # Training leaves a block of zeros only in an array that began with zeros, such as a bias.
@@ -144,30 +168,26 @@ def final_policy(folder: Path, settings: Settings) -> Played:
     return policy
 
 
-def networks_of(trained: Policy | Sides) -> Any:
-    """What a file of weights holds: the network, or one for each side that has one."""
-    if isinstance(trained, Policy):
-        return trained.network
-    return {side: actor.network for side, actor in trained.actors.items() if isinstance(actor, Policy)}
+def weights_of(match: Any, without: Container[str] = ()) -> Arrays:
+    """What a file of weights holds: the network of each side that has one."""
+    actors = actors_of(match).items()
+    return arrays.named({side: x.network for side, x in actors if isinstance(x, Policy) and side not in without})
 
 
-def with_weights(folder: Path, settings: Settings, weights: Arrays) -> Policy | Sides:
-    """A folder within a run may hold only some of the sides, which are then not a whole match."""
-    env, policies = settings.env, {}
-    for side, seen in settings.learning_envs(env).items():
-        prefix = side and f"{side}."
-        if own := {name.removeprefix(prefix): array for name, array in weights.items() if name.startswith(prefix)}:
-            blank = Policy.blank(seen, settings.net)
-            policies[side] = replace(blank, network=jax.device_put(arrays.fill(blank.network, own)))
+def with_weights(folder: Path, settings: TrainingSettings, weights: Arrays) -> Policy | Sides:
+    """The run's match with these weights. A folder in `SIDES` or `POOL` may hold only some of the sides."""
+    policies = {}
+    for name, side in settings.own_sides().items():
+        if own := arrays.under(prefixed(name, "."), weights):
+            blank = Policy.blank(side.view, settings.net)
+            policies[name] = replace(blank, network=jax.device_put(arrays.fill(blank.network, own)))
     if not policies or any(policy.network is None for policy in policies.values()):
         raise CoveyError(f"The weights in {folder} do not fit its {SETTINGS}. If that file was edited, undo the edit.")
-    if not env.sides:
-        return policies[""]
-    sides = Sides(**policies).against(settings.fixed)
-    return sides.on(env) if len(sides.actors) == len(env.sides) else sides
+    match = match_of(policies, settings.fixed)
+    return match.on(settings.env) if settings.fixed else match
 
 
-def actor_named(registry: Registry, name: str | PathLike, trust: bool) -> Played:
+def actor_named(registry: Registry, name: str | PathLike, trust: bool) -> StoredActor:
     """A side's actor: a run's, a built-in or registered one, or a shipped one."""
     if is_file(name):
         raise CoveyError(f"run.sides cannot name code to run. Give the Python file {name} to `covey train --side`.")
@@ -180,7 +200,7 @@ def with_fixed_sides(registry: Registry, settings: Settings, folder: Path | None
     """With the actors of `run.sides`: a run's own copies or, before it has a folder, those that the setting names."""
     named = by_side(settings.run.sides)
     if folder and is_run(folder):  # each copy holds one actor, which may have been trained as another side
-        copies = {side: actors_by_side(load(registry, folder / SIDES / side, trust)) for side in named}
+        copies = {side: actors_of(load(registry, folder / SIDES / side, trust)) for side in named}
         actors = {side: next(iter(held.values())) for side, held in copies.items()}
     else:
         actors = {side: actor_named(registry, source, trust) for side, source in named.items()}
@@ -191,7 +211,7 @@ def load_settings(registry: Registry, folder: Path, trust: bool = False) -> Sett
     """`trust` lets the run's own code run."""
     version = _format(_record(folder))
     # Before format 3 only a task's file was kept, so a network.py or algorithm.py is no part of such a run.
-    kept = [kind for kind in (KINDS if version >= 3 else [TASK]) if (folder / kind.file).exists()]
+    kept = [kind for kind in (PLUGIN_TYPES if version >= 3 else [TASK]) if (folder / kind.file).exists()]
     copies = {kind: Code.stored(folder / kind.file, folder / MODULES / kind.noun) for kind in kept}
     for kind, code in copies.items():
         if not (trust or code in registry.modules):
@@ -208,7 +228,7 @@ def load_settings(registry: Registry, folder: Path, trust: bool = False) -> Sett
         settings = parse(registry, stored)
     except CoveyError as error:
         foreign = any(key in stored and stored[key] not in registry.names(kind) for key, kind in NAMING.items())
-        remedy = " If it is your own, install it, or call covey.register with it first." * foreign
+        remedy = " If it is your own, install it, or call covey.register with it first." if foreign else ""
         raise CoveyError(f"In {folder / SETTINGS}: {error}{remedy}") from error
     return with_fixed_sides(registry, settings, folder, trust)
 

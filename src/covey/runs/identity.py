@@ -4,23 +4,23 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from covey.actors.actor import Actor
-from covey.actors.match import Sides
 from covey.config.classes import data_of, is_users
 from covey.config.code import code_of
 from covey.config.data_files import Checksums
 from covey.config.settings import Settings
+from covey.env.side import prefixed
 from covey.nets.policy import Policy
 from covey.runs import arrays, damage, folder
 from covey.runs.arrays import Arrays
 
 
-def of_new(settings: Settings, start: Policy | Sides | None) -> Checksums:
-    """All but its data, which is known only once its code has run. Each key begins with a section of the settings."""
-    return _checksums(settings, arrays.named(folder.networks_of(start)) if start else {})
+def of_new(settings: Settings, start: Actor | None = None) -> Checksums:
+    """A new run's checksums, each under a key that begins with a section. Its data is known only once its code runs."""
+    return _checksums(settings, folder.weights_of(start))
 
 
 def of_stored(path: Path, settings: Settings) -> Checksums:
-    """As `of_new`. It is worked out from the folder's own files, so a run of any format has it."""
+    """A stored run's checksums. They are computed from the folder's files, so a run of any format has them."""
     return _checksums(settings, folder.read_weights(path / folder.START) if (path / folder.START).exists() else {})
 
 
@@ -33,7 +33,7 @@ def data(settings: Settings) -> Checksums:
 def _checksums(settings: Settings, start: Arrays) -> Checksums:
     found = {f"{kind.key.partition('.')[0]}.file": code.checksum for kind, code in settings.sources().items()}
     found |= {f"run.sides.{side}": _of_actor(actor) for side, actor in settings.fixed.items()}
-    learners = tuple(f"{side}." for side in settings.learning_sides) or ""
+    learners = tuple(prefixed(side, ".") for side in settings.own_sides())
     if start := {name: array for name, array in start.items() if name.startswith(learners)}:
         found["run.start.weights"] = damage.checksum(arrays.encode(start))
     return found

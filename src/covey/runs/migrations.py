@@ -36,7 +36,7 @@ def upgraded(state: Arrays, stored_format: int) -> Arrays:
 
 
 def fitted(state: Arrays, blank: Arrays) -> Arrays:
-    """The changes that need the run's state before its first update."""
+    """Apply the migrations that need `blank`, the run's state before its first update."""
     if MASK in blank and MASK not in state:  # a checkpoint may lack it. Policies read the mask in the observation
         state = {**state, MASK: np.ones(blank[MASK].shape, bool)}
     if ROBOT_STATE in blank and ROBOT_STATE not in state:  # format 2 kept particles' velocities in the task's state

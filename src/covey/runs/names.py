@@ -4,7 +4,6 @@ import re
 import zlib
 from typing import Any
 
-from covey.config.keys import dotted
 from covey.config.settings import Settings
 
 MAX_NAME_BYTES = 200  # of the 255 that file systems allow
@@ -12,12 +11,12 @@ ALWAYS_IN_NAME = ("task.name", "algo.name", "net.name", "run.actor", "run.seed")
 
 
 def run_name(settings: Settings, varied: list[str]) -> str:
-    keys = dotted(settings.tables())
-    words = [settings.task.name, settings.method, *([] if settings.scripted else [settings.net.name])]
+    keys = settings.as_keys()
+    words = [settings.task.name, settings.method, *([keys["net.name"]] if "net.name" in keys else [])]
     words += [f"{key.split('.')[1]}={brief(key, keys[key])}" for key in varied if key in keys]
     stem = re.sub(r"[^\w.+=-]", "_", "-".join(words))  # a value may be any text
     stem = stem.encode()[:MAX_NAME_BYTES].decode(errors="ignore")  # the cut may fall within a character
-    return stem if settings.scripted else f"{stem}-seed{settings.run.seed}"
+    return f"{stem}-seed{keys['run.seed']}" if "run.seed" in keys else stem
 
 
 def brief(key: str, value: Any) -> str:

@@ -6,16 +6,16 @@ from dataclasses import asdict, replace
 from functools import cache, lru_cache
 from os import PathLike
 
-from covey.actors.match import Sides, actors_by_side
+from covey.actors.actor import Actor
+from covey.actors.match import Sides, actors_of, match_of
 from covey.actors.scripted import Idle, name_of
-from covey.algorithms import Algorithm
 from covey.config.conformance import conform_actor
 from covey.config.keys import Keys, by_side, dotted
 from covey.config.migrations import as_written
 from covey.config.overrides import listed
-from covey.config.registry import ACTOR, NETWORK, TASK, Registry, Source, is_file
+from covey.config.registry import ACTOR, ALGORITHM, NETWORK, TASK, ClassLike, Registry, is_file
 from covey.config.resolution import resolve
-from covey.config.settings import Settings, defaults
+from covey.config.settings import ScriptedSettings, Settings, TrainingSettings, defaults
 from covey.config.validation import values_of
 from covey.env import Env
 from covey.errors import CoveyError
@@ -23,16 +23,15 @@ from covey.nets.networks import NetSettings
 from covey.nets.policy import Policy, check_transfer
 from covey.nets.transfer import carried
 from covey.runs import folder
-from covey.runs.folder import Played
 
-Start = Played | str | PathLike | None
-SideSources = Mapping[str, Played | str | PathLike]  # an actor, a run, a built-in actor's name or a Python file
+ActorLike = Actor | str | PathLike  # an actor, a run, or the name of a task for its shipped policy
+SidesLike = Mapping[str, ActorLike]  # here it may also be a built-in actor's name or a Python file
 
 
-def side_actors(registry: Registry, sources: SideSources, trust: bool) -> dict[str, Played]:
+def side_actors(registry: Registry, sources: SidesLike, trust: bool) -> dict[str, Actor]:
     """The actors that the user has named. Naming a file is asking to run it."""
 
-    def opened(source: Played | str | PathLike) -> Played:
+    def opened(source: ActorLike) -> Actor:
         if is_file(source):
             return registry.open(ACTOR, source)()
         return folder.actor_named(registry, source, trust) if isinstance(source, str | PathLike) else source
@@ -49,8 +48,8 @@ class Resolver:
         self._matches: set[Hashable] = set()
 
     def resolve(
-        self, task: Source | None, keys: Keys, start: Start = None, sides: SideSources | None = None
-    ) -> tuple[Settings, Policy | Sides | None]:
+        self, task: ClassLike | None, keys: Keys, start: ActorLike | None = None, sides: SidesLike | None = None
+    ) -> tuple[Settings, Actor | None]:
         """The settings of a new run, and the policy that it starts from: `start`, or the one that `run.start` names."""
         # The task comes first, because a run of the same file then needs no trust.
         cls = None if task is None else self.registry.open(TASK, task)
@@ -66,32 +65,34 @@ class Resolver:
             settings, first = resolve(self.registry, task, None, keys), None
         fixed = fixed or {side: self._actor(name) for side, name in by_side(settings.run.sides).items()}
         settings = replace(settings, fixed=Sides(**fixed).actors)
-        match = (settings.env, settings.scripted, *settings.fixed.items())
+        match = (settings.env, settings.run.actor, *settings.fixed.items())
         if match not in self._matches:
             conform_run(settings)
             self._matches.add(match)
         return settings, first
 
-    def first_weights(self, settings: Settings) -> Policy | Sides | None:
+    def first_weights(self, settings: Settings) -> Actor | None:
         """Those that `run.start` names."""
         return _first_weights(settings, self._stored(settings.run.start)[0]) if settings.run.start else None
 
-    def _actor(self, name: str) -> Played:
+    def _actor(self, name: str) -> Actor:
         return folder.actor_named(self.registry, name, self.trust)
 
-    def _stored(self, name: str) -> tuple[Played, Algorithm, Keys]:
+    def _stored(self, name: str) -> tuple[Actor, Settings, Keys]:
         settings = folder.load_settings(self.registry, path := folder.locate(self.registry, name), self.trust)
-        return folder.policy_in(path, settings), settings.algo, folder.recorded(path, "defaults")
+        return folder.actor_in(path, settings), settings, folder.recorded(path, "defaults")
 
     def _from(
-        self, start: Played | str | PathLike, task: Source | None, cls: type | None, keys: Keys
-    ) -> tuple[Settings, Policy | Sides | None]:
+        self, start: ActorLike, task: ClassLike | None, cls: type | None, keys: Keys
+    ) -> tuple[Settings, Actor | None]:
         name, inherited, classes, before = "a policy in Python", {}, [], {}
         if isinstance(start, str | PathLike):
-            start, algo, before = self._stored(name := os.fspath(start))
-            inherited["algo.name"] = algo.name
-            classes += [type(algo)] * ("algo.name" not in keys)
-        policy = next(iter(_policies(start, by_side(map(str, listed(keys.get("run.sides", []))))).values()))
+            start, stored, before = self._stored(name := os.fspath(start))
+            inherited |= {key: x for key, x in stored.as_keys().items() if key == "algo.name"}
+            if "algo.name" not in keys and ALGORITHM in stored.classes():
+                classes.append(stored.classes()[ALGORITHM])
+        fixed = by_side(map(str, listed(keys.get("run.sides", []))))
+        policy, *_ = _policies(start, fixed).values()
         env, network = policy.env, policy.settings.user_network
         cls = cls or as_written(type(env.task))
         if network and (NETWORK, network.user_class.name) not in self.registry.known:
@@ -106,28 +107,33 @@ class Resolver:
             inherited |= dotted({"task": asdict(env.task), "world": asdict(env.world)})
             inherited = {key: value for key, value in inherited.items() if key not in edited}
         settings = resolve(self.registry.including(*classes), task or cls, None, inherited, keys, {"run.start": name})
-        return settings, None if settings.scripted else _first_weights(settings, start)
+        return settings, _first_weights(settings, start)
 
 
 def conform_run(settings: Settings) -> None:
-    if settings.fixed or settings.scripted:
-        conform_actor(settings.played_by((settings.scripted or Idle)()))
+    """Trace the run's scripted actors, so that a mistake in one is reported before anything is written."""
+    if isinstance(settings, ScriptedSettings):
+        conform_actor(settings.match())
+    elif settings.fixed:
+        conform_actor(settings.played_by(Idle()))
 
 
-def _first_weights(settings: Settings, start: Played) -> Policy | Sides:
-    """The policies of `start` that go on learning, as the new run reads its observations."""
+def _first_weights(settings: Settings, start: Actor) -> Actor | None:
+    """The policies of `start` that go on learning, fitted to the new run's observations."""
+    if not isinstance(settings, TrainingSettings):
+        return None
     name, given, first = settings.run.start, _policies(start, by_side(settings.run.sides)), {}
-    for side, env in settings.learning_envs(settings.env).items():
+    for side, own in settings.own_sides().items():
         if side not in given:
             whom = f"the side {side}. Give that side a fixed actor with --side" if side else "a task without sides"
             raise CoveyError(f"{name} has no weights for {whom}.")
-        if (first_policy := _carried(given[side], env, settings.net)) is None:
+        if (first_policy := _carried(given[side], own.view, settings.net)) is None:
             raise CoveyError(
                 f"The weights of {name} do not fit these settings. Keep its net settings and what a robot observes, "
                 "which for all but a graph network includes the size of the team."
             )
         first[side] = first_policy
-    return Sides(**first) if settings.env.sides else first[""]
+    return match_of(first)
 
 
 @lru_cache(maxsize=64)  # for the seeds of a sweep
@@ -138,8 +144,8 @@ def _carried(policy: Policy, env: Env, net: NetSettings) -> Policy | None:
     return replace(blank, network=network)
 
 
-def _policies(start: Played, fixed: Container[str]) -> dict[str, Policy]:
-    policies = {side: x for side, x in actors_by_side(start).items() if isinstance(x, Policy) and side not in fixed}
+def _policies(start: Actor, fixed: Container[str]) -> dict[str, Policy]:
+    policies = {side: x for side, x in actors_of(start).items() if isinstance(x, Policy) and side not in fixed}
     if not policies:
         raise CoveyError(f"The actor {name_of(start)} is scripted, so it has no weights to start from.")
     return policies

@@ -16,18 +16,18 @@ import jax
 from filelock import FileLock, Timeout
 
 from covey.actors.actor import Actor
-from covey.actors.match import SideEnv, Sides
+from covey.actors.match import match_of
 from covey.actors.scripted import Scripted
 from covey.algorithms.ppo import PPO
 from covey.config.classes import is_users
 from covey.config.migrations import Format3Task
-from covey.config.settings import RunSettings, Settings, defaults
+from covey.config.settings import RunSettings, ScriptedSettings, Settings, TrainingSettings, defaults
+from covey.env.side import Side
 from covey.errors import CoveyError
-from covey.nets.networks import NetSettings
 from covey.nets.policy import Policy
 from covey.runs import arrays, checkpoints, damage, folder, identity
+from covey.runs.arrays import Arrays
 from covey.runs.files import DRAFT, draft_folder, free_name, write, writing_in
-from covey.training import shards
 from covey.training.loop import Progress
 
 LOCK = ".lock"
@@ -59,7 +59,7 @@ def begin(wanted: Path, settings: Settings, start: Actor | None = None, numbered
         _write_settings(draft, settings)
         for side, actor in settings.fixed.items():
             _write_fixed(draft / folder.SIDES / side, settings, actor)
-        checksums = _write_weights(draft / folder.START, start) if isinstance(start, Policy | Sides) else {}
+        checksums = _write_weights(draft / folder.START, folder.weights_of(start))
         _write_json(draft / folder.STARTED, {"format": folder.FORMAT, "checksums": checksums} | _of_code(settings))
         with writing_in(wanted):
             out = _place(draft, wanted, numbered)
@@ -73,7 +73,7 @@ def begin(wanted: Path, settings: Settings, start: Actor | None = None, numbered
 
 
 def _place(draft: Path, wanted: Path, numbered: bool) -> Path:
-    """Of two processes that want one name, the rename lets only one have it."""
+    """Rename the draft to the run's folder. If two processes want the same name, only one rename succeeds."""
     while True:
         out = free_name(wanted) if numbered else wanted
         try:
@@ -111,7 +111,7 @@ def hold(run: Path) -> Iterator[Path]:
 
 
 def write_log(run: Path, settings: Settings, log: Sequence[Progress]) -> None:
-    columns = ["steps", "seconds", "episodes", "return", *settings.training_env.metric_names, *log[0].diagnostics]
+    columns = ["steps", "seconds", "episodes", "return", *settings.env.metric_names, *log[0].diagnostics]
     writer = csv.DictWriter(text := io.StringIO(), columns, lineterminator="\n")
     writer.writeheader()
     for row in log:
@@ -122,10 +122,8 @@ def write_log(run: Path, settings: Settings, log: Sequence[Progress]) -> None:
 
 def finish(run: Path, settings: Settings, actor: Actor, log: Sequence[Progress], evaluation: dict[str, Any]) -> None:
     """The manifest is written last, so a run that has one is complete."""
-    checksums = {}
-    if isinstance(actor, Policy | Sides) and not settings.scripted:
-        trained = actor if isinstance(actor, Policy) else Sides(**{x: actor[x] for x in settings.learning_sides})
-        checksums = _write_weights(run / folder.WEIGHTS, trained)
+    checksums = _write_weights(run / folder.WEIGHTS, folder.weights_of(actor, without=settings.fixed))
+    if log:
         write_log(run, settings, log)
     _write_json(run / folder.EVALUATION, evaluation)
     manifest = {
@@ -134,7 +132,7 @@ def finish(run: Path, settings: Settings, actor: Actor, log: Sequence[Progress],
         "seconds": round(log[-1].seconds, 2) if log else 0,
         "kernel": settings.env.kernel,
         "device": jax.local_devices()[0].device_kind,
-        "devices": shards.mesh(settings.algo.shards).size,
+        "devices": settings.devices(),
         "hosts": jax.process_count(),
         "versions": {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}},
         "checksums": checksums,
@@ -148,12 +146,12 @@ def _format(settings: Settings) -> int:
 
 
 def _of_code(settings: Settings) -> dict[str, Any]:
-    """What a run's own code stood on: its data files, and the defaults by which `--from` tells an edit."""
+    """The data files that the user's code read, and its task's defaults, from which `--from` tells what was edited."""
     tables = {"data": identity.data(settings), "defaults": is_users(cls := type(settings.task)) and defaults(cls)}
     return {name: table for name, table in tables.items() if table}
 
 
-def write_pool(run: Path, settings: Settings, earlier: Sequence[Sides]) -> None:
+def write_pool(run: Path, settings: Settings, earlier: Sequence[Actor]) -> None:
     for number, sides in enumerate(earlier, 1):
         _write_part(run / folder.POOL / str(number), settings, sides, without=["run"])
 
@@ -161,20 +159,20 @@ def write_pool(run: Path, settings: Settings, earlier: Sequence[Sides]) -> None:
 def _write_fixed(path: Path, beside: Settings, actor: Actor) -> None:
     """A policy is stored as it was trained, which may have been as another side or in another task."""
     if isinstance(actor, Policy):
-        env = actor.trained_in
-        settings = Settings(env.task, env.world, actor.settings, PPO(), RunSettings())
-        _write_part(path, settings, Sides(**{env.side: actor}) if isinstance(env, SideEnv) else actor, ["algo", "run"])
+        side = Side.of(actor.trained_in)
+        settings = TrainingSettings(task=side.task, world=side.world, net=actor.settings, algo=PPO(), run=RunSettings())
+        _write_part(path, settings, match_of({side.name: actor}), without=["algo", "run"])
     else:
         assert isinstance(actor, Scripted)
         run = RunSettings(actor=actor.name)
-        _write_part(path, Settings(beside.task, beside.world, NetSettings(), PPO(), run, type(actor)), None)
+        _write_part(path, ScriptedSettings(task=beside.task, world=beside.world, run=run, actor=type(actor)), actor)
 
 
-def _write_part(path: Path, settings: Settings, trained: Policy | Sides | None, without: Container[str] = ()) -> None:
+def _write_part(path: Path, settings: Settings, match: Actor, without: Container[str] = ()) -> None:
     """A run folder with only what loading needs."""
     path.mkdir(parents=True, exist_ok=True)
     _write_settings(path, settings, without)
-    checksums = _write_weights(path / folder.WEIGHTS, trained) if trained else {}
+    checksums = _write_weights(path / folder.WEIGHTS, folder.weights_of(match))
     _write_json(path / folder.MANIFEST, {"format": _format(settings), "checksums": checksums})
 
 
@@ -187,9 +185,11 @@ def _write_settings(run: Path, settings: Settings, without: Container[str] = ())
             write(path, text)
 
 
-def _write_weights(path: Path, policy: Policy | Sides) -> dict[str, str]:
-    """Returns the file's checksum, by its name."""
-    write(path, content := arrays.encode(arrays.named(folder.networks_of(policy))))
+def _write_weights(path: Path, weights: Arrays) -> dict[str, str]:
+    """Write the file if there are any weights. Return its checksum, by its name."""
+    if not weights:
+        return {}
+    write(path, content := arrays.encode(weights))
     return {path.name: damage.checksum(content)}
 
 

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +16,7 @@ from covey.config.registry import Registry
 from covey.config.settings import Settings
 from covey.errors import CoveyError, require_whole
 from covey.runs import folder, identity
-from covey.runs.files import free_name, writing_in
+from covey.runs.files import Output, free_name, writing_in
 from covey.sweeps import pools
 from covey.sweeps.grid import Planned, plan
 from covey.training import memory
@@ -44,7 +43,7 @@ class SweepProgress(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sweep(PathLike):
+class Sweep(Output):
     """A sweep's outcome. It can be passed wherever its folder's path is expected.
 
     Attributes:
@@ -54,13 +53,9 @@ class Sweep(PathLike):
         failed: The reason for each failure, by run folder.
     """
 
-    path: Path
     trained: list[Path]
     skipped: list[Path]
     failed: dict[Path, str]
-
-    def __fspath__(self) -> str:
-        return str(self.path)
 
 
 def sweep(
@@ -119,7 +114,7 @@ def _found(registry: Registry, home: Path, mark: str) -> dict[Hashable, Path]:
         with suppress(CoveyError):  # a damaged run, or one of another task file, is left alone
             if not data_files.changed(folder.recorded(path, "data")):
                 settings = folder.load_settings(registry, path)
-                if mark == folder.STARTED or folder.whole(path, settings):
+                if mark == folder.STARTED or folder.has_results(path, settings):
                     found[_key(settings, identity.of_stored(path, settings))] = path
     return found
 
@@ -155,8 +150,7 @@ def _workers(groups: list[Group], asked: int | None) -> int:
     """How many workers to start: as the user asked, or else one for each core, as far as memory allows."""
     workers, available = max(min(asked or devices.core_count(), len(groups)), 1), memory.capacity()
     for group in groups:
-        settings = next(iter(group.values()))
-        parts = memory.needs(settings.training_env, settings.net, settings.algo)
+        parts = next(iter(group.values())).memory()
         memory.require(parts, len(group) * (workers if asked else 1))
         if not asked:
             workers = min(workers, max(available // (WORKER_BYTES + len(group) * sum(parts.values())), 1))

@@ -59,14 +59,16 @@ def _serve(first: dict[str, Any], sweep: BinaryIO) -> None:
 def _work(item: dict[str, Any], registry: "Registry") -> None:
     from covey.config.code import Code
     from covey.config.keys import dotted
-    from covey.config.registry import KINDS
+    from covey.config.registry import PLUGIN_TYPES
     from covey.config.settings import parse
     from covey.runs import folder, writing
     from covey.runs.fit import fit
     from covey.runs.start import Resolver, conform_run
     from covey.training import memory
 
-    sources = {kind: Code.from_json(item["sources"][kind.noun]) for kind in KINDS if kind.noun in item["sources"]}
+    sources = {
+        kind: Code.from_json(item["sources"][kind.noun]) for kind in PLUGIN_TYPES if kind.noun in item["sources"]
+    }
     registry = registry.with_copies(sources, dotted(next(iter(item["runs"].values()))))
     runs = {Path(path): parse(registry, tables) for path, tables in item["runs"].items()}
     runs = {path: folder.with_fixed_sides(registry, settings, path, item["trust"]) for path, settings in runs.items()}
@@ -74,7 +76,7 @@ def _work(item: dict[str, Any], registry: "Registry") -> None:
         for settings in runs.values():
             conform_run(settings)  # which also notes the data files that its code reads
         for path, settings in runs.items():
-            memory.require(memory.needs(settings.training_env, settings.net, settings.algo), len(runs))
+            memory.require(settings.memory(), len(runs))
             if folder.is_run(path):
                 stack.enter_context(writing.hold(path))
             else:

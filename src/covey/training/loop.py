@@ -17,22 +17,25 @@ from jaxtyping import Array, Int
 
 from covey import compiler
 from covey.actors.actor import Actor
-from covey.actors.match import SideEnv, Sides
+from covey.actors.match import actors_of, match_of
 from covey.algorithms.algorithm import Algorithm, Diagnostics, Params, Scalar
 from covey.algorithms.opponents import entry
 from covey.algorithms.rollout import EpisodeStats
-from covey.env import Env, masks
+from covey.env import Env
+from covey.env.checks import empty_mask_message
+from covey.env.side import Side
 from covey.errors import CoveyError
 from covey.nets import kernel
 from covey.nets.networks import NetSettings
 from covey.nets.policy import Policy
-from covey.training import hosts, reproducible, self_play, shards
+from covey.training import hosts, match, reproducible, shards
+from covey.training.match import TrainState
 from covey.training.shards import SHARED, SPLIT, Tree
-from covey.training.update import TrainState, init_params, start, update, wants_native_layers
+from covey.training.update import init_params, wants_native_layers
 
 TRAINING_STREAM = 0  # evaluation draws from another, so it never meets a training episode's key
 POOL = 8  # the sets of earlier weights that each side keeps in self-play
-PLACES = TrainState(SHARED, SHARED, SHARED, runner=SPLIT, keys=SPLIT, replay=SPLIT, pools=SHARED)  # pyright: ignore
+PLACES = TrainState(SHARED, SHARED, SHARED, runner=SPLIT, keys=SPLIT, replay=SPLIT, pools=SHARED)
 
 
 class Progress(NamedTuple):
@@ -68,9 +71,9 @@ class Training:
         env: Env,
         net: NetSettings,
         algo: Algorithm,
-        starts: Mapping[int, Policy | Sides | None],
+        starts: Mapping[int, Actor | None],
         steps: int,
-        fixed: Mapping[str, Actor] | None = None,
+        fixed: Mapping[str, Actor] = {},
         pool: int = POOL,
     ) -> None:
         """`starts` has each seed's first weights, or None to draw them. The sides that are not `fixed` learn."""
@@ -82,9 +85,14 @@ class Training:
             threads.submit(lambda: env.kernel)
             if wants_native_layers(algo, env):
                 threads.submit(kernel.why_unavailable)
-            all_params = [_first_params(env, net, algo, *start, fixed or {}, pool) for start in starts.items()]
+            fixed = {side: actor.on(Side.named(env, side).view) for side, actor in fixed.items()}
+            sides = [side for name, side in Side.all(env).items() if name not in fixed]
+            params = [_first_params(sides, net, algo, *start) for start in starts.items()]
+            trees = [
+                (own, match.first_pools(own, fixed, pool), np.array(x)) for own, x in zip(params, starts, strict=True)
+            ]
             first = compiler.jit(_start, on_cpu=reproducible.XLA_OPTIONS, static_argnums=(0, 1))
-            self._states = first(algo, self._mesh, _stack(all_params), _stack([np.array(x) for x in starts]))
+            self._states = first(algo, self._mesh, *_stack(trees))
         # The states are donated, so that a replay buffer is written in place.
         self._update = compiler.jit(_update, on_cpu=reproducible.XLA_OPTIONS, static_argnums=(0, 1), donate_argnums=2)
 
@@ -96,19 +104,18 @@ class Training:
         return [self._progress(seed, *own) for seed, own in zip(self._seeds, self._unstack(results), strict=True)]
 
     def policies(self) -> list[Any]:
-        """Each seed's `Policy` or, with sides, the `Sides` that learn."""
-        params: Any = self._states.params
-        trained = Sides(**{side: own.policy for side, own in params.items()}) if self._env.sides else params.policy
-        return jax.device_put(self._unstack(trained))  # off the mesh
+        """Each seed's match of the sides that learn."""
+        policies = self._unstack({side: own.policy for side, own in self._states.params.items()})
+        return [match_of(own) for own in jax.device_put(policies)]  # off the mesh
 
-    def earlier(self) -> list[list[Sides]]:
+    def earlier(self) -> list[list[Any]]:
         """For each seed, the entries of its pools in self-play, oldest first and without the newest."""
-        pools = {side: pool for side, pool in (self._states.pools or {}).items() if side in self._states.params}
+        pools = {side: pool for side, pool in self._states.pools.items() if side in self._states.params}
         size = min(len(jax.tree.leaves(self._unstack(pools)[0])[0]), self.updates) if pools else 0
-        return [[Sides(**entry(own, index)) for index in range(size - 1)] for own in self._unstack(pools)]
+        return [[match_of(entry(own, index)) for index in range(size - 1)] for own in self._unstack(pools)]
 
     def states(self) -> list[TrainState]:
-        """All that each seed carries from one update to the next, in NumPy arrays that say nothing of devices."""
+        """All that each seed carries from one update to the next, as NumPy arrays on this host."""
         return self._unstack(jax.tree.map(_plain, self._states))
 
     def restore(self, states: Sequence[TrainState], done: int, seconds: float) -> None:
@@ -125,7 +132,8 @@ class Training:
 
     def _progress(self, seed: int, stats: EpisodeStats, diagnostics: Diagnostics) -> Progress:
         steps, names = self.done * self._steps, dict.fromkeys([self._env.task.headline, *stats.sums])
-        if cause := _first_fault(self._env, stats, diagnostics):
+        if any(stats.faults.values()) or not np.isfinite([*stats.sums.values(), *diagnostics.values()]).all():
+            cause = _first_fault(self._env, stats, diagnostics)
             raise Diverged(f"Training stopped at step {steps:,} of seed {seed}: {cause}")
         return Progress(
             steps=steps,
@@ -148,64 +156,60 @@ def learn(
 
 
 def _first_params(
-    env: Env, net: NetSettings, algo: Algorithm, seed: int, first: Any, fixed: Mapping[str, Actor], pool: int
-) -> Params | self_play.SideParams:
-    rng = np.random.default_rng(seed)
-
-    def params(env: Env, first: Policy | None) -> Params:
-        policy = Policy.create(rng, env, net)
-        return init_params(algo, rng, policy if first is None else replace(policy, network=first.network))
-
-    if not env.sides:
-        return params(env, first)
-    learning = {side: params(SideEnv.of(env, side), first and first[side]) for side in env.sides if side not in fixed}
-    return self_play.SideParams.of(learning, {x: actor.on(SideEnv.of(env, x)) for x, actor in fixed.items()}, pool)
+    sides: list[Side], net: NetSettings, algo: Algorithm, seed: int, start: Actor | None
+) -> dict[str, Params]:
+    rng, params = np.random.default_rng(seed), {}
+    for side in sides:
+        policy = Policy.create(rng, side.view, net)  # even with a start, so that the critic gets the same draws
+        network = (actors_of(start)[side.name] if start else policy).network
+        params[side.name] = init_params(algo, rng, replace(policy, network=network))
+    return params
 
 
-def _first_fault(env: Env, stats: EpisodeStats, diagnostics: Diagnostics) -> str | None:
-    """The first quantity that is invalid, in the order in which one spoils the next."""
-    of_task = [f"the {name}" for name in ("observation", "reward") if stats.faults[name]]
-    of_task += [f"the metric {name}" for name, total in stats.sums.items() if not np.isfinite(total)]
-    of_algorithm = [name for name, value in diagnostics.items() if not np.isfinite(value)]
-    of_algorithm += ["a weight"] * bool(stats.faults["weights"])
-    if of_task:
-        return f"{of_task[0]} is NaN or infinite. `covey check` looks for the cause in a task."
-    if stats.faults["mask"]:
-        return f"a robot could not act. {masks.none_left_message(env)}"
-    if of_algorithm:
-        return f"{of_algorithm[0]} is NaN or infinite. Try a lower algo.learning_rate, or smaller rewards."
-    if stats.faults.get("expert"):
-        return "an action of the expert is NaN, infinite, masked or not one of the moves. Correct the task's expert."
-    if stats.faults["action"]:
-        fixed = " The actor of a fixed side may also have chosen a masked move, or one that does not exist."
-        return (
-            "an action, or the waypoint that it sets, is NaN or infinite. `covey check` looks for the cause in a task."
-        ) + fixed * bool(env.sides)
-    return None
+def _first_fault(env: Env, stats: EpisodeStats, diagnostics: Diagnostics) -> str:
+    """The message for the first invalid quantity. A cause is looked for before its effects."""
+    in_task = "is NaN or infinite. `covey check` looks for the cause in a task."
+    in_algorithm = "is NaN or infinite. Try a lower algo.learning_rate, or smaller rewards."
+    of_expert = "an action of the expert is NaN, infinite, masked or not one of the moves. Correct the task's expert."
+    of_action = f"an action, or the waypoint that it sets, {in_task}"
+    if env.sides:
+        of_action += " The actor of a fixed side may also have chosen a masked move, or one that does not exist."
+    faults = {
+        **{f"the {name} {in_task}": stats.faults[name] for name in ("observation", "reward")},
+        **{f"the metric {name} {in_task}": not np.isfinite(total) for name, total in stats.sums.items()},
+        f"a robot could not act. {empty_mask_message(env)}": stats.faults["mask"],
+        **{f"{name} {in_algorithm}": not np.isfinite(value) for name, value in diagnostics.items()},
+        f"a weight {in_algorithm}": stats.faults["weights"],
+        of_expert: stats.faults.get("expert"),
+        of_action: stats.faults["action"],
+    }
+    return next(message for message, found in faults.items() if found)
 
 
-def _start(algo: Algorithm, mesh: Mesh, all_params: Any, seeds: Int[Array, "*seeds"]) -> TrainState:
-    begin = partial(start if isinstance(all_params, Params) else self_play.start, algo)
-    first = jax.shard_map(begin, mesh=mesh, in_specs=(SPLIT, SHARED), out_specs=PLACES, check_vma=False)
+def _start(algo: Algorithm, mesh: Mesh, params: Any, pools: Any, seeds: Int[Array, "*seeds"]) -> TrainState:
+    specs: dict[str, Any] = {"in_specs": (SPLIT, SHARED, SHARED), "out_specs": PLACES, "check_vma": False}
+    sharded = jax.shard_map(partial(match.start, algo), mesh=mesh, **specs)
 
-    def one(params: Params, seed: Int[Array, ""]) -> TrainState:
-        return first(jax.random.split(jax.random.fold_in(jax.random.key(seed), TRAINING_STREAM), algo.shards), params)
+    def one(params: Any, pools: Any, seed: Int[Array, ""]) -> TrainState:
+        key = jax.random.fold_in(jax.random.key(seed), TRAINING_STREAM)
+        return sharded(jax.random.split(key, algo.shards), params, pools)
 
-    return (jax.vmap(one) if seeds.ndim else one)(all_params, seeds)
+    return (jax.vmap(one) if seeds.ndim else one)(params, pools, seeds)
 
 
 def _update(
     algo: Algorithm, mesh: Mesh, states: TrainState, remaining: Scalar
 ) -> tuple[TrainState, EpisodeStats, Diagnostics]:
     specs: dict[str, Any] = {"in_specs": (PLACES, SHARED), "out_specs": (PLACES, SHARED, SHARED), "check_vma": False}
-    sharded = jax.shard_map(partial(update if states.pools is None else self_play.update, algo), mesh=mesh, **specs)
+    sharded = jax.shard_map(partial(match.update, algo), mesh=mesh, **specs)
     several_seeds = jax.tree.leaves(states.keys)[0].ndim > 1
     return (jax.vmap(sharded, (0, None)) if several_seeds else sharded)(states, remaining)
 
 
 def _stack(trees: Sequence[Tree]) -> Tree:
-    """A lone seed gets no axis. Under vmap it would pay for a reset at every time step, and XLA copies a replay buffer
-    whose axis is taken off and put back.
+    """Stack the seeds' trees on a new axis.
+
+    A single seed gets none: vmap would run a reset at every time step, and XLA would copy its replay buffer.
     """
     return jax.tree.map(lambda *each: np.stack(each), *trees) if len(trees) > 1 else trees[0]
 

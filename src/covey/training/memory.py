@@ -19,7 +19,7 @@ COPIES = 4  # of each weight: itself, its gradient, and the optimiser's two mome
 
 @cache
 def needs(env: Env, net: NetSettings, algo: Algorithm) -> dict[str, int]:
-    """Bytes of training's largest parts, by the settings that size them. A lower bound refuses no run that fits."""
+    """The bytes of training's largest arrays, by the settings that decide them. Their sum is a lower bound."""
     params = jax.eval_shape(lambda: init_params(algo, SHAPES_ONLY, Policy.create(SHAPES_ONLY, env, net)))
     samples, inputs = algo.rollout * env.robots, params.policy.sizes.inputs
     # Every matrix leaves a row of outputs for the backward pass. Individual weights have an axis of robots.

@@ -39,9 +39,9 @@ def call(function: Callable[..., Tree], *arguments: Any) -> Tree:
 
 
 def _row_major_product(left: Array, right: Array, dimension_numbers: Any, **options: Any) -> Array:
-    """XLA gives such a product to YNNPACK, whose threads each compute whole sums.
+    """A product with a row-major left side, which XLA gives to YNNPACK, whose threads each compute whole sums.
 
-    It gives one whose left side is transposed, such as a weight's gradient, to Eigen, whose threads share each sum.
+    XLA gives one whose left side is transposed, such as a weight's gradient, to Eigen, whose threads share each sum.
     """
     (summed, right_summed), (batch, right_batch) = dimension_numbers
     kept = [axis for axis in range(left.ndim) if axis not in (*batch, *summed)]
@@ -51,7 +51,7 @@ def _row_major_product(left: Array, right: Array, dimension_numbers: Any, **opti
 
 
 def _with_row_major_products(part: Any) -> Any:
-    """Any part of a jaxpr. One that has no product is returned itself, so that JAX still finds it in its caches."""
+    """Rewrite the products in any part of a jaxpr. A part with none is returned itself, so JAX's caches still hit."""
 
     def rewritten(parts: Any) -> list | None:
         new = [_with_row_major_products(x) for x in parts]

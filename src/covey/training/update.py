@@ -1,4 +1,4 @@
-"""One update of any algorithm: a rollout in each shard, and then gradient steps on minibatches of what is stored."""
+"""One side's update by any algorithm: a rollout in each shard, and then gradient steps on stored minibatches."""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -24,8 +24,8 @@ from covey.training.optimisers import optimiser
 Keys = Key[Array, " shards"]
 
 
-class TrainState(NamedTuple):
-    """All that one update hands to the next. The names of its arrays are the keys of a checkpoint."""
+class LearnerState(NamedTuple):
+    """All that one update of a side hands to the next."""
 
     params: Params
     opt_state: optax.OptState
@@ -33,11 +33,10 @@ class TrainState(NamedTuple):
     runner: RunnerState  # this and the next two have a leading axis of shards
     keys: Keys
     replay: Any
-    pools: Any = None  # with sides, the actors that they meet. Each of the fields above is then a dict by side
 
 
 def init_params(algo: Algorithm, rng: Generator, policy: Policy) -> Params:
-    """A function among them, such as an Equinox MLP's activation, becomes a tree with no leaves to train."""
+    """The first weights. A function among them, such as an Equinox MLP's activation, becomes a tree with no leaves."""
     return jax.tree.map(lambda x: jax.tree_util.Partial(x) if callable(x) else x, algo.init(rng, policy))
 
 
@@ -45,13 +44,13 @@ def first_context(algo: Algorithm, params: Params) -> TrainContext:
     return TrainContext(jnp.ones(()), jnp.int32(0), RunningMeanStd.start(), params if algo.target_period else None)
 
 
-def start(algo: Algorithm, keys: Keys, params: Params, opponents: Opponents = NO_OPPONENTS) -> TrainState:
+def start(algo: Algorithm, keys: Keys, params: Params, opponents: Opponents) -> LearnerState:
     keys, reset_keys = jax.vmap(jax.random.split, out_axes=1)(keys)
     runner = shards.each(lambda key: reset_envs(params.policy, key, algo.envs // algo.shards, opponents), reset_keys)
     context = first_context(algo, params)
     each_collects = jax.vmap(partial(collect, algo, params, context, opponents=opponents))
     replay = algo.buffer().init(lambda: jax.eval_shape(each_collects, runner, keys)[1], algo.shards)
-    return TrainState(params, optimiser(algo).init(params), context, runner, keys, replay)  # pyright: ignore
+    return LearnerState(params, optimiser(algo).init(params), context, runner, keys, replay)  # pyright: ignore
 
 
 def collect(
@@ -78,8 +77,8 @@ def loss(algo: Algorithm, params: Params, context: TrainContext, batch: Any) -> 
 
 
 def update(
-    algo: Algorithm, state: TrainState, remaining: Scalar, opponents: Opponents = NO_OPPONENTS
-) -> tuple[TrainState, EpisodeStats, Diagnostics]:
+    algo: Algorithm, state: LearnerState, remaining: Scalar, opponents: Opponents
+) -> tuple[LearnerState, EpisodeStats, Diagnostics]:
     keys, rollout_keys, batch_keys = jax.vmap(lambda key: jax.random.split(key, 3), out_axes=1)(state.keys)
     buffer, context = algo.buffer(), state.context._replace(remaining=remaining)
     collect_shard = partial(collect, algo, state.params, context, opponents=opponents)
@@ -112,7 +111,7 @@ def update(
 
     carry, rows = (state.params, state.opt_state), jax.vmap(schedule, out_axes=1)(batch_keys)
     (params, opt_state), diagnostics = jax.lax.scan(gradient_step, carry, rows)
-    state = TrainState(params, opt_state, context._replace(updates=context.updates + 1), runner, keys, replay)
+    state = LearnerState(params, opt_state, context._replace(updates=context.updates + 1), runner, keys, replay)
     stats = stats._replace(faults=stats.faults | {"weights": fault(ravel_pytree(params)[0])})
     return state, jax.tree.map(lambda mean: mean * algo.shards, stats), jax.tree.map(jnp.mean, diagnostics)
 
