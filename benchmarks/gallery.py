@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from covey.api.policies import prepare
+from covey.api.actors import resolve_actor
 from covey.evaluation.episodes import record
 from covey.reporting.picture import Picture
 
@@ -81,5 +81,5 @@ def draw(task, recording, steps):
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     for name in sys.argv[1:] or EPISODES:
-        (seed, steps), actor = EPISODES[name], prepare(name)
+        (seed, steps), actor = EPISODES[name], resolve_actor(name)
         draw(actor.env.task, record(actor, seed), steps)

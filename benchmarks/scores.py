@@ -31,7 +31,9 @@ def record(name):
             run=run.path.name,
             score=run.score,
             episode_return=run.episode_return.mean,
-            **{figure: getattr(run, figure) for figure in ("violations", "steps", "seconds")},
+            violations=run.violation_count,
+            steps=run.steps,
+            seconds=run.seconds,
             late_in_training=np.array_split(run.curve[:, 2], 5)[-1].mean() if len(run.curve) else None,
             **{name: trial.score for name, trial in run.trials.items()},
         )

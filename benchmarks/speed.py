@@ -14,7 +14,7 @@ ROUNDS, SECONDS = 21, 0.15
 @cache
 def stopwatch(kernel, barrier, robots, envs, sharded=True):
     import covey
-    from covey.api.speed import Stopwatch
+    from covey.evaluation.stopwatch import Stopwatch
 
     return Stopwatch(
         covey.make("warehouse", robots=robots, world={"kernel": kernel, "barrier": barrier}), envs, sharded

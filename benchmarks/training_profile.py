@@ -14,8 +14,8 @@ from covey.algorithms.algorithm import TrainContext
 from covey.algorithms.returns import RunningMeanStd
 from covey.algorithms.rollout import reset_envs
 from covey.api.process import REGISTRY
-from covey.api.speed import Stopwatch
 from covey.config.resolution import resolve
+from covey.evaluation.stopwatch import Stopwatch
 from covey.nets.policy import Policy
 from covey.training import loop
 from covey.training.update import collect

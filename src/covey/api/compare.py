@@ -10,7 +10,7 @@ import numpy as np
 
 from covey.actors.actor import Actor
 from covey.actors.scripted import name_of
-from covey.api.policies import Scripting, Source, prepare
+from covey.api.actors import ScriptedLike, resolve_actor
 from covey.config.keys import Keys, dotted
 from covey.errors import CoveyError
 from covey.evaluation.episodes import Recording, record_from
@@ -18,7 +18,7 @@ from covey.evaluation.replay import replay
 from covey.reporting import plots
 from covey.reporting.formats import check_still
 from covey.runs.files import draft_file, free_name
-from covey.runs.start import SideSources
+from covey.runs.start import ActorLike, SidesLike
 from covey.tasks.solids import outlines
 from covey.testbeds.robotarium.estimates import ESTIMATED, estimate
 from covey.testbeds.robotarium.result import RESULT, Saved, checksum, read
@@ -60,15 +60,15 @@ class Comparison(PathLike):
 
 
 def compare(
-    policy: Source,
+    policy: ActorLike,
     result: str | PathLike,
     out: str | PathLike | None = None,
     *,
     seed: int | None = None,
     settings: Keys | None = None,
     expert: bool = False,
-    actor: Scripting = None,
-    sides: SideSources | None = None,
+    actor: ScriptedLike = None,
+    sides: SidesLike | None = None,
 ) -> Comparison:
     """Compare the episode that an exported script saved with the same start played in Covey.
 
@@ -90,12 +90,12 @@ def compare(
         The figures of both episodes, the gaps between them, and estimates of the testbed's disturbances.
     """
     path = check_still(free_name(Path(COMPARISON)) if out is None else Path(out))
-    saved, policy = read(Path(result)), prepare(policy, None, expert, actor, sides=sides)
+    saved, policy = read(Path(result)), resolve_actor(policy, None, expert, actor, sides=sides)
     if saved.settings is not None:
         _check_origin(saved, policy, given=seed is not None or bool(settings))
         # A script from before `world.compensate` existed had none.
         seed, settings = saved.seed, {"world.compensate": False} | dotted(saved.settings)
-    policy = prepare(policy, settings)
+    policy = resolve_actor(policy, settings)
     program = Program(policy, seed or 0)
     _check_shape(saved, program)
 
