@@ -18,8 +18,8 @@ import covey
 from covey.actors.scripted import Expert, name_of
 from covey.evaluation.episodes import finish
 from covey.tasks import TASKS
-from covey.testbeds.robotarium.dry_run import dry_run
-from covey.testbeds.robotarium.script import Program, write_script
+from covey.testbeds.robotarium.script.dry_run import dry_run
+from covey.testbeds.robotarium.script.program import Program, write_script
 
 PYTHON = os.environ.get("TESTBED_PYTHON", sys.executable)
 VERSIONS = "import platform, numpy; print(f'Python {platform.python_version()}, numpy {numpy.__version__}', end='')"

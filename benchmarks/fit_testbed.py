@@ -14,25 +14,17 @@ from common import report, save
 from scipy.ndimage import uniform_filter1d
 
 from covey.sim.presets import Disturbances
+from covey.sim.robots import TICK
 from covey.sim.sensors import noisy
 from covey.testbeds.identification import (
+    displacements,
     exact_ranges,
     fit_encoders,
     fit_pose_noise,
     fit_ranges,
-    motion,
     range_log_density,
 )
-from covey.testbeds.robotarium.constants import (
-    ARENA,
-    COUNTS_PER_METRE,
-    MAX_RANGE,
-    RAY_ANGLES,
-    RAY_ORIGINS,
-    ROBOT,
-    SENSING_CENTRE,
-    TICK,
-)
+from covey.testbeds.robotarium.constants import ARENA, ROBOT
 
 # These are facts of the script that made the recordings.
 PERIOD = 1 / 15
@@ -59,7 +51,8 @@ class Recording:
         arrays = (np.load(folder / f"{name}.npy", allow_pickle=False).swapaxes(1, 2) for name in names)
         self.name, (self.poses, self.counts, self.ranges, self.believed) = folder.name, arrays
         x, y, heading = np.moveaxis(self.poses[1:, :, None], -1, 0)
-        from_centre = SENSING_CENTRE + RAY_ORIGINS @ (1, 1j) + self.ranges * np.exp(1j * RAY_ANGLES)
+        origins, angles = np.array(ROBOT.ray_origins) @ (1, 1j), np.array(ROBOT.ray_angles)
+        from_centre = ROBOT.sensing_centre + origins + self.ranges * np.exp(1j * angles)
         self.ends = x + 1j * y + np.exp(1j * heading) * from_centre
         # The seed was not saved either, so take the one whose robots the rays end at.
         self.matches = [(self.to_parked(seed)[self.ranges >= 0] < 0.1).mean() for seed in range(100)]
@@ -70,7 +63,7 @@ class Recording:
         return np.abs(self.ends[..., None] - parked(seed)[:, :2] @ (1, 1j)).min(axis=-1)
 
     def exact(self, spread=0.0):
-        return exact_ranges(self.team, NO_SEGMENTS, spread, 1)
+        return exact_ranges(ROBOT, self.team, NO_SEGMENTS, spread, 1)
 
     def stale(self):
         return (np.diff(self.counts, axis=0) == 0).all(axis=-1).mean()
@@ -78,7 +71,7 @@ class Recording:
 
 def step_latency(recording):
     """No commands were saved, but they jump at each new waypoint. This is the mean delay of the response, in ticks."""
-    velocities = motion(recording.poses)[..., 0].T * (1, POINT_REACH)
+    velocities = displacements(recording.poses)[..., 0].T * (1, POINT_REACH)
     jumps = np.array([velocities[k - 3 : k + 7] for k in range(WAYPOINT_SAMPLES + 1, 2490, WAYPOINT_SAMPLES)])
     before, after = jumps[:, :4].mean(axis=1, keepdims=True), jumps[:, -2:].mean(axis=1, keepdims=True)
     response = ((jumps - before) * (after - before)).sum(axis=(0, 2)) / ((after - before) ** 2).sum()
@@ -87,7 +80,7 @@ def step_latency(recording):
 
 def gains(recording):
     """The robot mostly drives at its script's limit, so its speed there shows its gain, ahead and in a turn."""
-    speed, turn = uniform_filter1d(motion(recording.poses)[:, 4:, 0], 3) / PERIOD
+    speed, turn = uniform_filter1d(displacements(recording.poses)[:, 4:, 0], 3) / PERIOD
     own = speed + 1j * POINT_REACH * turn
     sides = np.exp(1j * (recording.believed[:-4, :, 2] - np.pi / 4 * np.arange(8)))  # as of when it was commanded
     share, turning = (own[:, None] * sides).real.max(axis=1) / SPEED_LIMIT, np.abs(np.sin(np.angle(own)))
@@ -99,7 +92,7 @@ def first_look(recording):
     """Against a thin ray, as the official simulator has it."""
     hit, expected = recording.ranges >= 0, recording.exact() >= 0
     false, ends = hit & ~expected, recording.ends
-    outside = (np.abs(ends.real) > ARENA[0] + 0.1) | (np.abs(ends.imag) > ARENA[1] + 0.1)
+    outside = (np.abs(ends.real) > ARENA.half[0] + 0.1) | (np.abs(ends.imag) > ARENA.half[1] + 0.1)
     disagreements = [(hit[lag:] != expected[: len(hit) - lag]).mean() for lag in range(8)]
     return report(
         recording=recording.name,
@@ -121,10 +114,10 @@ def first_look(recording):
 
 def fit(recording):
     return {
-        **fit_pose_noise(recording.poses),
+        **fit_pose_noise(ROBOT, recording.poses),
         "latency_ticks": step_latency(recording),
-        **fit_ranges(recording.team, NO_SEGMENTS, recording.ranges),
-        **fit_encoders(recording.poses, recording.counts, PERIOD),
+        **fit_ranges(ROBOT, recording.team, NO_SEGMENTS, recording.ranges),
+        **fit_encoders(ROBOT, recording.poses, recording.counts, PERIOD),
     }
 
 
@@ -132,10 +125,12 @@ def test(recording, name, world):
     """What a world predicts of a recording."""
     exact, hit = recording.exact(world.ray_spread), recording.ranges >= 0
     chance = np.where(exact >= 0, 1 - world.ray_dropout, world.ray_spurious)
-    errors = range_log_density(recording.ranges, np.abs(exact), world.ray_bias, world.ray_noise, world.ray_outliers)
-    density = np.where(exact >= 0, np.exp(errors), 1 / MAX_RANGE)
+    errors = range_log_density(
+        ROBOT, recording.ranges, np.abs(exact), world.ray_bias, world.ray_noise, world.ray_outliers
+    )
+    density = np.where(exact >= 0, np.exp(errors), 1 / ROBOT.max_range)
     likelihood = np.maximum(np.where(hit, chance * density, 1 - chance), 1e-3)  # or one impossible reading decides it
-    counted = np.diff(recording.counts[:, 0])[:, 0] / COUNTS_PER_METRE / world.encoder_base
+    counted = np.diff(recording.counts[:, 0])[:, 0] / ROBOT.counts_per_metre / world.encoder_base
     drift = counted - np.unwrap(recording.poses[:, 0, 2])
     return report(
         tested_on=recording.name,

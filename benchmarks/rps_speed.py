@@ -30,11 +30,11 @@ def microseconds(example, side):
     if side == "official":
         module = official("robotarium")
     else:
-        from covey.testbeds.robotarium.rps import modules, room
+        from covey.testbeds.robotarium.rps import base, modules
 
         if side == "numpy":
             os.environ["CXX"] = "no-compiler"
-        modules.install(2, room.Room())
+        modules.install(2, base.Harness())
         module = import_module("rps.robotarium")
 
     class Timed(module.Robotarium):

@@ -15,13 +15,14 @@ from common import report, save
 
 import covey
 from covey.sim.presets import Disturbances
+from covey.sim.robots import TICK
 from covey.tasks import TASKS
-from covey.testbeds.robotarium.constants import TICK
-from covey.testbeds.robotarium.parking import PARKING_SECONDS
-from covey.testbeds.robotarium.rps.room import Room
+from covey.testbeds.robotarium.constants import ROBOT
+from covey.testbeds.robotarium.rps.base import Harness
 from covey.testbeds.robotarium.rps.v2.robotarium import Robotarium
-from covey.testbeds.robotarium.runtime.experiment import Log, park_team, rows
-from covey.testbeds.robotarium.script import START_UP_SECONDS, Program, has_robots_for
+from covey.testbeds.robotarium.script.parking import PARKING_SECONDS
+from covey.testbeds.robotarium.script.program import START_UP_SECONDS, Program, has_robots_for
+from covey.testbeds.robotarium.script.runtime import ExperimentLog, park_team, rows
 
 ERRORS = Disturbances().at("testbed")
 
@@ -37,7 +38,7 @@ def trial(experiment, seed):
     """The seconds of the start-up and of the parking, the greatest distance from a start pose, and the violations."""
     random.seed(seed)
     np.random.seed(seed)
-    Bounded._room = Room(ERRORS, seed)
+    Bounded._harness = Harness(ERRORS, seed)
     try:
         testbed = Bounded(
             number_of_robots=len(experiment.start), initial_conditions=experiment.requested[experiment.order].T
@@ -45,10 +46,10 @@ def trial(experiment, seed):
     except TimeoutError:
         return np.inf, 0, 0, 0
     if experiment.park:
-        park_team(experiment, testbed, Log(experiment))
-    log, reached = testbed._log, rows(experiment, testbed.get_poses())
+        park_team(experiment, testbed, ExperimentLog(experiment))
+    monitor, reached = testbed._monitor.judged(), rows(experiment, testbed.get_poses())
     error = np.linalg.norm((reached - experiment.start)[:, :2], axis=1).max()
-    return TICK * log.start_up_ticks, TICK * log.ticks, error, log.verdict().too_close + log.verdict().outside
+    return TICK * monitor.start_up_ticks, TICK * monitor.ticks, error, monitor.too_close + monitor.outside
 
 
 def measure(parking, trials):
@@ -65,6 +66,8 @@ def measure(parking, trials):
         parking_ticks=int(PARKING_SECONDS / TICK),
         latency=ERRORS.latency_ticks,
         max_latency=parking.max_latency,
+        radius=ROBOT.radius,
+        tick=TICK,
         begin_parking=jax.jit(parking.begin_parking),
         park=park if parking.needed else None,
     )

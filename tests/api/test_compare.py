@@ -9,13 +9,13 @@ import covey
 from covey.cli.messages import show_comparison
 from covey.config.keys import assignments
 from covey.config.settings import adjust
-from covey.testbeds.robotarium.runtime.rehearsal import StandIn
-from covey.testbeds.robotarium.script import write_script
+from covey.testbeds.robotarium.script.program import write_script
+from covey.testbeds.robotarium.script.simulators import Undisturbed
 
 SETTINGS = {"task.horizon": 12, "task.robots": 2}
 
 
-class Sluggish(StandIn):
+class Sluggish(Undisturbed):
     def set_velocities(self, ids, commands):
         super().set_velocities(ids, 0.25 * commands)  # compensation would make up for much of a half
 
@@ -32,7 +32,7 @@ def names(tmp_path_factory):
 def results(names, tmp_path_factory):
     """The folder and the figures of a run on a testbed that is like Covey, and on one that is not."""
     found = {}
-    for testbed in (StandIn, Sluggish):
+    for testbed in (Undisturbed, Sluggish):
         with pytest.MonkeyPatch.context() as patch:
             patch.chdir(folder := tmp_path_factory.mktemp("résultats du jour"))
             found[testbed] = folder, names["run"](names["EXPERIMENT"], testbed, show=False)
@@ -61,7 +61,7 @@ def test_a_bare_trajectory_does_with_the_export_s_seed_and_settings(results, tmp
 def interrupt(names, tick):
     ticks = iter(range(1000))
 
-    class Ended(StandIn):
+    class Ended(Undisturbed):
         def step(self):
             if next(ticks) == tick:
                 raise KeyboardInterrupt
@@ -106,7 +106,7 @@ def test_a_result_from_before_times_were_saved_is_read(results, tmp_path):
     ],
 )
 def test_the_wrong_result_is_named(results, tmp_path, monkeypatch, policy, name, arguments, message):
-    folder, _ = results[StandIn]
+    folder, _ = results[Undisturbed]
     (folder / "cut.npy").write_bytes((folder / "result.npy").read_bytes()[:2000])
     np.save(folder / "pickled.npy", np.array([print]))
     monkeypatch.chdir(tmp_path)
@@ -127,7 +127,7 @@ def test_a_result_gives_settings_to_train_with(results, tmp_path, capsys):
 
 
 def test_commands_that_do_not_match_the_poses_are_refused(results, tmp_path):
-    record = np.load(results[StandIn][0] / "result.npy")
+    record = np.load(results[Undisturbed][0] / "result.npy")
     parts = {name: record[name] for name in ("trajectory", "actions", "label")} | {"commands": record["commands"][:9]}
     np.save(tmp_path / "result.npy", np.array(tuple(parts.values()), [(k, x.dtype, x.shape) for k, x in parts.items()]))
     with pytest.raises(covey.CoveyError, match=r"commands in .* do not match its poses"):

@@ -20,9 +20,8 @@ from covey.reporting.formats import check_still
 from covey.runs.files import draft_file, free_name
 from covey.runs.start import SideSources
 from covey.tasks.solids import outlines
-from covey.testbeds.robotarium.estimates import ESTIMATED, estimate
-from covey.testbeds.robotarium.result import RESULT, Saved, checksum, read
-from covey.testbeds.robotarium.script import Program, duration
+from covey.testbeds.robotarium.result import ESTIMATED, RESULT, Saved, estimate, read
+from covey.testbeds.robotarium.script.program import Program, checksum, duration
 
 COMPARISON = "comparison.png"
 START_TOLERANCE = 0.1  # twice what the testbed's start-up allows
@@ -126,9 +125,9 @@ def _check_origin(saved: Saved, policy: Actor, given: bool) -> None:
     if saved.task != policy.env.task.name:
         raise CoveyError(f"This result is of {saved.task!r}, and the policy is for {policy.env.task.name!r}.")
     if saved.actor != name_of(policy):
+        options = "--actor or --side" if policy.env.sides else "--actor"
         raise CoveyError(
-            f"This result is of the actor {saved.actor!r}, not {name_of(policy)!r}. Give the --actor "
-            f"{'or --side ' * bool(policy.env.sides)}of the export."
+            f"This result is of the actor {saved.actor!r}, not {name_of(policy)!r}. Give the {options} of the export."
         )
     if saved.weights != checksum(policy):
         raise CoveyError(

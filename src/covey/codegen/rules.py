@@ -1,4 +1,4 @@
-"""Each of JAX's primitives as a NumPy expression, in terms of the functions in `runtime/`."""
+"""Each of JAX's primitives as a NumPy expression, in terms of the functions in `ops.py` and `draws.py`."""
 
 from collections.abc import Callable
 from string import ascii_letters

@@ -13,17 +13,16 @@ from jaxtyping import Bool, Float
 from scipy.linalg import block_diag, cholesky_banded, get_lapack_funcs
 from scipy.optimize import minimize_scalar
 
-from covey.testbeds.identification import MIN_SAMPLES, Commands, Estimates, Trajectory, fit_pose_noise, motion
-from covey.testbeds.robotarium.constants import BODY_DIAMETER, TICK, TOP_SPEED, WHEEL_BASE
+from covey.sim.robots import TICK, Robot
+from covey.testbeds.identification import MIN_SAMPLES, CommandLog, Trajectory, displacements, fit_pose_noise
 
 NOISE_TICKS = 30  # for which one draw of action noise lasts
 BEFORE, AFTER = 4, 12  # the ticks about the latency within which a command has its effect
 ROUNDING = 1e-5  # the least error in a tick's motion, in metres
 ROUNDS = 4  # of fitting the gains, the noise and the saturated ticks in turn
 MIN_USABLE = 0.2  # the share of ticks in which no wheel may be near its limit
-MAX_UNCERTAINTY = 0.02  # the wheel error that is one standard error from none, in a result that gives an estimate
+MAX_UNCERTAINTY = 0.02  # of the wheel error, as a standard error. With more, no estimate is given
 ERRORS = np.linspace(0, 1, 2001)  # the wheel errors that are tried
-TRAVEL = TICK * np.array([[0.5, 0.5], [-1 / WHEEL_BASE, 1 / WHEEL_BASE]])  # driving and turning, by each wheel's speed
 
 Series = Float[np.ndarray, "ticks columns"]
 Usable = Bool[np.ndarray, "robots ticks"]
@@ -57,32 +56,34 @@ class Noise:
         return replace(self, action=float(np.exp(best.x)))  # pyright: ignore[reportAttributeAccessIssue]
 
 
-def fit_wheels(poses: Trajectory, commands: Commands, latency: int) -> Estimates:
+def fit_wheels(robot: Robot, poses: Trajectory, commands: CommandLog, latency: int) -> dict[str, float]:
     """Wheel error is left out unless the result determines it."""
     delays = np.arange(max(latency - BEFORE, 0), latency + AFTER + 1)
     if len(commands) - delays[-1] < MIN_SAMPLES:
         return {}
-    moved = motion(poses)[:, delays[-1] :].transpose(2, 0, 1)  # [robots, 2, ticks]
-    speeds = TICK * commands.swapaxes(0, 1) @ np.linalg.inv(TRAVEL).T
+    travel = TICK * np.array([[0.5, 0.5], [-1 / robot.wheel_base, 1 / robot.wheel_base]])  # wheels to motion
+    moved = displacements(poses)[:, delays[-1] :].transpose(2, 0, 1)  # [robots, 2, ticks]
+    speeds = TICK * commands.swapaxes(0, 1) @ np.linalg.inv(travel).T
     delayed = speeds[:, np.arange(delays[-1], len(commands))[:, None] - delays]  # [robots, ticks, delays, 2]
-    position = fit_pose_noise(poses)["pose_noise"]
-    heading = position / BODY_DIAMETER  # its noise also turns some of a position's sideways noise into driving
-    noises = [Noise(position, ROUNDING + position * heading), Noise(heading, ROUNDING / BODY_DIAMETER)]
+    position = fit_pose_noise(robot, poses)["pose_noise"]
+    heading = position / robot.diameter  # its noise also turns some of a position's sideways noise into driving
+    noises = [Noise(position, ROUNDING + position * heading), Noise(heading, ROUNDING / robot.diameter)]
     response, gains, usable = 1.0 * (delays == latency), np.ones((len(moved), 2)), np.ones(moved[:, 0].shape, bool)
     error = uncertainty = np.inf
     for _ in range(ROUNDS):
-        error, uncertainty, gains, response = _fit_gains(moved, delayed, response, gains, usable, noises)
-        residuals = moved - TRAVEL @ (response @ delayed * gains[:, None]).swapaxes(1, 2)
+        error, uncertainty, gains, response = _fit_gains(travel, moved, delayed, response, gains, usable, noises)
+        residuals = moved - travel @ (response @ delayed * gains[:, None]).swapaxes(1, 2)
         noises = [noise.fitted(residuals[:, axis], usable) for axis, noise in enumerate(noises)]
         # A wheel at its limit shows neither its gain nor the noise.
         wheels = delayed[:, :, latency - delays[0]] * gains[:, None]
-        usable = np.abs(wheels).max(axis=-1) + 2.5 * noises[0].action < 0.95 * TOP_SPEED
+        usable = np.abs(wheels).max(axis=-1) + 2.5 * noises[0].action < 0.95 * robot.max_speed
         if usable.sum() < max(MIN_SAMPLES, MIN_USABLE * usable.size):
             return {}
     return {"action_noise": noises[0].action} | ({"wheel_error": error} if uncertainty <= MAX_UNCERTAINTY else {})
 
 
 def _fit_gains(
+    travel: Float[np.ndarray, "2 2"],
     moved: Float[np.ndarray, "robots 2 ticks"],
     delayed: Float[np.ndarray, "robots ticks delays 2"],
     response: Float[np.ndarray, " delays"],
@@ -94,8 +95,8 @@ def _fit_gains(
     changes = np.diff(np.eye(len(response)))  # those of the response that keep its sum at 1
 
     def products(robot: int, axis: int) -> np.ndarray:
-        by_wheel = response @ delayed[robot] * TRAVEL[axis]
-        by_change = delayed[robot] @ (gains[robot] * TRAVEL[axis]) @ changes
+        by_wheel = response @ delayed[robot] * travel[axis]
+        by_change = delayed[robot] @ (gains[robot] * travel[axis]) @ changes
         columns = np.column_stack([by_wheel, by_change, moved[robot, axis] - by_wheel.sum(axis=1)])
         whitened = noises[axis].whitened(columns, usable[robot])[0]
         return whitened.T @ whitened

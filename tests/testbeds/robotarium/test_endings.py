@@ -10,16 +10,16 @@ import pytest
 
 import covey
 from covey.testbeds.robotarium.result import read
-from covey.testbeds.robotarium.runtime.rehearsal import StandIn
-from covey.testbeds.robotarium.script import write_script
+from covey.testbeds.robotarium.script.program import write_script
+from covey.testbeds.robotarium.script.simulators import Undisturbed
 
 
-class Strict(StandIn):
-    """Like the official simulator, it drives during its constructor, and wants one measurement between two steps."""
+class Driving(Undisturbed):
+    """Like the official simulator, it drives during its constructor."""
 
     def __init__(self, **options):
         super().__init__(**options)
-        self.measured, self.sent = False, []
+        self.sent = []
         self.built.append(self)
         self.get_poses()
         self.set_velocities(np.arange(2), np.full((2, 2), 0.01))
@@ -27,16 +27,13 @@ class Strict(StandIn):
 
     def get_poses(self):
         self.event("measure")
-        assert not self.measured
-        self.measured = True
         return super().get_poses()
 
     def step(self):
         self.event("step")
-        assert self.measured
-        self.measured = False
-        self.sent.append(self.commands.copy())
+        commands = self._velocities.copy()
         super().step()
+        self.sent.append(commands)
         self.event("stepped")
 
     def event(self, name):
@@ -58,7 +55,7 @@ def files():
 @pytest.fixture(autouse=True)
 def as_in_a_new_process(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(Strict, "built", [], raising=False)
+    monkeypatch.setattr(Driving, "built", [], raising=False)
     defaults = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
     before = {number: signal.signal(number, handler) for number, handler in defaults.items()}
     yield
@@ -79,7 +76,7 @@ def send(number):
 def test_the_robots_stop_and_the_log_is_saved(names, end, raised, event, at, poses):
     seen = count()
 
-    class Ended(Strict):
+    class Ended(Driving):
         def event(self, name):
             # A signal comes again while the script is ending.
             if name == event and ((number := next(seen)) == at or (number > at and raised is not ZeroDivisionError)):
@@ -87,7 +84,7 @@ def test_the_robots_stop_and_the_log_is_saved(names, end, raised, event, at, pos
 
     with pytest.raises(raised):
         names["run"](names["EXPERIMENT"], Ended, show=False)
-    assert Strict.built[0].sent[-2].any() and not Strict.built[0].sent[-1].any()
+    assert Driving.built[0].sent[-2].any() and not Driving.built[0].sent[-1].any()
     if not poses:
         assert not files()
         return
@@ -105,10 +102,10 @@ def test_the_empty_record_of_an_older_script_is_explained():
 
 
 def test_an_earlier_result_is_kept(names, capsys):
-    names["run"](names["EXPERIMENT"], Strict, show=False)
+    names["run"](names["EXPERIMENT"], Driving, show=False)
     Path("times-2.npy").write_text("of another run")
     before = files()
-    names["run"](names["EXPERIMENT"], Strict, show=False)
+    names["run"](names["EXPERIMENT"], Driving, show=False)
     assert before.items() < files().items() and "Saved as result-3.npy" in capsys.readouterr().err
     assert files().keys() - before.keys() == {f"{name}-3.npy" for name in ("result", "trajectory", "actions", "times")}
     assert read(Path("result-3.npy")).trajectory.shape == (91, 2, 3)
@@ -117,7 +114,7 @@ def test_an_earlier_result_is_kept(names, capsys):
 
 
 def test_a_testbed_that_is_gone_costs_no_data_and_a_full_disk_still_stops_the_robots(names, monkeypatch, capsys):
-    class Gone(Strict):
+    class Gone(Driving):
         def event(self, name):
             if len(self.sent) == 5:
                 raise ConnectionError
@@ -127,18 +124,18 @@ def test_a_testbed_that_is_gone_costs_no_data_and_a_full_disk_still_stops_the_ro
     assert len(np.load("trajectory.npy")) == 4 and "Could not stop the robots" in capsys.readouterr().err
     monkeypatch.setattr(np, "save", lambda *_: Path().write_text(""))
     with pytest.raises(OSError):
-        names["run"](names["EXPERIMENT"], Strict, show=False)
-    assert Strict.built[1].sent[-2].any() and not Strict.built[1].sent[-1].any()
+        names["run"](names["EXPERIMENT"], Driving, show=False)
+    assert Driving.built[1].sent[-2].any() and not Driving.built[1].sent[-1].any()
 
 
 def test_the_team_waits_while_a_robot_is_lost(names, capsys):
-    class Blinking(Strict):
+    class Blinking(Driving):
         def get_poses(self):
             return super().get_poses() * ([1, np.nan] if 29 <= len(self.sent) < 34 else 1)
 
     figures = names["run"](names["EXPERIMENT"], Blinking, show=False)
-    assert np.flatnonzero(~np.any(Strict.built[0].sent, axis=(1, 2))).tolist() == [29, 30, 31, 32, 33, 91]
-    assert np.isfinite([*figures.values(), *np.load("trajectory.npy").flat, *np.ravel(Strict.built[0].sent)]).all()
+    assert np.flatnonzero(~np.any(Driving.built[0].sent, axis=(1, 2))).tolist() == [29, 30, 31, 32, 33, 91]
+    assert np.isfinite([*figures.values(), *np.load("trajectory.npy").flat, *np.ravel(Driving.built[0].sent)]).all()
     assert "not finite at 5 ticks" in capsys.readouterr().out
 
 
@@ -147,12 +144,12 @@ def test_a_command_that_is_not_finite_is_never_sent(names):
     broken = names["EXPERIMENT"]._replace(
         control=lambda poses, goals, *rest: names["control"](poses, spoilt * goals, *rest)
     )
-    names["run"](broken, Strict, show=False)
-    assert not np.any(Strict.built[0].sent[1:])
+    names["run"](broken, Driving, show=False)
+    assert not np.any(Driving.built[0].sent[1:])
 
 
 def test_a_reading_that_is_not_finite_reads_nothing(names):
-    class Blind(Strict):
+    class Blind(Driving):
         def get_distances(self):
             return np.tile([0.5, np.nan], (7, 1))
 

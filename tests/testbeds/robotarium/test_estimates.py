@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 from covey.sim.presets import Disturbances
-from covey.testbeds.robotarium.estimates import ESTIMATED, estimate
-from covey.testbeds.robotarium.result import Saved
-from covey.testbeds.robotarium.rps.room import Room
+from covey.testbeds.robotarium.result import ESTIMATED, Saved, estimate
+from covey.testbeds.robotarium.rps.base import Harness
 from covey.testbeds.robotarium.rps.v2.robotarium import Robotarium
 
 START = np.array([[-0.6, 0, 0.6, -0.6, 0, 0.6], [-0.3, -0.3, -0.3, 0.3, 0.3, 0.3], [0, 1, 2, 3, -2, -1]])
@@ -19,7 +18,7 @@ def record(world, ticks=600):
     """Six robots drive back and forth at random. Returns what a script would save, and the wheels' true gains."""
 
     class Testbed(Robotarium):
-        _room = Room(world)
+        _harness = Harness(world)
 
     state, random, log = np.random.get_state(), np.random.default_rng(0), []
     np.random.seed(0)
@@ -74,7 +73,7 @@ def steer(world, *, lag=0.0, movers=6, ticks=900):
     """Robots chase nearby goals from the poses that they measure, so their commands react to the noise."""
 
     class Testbed(Robotarium):
-        _room = Room(world)
+        _harness = Harness(world)
 
     state, random, log = np.random.get_state(), np.random.default_rng(0), []
     np.random.seed(0)

@@ -20,8 +20,8 @@ from covey.sim.control.tick import ControlLoop
 from covey.sim.motion import Pose
 from covey.tasks import TASKS
 from covey.tasks.builtin.particle_task import ParticleTask
-from covey.testbeds.robotarium.agreement import checked_dry_run
-from covey.testbeds.robotarium.script import Program, script_of, write_script
+from covey.testbeds.robotarium.script.dry_run import checked_dry_run
+from covey.testbeds.robotarium.script.program import Program, script_of, write_script
 
 SIMULATOR = os.environ.get("ROBOTARIUM_SIMULATOR")
 TESTBED_PYTHON = os.environ.get("TESTBED_PYTHON", sys.executable)
@@ -143,7 +143,8 @@ def test_a_script_reads_the_testbed_s_own_sensors(tmp_path):
     spy = f"""
 def spy(*arguments, seen=[]):
     seen.append(np.hstack(arguments[-1]))
-    np.save({str(given)!r}, seen[:6])  # the rest are from under latency and noise
+    if len(seen) == 6 and not Path({str(given)!r}).exists():  # later ones are from under latency and noise
+        np.save({str(given)!r}, seen)
     return apply_rules(*arguments)
 EXPERIMENT = EXPERIMENT._replace(apply_rules=spy)
 """
@@ -200,7 +201,7 @@ def halved(*arguments):
 EXPERIMENT = EXPERIMENT._replace({name}=halved)
 """
 SENT = "HEADROOM * commands[experiment.order].T.astype(float)"
-RECKLESS_IF_LATE = f"np.c_[[0.2, 0]] if hasattr(testbed, 'queue') else {SENT}"
+RECKLESS_IF_LATE = f"np.c_[[0.2, 0]] if testbed._disturbance else {SENT}"
 NEVER_HALTS = "EXPERIMENT = EXPERIMENT._replace(control=lambda *given: control(*given[:-1], np.True_))"
 
 
@@ -213,6 +214,7 @@ def halving(name, condition):
     [
         (lambda source: source + "\nimport jax", "failed its dry run.*jax"),
         (lambda source: source + "\nimport covey", "failed its dry run.*covey"),
+        (lambda source: source + "\nfrom covey.sim.robots import TICK", "failed its dry run.*covey"),
         (lambda source: source.replace(SENT, "np.c_[[0.2, 0]]"), "would reject"),
         (
             lambda source: source.replace("np.array(experiment.requested)[experiment.order].T", "np.zeros((3, 3))"),
@@ -225,7 +227,7 @@ def halving(name, condition):
         (halving("park", "True"), r"At the start, it has \S+ for commands"),
         (lambda source: source + NEVER_HALTS, r"under latency and noise, it has \S+ for commands and Covey has 0.0"),
     ],
-    ids=["jax", "covey", "reckless", "crowded", "late", "half sent", "halved", "half if late", "parking", "no halt"],
+    ids=["jax", "covey", "part", "reckless", "crowded", "late", "half sent", "halved", "half if late", "park", "halt"],
 )
 @pytest.mark.grid
 def test_the_dry_run_catches_a_bad_script(tmp_path, edit, message):

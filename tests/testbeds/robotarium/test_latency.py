@@ -13,37 +13,25 @@ import pytest
 import covey
 from covey.env import Env
 from covey.sim.control.tick import ControlLoop
-from covey.sim.presets import DISTURBANCES, PRESETS
+from covey.sim.presets import DISTURBANCES, PRESETS, Disturbances
 from covey.sim.world import World
 from covey.tasks import Navigation, solids
-from covey.testbeds.robotarium.runtime.latency import LatencyEstimator
-from covey.testbeds.robotarium.runtime.rehearsal import Disturbed, StandIn
-from covey.testbeds.robotarium.script import script_world, write_script
+from covey.testbeds.latency import LatencyEstimator
+from covey.testbeds.robotarium.script.program import script_world, write_script
+from covey.testbeds.robotarium.script.simulators import Disturbed, Undisturbed
 
 
-class Late(StandIn):
-    latency, noise = 0, 0.0
-
-    def __init__(self, **options):
-        super().__init__(**options)
-        self.queue, self.rng = [self.commands.copy()] * self.latency, np.random.default_rng(0)
-
-    def get_poses(self):
-        return self.poses + self.noise * self.rng.normal(size=self.poses.shape) * [[1], [1], [9]]
-
-    def set_velocities(self, ids, commands):
-        self.queue.append(commands)
-        self.commands = self.queue.pop(0)
+def late(ticks, noise=0.0):
+    return type("Late", (Undisturbed,), {"disturbances": Disturbances(latency_ticks=ticks, pose_noise=noise)})
 
 
 @pytest.mark.parametrize("latency", [0, 2, 11])
 def test_the_estimate_is_right_through_noise(latency):
-    testbed = type("Testbed", (Late,), {"latency": latency, "noise": 0.01})
-    testbed = testbed(initial_conditions=np.array([[0.0, 1], [0, 0], [0, 3]]), obstacles=None)
-    estimator, before = LatencyEstimator(2, expected=4, most=15), testbed.get_poses().T
+    testbed = late(latency, noise=0.01)(number_of_robots=2, initial_conditions=np.array([[0.0, 1], [0, 0], [0, 3]]))
+    estimator, before = LatencyEstimator(2, expected=4, most=15, radius=0.055, tick=0.033), testbed.get_poses().T
     assert estimator.ticks == 0 and not estimator.informed
     for commands in np.random.default_rng(1).uniform(-1, 1, (30, 2, 2)).repeat(30, axis=0) * (0.1, 1.5):
-        testbed.set_velocities(None, commands.T)
+        testbed.set_velocities([0, 1], commands.T)
         testbed.step()
         estimator.update(before, commands, before := testbed.get_poses().T)
     assert estimator.ticks == latency and estimator.informed
@@ -72,7 +60,7 @@ def test_a_latency_that_was_drawn_in_training_does_not_lower_the_expected_one():
 
 
 def test_the_dry_run_has_the_testbed_s_errors():
-    assert all(getattr(Disturbed, name, 0) == PRESETS["testbed"][name] for name in DISTURBANCES)
+    assert all(getattr(Disturbed.disturbances, name) == PRESETS["testbed"][name] for name in DISTURBANCES)
 
 
 @pytest.mark.slow
@@ -85,14 +73,14 @@ def test_a_script_prints_the_latency_and_keeps_nearer_to_its_prompt_path(tmp_pat
         (script := tmp_path / "experiment.py").write_text(write_script(policy.on(env), seed=0))
         names, paths = runpy.run_path(script), {}
         for latency in (0, 6):
-            figures = names["run"](names["EXPERIMENT"], type("Testbed", (Late,), {"latency": latency}), show=False)
+            figures = names["run"](names["EXPERIMENT"], late(latency), show=False)
             assert figures["latency_ticks"] == latency and f"latency_ticks: {latency}" in capsys.readouterr().out
             paths[latency] = np.load("trajectory.npy")[..., :2]
             for saved in tmp_path.glob("*.npy"):
                 saved.unlink()
         gaps[compensate] = np.abs(paths[6][6:] - paths[0][:-6]).mean()
     assert gaps[True] < gaps[False] / 2
-    names["run"](names["EXPERIMENT"], type("Testbed", (Late,), {"latency": 20}), show=False)
+    names["run"](names["EXPERIMENT"], late(20), show=False)
     assert "latency_ticks: 15\nThe latency may be longer" in capsys.readouterr().out
     assert covey.compare(policy, ".").estimates["world.latency_ticks"] == 20
 
@@ -109,8 +97,8 @@ def test_a_wait_for_a_lost_robot_is_not_taken_for_drift(tmp_path, monkeypatch):
         def obstacles(self, now):
             return solids.walls([0.45, -1], [0.45, 1])
 
-    class Blinking(Late):
-        latency, ticks = 8, count()
+    class Blinking(late(8)):
+        ticks = count()
 
         def get_poses(self):
             return super().get_poses() * (np.nan if 30 <= next(self.ticks) < 90 else 1)

@@ -12,11 +12,11 @@ from support import inside, least_gap
 import covey
 from covey.sim.world import World
 from covey.tasks.lattices import FINE
-from covey.testbeds.robotarium.parking import Parking
-from covey.testbeds.robotarium.rps.room import Room
+from covey.testbeds.robotarium.rps.base import Harness
 from covey.testbeds.robotarium.rps.v2.robotarium import Robotarium
-from covey.testbeds.robotarium.runtime.rehearsal import Disturbed
-from covey.testbeds.robotarium.script import Program, script_of, script_world
+from covey.testbeds.robotarium.script.parking import Parking
+from covey.testbeds.robotarium.script.program import Program, script_of, script_world
+from covey.testbeds.robotarium.script.simulators import Disturbed
 
 
 def parking(poses):
@@ -64,7 +64,7 @@ def play(names, base):
     class Tracked(base):
         def step(self):
             super().step()
-            path.append(self.poses.T.copy())
+            path.append(self._poses.T.copy())
 
     names["run"](names["EXPERIMENT"], Tracked, show=False)
     return np.array(path)
@@ -85,7 +85,7 @@ def test_the_episode_begins_at_rest_on_the_task_s_own_start_despite_latency_and_
 def test_a_parking_that_cannot_finish_ends_in_time_and_the_episode_is_still_played(wedge, capsys):
     class Stuck(Disturbed):
         def step(self):
-            self.commands[:, 0] = 0
+            self._velocities[:, 0] = 0
             super().step()
 
     _, names = wedge
@@ -116,7 +116,7 @@ def test_the_testbed_s_start_up_finishes_with_time_to_spare(task, seeds):
     """From the chargers of those seeds, robots 0 and 1 never reach Arctic Transport's own row of starts."""
 
     class Bounded(Robotarium):
-        _room = Room()
+        _harness = Harness()
 
         def step(self):
             assert self._iteration * 0.033 < 120

@@ -14,8 +14,8 @@ from testbeds.robotarium import rps_cases
 
 from covey.errors import CoveyError
 from covey.sim.presets import Disturbances
-from covey.testbeds.robotarium.rps import kernel, modules, rules, testbed
-from covey.testbeds.robotarium.rps.room import Room
+from covey.testbeds.robotarium.rps import base, kernel, modules, rules
+from covey.testbeds.robotarium.rps.base import Harness
 
 RECORDED = Path(__file__).parents[2] / "data" / "rps-reference.npz"
 TOLERANCES = {"barriers": 1e-6, "start_ups": 1e-4}  # the official solver's error, which a start-up adds up
@@ -25,7 +25,7 @@ START = np.array([[-0.5, 0.5], [0.0, 0.0], [0.0, np.pi]])
 @pytest.fixture(autouse=True)
 def restored(monkeypatch):
     """Other tests may use the official package and the global generators."""
-    monkeypatch.setattr(testbed.Testbed, "_room", Room())
+    monkeypatch.setattr(base.RobotariumBase, "_harness", Harness())
     monkeypatch.setattr(modules, "CVXOPT_OPTIONS", {})
     states = random.getstate(), np.random.get_state()
     others = {k: v for k, v in sys.modules.items() if k.partition(".")[0] == "rps"}
@@ -37,8 +37,8 @@ def restored(monkeypatch):
     np.random.set_state(states[1])
 
 
-def robotarium(version=2, room=None, start=START, **options):
-    modules.install(version, room or Room())
+def robotarium(version=2, harness=None, start=START, **options):
+    modules.install(version, harness or Harness())
     options |= {"skip_initialization": True} if version == 2 and "skip_initialization" not in options else {}
     make = rps_cases.module("robotarium").Robotarium
     return make(**{"number_of_robots": start.shape[1], "initial_conditions": start.copy()} | options)
@@ -54,7 +54,7 @@ def drive(robots, velocities, ticks):
 
 
 def assert_agrees(version, group, path):
-    modules.install(version, Room(), mentioned=modules.HEAVY)
+    modules.install(version, Harness(), mentioned=modules.HEAVY)
     ours = rps_cases.answers(version, group)
     with np.load(path) as file:
         official = {name: file[name] for name in file if name.startswith(f"{version}/{group}/")}
@@ -74,9 +74,9 @@ def test_agrees_with_the_recorded_answers_of_the_official_package(version, group
     assert_agrees(version, group, RECORDED)
 
 
-@pytest.mark.parametrize("group", ["barriers", "runs"])
+@pytest.mark.parametrize("group", ["barriers", "start_ups"])
 @pytest.mark.parametrize("version", [1, 2])
-def test_barriers_and_motion_agree_without_a_compiler(version, group, monkeypatch):
+def test_barriers_agree_without_a_compiler(version, group, monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     assert kernel.library.__wrapped__() is None
     monkeypatch.setattr(kernel, "library", lambda: None)
@@ -97,14 +97,14 @@ def test_agrees_with_the_official_package(version, variable, tmp_path):
 def test_a_script_imports_neither_jax_nor_matplotlib():
     script = """
 import sys
-from covey.testbeds.robotarium.rps import modules, room
+from covey.testbeds.robotarium.rps import base, modules
 for version in 1, 2:
-    modules.install(version, room.Room())
+    modules.install(version, base.Harness())
     from rps.robotarium import *
     from rps.utilities.barrier_certificates import *
     from rps.utilities.misc import *
     Robotarium(number_of_robots=2, show_figure=True)
-print(*{"jax", "matplotlib", "cvxopt", "scipy"} & set(sys.modules))
+print(*{"jax", "jaxtyping", "matplotlib", "cvxopt", "scipy"} & set(sys.modules))
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout.strip() == b""
 
@@ -132,8 +132,8 @@ def test_mistakes_are_named(version):
         robotarium(version, start=np.zeros((3, 51)))
 
 
-def test_the_room_sees_every_tick_and_lends_its_axes_once():
-    class Watcher(Room):
+def test_the_harness_sees_every_tick_and_is_asked_for_axes_once():
+    class Watcher(Harness):
         def constructed(self, testbed):
             self.ticks, self.asked = [], 0
 
@@ -144,12 +144,12 @@ def test_the_room_sees_every_tick_and_lends_its_axes_once():
             self.asked += 1
             return "axes"
 
-    robots = robotarium(room=(room := Watcher()), skip_initialization=False, show_figure=True)
+    robots = robotarium(harness=(harness := Watcher()), skip_initialization=False, show_figure=True)
     drive(robots, np.zeros((2, 2)), 3)
-    assert room.testbeds == [robots] and room.asked == 0
-    assert room.ticks == [True] * robots._log.start_up_ticks + [False] * 3
-    assert np.abs(robots._log.verdict().start - START)[:2].max() < 0.05
-    assert (robots._axes_handle, robots._axes_handle, room.asked) == ("axes", "axes", 1)
+    assert harness.testbeds == [robots] and harness.asked == 0
+    assert harness.ticks == [True] * robots._monitor.start_up_ticks + [False] * 3
+    assert np.abs(robots._monitor.judged().start - START)[:2].max() < 0.05
+    assert (robots._axes_handle, robots._axes_handle, harness.asked) == ("axes", "axes", 1)
     assert not hasattr(robotarium(), "_fig")
 
 
@@ -160,13 +160,13 @@ def test_a_script_may_reset_the_official_counters_but_not_the_verdict(version, c
     setattr(robots, counter, 0)
     robots._errors, robots._called_step_already, robots._checked_poses_already = {}, True, False
     drive(robots, np.zeros((2, 2)), 3)
-    assert getattr(robots, counter) == 3 and robots._log.verdict().too_close
+    assert getattr(robots, counter) == 3 and robots._monitor.judged().too_close
 
 
 def test_version_1_reports_ids_that_it_ignores():
-    room, calls = Room(), []
-    room.ids_ignored = lambda: calls.append(1)
-    robots = robotarium(1, room)
+    harness, calls = Harness(), []
+    harness.ids_ignored = lambda: calls.append(1)
+    robots = robotarium(1, harness)
     for ids in (range(2), np.arange(2), [1, 0]):
         robots.set_velocities(ids, np.zeros((2, 2)))
     assert calls == [1]
@@ -176,21 +176,22 @@ def test_the_verdict_dates_the_first_violation_across_batches():
     robots = robotarium()
     drive(robots, [[0.04, 0.04], [0, 0]], 330)
     gaps = 0.95 - 0.08 * 0.033 * np.arange(330)
-    verdict = robots._log.verdict()
+    verdict = robots._monitor.judged()
     assert verdict.first_violation == np.argmax(gaps <= 0.135) > rules.BATCH
-    assert verdict[:4] == pytest.approx(((gaps <= 0.135).sum(), 0, 0, gaps[-1]))
+    counts = verdict.too_close, verdict.outside, verdict.over_limit, verdict.least_gap
+    assert counts == pytest.approx(((gaps <= 0.135).sum(), 0, 0, gaps[-1]))
     others = np.array([[1.61, 1], [0, 0], [0, 0]])
     assert rules.offenders(np.hstack([robots._poses, others])).tolist() == [True, True, True, False]
 
 
 def test_latency_delays_commands():
-    late = drive(robotarium(room=Room(Disturbances(latency_ticks=4))), [[0.1, 0.1], [1, 0]], 12)
+    late = drive(robotarium(harness=Harness(Disturbances(latency_ticks=4))), [[0.1, 0.1], [1, 0]], 12)
     np.testing.assert_allclose(late[4:], drive(robotarium(), [[0.1, 0.1], [1, 0]], 8), atol=1e-12)
 
 
 def test_pose_noise_changes_only_what_is_seen_and_draws_from_its_own_generator():
     np.random.seed(0)
-    robots = robotarium(1, Room(Disturbances(pose_noise=0.01)), start=np.zeros((3, 20)))
+    robots = robotarium(1, Harness(Disturbances(pose_noise=0.01)), start=np.zeros((3, 20)))
     seen = drive(robots, np.zeros((2, 20)), 100)
     np.testing.assert_allclose(seen.std(axis=(0, 2)), [0.01, 0.01, 0.01 / 0.11], rtol=0.06)
     assert not robots.poses.any()
@@ -198,7 +199,7 @@ def test_pose_noise_changes_only_what_is_seen_and_draws_from_its_own_generator()
 
 
 def test_version_1s_poses_stay_live_under_disturbances():
-    robots = robotarium(1, Room(Disturbances(pose_noise=0.001)))
+    robots = robotarium(1, Harness(Disturbances(pose_noise=0.001)))
     kept = robots.get_poses()
     robots.step()
     drive(robots, [[0.2, 0.2], [0, 0]], 20)
@@ -208,7 +209,7 @@ def test_version_1s_poses_stay_live_under_disturbances():
 def speeds(disturbances, command, ticks, seed=0):
     """The (v, w) of 50 robots in each tick."""
     steps = np.diff(
-        drive(robotarium(1, Room(disturbances, seed), np.zeros((3, 50))), [[command], [0]], ticks + 1), axis=0
+        drive(robotarium(1, Harness(disturbances, seed), np.zeros((3, 50))), [[command], [0]], ticks + 1), axis=0
     )
     return np.hypot(steps[:, 0], steps[:, 1]) / 0.033, steps[:, 2] / 0.033
 
@@ -230,7 +231,7 @@ def test_action_noise_holds_for_30_ticks_and_may_be_drawn():
 
 
 def test_ray_dropout_is_the_share_of_hits_that_are_lost():
-    robots, hits = robotarium(room=Room(Disturbances(ray_dropout=0.5)), use_distance_sensors=True), []
+    robots, hits = robotarium(harness=Harness(Disturbances(ray_dropout=0.5)), use_distance_sensors=True), []
     np.random.seed(0)
     for _ in range(200):
         drive(robots, np.zeros((2, 2)), 1)
@@ -241,7 +242,7 @@ def test_ray_dropout_is_the_share_of_hits_that_are_lost():
 def test_a_drawn_robot_points_along_its_heading():
     from matplotlib.figure import Figure
 
-    modules.install(2, Room())
+    modules.install(2, Harness())
     axes = Figure().subplots()
     patch = sys.modules["rps.patch_creation.gternal_patch"].GTERNALRobotPatch(axes, np.array([1, 0.5, np.pi]))
     patch.set_led([255, 0, 0])

@@ -19,7 +19,7 @@ def problems(count):
             wanted = points.mean(axis=1, keepdims=True) - points + rng.choice([0, 1])
         gain, speeds = rng.choice([100, 1e4]), (0.18, 0.2) if case % 3 else None
         walls = [-1, 1, -1, 1] if case % 5 else None
-        yield barrier.Barrier(0.18, gain, gain * rng.choice([1, 100]), speeds, walls=walls), wanted, points
+        yield barrier.Certificate(0.18, gain, gain * rng.choice([1, 100]), speeds, walls=walls), wanted, points
 
 
 def check(count):
@@ -58,7 +58,7 @@ def test_repeated_empty_and_contradictory_rows():
 
 
 def test_robots_in_one_place_or_at_nan_have_no_answer():
-    certify = barrier.Barrier(0.18, 100, 100)
+    certify = barrier.Certificate(0.18, 100, 100)
     for points in (np.zeros((2, 2)), np.array([[0, np.nan], [0, 1]])):
         assert certify(np.ones((2, 2)), points) is None
         assert certify.in_numpy(np.ones((2, 2)), points) is None

@@ -56,10 +56,16 @@ def test_a_run_gives_the_gap_and_ticks_and_imports_neither_jax_nor_matplotlib():
     assert "typer" in imported and not imported & {"jax", "matplotlib"}
 
 
+def test_the_command_s_own_process_does_not_wait_for_numpy():
+    code = "import sys, covey.cli.app, covey.testbeds.robotarium.runner.runner; sys.exit('numpy' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 @pytest.mark.parametrize(
     ("body", "words", "said"),
     [
         ("for x in", [], "script.py, line 9 is not valid Python 3"),
+        ("return", [], "script.py, line 9 is not valid Python 3: 'return' outside function"),
         ("Robotarium(number_of_agents=3)", [], "line 9 uses the 2019 interface"),
         ("", ["--trials", 0], "--trials must be"),
         ("", ["--seed", -1], "--seed must be"),

@@ -86,6 +86,10 @@ def test_a_script_is_decoded_as_python_does():
         sources.read(Path("helper.py"))
     Path("helper.py").write_bytes(b"# coding: latin-1\n# caf\xe9")
     assert sources.read(Path("helper.py"))[0].text.endswith("café")
+    for encoding in ("rot13", "no-such"):
+        Path("helper.py").write_text(f"# coding: {encoding}\n")
+        with pytest.raises(CoveyError, match=f"not valid Python 3.*{encoding}"):
+            sources.read(Path("helper.py"))
 
 
 def test_a_change_keeps_the_rest_of_its_line_and_version_1s_defaults():

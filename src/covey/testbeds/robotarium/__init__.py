@@ -1,1 +1,1 @@
-"""The Robotarium: its script, its own interface `rps`, and the runner of users' scripts."""
+"""The Robotarium: the exported `script` and its `result`, the `rps` package, and the `runner` of users' scripts."""

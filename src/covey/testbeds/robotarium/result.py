@@ -1,21 +1,25 @@
-"""What an exported script saved."""
+"""What an exported script saved, and the `world` settings that explain it."""
 
 import json
-import zlib
-from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import Float, Shaped
 
-from covey.actors.actor import Actor
-from covey.actors.scripted import TRAINED, name_of
+from covey.actors.scripted import TRAINED
 from covey.errors import CoveyError
+from covey.sim.presets import PRESETS
+from covey.testbeds.identification import Segments, fit_encoders, fit_latency, fit_pose_noise, fit_ranges
+from covey.testbeds.robotarium.constants import ROBOT
+from covey.testbeds.wheels import fit_wheels
 
 RESULT = "result.npy"
 LOGS = {"commands": 2, "ranges": 7, "encoders": 2}  # the numbers that each has for a robot in a tick
+ESTIMATED = [f"world.{name}" for name in PRESETS["testbed"]]
+MAX_POSE_NOISE = 0.001  # beyond which a wrong heading would pass for an error of the rays
+# An estimate must be a value that its setting accepts, however broken the robots were.
+LIMITS = {"action_noise": (0, 1), "pose_noise": (0, 0.1), "encoder_base": (0.05, 0.2)}
 
 
 class Saved(NamedTuple):
@@ -29,18 +33,6 @@ class Saved(NamedTuple):
     commands: Float[np.ndarray, "ticks robots 2"] | None = None  # older scripts saved none of these
     ranges: Float[np.ndarray, "ticks+1 robots 7"] | None = None
     encoders: Float[np.ndarray, "ticks+1 robots 2"] | None = None  # running totals
-
-
-def checksum(actor: Actor) -> int:
-    return zlib.crc32(b"".join(np.asarray(leaf, "<f4").tobytes() for leaf in jax.tree.leaves(actor)))
-
-
-def label(actor: Actor, seed: int) -> str:
-    """What a script saves about itself, so that its episode can be played again."""
-    task, world = actor.env.task, replace(actor.env.world.filtered(), kernel="jax")
-    settings = {"task": asdict(task), "world": asdict(world)}
-    origin = {"task": task.name, "actor": name_of(actor), "weights": checksum(actor)}
-    return json.dumps(origin | {"seed": int(seed), "settings": settings})
 
 
 def read(path: Path) -> Saved:
@@ -69,3 +61,20 @@ def read(path: Path) -> Saved:
         if (log := getattr(saved, name)) is not None and len(poses) > 1 and log.shape not in shapes:
             raise CoveyError(f"The {name} in {path} do not match its poses. Name the script's own {RESULT}.")
     return saved
+
+
+def estimate(saved: Saved, obstacles: Segments) -> dict[str, float]:
+    """The settings by dotted key, without those that this result has too little data for."""
+    poses = saved.trajectory.astype(float)
+    found = fit_pose_noise(ROBOT, poses)
+    if saved.commands is not None and np.isfinite(saved.commands).all():
+        commands = saved.commands[: len(poses) - 1]
+        if (latency := fit_latency(ROBOT, poses, commands)) is not None:
+            found |= {"latency_ticks": latency} | fit_wheels(ROBOT, poses, commands, latency)
+    if saved.ranges is not None and found.get("pose_noise", 0) <= MAX_POSE_NOISE:
+        found |= fit_ranges(ROBOT, poses[: len(saved.ranges)], obstacles, saved.ranges)
+    if saved.encoders is not None and np.isfinite(saved.encoders).all():
+        found |= fit_encoders(ROBOT, poses[: len(saved.encoders)], saved.encoders)
+    found |= {name: float(np.clip(found[name], *limits)) for name, limits in LIMITS.items() if name in found}
+    # Adding 0 turns -0.0 into 0.0.
+    return {f"world.{name}": round(found[name], 4) + 0 for name in PRESETS["testbed"] if name in found}

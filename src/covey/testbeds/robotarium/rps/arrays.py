@@ -1,45 +1,17 @@
-"""The arrays that scripts pass, and the checks of them."""
+"""The arrays that scripts pass, with one column for each robot."""
 
 from collections.abc import Callable
-from numbers import Real
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from jaxtyping import Float
 
-from covey.errors import CoveyError
+from covey.testbeds.robotarium.rps.checks import InputError
 
-Poses = Float[np.ndarray, "3 robots"]
-Points = Float[np.ndarray, "2 robots"]
-Velocities = Float[np.ndarray, "2 robots"]  # (v, w), or a planar velocity
-Row = Float[np.ndarray, " robots"]
-Law = Callable[..., Any]
-
-
-class InputError(CoveyError, AssertionError):
-    """The official package asserts its arguments, so a script may catch either kind of error."""
-
-
-def require(condition: object, message: str) -> None:
-    if not condition:
-        raise InputError(message)
-
-
-def require_positive(**numbers: Any) -> None:
-    for name, value in numbers.items():
-        require(isinstance(value, Real) and float(value) > 0, f"{name} must be a number above 0, not {value!r}.")
-
-
-def require_not_negative(**numbers: Any) -> None:
-    for name, value in numbers.items():
-        require(isinstance(value, Real) and float(value) >= 0, f"{name} must be a number from 0 up, not {value!r}.")
-
-
-def require_count(least: int, **numbers: Any) -> None:
-    for name, value in numbers.items():
-        require(
-            isinstance(value, int) and value >= least, f"{name} must be a Python int from {least} up, not {value!r}."
-        )
+Poses = Annotated[np.ndarray, "3 robots"]
+Points = Annotated[np.ndarray, "2 robots"]
+Velocities = Annotated[np.ndarray, "2 robots"]  # (v, w), or a planar velocity
+Row = Annotated[np.ndarray, "robots"]
+Function = Callable[..., Any]  # a controller, mapping or certificate, as the `create_` functions return
 
 
 def matched(names: str, first: Any, first_rows: int, second: Any, second_rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -54,6 +26,6 @@ def matched(names: str, first: Any, first_rows: int, second: Any, second_rows: i
 
 
 def corner(array: Any, rows: int, columns: int | None = None) -> np.ndarray:
-    """The part that a function reads, where the official one lets further rows and columns pass."""
+    """The first rows and columns, for a function whose official version ignores any further ones."""
     array = np.asarray(array)
     return array[:rows, :columns] if array.ndim == 2 else array

@@ -1,4 +1,4 @@
-"""The control laws that both versions have."""
+"""The controllers that both versions have."""
 
 from collections.abc import MutableSequence
 from dataclasses import dataclass
@@ -7,20 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from covey.testbeds.robotarium.rps.arrays import (
-    Law,
-    Points,
-    Poses,
-    Velocities,
-    corner,
-    matched,
-    require_not_negative,
-    require_positive,
-)
+from covey.testbeds.robotarium.rps.arrays import Function, Points, Poses, Velocities, corner, matched
+from covey.testbeds.robotarium.rps.checks import require_not_negative, require_positive
 from covey.testbeds.robotarium.rps.geometry import in_frame, shortened, wrap
 
 
-def position_controller(x_gain: float, y_gain: float, limit: float) -> Law:
+def position_controller(x_gain: float, y_gain: float, limit: float) -> Function:
     require_positive(x_velocity_gain=x_gain, y_velocity_gain=y_gain)
     require_not_negative(velocity_magnitude_limit=limit)
     gains = np.array([[x_gain], [y_gain]], float)
@@ -47,7 +39,7 @@ def poses_and_goals(states: Any, goals: Any) -> tuple[Poses, Poses]:
     return matched("poses and goal poses", states, 3, corner(goals, 3, states.shape[-1]), 3)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Hybrid:
     """Drive to the goal's position, then turn to its heading."""
 

@@ -1,10 +1,11 @@
 """Frames, and the mappings between a unicycle and the point that lies ahead of it."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from covey.testbeds.robotarium.rps.arrays import Points, Poses, Row, Velocities
+from covey.testbeds.robotarium.rps.checks import require, require_count, require_positive
 
 
 def wrap(angles: Any) -> Any:
@@ -19,6 +20,12 @@ def in_frame(vectors: Points, headings: Row) -> tuple[Row, Row]:
 
 def ahead_of(poses: Poses, reach: float) -> Points:
     return poses[:2] + reach * np.array([np.cos(poses[2]), np.sin(poses[2])])
+
+
+def gaps(poses: Annotated[np.ndarray, "3 *ticks robots"], reach: float) -> Annotated[np.ndarray, "*ticks pairs"]:
+    """The distances between the points that lie `reach` ahead of the robots."""
+    (x, y), (first, second) = ahead_of(poses, reach), np.triu_indices(poses.shape[-1], 1)
+    return np.sqrt((x[..., first] - x[..., second]) ** 2 + (y[..., first] - y[..., second]) ** 2)
 
 
 def to_unicycle(planar: Velocities, headings: Row, reach: float) -> Velocities:
@@ -41,13 +48,17 @@ def errors(states: Poses, goals: Poses) -> tuple[Row, Row]:
     return np.hypot(x, y), np.abs(wrap(heading))
 
 
-def scatter(count: int, spacing: float, width: float, height: float, attempts: int) -> Points:
-    """Up to `count` random points that are `spacing` apart. It draws what the official package draws."""
+def scatter(N: int, spacing: float, width: float, height: float, attempts: int, error: type[Exception]) -> Points:
+    """Random points that are `spacing` apart. It draws what the official package draws, and fails with its `error`."""
+    require_count(1, N=N)
+    require_positive(spacing=spacing, width=width, height=height)
+    crowded = f"{N} robots do not fit {spacing} m apart in {width} m by {height} m. Use fewer, or a smaller spacing."
+    require(width * height / spacing**2 >= N, crowded)
     points = np.empty((2, 0))
     for _ in range(attempts):
-        if points.shape[1] == count:
-            break
         point = (np.random.rand(2, 1) - 0.5) * [[width], [height]]
         if (np.hypot(*(points - point)) >= spacing).all():
             points = np.hstack([points, point])
-    return points
+        if points.shape[1] == N:
+            return points
+    raise error(crowded)

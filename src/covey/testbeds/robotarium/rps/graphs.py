@@ -1,12 +1,13 @@
-"""Graph Laplacians, and the neighbours of a robot. Random graphs draw what the official package draws."""
+"""Graph Laplacians. Random graphs draw what the official package draws."""
+
+from typing import Annotated
 
 import numpy as np
-from jaxtyping import Float, Int
 
-from covey.testbeds.robotarium.rps.arrays import InputError, Poses, require_count
+from covey.testbeds.robotarium.rps.checks import InputError, require_count
 
-Laplacian = Float[np.ndarray, "nodes nodes"]
-Indices = Int[np.ndarray, " neighbours"]
+Laplacian = Annotated[np.ndarray, "nodes nodes"]
+Neighbours = Annotated[np.ndarray, "neighbours"]
 
 
 def complete(nodes: int) -> Laplacian:
@@ -47,12 +48,3 @@ def random(nodes: int, edges: int, connected: bool, always_shuffle: bool = False
 def require_agent(agent: int, count: int) -> None:
     if not 0 <= agent < count:
         raise InputError(f"agent must be from 0 to {count - 1}, not {agent}.")
-
-
-def delta_disk_neighbors(poses: Poses, agent: int, delta: float) -> Indices:
-    """The other robots within `delta` of the agent."""
-    poses = np.asarray(poses)
-    require_agent(agent, poses.shape[1])
-    near = np.hypot(poses[0] - poses[0, agent], poses[1] - poses[1, agent]) <= delta
-    near[agent] = False
-    return near.nonzero()[0]

@@ -3,10 +3,11 @@
 `kernel/barrier.cc` takes the same steps.
 """
 
-import numpy as np
-from jaxtyping import Float
+from typing import Annotated
 
-Vector = Float[np.ndarray, " variables"]
+import numpy as np
+
+Variables = Annotated[np.ndarray, "variables"]
 
 VIOLATED = 1e-11  # the distance past a constraint that counts
 DEPENDENT = 1e-16  # a unit normal lies in the span of the active ones if the rest has a smaller square
@@ -14,8 +15,10 @@ BLOCKING = 1e-12
 
 
 def nearest(
-    wanted: Vector, rows: Float[np.ndarray, "constraints variables"], bounds: Float[np.ndarray, " constraints"]
-) -> Vector | None:
+    wanted: Variables,
+    rows: Annotated[np.ndarray, "constraints variables"],
+    bounds: Annotated[np.ndarray, "constraints"],
+) -> Variables | None:
     """The x nearest to `wanted` with `rows @ x <= bounds`, or None if there is none or an input is NaN."""
     lengths = np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows)), 1e-100)
     if not np.isfinite(wanted.sum() + lengths.sum()) or np.isnan(bounds).any():

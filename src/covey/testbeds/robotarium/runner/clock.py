@@ -7,7 +7,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from covey.testbeds.robotarium.constants import TESTBED_SECONDS, TICK
+from covey.sim.robots import TICK
+from covey.testbeds.robotarium.constants import TESTBED_SECONDS
 from covey.testbeds.robotarium.runner import workers
 
 READING = 1e-4  # each reading takes this long, so that a loop which waits for the clock ends

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from covey.testbeds.robotarium.runner.sources import Source, last_name
+from covey.testbeds.robotarium.runner.sources import SourceFile, last_name
 
 MAX_BYTES = 2**28  # of one file or folder, since every running trial has a copy
 
@@ -19,8 +19,11 @@ _SHOWING = {
 }
 
 
-def named(sources: Sequence[Source], arguments: Sequence[str], runs: Path) -> dict[Path, Path]:
-    """What the script's strings and arguments name, by its place in a trial's folder. The current folder wins."""
+def named(sources: Sequence[SourceFile], arguments: Sequence[str], runs: Path) -> dict[Path, Path]:
+    """The files that the script's strings and arguments name, by their paths in a trial's folder.
+
+    A file in the current folder takes precedence over one beside the script.
+    """
     words = [glob.escape(part) for word in arguments for part in (word, word.partition("=")[2])]
     globs = any(source.identifiers & {"glob", "iglob", "rglob"} for source in sources)
     patterns = {*words, *(pattern for source in sources for pattern in _patterns(source, globs))}
@@ -38,7 +41,7 @@ def named(sources: Sequence[Source], arguments: Sequence[str], runs: Path) -> di
     return found
 
 
-def _patterns(source: Source, globs: bool) -> Iterator[str]:
+def _patterns(source: SourceFile, globs: bool) -> Iterator[str]:
     """A string's own `*` is a wildcard only in a script that `globs`."""
     shown = {part for node in source.nodes for text in _shown(node) for part in _parts(text)}
     for node in (node for node in source.nodes if node not in shown):
@@ -80,7 +83,7 @@ def _bytes(path: Path) -> int:
 
 @contextmanager
 def copied(inputs: Mapping[Path, Path], folder: Path) -> Iterator[None]:
-    """Copies, since the script may write to them. Those that it has not touched are removed afterwards."""
+    """Copy the inputs into `folder`, as the script may write to them. Unchanged copies are removed afterwards."""
     copies: dict[Path, tuple[Path, int]] = {}
     for name, original in inputs.items():
         for path in (original, *original.rglob("*")):

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from covey.testbeds.robotarium.runner import versions
-from covey.testbeds.robotarium.runner.sources import Source, from_rps, last_name, shown
-from covey.testbeds.robotarium.runner.versions import ARTISTS, ATTRIBUTES, FUNCTIONS, RENAMED, VALUES, Testbeds
+from covey.testbeds.robotarium.runner.sources import SourceFile, from_rps, last_name, shown
+from covey.testbeds.robotarium.runner.versions import ARTISTS, ATTRIBUTES, FUNCTIONS, RENAMED, VALUES, Instances
 
 # What version 1's star imports bring along, and version 2's do not.
 _IMPORTS = {
@@ -31,34 +31,36 @@ class Change:
     note: str
 
 
-def changes(sources: Sequence[Source], ignored_ids: Collection[tuple[str, int]]) -> list[Change]:
+def changes(sources: Sequence[SourceFile], ignored_ids: Collection[tuple[str, int]]) -> list[Change]:
     """`ignored_ids` has the places where `set_velocities` was given ids that version 2 would not ignore."""
-    testbeds, defined = Testbeds(sources), set().union(*(source.defined for source in sources))
+    instances, defined = Instances(sources), set().union(*(source.defined for source in sources))
     found = []
     for source in sources:
         lines = {line for file, line in ignored_ids if file == str(source.path)}
-        found += _Rewriter(source, testbeds, defined, lines).changes()
+        found += _Rewriter(source, instances, defined, lines).changes()
     return found
 
 
 class _Rewriter(ast.NodeTransformer):
-    def __init__(self, source: Source, testbeds: Testbeds, defined: set[str], ignored_ids: set[int]) -> None:
-        self.source, self.testbeds, self.defined, self.ignored_ids = source, testbeds, defined, ignored_ids
+    def __init__(self, source: SourceFile, instances: Instances, defined: set[str], ignored_ids: set[int]) -> None:
+        self.source, self.instances, self.defined, self.ignored_ids = source, instances, defined, ignored_ids
         self.lines = [line.encode() for line in source.text.split("\n")]  # the parser counts columns in bytes
         self.old_numpy = versions.old_numpy(source)
         self.notes = {
             x.lineno: "Version 2's constructor calls step() with no arguments, so give this method another name."
-            for x in testbeds.unusable_steps(source)
+            for x in instances.unusable_steps(source)
         }
         for x in (x for x in source.nodes if isinstance(x, ast.Attribute) and x.attr in ARTISTS):
-            if testbeds.hold(source, x.value):
+            if instances.includes(source, x.value):
                 self.notes[x.lineno] = f"Version 2 has no {x.attr}. Remove this, or draw on _axes_handle."
-        lent = versions.lent_names(source)
-        self.imports = [line for name, line in _IMPORTS.items() if name in lent]
+        implicit = versions.star_imported(source)
+        self.imports = [line for name, line in _IMPORTS.items() if name in implicit]
         starred = {x.module for x in source.nodes if isinstance(x, ast.ImportFrom) and x.names[0].name == "*"}
         named = {x.name for x in source.nodes if isinstance(x, ast.alias)}
         if not starred & {"rps.utilities.transformations", "rps.utilities.controllers"}:
-            self.imports += [f"from rps.utilities.transformations import {x}" for x in _DYNAMICS if x in lent - named]
+            self.imports += [
+                f"from rps.utilities.transformations import {x}" for x in _DYNAMICS if x in implicit - named
+            ]
 
     def changes(self) -> Iterator[Change]:
         groups: list[list[tuple[int, int, int, int, str]]] = []  # edits that share lines
@@ -95,7 +97,7 @@ class _Rewriter(ast.NodeTransformer):
         match node:
             case ast.Call(func=ast.Attribute(attr="set_velocities", end_lineno=line)):
                 return bool({line, node.lineno} & self.ignored_ids)
-            case ast.Call() if self.testbeds.constructs(self.source, node):
+            case ast.Call() if self.instances.constructs(self.source, node):
                 return True
             case ast.ImportFrom(module="numpy"):
                 return True
@@ -110,9 +112,9 @@ class _Rewriter(ast.NodeTransformer):
         if (
             isinstance(node, ast.Attribute)
             and name in ATTRIBUTES | VALUES
-            and self.testbeds.hold(self.source, node.value)
+            and self.instances.includes(self.source, node.value)
         ):
-            return None if name in self.testbeds.members else (ATTRIBUTES | VALUES)[name]
+            return None if name in self.instances.members else (ATTRIBUTES | VALUES)[name]
         if new := self.old_numpy.get((node.lineno, node.col_offset, name)):
             return new
         return None if name in self.defined else RENAMED.get(name)
@@ -138,7 +140,7 @@ class _Rewriter(ast.NodeTransformer):
         return node if node.names else ast.Pass()
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        name = "Robotarium" if self.testbeds.constructs(self.source, node) else last_name(node.func)
+        name = "Robotarium" if self.instances.constructs(self.source, node) else last_name(node.func)
         old = self._old(node)
         self.generic_visit(node)
         if not old or any(isinstance(x, ast.Starred) for x in node.args):
@@ -162,7 +164,7 @@ class _Rewriter(ast.NodeTransformer):
         kept = {key: value for key, value in given.items() if f"-{key}" not in parameters}
         if None not in given:  # or `**options` might hold them too
             kept |= {key: _expression(repr(value)) for key, value in successor.defaults.items() if key not in kept}
-        if not successor.same_law:
+        if not successor.same_motion:
             self.notes[node.lineno] = "This is the nearest function of version 2, and moves the robots differently."
         if name == successor.name and kept == given and not (node.args and name == "Robotarium"):
             return node

@@ -1,4 +1,4 @@
-"""What a trial's process is told, and what it answers."""
+"""The job that a trial's process is given, and the outcome that it returns."""
 
 import linecache
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from covey.sim.presets import Disturbances
 
-JOB, OUTCOME, STACK = "job", "outcome.json", "stack.txt"
+JOB, OUTCOME, STACK = "job", "outcome", "stack.txt"
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Starting a process for each trial, so that no trial can disturb or stop another."""
 
-import json
 import os
 import pickle
 import re
@@ -22,12 +21,12 @@ _REAPER = [sys.executable, "-P", str(Path(__file__).with_name("reaper.py"))]
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 _VARIABLES = dict.fromkeys(_ONE_THREAD, "1") | {
     "PYTHONHASHSEED": "0",
-    "MPLBACKEND": "module://covey.testbeds.robotarium.runner.backend",
+    "MPLBACKEND": "module://covey.testbeds.robotarium.runner.figure",
 }
 
 
 class Processes:
-    """Neither they nor their own children outlive the block, even if this process is killed."""
+    """The trials' processes. Neither they nor their children outlive the `with` block, even if this one is killed."""
 
     def __init__(self) -> None:
         self._running: set[subprocess.Popen[bytes]] = set()
@@ -66,7 +65,6 @@ class Processes:
         with tempfile.TemporaryDirectory(dir=self._folder, ignore_cleanup_errors=True) as name:
             exchange = Path(name)
             (exchange / JOB).write_bytes(pickle.dumps(job))
-            apart = {"stdin": subprocess.DEVNULL, "stderr": subprocess.STDOUT} if folder else {}
             with self._lock:
                 if self._closed:
                     raise KeyboardInterrupt
@@ -74,9 +72,9 @@ class Processes:
                     [*_COMMAND, exchange],
                     cwd=folder,
                     env=self._variables | ({"PYTHONBREAKPOINT": "0"} if folder else {}),
-                    stdin=apart.get("stdin"),
+                    stdin=subprocess.DEVNULL if folder else None,
                     stdout=output,
-                    stderr=apart.get("stderr"),
+                    stderr=subprocess.STDOUT if folder else None,
                 )
                 self._running.add(process)
             try:
@@ -86,15 +84,11 @@ class Processes:
                     process.wait(job.timeout)
                 raise
             self._running.discard(process)
-            return _outcome(job, exchange, status)
-
-
-def _outcome(job: Job, exchange: Path, status: int) -> Outcome:
-    try:
-        fields = json.loads((exchange / OUTCOME).read_text())
-    except (OSError, ValueError):
-        return Outcome(job.seed, _crash(job, exchange / STACK, status), not_drawn="The trial's process was lost.")
-    return Outcome(**fields | {"failure": fields["failure"] and Failure(**fields["failure"])})
+            try:
+                return pickle.loads((exchange / OUTCOME).read_bytes())
+            except (OSError, EOFError, pickle.UnpicklingError):
+                failure = _crash(job, exchange / STACK, status)
+                return Outcome(job.seed, failure, not_drawn="The trial's process was lost.")
 
 
 def _crash(job: Job, stack: Path, status: int) -> Failure:

@@ -1,7 +1,7 @@
 """A process that waits for `covey run` to end, in whatever way, and then ends every process that the command left.
 
 It knows them by a variable in their environment, which they hand down. A process group would not do: a single run must
-stay in the terminal's, and a child may start its own.
+stay in the terminal's, and a child may start its own. Nor would `psutil.wait_procs`, which waits for zombies too.
 """
 
 import shutil

@@ -6,17 +6,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import RendererAgg
-from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from matplotlib.patches import Circle
 from matplotlib.text import Text
 from PIL import Image
 
 from covey.reporting.formats import ANIMATIONS, FRAMES_PER_SECOND, MAX_FRAMES, STILL_DPI, TRAIL_TICKS
-from covey.testbeds.robotarium.constants import ARENA, TICK
+from covey.sim.robots import TICK
+from covey.testbeds.robotarium.constants import ARENA, ROBOT
 from covey.testbeds.robotarium.rps.rules import offenders
-from covey.testbeds.robotarium.runner.arena import BODY_COLOUR, CIRCLE, INK, placed
+from covey.testbeds.robotarium.runner.figure import BODY_COLOUR, INK
 
 ALARM = (0.85, 0.1, 0.1)
 
@@ -34,7 +35,7 @@ class Recorder:
         self._trail: list[np.ndarray] = []
         self._error: str | None = None
 
-    def stepped(self, testbed: Any, axes: Axes) -> None:
+    def stepped(self, testbed: Any) -> None:
         self._tick += 1
         if testbed is not self._testbed:
             self._testbed, self._trail = testbed, []
@@ -43,16 +44,16 @@ class Recorder:
         if first:
             self._violation = self._tick
         if first or (self._animate and (self._tick - 1) % self._stride == 0):
-            self._capture(testbed, axes)
+            self._capture(testbed)
         if len(self._frames) > MAX_FRAMES:  # the trial's length is not known until it ends
             self._stride *= 2
             kept = (x for x in self._frames if (x - 1) % self._stride == 0 or x == self._violation)
             self._frames = {tick: self._frames[tick] for tick in kept}
 
-    def save(self, testbed: Any, axes: Axes) -> str | None:
+    def save(self, testbed: Any) -> str | None:
         """Returns why nothing was written, if so."""
         if self._animate or self._violation is None:
-            self._capture(testbed, axes)
+            self._capture(testbed)
         if self._animate and self._error is None:
             width, height = next(iter(self._frames.values())).size
             size = width // 2 * 2, height // 2 * 2  # as H.264 needs
@@ -64,10 +65,10 @@ class Recorder:
                 self._animate(frames, self._path)
         return self._error
 
-    def _capture(self, testbed: Any, axes: Axes) -> None:
+    def _capture(self, testbed: Any) -> None:
         if self._error is not None:
             return
-        with self._guarded(), self._marked(testbed, axes) as figure:
+        with self._guarded(), self._marked(testbed) as figure:
             if self._animate:
                 renderer = RendererAgg(int(figure.bbox.width), int(figure.bbox.height), figure.dpi)
                 figure.draw(renderer)
@@ -85,25 +86,25 @@ class Recorder:
             self._path.unlink(missing_ok=True)
 
     @contextmanager
-    def _marked(self, testbed: Any, axes: Axes) -> Iterator[Figure]:
+    def _marked(self, testbed: Any) -> Iterator[Figure]:
         """The marks are taken off again, so that they are not in the pictures that the script saves."""
-        figure: Any = axes.figure
+        axes = testbed._axes
         caption, colour = f"{self._tick * TICK:.1f} s", INK
         if self._violation is not None:
             caption, colour = f"{caption}   first violation at {self._violation * TICK:.1f} s", ALARM
         trail = self._trail[-TRAIL_TICKS if self._animate else 0 :]
         trails = list(np.stack(trail, axis=1)) if trail else []
-        rings = placed(2.2 * CIRCLE, np.asarray(testbed._poses)[:, offenders(testbed._poses)])
+        ringed = testbed._poses[:2, offenders(testbed._poses)].T
         box = {"facecolor": "w", "edgecolor": "none", "alpha": 0.85}
         marks = [
             LineCollection(trails, colors=[BODY_COLOUR], linewidths=1, alpha=0.5, zorder=1.5),
-            PolyCollection(rings, facecolors="none", edgecolors=[ALARM], linewidths=2.5, zorder=1000),
-            Text(0.04 - ARENA[0], 0.05 - ARENA[1], caption, color=colour, size=11, bbox=box, zorder=1000),
+            *(Circle(xy, 2.2 * ROBOT.radius, fill=False, color=ALARM, linewidth=2.5, zorder=1000) for xy in ringed),
+            Text(0.04 - ARENA.half[0], 0.05 - ARENA.half[1], caption, color=colour, size=11, bbox=box, zorder=1000),
         ]
         for mark in marks:
             axes.add_artist(mark)
         try:
-            yield figure
+            yield axes.figure
         finally:
             for mark in marks:
                 mark.remove()

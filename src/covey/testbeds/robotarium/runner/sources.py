@@ -1,7 +1,9 @@
 """A script and the helper modules that it imports, read without being run."""
 
 import ast
+import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import decode_source
@@ -15,7 +17,7 @@ class ScriptError(CoveyError):
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceFile:
     path: Path
     text: str
     tree: ast.Module
@@ -60,8 +62,8 @@ def shown(path: Path | str) -> str:
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
-def read(script: Path) -> list[Source]:
-    """The script comes first."""
+def read(script: Path) -> list[SourceFile]:
+    """The script, and then the modules beside it that it imports."""
     try:
         sources = [_parse(script)]
     except OSError as error:
@@ -71,7 +73,7 @@ def read(script: Path) -> list[Source]:
         raise ScriptError(
             f"{shown(script)}, line {line} is not in UTF-8, as Python needs. Save it as UTF-8."
         ) from error
-    except (SyntaxError, ValueError) as error:
+    except (SyntaxError, ValueError, LookupError) as error:
         line, text = getattr(error, "lineno", None), (getattr(error, "text", None) or "").strip()[:200]
         place = shown(script) + (f", line {line}" if line else "")
         reason = f"{getattr(error, 'msg', error)}{f', in {text!r}' if text else ''}"
@@ -81,19 +83,21 @@ def read(script: Path) -> list[Source]:
         for path in _imported(source, script.resolve().parent):
             if path not in seen and path.is_file():
                 seen.add(path)
-                try:
+                # It may never be imported, and the trial reports the error if it is.
+                with suppress(OSError, SyntaxError, ValueError, LookupError):
                     sources.append(_parse(path))
-                except (OSError, SyntaxError, ValueError):
-                    continue  # it may never be imported, and the trial reports it if it is
     return sources
 
 
-def _parse(path: Path) -> Source:
+def _parse(path: Path) -> SourceFile:
     text = decode_source(path.read_bytes())
-    return Source(path, text, ast.parse(text, str(path)))
+    with warnings.catch_warnings(action="ignore"):  # the trial shows them
+        tree = ast.parse(text, path)
+        compile(tree, path, "exec")  # the parser lets some mistakes pass, such as `return` outside a function
+    return SourceFile(path, text, tree)
 
 
-def _imported(source: Source, folder: Path) -> Iterator[Path]:
+def _imported(source: SourceFile, folder: Path) -> Iterator[Path]:
     """The files that its imports could stand for."""
     for node in source.nodes:
         if not isinstance(node, ast.Import | ast.ImportFrom):

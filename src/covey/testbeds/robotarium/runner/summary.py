@@ -1,4 +1,4 @@
-"""What the trials of a script came to, as JSON and as text."""
+"""The results of a script's trials, as JSON and as text."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -7,7 +7,8 @@ from pathlib import Path
 from textwrap import dedent, indent
 from typing import Any
 
-from covey.testbeds.robotarium.constants import COLLISION_DISTANCE, TICK
+from covey.sim.robots import TICK
+from covey.testbeds.robotarium.constants import ROBOT
 from covey.testbeds.robotarium.runner.migration import Change
 from covey.testbeds.robotarium.runner.outcome import Failure, Job, Outcome
 from covey.testbeds.robotarium.runner.sources import shown
@@ -73,12 +74,13 @@ class Summary:
             yield f"{name}: the testbed would accept {accepted:,} of {trials:,} trials ({share})."
         if gaps := [(x.least_gap, x.seed) for x in self.outcomes if x.least_gap is not None]:
             gap, seed = min(gaps)
-            yield f"Least gap: {gap:.3f} m, with seed {seed}. The testbed needs more than {COLLISION_DISTANCE} m."
+            yield f"Least gap: {gap:.3f} m, with seed {seed}. The testbed needs more than {ROBOT.collision_distance} m."
         if ran := [x for x in self.outcomes if x.ticks]:
             start_ups = [x.start_up_ticks for x in ran]
             start_up = f", after a start-up of {_seconds(start_ups)}" if any(start_ups) else ""
             most = max(x.experiments for x in ran)
-            together = f" These are sums over {'up to ' * (trials > 1)}{most:,} experiments." if most > 1 else ""
+            count = f"up to {most:,}" if trials > 1 else f"{most:,}"
+            together = f" These are sums over {count} experiments." if most > 1 else ""
             yield f"Duration: {_seconds([x.ticks for x in ran])}{start_up}.{together}"
 
     def _changes(self) -> Iterator[str]:
@@ -87,11 +89,8 @@ class Summary:
                 ", which needs these changes:" if self.changes else "."
             )
         for change in self.changes:
-            lines = (
-                f"line {change.line}"
-                if change.line == change.last_line
-                else f"lines {change.line} to {change.last_line}"
-            )
+            first, last = change.line, change.last_line
+            lines = f"line {first}" if first == last else f"lines {first} to {last}"
             yield f"{change.file}, {lines}. {change.note}".rstrip()
             yield indent(dedent(change.old), "  - ")
             if change.new != change.old:

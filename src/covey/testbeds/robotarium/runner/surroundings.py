@@ -34,7 +34,7 @@ def seed_everything(seed: int) -> None:
 
 
 def keep_headless(job: Job) -> None:
-    """The backend comes from the environment. A script that asks for another keeps it all the same."""
+    """Make a script's requests for another Matplotlib backend do nothing."""
     if "matplotlib" in job.mentioned and job.mentioned & {"use", "switch_backend"}:
         import matplotlib
 
@@ -47,7 +47,7 @@ def keep_headless(job: Job) -> None:
 
 
 def become_main(job: Job) -> dict[str, Any]:
-    """The script's globals."""
+    """Set up `__main__`, `sys.argv` and `sys.path` for the script, and return its globals."""
     folder = job.script.resolve().parent
     sys.argv = [str(job.script), *job.arguments]
     sys.path.insert(0, str(folder))
@@ -61,7 +61,7 @@ def become_main(job: Job) -> dict[str, Any]:
 
 
 def watch_writing() -> set[str]:
-    """A set that comes to hold the files that the process opens for writing."""
+    """Return a set, to which every file that the process opens for writing is added from now on."""
     written: set[str] = set()
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
@@ -74,7 +74,7 @@ def watch_writing() -> set[str]:
 
 
 def flush_files() -> None:
-    """Python does this as it exits, but not if the process is ended at once."""
+    """Flush every open file. Python does so when it exits, but `os._exit` does not."""
     for file in (x for x in gc.get_objects() if issubclass(type(x), io.IOBase)):
         with suppress(Exception):  # it may be closed
             if file.writable():

@@ -2,7 +2,7 @@
 
 import atexit
 import hashlib
-import json
+import math
 import os
 import pickle
 import sys
@@ -10,18 +10,16 @@ import threading
 import traceback
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-import numpy as np
-
 from covey.testbeds.robotarium.constants import TESTBED_ROBOTS
 from covey.testbeds.robotarium.rps import modules
-from covey.testbeds.robotarium.rps.room import Room
+from covey.testbeds.robotarium.rps.base import Harness
 from covey.testbeds.robotarium.runner import experiments, surroundings, versions, workers
 from covey.testbeds.robotarium.runner.clock import Clock
-from covey.testbeds.robotarium.runner.experiments import LIMIT, SPREAD_THEM, Experiment
+from covey.testbeds.robotarium.runner.experiments import LIMIT, SPREAD_THEM, ExperimentRecord
 from covey.testbeds.robotarium.runner.outcome import JOB, OUTCOME, VERSION_1, Failure, Job, Outcome
 from covey.testbeds.robotarium.runner.watchdog import Watchdog, main_stack
 
@@ -34,14 +32,13 @@ _exit = os._exit
 MAX_EXPERIMENTS, MAX_HOURS = 10_000, 24
 
 
-class Trial(Room):
+class Trial(Harness):
     def __init__(self, job: Job, folder: Path) -> None:
         super().__init__(job.disturbances, job.seed)
         self._job, self._folder = job, folder
         self._clock = Clock(job.seed, self._out_of_time)
         self._watchdog = Watchdog(job.timeout, folder, self._stalled)
         self._failure: Failure | None = None
-        self._arenas: dict[int, Axes] = {}
         self._ignored_ids: set[tuple[str, int]] = set()
         self._concluding = threading.Lock()
         self._made_at: dict[int, list[tuple[str, int]]] = {}
@@ -56,7 +53,7 @@ class Trial(Room):
     def run(self) -> None:
         job = self._job
         atexit.register(self._conclude)  # so that it follows the script's threads and its own handlers
-        self._stand_in()
+        self._install()
         names = surroundings.become_main(job)
         workers.provide_rps(self._folder, job.script)
         os._exit = self._exit_at_once
@@ -71,10 +68,10 @@ class Trial(Room):
 
     def join(self) -> None:
         """Take part in the trial from a Python that the script has started afresh."""
-        self._stand_in()
+        self._install()
         self._become_worker()
 
-    def _stand_in(self) -> None:
+    def _install(self) -> None:
         modules.install(self._job.version, self, self._job.mentioned)
         surroundings.keep_headless(self._job)
         if self._job.version == 1:
@@ -98,7 +95,7 @@ class Trial(Room):
         self._made_at[id(testbed)] = [x for x in main_stack() if self._job.own(x[0])]
         self._clock.turn_to(id(testbed))
         if (testbed.show_figure or self._job.version == 1) and self._job.mentioned & {"plt", "pyplot", "pylab"}:
-            self.axes(testbed)  # the script may draw through pyplot's current axes
+            testbed._axes  # noqa: B018 - the script may draw through pyplot's current axes
 
     def stepped(self, testbed: Any) -> None:
         self._watchdog.fed = True
@@ -106,14 +103,12 @@ class Trial(Room):
             self._journal.stepped(testbed, self._made_at.get(id(testbed), []))
         self._clock.step(id(testbed))
         if self._recorder and not testbed.initializing:
-            self._recorder.stepped(testbed, self.axes(testbed))
+            self._recorder.stepped(testbed)
 
     def axes(self, testbed: Any) -> "Axes":
-        if id(testbed) not in self._arenas:
-            from covey.testbeds.robotarium.runner.arena import arena
+        from covey.testbeds.robotarium.runner.figure import new_axes
 
-            self._arenas[id(testbed)] = arena(testbed, self._job.version)
-        return self._arenas[id(testbed)]
+        return new_axes(testbed, self._job.version)
 
     def refuse(self, message: str) -> NoReturn:
         self._end("bad velocities", message)
@@ -156,7 +151,7 @@ class Trial(Room):
         _exit(status)
 
     def _end(self, reason: str, message: str) -> NoReturn:
-        """An exception would not do, since a bare `except` in the script could swallow it."""
+        """Fail, and exit at once. An exception would not do, since a bare `except` in the script could swallow it."""
         self._fail(reason, message, main_stack())
         surroundings.flush_files()
         if self._journal:
@@ -178,31 +173,30 @@ class Trial(Room):
                 with suppress(Exception):  # the script may have closed or replaced it
                     stream.flush()
             if not (self._folder / OUTCOME).exists():
-                (self._folder / OUTCOME).write_text(json.dumps(asdict(self._outcome())))
+                (self._folder / OUTCOME).write_bytes(pickle.dumps(self._outcome()))
 
     def _outcome(self) -> Outcome:
         elsewhere, failures = workers.read(self._folder)
-        made = [Experiment(x._log, self._made_at.get(id(x), []), x._skipped_start_up) for x in self.testbeds]
+        made = [ExperimentRecord(x._monitor, self._made_at.get(id(x), []), x._skipped_start_up) for x in self.testbeds]
         made += elsewhere
-        logs = [experiment.log for experiment in made]
-        verdicts = [log.verdict() for log in logs]
-        if not any(log.ticks for log in logs):
-            lacking = "calling step() on this Robotarium" if logs else "making a Robotarium or calling step()"
+        monitors = [experiment.monitor.judged() for experiment in made]
+        if not any(x.ticks for x in monitors):
+            lacking = "calling step() on this Robotarium" if made else "making a Robotarium or calling step()"
             self._fail("never stepped", f"The script ended without {lacking}.", made[-1].made_at if made else [])
         failure = (
             next(iter(failures), self._failure)  # a worker's failure may be what stopped the script
             or experiments.skipped_start_up(made)
-            or experiments.rejection(made)
+            or experiments.rejection(monitors)
             or (VERSION_1 if self._job.version == 1 else None)
         )
-        starts = b"".join(np.asarray(x.start).tobytes() for x in verdicts if x.start is not None)
+        starts = b"".join(x.start.tobytes() for x in monitors)
         return Outcome(
             seed=self._job.seed,
             failure=failure,
-            ticks=sum(log.ticks for log in logs),
-            start_up_ticks=sum(log.start_up_ticks for log in logs),
-            least_gap=min((float(x.least_gap) for x in verdicts if x.least_gap is not None), default=None),
-            over_limit=sum(int(x.over_limit) for x in verdicts),
+            ticks=sum(x.ticks for x in monitors),
+            start_up_ticks=sum(x.start_up_ticks for x in monitors),
+            least_gap=min((x.least_gap for x in monitors if x.least_gap != math.inf), default=None),
+            over_limit=sum(x.over_limit for x in monitors),
             experiments=len(made),
             concluded=bool(elsewhere) or any(x._concluded for x in self.testbeds),
             written=sorted(x for x in set(self._written) if self._job.own(x) and Path(x).is_file()),
@@ -213,7 +207,7 @@ class Trial(Room):
 
     def _draw(self) -> str | None:
         if self._recorder and self.testbeds:
-            return self._recorder.save(self.testbeds[-1], self.axes(self.testbeds[-1]))
+            return self._recorder.save(self.testbeds[-1])
         return "The script made no Robotarium in its own process." if self._recorder else None
 
 

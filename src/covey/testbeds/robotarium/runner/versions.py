@@ -5,14 +5,14 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from covey.testbeds.robotarium.runner.sources import ScriptError, Source, from_rps, last_name, shown
+from covey.testbeds.robotarium.runner.sources import ScriptError, SourceFile, from_rps, last_name, shown
 
 
 class Successor(NamedTuple):
     name: str
     parameters: str  # version 1's in order, by version 2's names. One that version 2 lacks begins with a minus
     defaults: Mapping[str, object] = {}  # version 1's, where version 2's differ
-    same_law: bool = True
+    same_motion: bool = True
 
 
 _SI, _UNI = "create_si_barrier_certificate", "create_uni_barrier_certificate"
@@ -31,7 +31,7 @@ FUNCTIONS = {
         f"{_SI}_with_boundary", f"barrier_gain {_SI_LIMITS} boundary_points", _SI_DEFAULTS
     ),
     "create_single_integrator_barrier_certificate2": Successor(
-        _SI, f"barrier_gain -unsafe_barrier_gain {_SI_LIMITS}", _SI_DEFAULTS, same_law=False
+        _SI, f"barrier_gain -unsafe_barrier_gain {_SI_LIMITS}", _SI_DEFAULTS, same_motion=False
     ),
     "create_unicycle_barrier_certificate": Successor(_UNI, f"barrier_gain {_UNI_LIMITS}", _UNI_DEFAULTS, False),
     "create_unicycle_barrier_certificate_with_boundary": Successor(
@@ -40,9 +40,9 @@ FUNCTIONS = {
     "create_unicycle_barrier_certificate2": Successor(
         _UNI, f"barrier_gain -unsafe_barrier_gain {_UNI_LIMITS}", _UNI_DEFAULTS | {"barrier_gain": 500}, False
     ),
-    "create_unicycle_differential_drive_barrier_certificate": Successor(_UNI, _ROBUST, same_law=False),
+    "create_unicycle_differential_drive_barrier_certificate": Successor(_UNI, _ROBUST, same_motion=False),
     "create_unicycle_differential_drive_barrier_certificate_with_boundary": Successor(
-        f"{_UNI}_with_boundary", f"{_ROBUST} boundary_points", same_law=False
+        f"{_UNI}_with_boundary", f"{_ROBUST} boundary_points", same_motion=False
     ),
     "create_si_position_controller": Successor(
         "create_si_position_controller",
@@ -50,17 +50,17 @@ FUNCTIONS = {
         {"x_velocity_gain": 1, "y_velocity_gain": 1},
     ),
     "create_clf_unicycle_position_controller": Successor(
-        "create_uni_position_controller", "-linear_velocity_gain -angular_velocity_gain", same_law=False
+        "create_uni_position_controller", "-linear_velocity_gain -angular_velocity_gain", same_motion=False
     ),
     "create_clf_unicycle_pose_controller": Successor(
-        "create_pose_controller_clf", "approach_angle_gain desired_angle_gain rotation_error_gain", same_law=False
+        "create_pose_controller_clf", "approach_angle_gain desired_angle_gain rotation_error_gain", same_motion=False
     ),
     "create_hybrid_unicycle_pose_controller": Successor(
         "create_pose_controller_hybrid",
         "linear_velocity_gain -angular_velocity_gain velocity_magnitude_limit angular_velocity_limit position_error "
         "position_epsilon rotation_error",
         {"linear_velocity_gain": 1, "position_error": 0.05, "position_epsilon": 0.03},
-        same_law=False,
+        same_motion=False,
     ),
     "create_si_to_uni_mapping": Successor("create_si_to_uni_mapping", "projection_distance -angular_velocity_limit"),
     "create_uni_to_si_dynamics": Successor("create_uni_to_si_mapping", "projection_distance"),
@@ -99,10 +99,10 @@ _ATTRIBUTES_OF_2 = {"debug", "_fig", "_robot_handle", "BOUNDARIES", *_CONSTANTS.
 }
 
 
-class Testbeds:
-    """Where a script's sources hold a Robotarium, or an instance of a subclass."""
+class Instances:
+    """The expressions in a script's sources that are an instance of Robotarium, or of a subclass."""
 
-    def __init__(self, sources: Sequence[Source]) -> None:
+    def __init__(self, sources: Sequence[SourceFile]) -> None:
         nodes = [node for source in sources for node in source.nodes]
         classes = {"Robotarium"} | _aliases(nodes, "Robotarium")
         self._same_constructor = set(classes)
@@ -116,7 +116,7 @@ class Testbeds:
             }
         self._subclasses = {source.path: [x for x in found if x in source.nodes] for source in sources}
         self.members = set().union(*map(_members, found))
-        self._names = set()  # they are assigned one, are annotated as one, or are asked for poses
+        self._names = set()  # variables that are assigned one, are annotated as one, or are asked for poses
         for node in nodes:
             match node:
                 case ast.Assign(targets=targets, value=ast.Call(func=called)) if last_name(called) in classes:
@@ -127,23 +127,23 @@ class Testbeds:
                     self._names.add(last_name(owner))
         self._names -= {"", "self"}
 
-    def hold(self, source: Source, node: ast.expr) -> bool:
+    def includes(self, source: SourceFile, node: ast.expr) -> bool:
         if last_name(node) == "self" or _is_super(node):
             return bool(self._around(source, node))
         return last_name(node) in self._names
 
-    def constructs(self, source: Source, call: ast.Call) -> bool:
+    def constructs(self, source: SourceFile, call: ast.Call) -> bool:
         """Whether it calls Robotarium's own constructor, directly or from a subclass's."""
         if isinstance(call.func, ast.Attribute) and call.func.attr == "__init__" and _is_super(call.func.value):
             return any(self._same_constructor & _bases(x) for x in self._around(source, call))
         return last_name(call.func) in self._same_constructor
 
-    def unusable_steps(self, source: Source) -> list[ast.FunctionDef]:
+    def unusable_steps(self, source: SourceFile) -> list[ast.FunctionDef]:
         """The overrides of `step` that need an argument, which version 2's start-up does not give."""
         methods = [y for x in self._subclasses[source.path] for y in x.body if isinstance(y, ast.FunctionDef)]
         return [x for x in methods if x.name == "step" and len(x.args.args) - len(x.args.defaults) > 1]
 
-    def _around(self, source: Source, node: ast.expr) -> list[ast.ClassDef]:
+    def _around(self, source: SourceFile, node: ast.expr) -> list[ast.ClassDef]:
         return [x for x in self._subclasses[source.path] if x.lineno <= node.lineno <= (x.end_lineno or 0)]
 
 
@@ -165,7 +165,7 @@ def _aliases(nodes: Sequence[ast.AST], name: str) -> set[str]:
     return {x.asname for x in nodes if isinstance(x, ast.alias) and x.name == name and x.asname}
 
 
-def old_numpy(source: Source) -> dict[tuple[int, int, str], str]:
+def old_numpy(source: SourceFile) -> dict[tuple[int, int, str], str]:
     """The line, column and name of each use of a name that NumPy has dropped, with its replacement."""
     modules = {"np", "numpy"} | _aliases(source.nodes, "numpy")
     imported = [y for x in source.nodes if isinstance(x, ast.ImportFrom) and x.module == "numpy" for y in x.names]
@@ -182,29 +182,29 @@ def old_numpy(source: Source) -> dict[tuple[int, int, str], str]:
     return {(x.lineno, x.col_offset, name): OLD_NUMPY[name] for x, name in uses if name in OLD_NUMPY}
 
 
-def lent_names(source: Source) -> set[str]:
+def star_imported(source: SourceFile) -> set[str]:
     """The names that a module uses and can only have from a star import of `rps`."""
     if not any(isinstance(x, ast.ImportFrom) and from_rps(x) and x.names[0].name == "*" for x in source.nodes):
         return set()
     return {x.id for x in source.nodes if isinstance(x, ast.Name)} - source.defined
 
 
-def detect(sources: Sequence[Source]) -> int:
+def detect(sources: Sequence[SourceFile]) -> int:
     """1 if the script uses names that only version 1 has, and none that only version 2 has."""
-    nodes, testbeds = [(source, node) for source in sources for node in source.nodes], Testbeds(sources)
+    nodes, instances = [(source, node) for source in sources for node in source.nodes], Instances(sources)
     defined = set().union(*(source.defined for source in sources))
     names = set().union(*(source.identifiers for source in sources)) - defined
-    used = [x for source, x in nodes if isinstance(x, ast.Attribute) and testbeds.hold(source, x.value)]
-    attributes = {x.attr for x in used} - {x.attr for x in used if isinstance(x.ctx, ast.Store)} - testbeds.members
+    used = [x for source, x in nodes if isinstance(x, ast.Attribute) and instances.includes(source, x.value)]
+    attributes = {x.attr for x in used} - {x.attr for x in used if isinstance(x.ctx, ast.Store)} - instances.members
     if names & _ONLY_IN_2 or attributes & _ATTRIBUTES_OF_2:
         return 2
     old = (
         names & {*RENAMED, *DROPPED}
         or attributes & {*ATTRIBUTES, *VALUES, *ARTISTS}
-        or any(_has_positional(x) and testbeds.constructs(source, x) for source, x in nodes if isinstance(x, ast.Call))
-        or any(old_numpy(source) or testbeds.unusable_steps(source) for source in sources)
+        or any(_has_positional(x) and instances.constructs(source, x) for source, x in nodes if isinstance(x, ast.Call))
+        or any(old_numpy(source) or instances.unusable_steps(source) for source in sources)
     )
-    return 1 if old or any("plt" in lent_names(source) and "plt" not in defined for source in sources) else 2
+    return 1 if old or any("plt" in star_imported(source) and "plt" not in defined for source in sources) else 2
 
 
 def _has_positional(call: ast.Call) -> bool:
@@ -212,7 +212,7 @@ def _has_positional(call: ast.Call) -> bool:
     return any(not isinstance(x, ast.Starred) or last_name(call.func) != "__init__" for x in call.args)
 
 
-def refuse_2019(sources: Sequence[Source]) -> None:
+def refuse_2019(sources: Sequence[SourceFile]) -> None:
     for source in sources:
         for call in (x for x in source.nodes if isinstance(x, ast.Call) and last_name(x.func) == "Robotarium"):
             if any(keyword.arg == "number_of_agents" for keyword in call.keywords):

@@ -12,8 +12,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
-from covey.testbeds.robotarium.rps.rules import Log
-from covey.testbeds.robotarium.runner.experiments import Experiment
+from covey.testbeds.robotarium.rps.rules import RuleMonitor
+from covey.testbeds.robotarium.runner.experiments import ExperimentRecord
 from covey.testbeds.robotarium.runner.outcome import Failure
 
 _ENDED = "ended"
@@ -48,15 +48,15 @@ class Journal:
     def stepped(self, testbed: Any, made_at: list[tuple[str, int]]) -> None:
         if id(testbed) not in self._testbeds:
             self._testbeds[id(testbed)] = testbed
-            log = Log(testbed.number_of_robots, testbed._log.wheel_base)
-            self._write(id(testbed), Experiment(log, made_at, testbed._skipped_start_up))
-        self._write(id(testbed), None if testbed.initializing else testbed._log.latest())
+            monitor = RuleMonitor(testbed.number_of_robots, testbed._monitor.drive)
+            self._write(id(testbed), ExperimentRecord(monitor, made_at, testbed._skipped_start_up))
+        self._write(id(testbed), None if testbed.initializing else testbed._monitor.latest())
 
     def failed(self, failure: Failure) -> None:
         self._write(None, failure)
 
     def end_trial(self) -> None:
-        """A pool would wait for ever for a worker that has gone."""
+        """Ask the trial's watchdog to end it, since a pool would wait for ever for a worker that has gone."""
         (self._folder / _ENDED).touch()
 
     def _write(self, key: int | None, entry: object) -> None:
@@ -72,8 +72,8 @@ def ended_trial(folder: Path) -> bool:
     return (folder / _ENDED).exists()
 
 
-def read(folder: Path) -> tuple[list[Experiment], list[Failure]]:
-    experiments: dict[tuple[Path, int], Experiment] = {}
+def read(folder: Path) -> tuple[list[ExperimentRecord], list[Failure]]:
+    experiments: dict[tuple[Path, int], ExperimentRecord] = {}
     failures = []
     for path in folder.glob("*.journal"):
         with path.open("rb") as file, suppress(EOFError, pickle.UnpicklingError):  # the last entry may be cut short
@@ -82,10 +82,10 @@ def read(folder: Path) -> tuple[list[Experiment], list[Failure]]:
                 match pickle.load(file):
                     case _, Failure() as failure:
                         failures.append(failure)
-                    case key, Experiment() as experiment:
+                    case key, ExperimentRecord() as experiment:
                         experiments[path, key] = experiment
                     case key, None:
-                        experiments[path, key].log.start_up_ticks += 1
+                        experiments[path, key].monitor.start_up_ticks += 1
                     case key, (poses, velocities):
-                        experiments[path, key].log.add(poses, velocities)
+                        experiments[path, key].monitor.add(poses, velocities)
     return list(experiments.values()), failures

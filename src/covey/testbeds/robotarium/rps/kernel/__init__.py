@@ -1,4 +1,4 @@
-"""The barrier and the motion in C++, because NumPy's calls cost more than their arithmetic on so few robots."""
+"""The barrier certificate in C++, because NumPy's calls cost more than their arithmetic on so few robots."""
 
 import ctypes
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ def library() -> ctypes.CDLL | None:
     from covey.native.build import BuildError, load
 
     try:
-        loaded = load(Path(__file__).parent, ["-ffp-contract=off"])  # so that the wheel limit rounds as in NumPy
+        loaded = load(Path(__file__).parent, ["-ffp-contract=off"])  # so that every processor gives the same paths
     except BuildError:
         return None
     loaded.barrier.errcheck = _solved  # pyright: ignore[reportAttributeAccessIssue]
@@ -28,7 +28,7 @@ def _solved(status: int, *_: object) -> bool:
 
 
 class Buffers:
-    """The arguments of a kernel. They are kept, since finding an array's address takes longer than the call."""
+    """The kernel's arguments. They are kept, since finding an array's address takes longer than the call."""
 
     def __init__(self, settings: Sequence[float], robots: int) -> None:
         self.settings, self._data = np.array(settings, float), np.zeros((5, robots))

@@ -9,7 +9,7 @@ namespace {
 constexpr double kViolated = 1e-11, kDependent = 1e-16, kBlocking = 1e-12;
 constexpr int kNoMemory = -1;  // the answer, in place of true or false, if an array could not be allocated
 
-// The fields of `Barrier`, in its order. A NaN leaves out the speed limit or the walls.
+// The fields of `Certificate`, in its order. A NaN leaves out the speed limit or the walls.
 struct Settings {
   double radius, gain, unsafe_gain, speed, speed_right, reach, left, right, bottom, top;
 };

@@ -4,35 +4,24 @@ from typing import Any
 
 import numpy as np
 
-from covey.testbeds.robotarium.rps.arrays import Law, Points, Poses, Velocities, matched, require, require_positive
-from covey.testbeds.robotarium.rps.barrier import Barrier, stopped
+from covey.testbeds.robotarium.rps.arrays import Function, Points, Poses, Velocities, matched
+from covey.testbeds.robotarium.rps.barrier import Certificate, robust_barrier, stopped
+from covey.testbeds.robotarium.rps.checks import require, require_positive
 from covey.testbeds.robotarium.rps.geometry import shortened
-from covey.testbeds.robotarium.rps.v1.barrier_certificates2 import robust_barrier
 from covey.testbeds.robotarium.rps.v1.transformations import create_si_to_uni_mapping, create_uni_to_si_dynamics
-
-__all__ = [
-    "create_single_integrator_barrier_certificate",
-    "create_single_integrator_barrier_certificate2",
-    "create_single_integrator_barrier_certificate_with_boundary",
-    "create_unicycle_barrier_certificate",
-    "create_unicycle_barrier_certificate2",
-    "create_unicycle_barrier_certificate_with_boundary",
-    "create_unicycle_differential_drive_barrier_certificate",
-    "create_unicycle_differential_drive_barrier_certificate_with_boundary",
-]
 
 WALLS = (-1.6, 1.6, -1.0, 1.0)
 
 
 def create_single_integrator_barrier_certificate(
     barrier_gain: float = 100, safety_radius: float = 0.17, magnitude_limit: float = 0.2
-) -> Law:
+) -> Function:
     return _single_integrator(barrier_gain, barrier_gain, safety_radius, magnitude_limit)
 
 
 def create_single_integrator_barrier_certificate_with_boundary(
     barrier_gain: float = 100, safety_radius: float = 0.17, magnitude_limit: float = 0.2, boundary_points: Any = WALLS
-) -> Law:
+) -> Function:
     return _single_integrator(barrier_gain, barrier_gain, safety_radius, magnitude_limit, boundary_points)
 
 
@@ -41,7 +30,7 @@ def create_single_integrator_barrier_certificate2(
     unsafe_barrier_gain: float = 1e6,
     safety_radius: float = 0.17,
     magnitude_limit: float = 0.2,
-) -> Law:
+) -> Function:
     return _single_integrator(barrier_gain, unsafe_barrier_gain, safety_radius, magnitude_limit)
 
 
@@ -50,7 +39,7 @@ def create_unicycle_barrier_certificate(
     safety_radius: float = 0.12,
     projection_distance: float = 0.05,
     magnitude_limit: float = 0.2,
-) -> Law:
+) -> Function:
     return _unicycle(barrier_gain, barrier_gain, safety_radius, projection_distance, magnitude_limit)
 
 
@@ -60,7 +49,7 @@ def create_unicycle_barrier_certificate_with_boundary(
     projection_distance: float = 0.05,
     magnitude_limit: float = 0.2,
     boundary_points: Any = WALLS,
-) -> Law:
+) -> Function:
     return _unicycle(barrier_gain, barrier_gain, safety_radius, projection_distance, magnitude_limit, boundary_points)
 
 
@@ -70,7 +59,7 @@ def create_unicycle_barrier_certificate2(
     safety_radius: float = 0.12,
     projection_distance: float = 0.05,
     magnitude_limit: float = 0.2,
-) -> Law:
+) -> Function:
     return _unicycle(barrier_gain, unsafe_barrier_gain, safety_radius, projection_distance, magnitude_limit)
 
 
@@ -84,7 +73,7 @@ def create_unicycle_differential_drive_barrier_certificate(
     projection_distance: float = 0.05,
     barrier_gain: float = 150,
     safety_radius: float = 0.17,
-) -> Law:
+) -> Function:
     return robust_barrier(
         disturbance, wheel_vel_limit, base_length, wheel_radius, projection_distance, barrier_gain, safety_radius
     )
@@ -101,7 +90,7 @@ def create_unicycle_differential_drive_barrier_certificate_with_boundary(
     barrier_gain: float = 150,
     safety_radius: float = 0.17,
     boundary_points: Any = WALLS,
-) -> Law:
+) -> Function:
     wheels = disturbance, wheel_vel_limit, base_length, wheel_radius
     return robust_barrier(*wheels, projection_distance, barrier_gain, safety_radius, boundary_points)
 
@@ -112,9 +101,9 @@ def _check(gain: float, unsafe_gain: float, radius: float, limit: float) -> None
     require(limit <= 0.2, f"magnitude_limit must be at most the robots' top speed of 0.2 m/s, not {limit}.")
 
 
-def _single_integrator(gain: float, unsafe_gain: float, radius: float, limit: float, walls: Any = None) -> Law:
+def _single_integrator(gain: float, unsafe_gain: float, radius: float, limit: float, walls: Any = None) -> Function:
     _check(gain, unsafe_gain, radius, limit)
-    barrier = Barrier(radius, gain, unsafe_gain, walls=walls)
+    barrier = Certificate(radius, gain, unsafe_gain, walls=walls)
 
     def certify(dxi: Velocities, x: Points) -> Velocities:
         dxi, x = matched("velocities and positions", dxi, 2, x, 2)
@@ -125,7 +114,9 @@ def _single_integrator(gain: float, unsafe_gain: float, radius: float, limit: fl
     return certify
 
 
-def _unicycle(gain: float, unsafe_gain: float, radius: float, reach: float, limit: float, walls: Any = None) -> Law:
+def _unicycle(
+    gain: float, unsafe_gain: float, radius: float, reach: float, limit: float, walls: Any = None
+) -> Function:
     _check(gain, unsafe_gain, radius, limit)
     planar = _single_integrator(gain, unsafe_gain, radius + reach, 0.2, walls)  # version 1 never applies `limit`
     (to_unicycle, to_points), to_planar = create_si_to_uni_mapping(reach), create_uni_to_si_dynamics(reach)

@@ -5,21 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from covey.testbeds.robotarium.rps.arrays import Law, Points, Poses, Velocities, matched, require_not_negative
+from covey.testbeds.robotarium.rps.arrays import Function, Points, Poses, Velocities, matched
+from covey.testbeds.robotarium.rps.checks import require_not_negative
 from covey.testbeds.robotarium.rps.control import Hybrid, lyapunov, poses_and_goals, position_controller
 from covey.testbeds.robotarium.rps.geometry import in_frame
-
-__all__ = [
-    "create_clf_unicycle_pose_controller",
-    "create_clf_unicycle_position_controller",
-    "create_hybrid_unicycle_pose_controller",
-    "create_si_position_controller",
-]
 
 
 def create_si_position_controller(
     x_velocity_gain: float = 1, y_velocity_gain: float = 1, velocity_magnitude_limit: float = 0.15
-) -> Law:
+) -> Function:
     planar = position_controller(x_velocity_gain, y_velocity_gain, velocity_magnitude_limit)
 
     def control(xi: Points, positions: Points) -> Velocities:
@@ -28,7 +22,9 @@ def create_si_position_controller(
     return control
 
 
-def create_clf_unicycle_position_controller(linear_velocity_gain: float = 0.8, angular_velocity_gain: float = 3) -> Law:
+def create_clf_unicycle_position_controller(
+    linear_velocity_gain: float = 0.8, angular_velocity_gain: float = 3
+) -> Function:
     require_not_negative(linear_velocity_gain=linear_velocity_gain, angular_velocity_gain=angular_velocity_gain)
 
     def control(states: Poses, positions: Points) -> Velocities:
@@ -41,7 +37,7 @@ def create_clf_unicycle_position_controller(linear_velocity_gain: float = 0.8, a
 
 def create_clf_unicycle_pose_controller(
     approach_angle_gain: float = 1, desired_angle_gain: float = 2.7, rotation_error_gain: float = 1
-) -> Law:
+) -> Function:
     def control(states: Poses, poses: Poses) -> Velocities:
         return lyapunov(*poses_and_goals(states, poses), approach_angle_gain, desired_angle_gain, rotation_error_gain)
 
@@ -56,17 +52,10 @@ def create_hybrid_unicycle_pose_controller(
     position_error: float = 0.05,
     position_epsilon: float = 0.03,
     rotation_error: float = 0.05,
-) -> Law:
-    hybrid = Hybrid(
-        linear_gain=linear_velocity_gain,
-        turn_gain=angular_velocity_gain,
-        speed_limit=velocity_magnitude_limit,
-        turn_limit=angular_velocity_limit,
-        position_error=position_error,
-        position_epsilon=position_epsilon,
-        rotation_error=rotation_error,
-        bearing_gain=linear_velocity_gain,
-    )
+) -> Function:
+    limits = velocity_magnitude_limit, angular_velocity_limit
+    tolerances = position_error, position_epsilon, rotation_error
+    hybrid = Hybrid(linear_velocity_gain, angular_velocity_gain, *limits, *tolerances, linear_velocity_gain)
 
     def control(states: Poses, poses: Poses, approach_state: Any = None) -> Velocities:
         """Version 1 keeps no state between calls: every robot starts out approaching."""

@@ -1,19 +1,8 @@
 """`rps.utilities.graph`."""
 
 from covey.testbeds.robotarium.rps import graphs
-from covey.testbeds.robotarium.rps.arrays import require_count
-from covey.testbeds.robotarium.rps.graphs import Indices, Laplacian, delta_disk_neighbors, require_agent
-from covey.testbeds.robotarium.rps.v2.graph import random_connectedGL
-
-__all__ = [
-    "completeGL",
-    "cycle_GL",
-    "delta_disk_neighbors",
-    "lineGL",
-    "randomGL",
-    "random_connectedGL",
-    "topological_neighbors",
-]
+from covey.testbeds.robotarium.rps.checks import require_count
+from covey.testbeds.robotarium.rps.graphs import Laplacian, Neighbours, require_agent
 
 
 def completeGL(N: int) -> Laplacian:
@@ -35,7 +24,7 @@ def randomGL(v: int, e: int) -> Laplacian:
     return graphs.random(int(v), int(e), connected=False, always_shuffle=True)
 
 
-def topological_neighbors(L: Laplacian, agent: int) -> Indices:
+def topological_neighbors(L: Laplacian, agent: int) -> Neighbours:
     """As the official function does, it sets the agent's degree in `L` to 0."""
     require_agent(agent, len(L))
     L[agent, agent] = 0

@@ -5,22 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from covey.testbeds.robotarium.rps.arrays import Points, Poses, require, require_count, require_positive
+from covey.testbeds.robotarium.rps.arrays import Points, Poses
 from covey.testbeds.robotarium.rps.geometry import scatter
 from covey.testbeds.robotarium.rps.v2.misc import create_at_pose, create_at_position
 
-__all__ = ["at_pose", "at_position", "determine_font_size", "determine_marker_size", "generate_initial_conditions"]
-
 
 def generate_initial_conditions(N: int, spacing: float = 0.3, width: float = 3, height: float = 1.8) -> Poses:
-    require_count(1, N=N)
-    require_positive(spacing=spacing, width=width, height=height)
-    crowded = f"{N} robots do not fit {spacing} m apart in {width} m by {height} m. Use fewer, or a smaller spacing."
-    require(width * height / spacing**2 >= N, crowded)
-    points = scatter(N, spacing, width, height, attempts=200)
-    if points.shape[1] < N:
-        raise RuntimeError(crowded)
-    return np.vstack([points, np.random.uniform(-pi, pi, N)])
+    return np.vstack([scatter(N, spacing, width, height, 200, RuntimeError), np.random.uniform(-pi, pi, N)])
 
 
 def at_pose(

@@ -7,29 +7,32 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from covey.testbeds.robotarium import constants
-from covey.testbeds.robotarium.rps.arrays import InputError, Poses, Velocities, require
-from covey.testbeds.robotarium.rps.testbed import Artists, Testbed, check_arguments
+from covey.sim.robots import MAX_ROBOTS, TICK
+from covey.testbeds.robotarium.constants import ROBOT
+from covey.testbeds.robotarium.rps.arrays import Poses, Velocities
+from covey.testbeds.robotarium.rps.base import Artists, RobotariumBase, check_arguments
+from covey.testbeds.robotarium.rps.checks import InputError, require
+from covey.testbeds.robotarium.rps.rules import RuleMonitor
 from covey.testbeds.robotarium.rps.v1.misc import generate_initial_conditions
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["Robotarium", "RobotariumABC"]
 
 NONE_GIVEN = np.empty(0)
 
 
-class RobotariumABC(Testbed):
-    time_step = constants.TICK
-    robot_diameter = constants.BODY_DIAMETER
+class RobotariumABC(RobotariumBase):
+    time_step = TICK
+    robot_diameter = ROBOT.diameter
     robot_radius, robot_length, robot_width = robot_diameter / 2, 0.095, 0.09
-    wheel_radius, base_length = constants.WHEEL_RADIUS, 0.105
-    max_linear_velocity = constants.TOP_SPEED
+    wheel_radius, base_length = ROBOT.wheel_radius, 0.105
+    max_linear_velocity = ROBOT.max_speed
     max_angular_velocity = 2 * max_linear_velocity / robot_diameter
     max_wheel_velocity = max_linear_velocity / wheel_radius
-    collision_offset, collision_diameter = constants.COLLISION_REACH, constants.COLLISION_DISTANCE
+    collision_offset, collision_diameter = ROBOT.collision_reach, ROBOT.collision_distance
     file_path, current_file_size = None, 0
+    _iterations = RobotariumBase._tick_count
 
     boundary_patch, chassis_patches = Artists(), Artists()
     left_wheel_patches, right_wheel_patches = Artists(), Artists()
@@ -46,7 +49,7 @@ class RobotariumABC(Testbed):
         robots, start = number_of_robots, initial_conditions
         check_arguments(robots, start, others, show_figure=show_figure, sim_in_real_time=sim_in_real_time)
         require(not others, f"Version 1's Robotarium does not take {', '.join(others)}.")
-        require(robots <= constants.MAX_ROBOTS, f"Use at most {constants.MAX_ROBOTS} robots, not {robots}.")
+        require(robots <= MAX_ROBOTS, f"Use at most {MAX_ROBOTS} robots, not {robots}.")
         self.initial_conditions, self.sim_in_real_time = start, sim_in_real_time
         self.boundaries = [-1.6, -1, 3.2, 2]  # left, bottom, width, height
         self.base_patches, self.left_led_commands, self.right_led_commands = [], [], []  # unused, as officially
@@ -55,7 +58,7 @@ class RobotariumABC(Testbed):
         # As officially, the robots move in the very array that the script gave.
         poses = np.asarray(start, float) if start.size else generate_initial_conditions(robots, 0.2, 2.5, 1.5)
         super().__init__(poses, self.base_length, show_figure)
-        self._room.constructed(self)
+        self._harness.constructed(self)
 
     @property
     def poses(self) -> Poses:
@@ -94,7 +97,7 @@ class RobotariumABC(Testbed):
                 )
             velocities = velocities[:2] * np.ones(robots)
         if np.asarray(ids).ravel().tolist() != self._ids:
-            self._room.ids_ignored()
+            self._harness.ids_ignored()
         if self._is_finite(velocities):
             self._velocities = velocities
 
@@ -102,7 +105,7 @@ class RobotariumABC(Testbed):
 class Robotarium(RobotariumABC):
     @cached_property
     def _seen(self) -> Poses:
-        """The poses as they are measured, when that differs."""
+        """The array that `get_poses` returns under disturbances, which holds the measured poses."""
         return self._poses.copy()
 
     def get_poses(self) -> Poses:
@@ -117,32 +120,19 @@ class Robotarium(RobotariumABC):
         self._move()
         if error is not None:
             self._seen[:] = self._poses + error
-        self._room.stepped(self)
+        self._harness.stepped(self)
 
-    @property
-    def _iterations(self) -> int:
-        return self._log.ticks - self._counted_from
-
-    @_iterations.setter
-    def _iterations(self, count: int) -> None:
-        self._counted_from = self._log.ticks - count
-
-    @property
-    def _errors(self) -> dict[str, Any]:
-        over_limit, errors = self._log.verdict().over_limit, {}
+    def _official_errors(self, monitor: RuleMonitor) -> dict[str, Any]:
+        over_limit, errors = monitor.over_limit, {}
         for name, counts, text in (
-            ("boundary", self._log.outside, "ticks with a robot outside the arena."),
-            ("collision", self._log.too_close, "times that one robot was too close to another."),
+            ("boundary", monitor.outside_by_robot, "ticks with a robot outside the arena."),
+            ("collision", monitor.too_close_by_robot, "times that one robot was too close to another."),
         ):
             if counts.any():
                 errors |= {name: {i: x for i, x in enumerate(counts.tolist()) if x}, f"{name}_string": text}
         if over_limit:
             errors |= {"actuator": over_limit, "actuator_string": "ticks with a command past the wheel limit."}
         return errors
-
-    @_errors.setter
-    def _errors(self, errors: Any) -> None:
-        """A script may clear them between episodes, which does not undo a violation."""
 
     def call_at_scripts_end(self) -> None:
         self._concluded, errors = True, self._errors

@@ -4,28 +4,13 @@ from math import pi
 
 import numpy as np
 
-from covey.testbeds.robotarium.rps.arrays import (
-    Law,
-    Points,
-    Poses,
-    Velocities,
-    corner,
-    matched,
-    require_not_negative,
-    require_positive,
-)
+from covey.testbeds.robotarium.rps.arrays import Function, Points, Poses, Velocities, corner, matched
+from covey.testbeds.robotarium.rps.checks import require_not_negative, require_positive
 from covey.testbeds.robotarium.rps.geometry import in_frame
 from covey.testbeds.robotarium.rps.v2 import transformations as v2
 
-__all__ = [
-    "create_si_to_uni_dynamics",
-    "create_si_to_uni_dynamics_with_backwards_motion",
-    "create_si_to_uni_mapping",
-    "create_uni_to_si_dynamics",
-]
 
-
-def create_si_to_uni_dynamics(linear_velocity_gain: float = 1, angular_velocity_limit: float = pi) -> Law:
+def create_si_to_uni_dynamics(linear_velocity_gain: float = 1, angular_velocity_limit: float = pi) -> Function:
     require_positive(linear_velocity_gain=linear_velocity_gain)
     require_not_negative(angular_velocity_limit=angular_velocity_limit)
 
@@ -42,7 +27,9 @@ def create_si_to_uni_dynamics(linear_velocity_gain: float = 1, angular_velocity_
 create_si_to_uni_dynamics_with_backwards_motion = create_si_to_uni_dynamics
 
 
-def create_si_to_uni_mapping(projection_distance: float = 0.05, angular_velocity_limit: float = pi) -> tuple[Law, Law]:
+def create_si_to_uni_mapping(
+    projection_distance: float = 0.05, angular_velocity_limit: float = pi
+) -> tuple[Function, Function]:
     to_unicycle, to_points = v2.create_si_to_uni_mapping(projection_distance)
 
     def si_to_uni_dyn(dxi: Velocities, poses: Poses) -> Velocities:
@@ -56,7 +43,7 @@ def create_si_to_uni_mapping(projection_distance: float = 0.05, angular_velocity
     return si_to_uni_dyn, uni_to_si_states
 
 
-def create_uni_to_si_dynamics(projection_distance: float = 0.05) -> Law:
+def create_uni_to_si_dynamics(projection_distance: float = 0.05) -> Function:
     to_planar, _ = v2.create_uni_to_si_mapping(projection_distance)
 
     def uni_to_si_dyn(dxu: Velocities, poses: Poses) -> Velocities:

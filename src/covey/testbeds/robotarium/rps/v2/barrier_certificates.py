@@ -6,18 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from covey.testbeds.robotarium.rps.arrays import Law, Points, Poses, Velocities, corner, matched, require_positive
-from covey.testbeds.robotarium.rps.barrier import Barrier, stopped
+from covey.testbeds.robotarium.rps.arrays import Function, Points, Poses, Velocities, corner, matched
+from covey.testbeds.robotarium.rps.barrier import Certificate, stopped
+from covey.testbeds.robotarium.rps.checks import require_positive
 from covey.testbeds.robotarium.rps.geometry import ahead_of, to_planar, to_unicycle
 from covey.testbeds.robotarium.rps.qp import nearest
-
-__all__ = [
-    "_solve_qp",
-    "create_si_barrier_certificate",
-    "create_si_barrier_certificate_with_boundary",
-    "create_uni_barrier_certificate",
-    "create_uni_barrier_certificate_with_boundary",
-]
 
 INSCRIBED = cos(pi / 8)  # the distance of the sides of an octagon whose corners are on the unit circle
 
@@ -30,18 +23,18 @@ def _solve_qp(N: int, vhat: Velocities, A: np.ndarray, b: np.ndarray) -> Velocit
 
 def create_si_barrier_certificate(
     safety_radius: float = 0.15, barrier_gain: float = 100.0, magnitude_limit: float = 0.2
-) -> Law:
+) -> Function:
     # Without a boundary, the official octagon reaches the whole limit towards +x.
     speeds = INSCRIBED * magnitude_limit, magnitude_limit
-    return _single_integrator(Barrier(safety_radius, barrier_gain, barrier_gain, speeds))
+    return _single_integrator(Certificate(safety_radius, barrier_gain, barrier_gain, speeds))
 
 
 def create_si_barrier_certificate_with_boundary(
     safety_radius: float = 0.15, barrier_gain: float = 100.0, magnitude_limit: float = 0.2, boundary_points: Any = None
-) -> Law:
+) -> Function:
     walls = np.array([-1.7, 1.7, -1.1, 1.1]) if boundary_points is None else boundary_points
     speed = INSCRIBED * magnitude_limit
-    return _single_integrator(Barrier(safety_radius, barrier_gain, barrier_gain, (speed, speed), walls=walls))
+    return _single_integrator(Certificate(safety_radius, barrier_gain, barrier_gain, (speed, speed), walls=walls))
 
 
 def create_uni_barrier_certificate(
@@ -49,10 +42,10 @@ def create_uni_barrier_certificate(
     safety_radius: float = 0.15,
     projection_distance: float = 0.05,
     velocity_magnitude_limit: float = 0.2,
-) -> Law:
+) -> Function:
     require_positive(projection_distance=projection_distance)
     radius, limit = safety_radius + 2 * projection_distance, velocity_magnitude_limit
-    return _unicycle(Barrier(radius, barrier_gain, barrier_gain, (INSCRIBED * limit, limit), projection_distance))
+    return _unicycle(Certificate(radius, barrier_gain, barrier_gain, (INSCRIBED * limit, limit), projection_distance))
 
 
 def create_uni_barrier_certificate_with_boundary(
@@ -61,11 +54,11 @@ def create_uni_barrier_certificate_with_boundary(
     projection_distance: float = 0.03,
     velocity_magnitude_limit: float = 0.2,
     boundary_points: Any = None,
-) -> Law:
+) -> Function:
     require_positive(projection_distance=projection_distance)
     walls = np.array([-1.6, 1.6, -1.0, 1.0]) if boundary_points is None else boundary_points
     radius, speed = safety_radius + 2 * projection_distance, INSCRIBED * velocity_magnitude_limit
-    barrier = Barrier(radius, barrier_gain, barrier_gain, (speed, speed), projection_distance, walls)
+    barrier = Certificate(radius, barrier_gain, barrier_gain, (speed, speed), projection_distance, walls)
     unobstructed, planar = _unicycle(barrier), replace(barrier, reach=0.0)
 
     def certify(dxu: Velocities, x: Poses, obstacles: Points | None = None) -> Velocities:
@@ -82,7 +75,7 @@ def create_uni_barrier_certificate_with_boundary(
     return certify
 
 
-def _single_integrator(barrier: Barrier) -> Law:
+def _single_integrator(barrier: Certificate) -> Function:
     def certify(dxi: Velocities, x: Points | Poses) -> Velocities:
         if (robots := np.shape(dxi)[-1]) < 2:
             return dxi
@@ -92,7 +85,7 @@ def _single_integrator(barrier: Barrier) -> Law:
     return certify
 
 
-def _unicycle(barrier: Barrier) -> Law:
+def _unicycle(barrier: Certificate) -> Function:
     def certify(dxu: Velocities, x: Poses) -> Velocities:
         if (robots := np.shape(dxu)[-1]) < 2:
             return dxu

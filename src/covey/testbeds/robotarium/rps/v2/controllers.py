@@ -5,23 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from covey.testbeds.robotarium.rps.arrays import Law, Points, Poses, Velocities, matched, require_positive
+from covey.testbeds.robotarium.rps.arrays import Function, Points, Poses, Velocities, matched
+from covey.testbeds.robotarium.rps.checks import require_positive
 from covey.testbeds.robotarium.rps.control import Hybrid, lyapunov, poses_and_goals, position_controller
 from covey.testbeds.robotarium.rps.geometry import ahead_of, errors, to_unicycle
 
-__all__ = [
-    "create_pose_controller_clf",
-    "create_pose_controller_hybrid",
-    "create_pose_parking_controller_clf",
-    "create_pose_parking_controller_hybrid",
-    "create_si_position_controller",
-    "create_uni_position_controller",
-]
+HYBRID_TURN_GAIN = 2
 
 
 def create_si_position_controller(
     x_velocity_gain: float = 0.8, y_velocity_gain: float = 0.8, velocity_magnitude_limit: float = 0.15
-) -> Law:
+) -> Function:
     return position_controller(x_velocity_gain, y_velocity_gain, velocity_magnitude_limit)
 
 
@@ -30,7 +24,7 @@ def create_uni_position_controller(
     y_velocity_gain: float = 0.8,
     velocity_magnitude_limit: float = 0.15,
     projection_distance: float = 0.03,
-) -> Law:
+) -> Function:
     require_positive(projection_distance=projection_distance)
     planar = position_controller(x_velocity_gain, y_velocity_gain, velocity_magnitude_limit)
 
@@ -48,7 +42,7 @@ def create_pose_controller_clf(
     wheel_velocity_limit: float = 10.0,
     wheel_radius: float = 0.016,
     base_length: float = 0.105,
-) -> Law:
+) -> Function:
     def control(states: Poses, poses: Poses) -> Velocities:
         states, poses = matched("poses and goal poses", states, 3, poses, 3)
         dxu = lyapunov(states, poses, approach_angle_gain, desired_angle_gain, rotation_error_gain)
@@ -67,16 +61,9 @@ def create_pose_controller_hybrid(
     position_error: float = 0.03,
     position_epsilon: float = 0.01,
     rotation_error: float = 0.05,
-) -> Law:
-    hybrid = Hybrid(
-        linear_gain=linear_velocity_gain,
-        turn_gain=2,
-        speed_limit=velocity_magnitude_limit,
-        turn_limit=angular_velocity_limit,
-        position_error=position_error,
-        position_epsilon=position_epsilon,
-        rotation_error=rotation_error,
-    )
+) -> Function:
+    limits = velocity_magnitude_limit, angular_velocity_limit
+    hybrid = Hybrid(linear_velocity_gain, HYBRID_TURN_GAIN, *limits, position_error, position_epsilon, rotation_error)
     approaching: list[bool] = []
 
     def control(states: Poses, poses: Poses, in_approach_state: Any = None) -> Velocities | tuple[Velocities, Any]:
@@ -99,7 +86,7 @@ def create_pose_parking_controller_clf(
     base_length: float = 0.105,
     position_error: float = 0.05,
     rotation_error: float = 0.2,
-) -> Law:
+) -> Function:
     drive = create_pose_controller_clf(
         approach_angle_gain, desired_angle_gain, rotation_error_gain, wheel_velocity_limit, wheel_radius, base_length
     )
@@ -113,7 +100,7 @@ def create_pose_parking_controller_hybrid(
     position_error: float = 0.05,
     position_epsilon: float = 0.01,
     rotation_error: float = 0.2,
-) -> Law:
+) -> Function:
     drive = create_pose_controller_hybrid(
         linear_velocity_gain,
         angular_velocity_limit,
@@ -125,7 +112,7 @@ def create_pose_parking_controller_hybrid(
     return _parking(drive, position_error, rotation_error)
 
 
-def _parking(drive: Law, position_error: float, rotation_error: float) -> Law:
+def _parking(drive: Function, position_error: float, rotation_error: float) -> Function:
     def control(states: Poses, poses: Poses) -> Velocities:
         dxu, (distance, turn) = drive(states, poses), errors(*poses_and_goals(states, poses))
         return np.where((distance < position_error) & (turn < rotation_error), 0.0, dxu)

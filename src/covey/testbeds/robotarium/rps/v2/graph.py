@@ -3,18 +3,9 @@
 import numpy as np
 
 from covey.testbeds.robotarium.rps import graphs
-from covey.testbeds.robotarium.rps.arrays import require_count
-from covey.testbeds.robotarium.rps.graphs import Indices, Laplacian, delta_disk_neighbors, require_agent
-
-__all__ = [
-    "completeGL",
-    "cycleGL",
-    "delta_disk_neighbors",
-    "lineGL",
-    "randomGL",
-    "random_connectedGL",
-    "topological_neighbors",
-]
+from covey.testbeds.robotarium.rps.arrays import Poses
+from covey.testbeds.robotarium.rps.checks import require_count
+from covey.testbeds.robotarium.rps.graphs import Laplacian, Neighbours, require_agent
 
 
 def completeGL(n: int) -> Laplacian:
@@ -40,8 +31,17 @@ def randomGL(v: int, e: int) -> Laplacian:
     return graphs.random(v, e, connected=False)
 
 
-def topological_neighbors(L: Laplacian, agent: int) -> Indices:
+def topological_neighbors(L: Laplacian, agent: int) -> Neighbours:
     require_agent(agent, len(L))
     row = np.asarray(L)[agent].copy()
     row[agent] = 0
     return row.nonzero()[0]
+
+
+def delta_disk_neighbors(poses: Poses, agent: int, delta: float) -> Neighbours:
+    """The other robots within `delta` of the agent."""
+    poses = np.asarray(poses)
+    require_agent(agent, poses.shape[1])
+    near = np.hypot(poses[0] - poses[0, agent], poses[1] - poses[1, agent]) <= delta
+    near[agent] = False
+    return near.nonzero()[0]

@@ -3,35 +3,15 @@
 import random
 from datetime import datetime
 from math import pi
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from jaxtyping import Bool, Float
 
-from covey.testbeds.robotarium.rps.arrays import (
-    Law,
-    Points,
-    Poses,
-    corner,
-    matched,
-    require,
-    require_count,
-    require_positive,
-)
+from covey.testbeds.robotarium.rps.arrays import Function, Points, Poses, corner, matched
+from covey.testbeds.robotarium.rps.checks import InputError, require
 from covey.testbeds.robotarium.rps.geometry import errors, scatter
 
-__all__ = [
-    "create_at_pose",
-    "create_at_position",
-    "determine_font_size",
-    "generate_initial_poses",
-    "generate_random_poses",
-    "generate_random_positions",
-    "rotation_matrix",
-    "unique_filename",
-]
-
-Arrival = tuple[bool, Bool[np.ndarray, " robots"]]  # whether all have arrived, and which have
+Arrival = tuple[bool, Annotated[np.ndarray, "robots"]]  # whether all have arrived, and which have
 CHARGERS = 22
 
 
@@ -51,20 +31,14 @@ def generate_initial_poses(N: int, width: float = 3.0, height: float = 1.0) -> P
 
 
 def generate_random_positions(N: int, spacing: float = 0.5, width: float = 3.0, height: float = 1.8) -> Points:
-    require_count(1, N=N)
-    require_positive(spacing=spacing, width=width, height=height)
-    crowded = f"{N} robots do not fit {spacing} m apart in {width} m by {height} m. Use fewer, or a smaller spacing."
-    require(width * height / spacing**2 >= N, crowded)
-    points = scatter(N, spacing, width, height, attempts=10_000)
-    require(points.shape[1] == N, crowded)
-    return points
+    return scatter(N, spacing, width, height, 10_000, InputError)
 
 
 def generate_random_poses(N: int, spacing: float = 0.5, width: float = 3.0, height: float = 1.8) -> Poses:
     return np.vstack([generate_random_positions(N, spacing, width, height), np.random.uniform(-pi, pi, N)])
 
 
-def create_at_pose(position_error: float = 0.05, rotation_error: float = 0.2) -> Law:
+def create_at_pose(position_error: float = 0.05, rotation_error: float = 0.2) -> Function:
     def at_pose(states: Poses, poses: Poses) -> Arrival:
         distance, turn = errors(*matched("poses and goal poses", states, 3, poses, 3))
         arrived = (distance <= position_error) & (turn <= rotation_error)
@@ -73,7 +47,7 @@ def create_at_pose(position_error: float = 0.05, rotation_error: float = 0.2) ->
     return at_pose
 
 
-def create_at_position(position_error: float = 0.05) -> Law:
+def create_at_position(position_error: float = 0.05) -> Function:
     def at_position(states: Points | Poses, positions: Points) -> Arrival:
         states, positions = matched("positions and goals", corner(states, 2), 2, positions, 2)
         arrived = np.hypot(*(states - positions)) <= position_error
@@ -82,7 +56,7 @@ def create_at_position(position_error: float = 0.05) -> Law:
     return at_position
 
 
-def rotation_matrix(theta: Any) -> Float[np.ndarray, "3 3 angles"]:
+def rotation_matrix(theta: Any) -> Annotated[np.ndarray, "3 3 angles"]:
     cos, sin = np.cos(np.ravel(theta)), np.sin(np.ravel(theta))
     zero = np.zeros(len(cos))
     return np.array([[cos, -sin, zero], [sin, cos, zero], [zero, zero, zero + 1]])

@@ -4,16 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from covey.testbeds.robotarium.rps.arrays import InputError, Poses, Velocities, require
-from covey.testbeds.robotarium.rps.testbed import check_arguments
+from covey.testbeds.robotarium.rps.arrays import Poses, Velocities
+from covey.testbeds.robotarium.rps.base import check_arguments
+from covey.testbeds.robotarium.rps.checks import InputError, require
+from covey.testbeds.robotarium.rps.rules import RuleMonitor
 from covey.testbeds.robotarium.rps.v2.misc import generate_initial_poses, generate_random_poses
 from covey.testbeds.robotarium.rps.v2.robotarium_abc import ARobotarium
-from covey.testbeds.robotarium.rps.v2.start_up import StartUp, drive_to
-
-__all__ = ["Robotarium"]
+from covey.testbeds.robotarium.rps.v2.start_up import start_up_commands
 
 
 class Robotarium(ARobotarium):
+    _iteration = ARobotarium._tick_count
+
     def __init__(self, **kwargs: Any) -> None:
         robots, start = kwargs.get("number_of_robots", -1), kwargs.get("initial_conditions", np.empty(0))
         switches = {x: kwargs[x] for x in ("show_figure", "sim_in_real_time", "use_distance_sensors") if x in kwargs}
@@ -27,14 +29,17 @@ class Robotarium(ARobotarium):
         skip = kwargs.get("skip_initialization", False)
         super().__init__(start if skip else chargers, **kwargs)
         self.initializing = not skip
-        self._skipped_start_up = StartUp(chargers, start.copy()) if skip else None
-        self._room.constructed(self)
+        self._skipped_start_up = (chargers, start.copy()) if skip else None
+        self._harness.constructed(self)
         if not skip:
             self.initialize(start)
         self.initializing = False
 
     def initialize(self, initial_conditions: Poses) -> None:
-        drive_to(self, initial_conditions)
+        for commands in start_up_commands(self.get_poses, initial_conditions):
+            if commands is not None:
+                self.set_velocities(np.arange(self.number_of_robots), commands)
+            self.step()
 
     def get_poses(self) -> Poses:
         return self._measure().copy()
@@ -58,37 +63,25 @@ class Robotarium(ARobotarium):
 
     def step(self) -> None:
         self._sense(self._move())
-        self._room.stepped(self)
+        self._harness.stepped(self)
 
-    @property
-    def _iteration(self) -> int:
-        return self._log.start_up_ticks + self._log.ticks - self._counted_from
-
-    @_iteration.setter
-    def _iteration(self, count: int) -> None:
-        self._counted_from += self._iteration - count
-
-    @property
-    def _errors(self) -> dict[str, int]:
+    def _official_errors(self, monitor: RuleMonitor) -> dict[str, int]:
         names = "robots_too_close", "robots_outside_boundaries", "exceeded_actuator_limits"
-        return {name: count for name, count in zip(names, self._log.verdict()[:3], strict=True) if count}
-
-    @_errors.setter
-    def _errors(self, errors: Any) -> None:
-        """A script may clear them between episodes, which does not undo a violation."""
+        counts = monitor.too_close, monitor.outside, monitor.over_limit
+        return {name: count for name, count in zip(names, counts, strict=True) if count}
 
     def debug(self) -> None:
-        self._concluded, verdict = True, self._log.verdict()
+        self._concluded, monitor = True, self._monitor.judged()
         print(f"The experiment takes {self._iteration * self.TIME_STEP:.2f} s, with its start-up.")
-        if verdict.too_close or verdict.outside:
+        if monitor.too_close or monitor.outside:
             print("Errors detected: the testbed would reject this run.")
-        elif verdict.over_limit:
+        elif monitor.over_limit:
             print("No hard errors: the testbed would accept this run.")
         else:
             print("No errors or warnings: the testbed would accept this run.")
-        if verdict.too_close:
-            print(f"  Two robots were too close {verdict.too_close} times, counting each pair in each tick.")
-        if verdict.outside:
-            print(f"  A robot was outside the arena in {verdict.outside} ticks.")
-        if verdict.over_limit:
-            print(f"  A command was past the wheel limit in {verdict.over_limit} of {self._iteration} ticks.")
+        if monitor.too_close:
+            print(f"  Two robots were too close {monitor.too_close} times, counting each pair in each tick.")
+        if monitor.outside:
+            print(f"  A robot was outside the arena in {monitor.outside} ticks.")
+        if monitor.over_limit:
+            print(f"  A command was past the wheel limit in {monitor.over_limit} of {self._iteration} ticks.")

@@ -1,60 +1,54 @@
 """`rps.robotarium_abc`: the testbed's constants, and what a script reads from its sensors."""
 
-from typing import TYPE_CHECKING, Any
+from functools import partialmethod
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
-from jaxtyping import Float, Int
 
-from covey.sim.presets import Disturbances
-from covey.testbeds.robotarium import constants
+from covey.sim.presets import ENCODER_NOISE, GYRO_NOISE, RANGE_NOISE, Disturbances
+from covey.sim.robots import TICK
+from covey.testbeds.robotarium.constants import ARENA, ROBOT
 from covey.testbeds.robotarium.rps.arrays import Poses, Row, Velocities
-from covey.testbeds.robotarium.rps.testbed import Artists, Testbed
-from covey.testbeds.robotarium.rps.v2.sensors import Ranges, exact_ranges, noisy, rays
+from covey.testbeds.robotarium.rps.base import Artists, RobotariumBase
+from covey.testbeds.robotarium.rps.rays import Ranges, exact_ranges, noisy, rays
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["ARobotarium"]
 
 OFFICIAL = Disturbances()
-Triples = Float[np.ndarray, "3 robots"]
+Triples = Annotated[np.ndarray, "3 robots"]
 # The rows of a tick's noise, in the order in which the official simulator draws them.
-ENCODERS, ACCELEROMETER, GYRO, MAGNETOMETER, ORIENTATION = (
-    slice(2),
-    slice(2, 5),
-    slice(5, 8),
-    slice(8, 11),
-    slice(11, 12),
-)
+ENCODERS, ACCELEROMETER, GYRO, MAGNETOMETER, ORIENTATION = np.s_[:2, 2:5, 5:8, 8:11, 11:]
 
 
-class ARobotarium(Testbed):
+class ARobotarium(RobotariumBase):
     """A tick only draws the sensors' noise. A reading is computed when the script asks for it."""
 
-    TIME_STEP = constants.TICK
-    MAX_LINEAR_VELOCITY = constants.TOP_SPEED
-    ROBOT_DIAMETER = constants.BODY_DIAMETER
-    WHEEL_RADIUS = constants.WHEEL_RADIUS
-    BASE_LENGTH = constants.WHEEL_BASE
+    TIME_STEP = TICK
+    MAX_LINEAR_VELOCITY = ROBOT.max_speed
+    ROBOT_DIAMETER = ROBOT.diameter
+    WHEEL_RADIUS = ROBOT.wheel_radius
+    BASE_LENGTH = ROBOT.wheel_base
     MAX_WHEEL_VELOCITY = MAX_LINEAR_VELOCITY / WHEEL_RADIUS
     MAX_ANGULAR_VELOCITY = 2 * MAX_LINEAR_VELOCITY / ROBOT_DIAMETER
-    COLLISION_DIAMETER = constants.COLLISION_DISTANCE
-    COLLISION_OFFSET = constants.COLLISION_REACH
-    BOUNDARIES = np.outer(constants.ARENA, [-1, 1]).ravel()
-    CENTER_OFFSET = constants.SENSING_CENTRE
+    COLLISION_DIAMETER = ROBOT.collision_distance
+    COLLISION_OFFSET = ROBOT.collision_reach
+    BOUNDARIES = np.outer(ARENA.half, [-1, 1]).ravel()
+    CENTER_OFFSET = ROBOT.sensing_centre
 
-    DISTANCE_SENSOR_ERROR = constants.RANGE_NOISE
-    DISTANCE_SENSOR_DROPOUT_PROB = constants.DROPOUT_PROB
-    DISTANCE_SENSOR_OUTLIER_PROB = constants.OUTLIER_PROB
-    DISTANCE_SENSOR_RANGE = constants.MAX_RANGE
-    DISTANCE_SENSORS_ORIENTATION = np.vstack([constants.RAY_ORIGINS.T, constants.RAY_ANGLES])
+    DISTANCE_SENSOR_ERROR = RANGE_NOISE
+    DISTANCE_SENSOR_DROPOUT_PROB = OFFICIAL.ray_dropout
+    DISTANCE_SENSOR_OUTLIER_PROB = OFFICIAL.ray_outliers
+    DISTANCE_SENSOR_RANGE = ROBOT.max_range
+    DISTANCE_SENSORS_ORIENTATION = np.vstack([np.transpose(ROBOT.ray_origins), ROBOT.ray_angles])
 
     ENCODER_COUNTS_PER_REVOLUTION = 28
     MOTOR_GEAR_RATIO = 100.37
-    ENCODER_NOISE_STD = constants.ENCODER_NOISE
+    ENCODER_NOISE_STD = ENCODER_NOISE
     IMU_ORIENTATION = np.array([0.05621, -0.0130372, 0.0])
     ACCELEROMETER_NOISE_STDS = np.array([0.012929, 0.012127, 0.052979])
-    GYRO_NOISE_STDS = np.array([0.001663, 0.001216, constants.GYRO_NOISE])
+    GYRO_NOISE_STDS = np.array([0.001663, 0.001216, GYRO_NOISE])
     MAGNETOMETER_NOISE_STDS = np.array([3.275843, 2.365798, 5.232685])
     MAGNETOMETER_XY_AVG, MAGNETOMETER_Z_AVG = 6.0712, -39.8594
     ORIENTATION_NOISE_STD = 0.31083
@@ -91,15 +85,15 @@ class ARobotarium(Testbed):
         return colormaps["tab20"]
 
     def _sense(self, moved: Velocities) -> None:
-        world = OFFICIAL if self.initializing else self._room.disturbances
+        world = OFFICIAL if self.initializing else self._harness.disturbances
         if self._distance_sensors_enabled:
             self._distances = self._ranges(world)
         self._sensed, self._turn_rates, counted = True, moved[1], moved
-        if world.encoder_base != constants.WHEEL_BASE:
-            counted = moved * [[1], [world.encoder_base / constants.WHEEL_BASE]]
+        if world.encoder_base != ROBOT.wheel_base:
+            counted = moved * [[1], [world.encoder_base / ROBOT.wheel_base]]
         self._noise = np.random.standard_normal(self._noise.shape)
         self._uncounted.append((counted, self._noise[ENCODERS]))
-        if self._room.disturbances.encoder_stale:
+        if self._harness.disturbances.encoder_stale:
             self._count()
             stale = np.random.random(self.number_of_robots) < world.encoder_stale
             self._reported = np.where(stale, self._reported, self._counts)
@@ -124,7 +118,7 @@ class ARobotarium(Testbed):
         self._counts += np.round(counts + deviations * noise).sum(axis=0)
         self._uncounted.clear()
 
-    def _reading(self, true: list[Any], deviations: Any, rows: slice) -> Float[np.ndarray, "axes robots"]:
+    def _reading(self, true: list[Any], deviations: Any, rows: slice) -> Annotated[np.ndarray, "axes robots"]:
         """Every reading is 0 until the first tick."""
         reading = np.reshape(deviations, (-1, 1)) * self._noise[rows]
         for axis, value in enumerate(true if self._sensed else []):
@@ -134,17 +128,17 @@ class ARobotarium(Testbed):
     def get_distances(self) -> Ranges:
         return self._distances.copy()
 
-    def get_distance_endpoints(self) -> Float[np.ndarray, "2 rays robots"]:
+    def get_distance_endpoints(self) -> Annotated[np.ndarray, "2 rays robots"]:
         if not self._distance_sensors_enabled:
             raise AttributeError("There are no endpoints. Construct the Robotarium with use_distance_sensors=True.")
         origins, directions = rays(self._poses, self.DISTANCE_SENSORS_ORIENTATION)
         ends = origins + np.where(self._distances >= 0, self._distances, np.nan) * directions
         return np.array([np.real(ends), np.imag(ends)])
 
-    def get_encoders(self) -> Int[np.ndarray, "2 robots"]:
+    def get_encoders(self) -> Annotated[np.ndarray, "2 robots"]:
         if self._uncounted:
             self._count()
-        return (self._reported if self._room.disturbances.encoder_stale else self._counts).astype(np.int32)
+        return (self._reported if self._harness.disturbances.encoder_stale else self._counts).astype(np.int32)
 
     def get_accelerations(self) -> Triples:
         """The official accelerometer feels gravity and the turn, and no change of speed."""
@@ -166,17 +160,10 @@ class ARobotarium(Testbed):
     def simulate_encoder_readings(self) -> None:
         self._uncounted.append((self._velocities.copy(), np.random.standard_normal(self._velocities.shape)))
 
-    def simulate_accelerations(self) -> None:
-        self._redraw(ACCELEROMETER)
-
-    def simulate_gyros(self) -> None:
-        self._redraw(GYRO)
-
-    def simulate_magnetometers(self) -> None:
-        self._redraw(MAGNETOMETER)
-
-    def simulate_orientations(self) -> None:
-        self._redraw(ORIENTATION)
-
     def _redraw(self, rows: slice) -> None:
         self._sensed, self._noise[rows] = True, np.random.standard_normal(self._noise[rows].shape)
+
+    simulate_accelerations = partialmethod(_redraw, ACCELEROMETER)
+    simulate_gyros = partialmethod(_redraw, GYRO)
+    simulate_magnetometers = partialmethod(_redraw, MAGNETOMETER)
+    simulate_orientations = partialmethod(_redraw, ORIENTATION)

@@ -4,27 +4,12 @@ from math import atan2, cos, pi, sin
 
 import numpy as np
 
-from covey.testbeds.robotarium.rps.arrays import (
-    Law,
-    Points,
-    Poses,
-    Velocities,
-    matched,
-    require,
-    require_not_negative,
-    require_positive,
-)
+from covey.testbeds.robotarium.rps.arrays import Function, Points, Poses, Velocities, matched
+from covey.testbeds.robotarium.rps.checks import require, require_not_negative, require_positive
 from covey.testbeds.robotarium.rps.geometry import ahead_of, in_frame, to_planar, to_unicycle, wrap
 
-__all__ = [
-    "create_si_to_uni_dynamics",
-    "create_si_to_uni_dynamics_with_backwards_motion",
-    "create_si_to_uni_mapping",
-    "create_uni_to_si_mapping",
-]
 
-
-def create_si_to_uni_dynamics(linear_velocity_gain: float = 1, angular_velocity_limit: float = pi) -> Law:
+def create_si_to_uni_dynamics(linear_velocity_gain: float = 1, angular_velocity_limit: float = pi) -> Function:
     require_positive(linear_velocity_gain=linear_velocity_gain)
     require_not_negative(angular_velocity_limit=angular_velocity_limit)
     turn_gain = angular_velocity_limit / (pi / 2)
@@ -45,7 +30,7 @@ def create_si_to_uni_dynamics(linear_velocity_gain: float = 1, angular_velocity_
 
 def create_si_to_uni_dynamics_with_backwards_motion(
     linear_velocity_gain: float = 1, angular_velocity_limit: float = pi
-) -> Law:
+) -> Function:
     require_positive(linear_velocity_gain=linear_velocity_gain)
     require_not_negative(angular_velocity_limit=angular_velocity_limit)
 
@@ -61,7 +46,7 @@ def create_si_to_uni_dynamics_with_backwards_motion(
     return si_to_uni
 
 
-def create_si_to_uni_mapping(projection_distance: float = 0.05) -> tuple[Law, Law]:
+def create_si_to_uni_mapping(projection_distance: float = 0.05) -> tuple[Function, Function]:
     require_positive(projection_distance=projection_distance)
 
     def si_to_uni(dxi: Velocities, states: Poses) -> Velocities:
@@ -76,7 +61,7 @@ def create_si_to_uni_mapping(projection_distance: float = 0.05) -> tuple[Law, La
     return si_to_uni, uni_to_si
 
 
-def create_uni_to_si_mapping(projection_distance: float = 0.05) -> tuple[Law, Law]:
+def create_uni_to_si_mapping(projection_distance: float = 0.05) -> tuple[Function, Function]:
     require_positive(projection_distance=projection_distance)
 
     def uni_to_si(dxu: Velocities, states: Poses) -> Velocities:

@@ -1,4 +1,4 @@
-"""The exported script's loop."""
+"""The exported script's loop. It runs on Python 3.10, and the script carries a copy of what it imports from Covey."""
 
 import argparse
 import gc
@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey.reporting.painter import Painter
-from covey.testbeds.robotarium.runtime.latency import LatencyEstimator
+from covey.testbeds.latency import LatencyEstimator
 
 # Rounding must not carry a wheel that is at its limit past it, which the testbed would warn of.
 HEADROOM = 1 - 1e-6
-NOTHING = {"ranges": -1, "encoders": 0, "gyro": 0}  # in place of a NaN, which a recurrent policy would never forget
+NO_READING = {"ranges": -1, "encoders": 0, "gyro": 0}  # in place of a NaN, which a recurrent policy would never forget
 
 
 class Experiment(NamedTuple):
@@ -31,6 +31,8 @@ class Experiment(NamedTuple):
     ticks: int  # between two actions
     latency: int  # the ticks that a command is expected to take, until that has been measured
     max_latency: int
+    radius: float  # of a robot, in metres
+    tick: float  # in seconds
     sensors: list[str]  # in the order in which `begin` and `apply_rules` take their readings
     obstacles: list[list[list[float]]]  # the two ends of each segment that range sensors detect
     label: str  # which policy, episode and settings these are
@@ -46,11 +48,12 @@ class Experiment(NamedTuple):
     park: Any = None
 
 
-class Log:
+class ExperimentLog:
     """What has happened so far. Each entry is added whole, so an interruption leaves none half made."""
 
     def __init__(self, experiment: Experiment) -> None:
-        self.latency = LatencyEstimator(len(experiment.start), experiment.latency, experiment.max_latency)
+        robots, latencies = len(experiment.start), (experiment.latency, experiment.max_latency)
+        self.latency = LatencyEstimator(robots, *latencies, experiment.radius, experiment.tick)
         self.ticks: list[tuple[float, np.ndarray]] = []  # when the poses were measured, and what they were
         self.choices: list[np.ndarray] = []
         self.commands: list[np.ndarray] = []  # one follows each measurement but the last
@@ -62,7 +65,7 @@ class Log:
 
 def run(experiment: Experiment, robotarium: Any, show: bool = True, real_time: bool = True) -> dict[str, float]:
     """Play one episode, and return its figures. Whatever ends it, the robots are stopped and the log is saved."""
-    robots, log = len(experiment.start), Log(experiment)
+    robots, log = len(experiment.start), ExperimentLog(experiment)
     # The start-up runs in the constructor, and we need the object to stop the robots if that is interrupted.
     testbed = robotarium.__new__(robotarium)
     with np.errstate(all="ignore"), Signals() as signals:  # inf and NaN are ordinary values, as they are in JAX
@@ -91,12 +94,12 @@ def run(experiment: Experiment, robotarium: Any, show: bool = True, real_time: b
 
 
 def rows(experiment: Experiment, columns: np.ndarray) -> np.ndarray:
-    """From a column for each of the testbed's robots, a row for each of the episode's."""
+    """Turn the testbed's array, with a column for each robot, into rows in the episode's order of robots."""
     return np.asarray(columns).T[np.argsort(experiment.order)]
 
 
 def read_poses(experiment: Experiment, testbed: Any, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The poses, in which a robot that was not found keeps its last one, and the poses as they came."""
+    """The poses with a lost robot's replaced by its `last` one, and the poses as they were measured."""
     measured = rows(experiment, testbed.get_poses()).astype(np.float32)
     return np.where(np.isfinite(measured).all(axis=1, keepdims=True), measured, last), measured
 
@@ -106,7 +109,7 @@ def send(experiment: Experiment, testbed: Any, commands: np.ndarray) -> None:
     testbed.step()
 
 
-def park_team(experiment: Experiment, testbed: Any, log: Log) -> None:
+def park_team(experiment: Experiment, testbed: Any, log: ExperimentLog) -> None:
     """Drive from the requested poses to the start poses, or until the time is up, and come to rest."""
     poses, measured = read_poses(experiment, testbed, np.array(experiment.requested, np.float32))
     (state,), parked = experiment.begin_parking(poses), False
@@ -134,7 +137,7 @@ def park_team(experiment: Experiment, testbed: Any, log: Log) -> None:
         )
 
 
-def play(experiment: Experiment, testbed: Any, show: bool, log: Log) -> None:
+def play(experiment: Experiment, testbed: Any, show: bool, log: ExperimentLog) -> None:
     counts = []
     painter = Painter(testbed._axes_handle, experiment.forms) if show else None
 
@@ -146,12 +149,12 @@ def play(experiment: Experiment, testbed: Any, show: bool, log: Log) -> None:
         return poses, measured
 
     def sense() -> list[np.ndarray]:
-        """The latest readings, in which the encoders count from the last time step. One that is lost reads nothing."""
+        """The latest readings, with NaN replaced, and with the encoders' counts since the last time step."""
         readings = dict(log.readings[-1])
         if "encoders" in readings:
             counts.append(readings["encoders"])
             readings["encoders"] = counts[-1] - counts[max(len(counts) - 2, 0)]
-        return [np.where(np.isfinite(x), x, NOTHING[name]).astype(np.float32) for name, x in readings.items()]
+        return [np.where(np.isfinite(x), x, NO_READING[name]).astype(np.float32) for name, x in readings.items()]
 
     sensors = {
         "ranges": lambda: testbed.get_distances(),
@@ -211,7 +214,7 @@ def stop(testbed: Any, robots: int) -> None:
         print(f"Could not stop the robots: {error!r}", file=sys.stderr)
 
 
-def save(experiment: Experiment, log: Log) -> None:
+def save(experiment: Experiment, log: ExperimentLog) -> None:
     """Earlier files may be the only copy of a run, so they are kept, and these get the first number that is free."""
     if not log.ticks:
         return
@@ -234,7 +237,7 @@ def save(experiment: Experiment, log: Log) -> None:
         print(f"Saved as result{ending}, beside the files of an earlier run.", file=sys.stderr)
 
 
-def report(experiment: Experiment, log: Log) -> dict[str, float]:
+def report(experiment: Experiment, log: ExperimentLog) -> dict[str, float]:
     if not log.busy:
         return {}
     figures = dict(zip(experiment.figures, map(float, experiment.score(log.episode)), strict=True))

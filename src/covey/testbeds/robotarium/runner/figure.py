@@ -1,43 +1,65 @@
-"""The figure that a script draws on. The robots are placed only when it is rendered, so a step costs nothing more."""
+"""The figure that a script draws on, and its Matplotlib backend, which has no window.
 
+The figure is rendered, and the robots placed, only when it is saved or its pixels are read, so a step costs no more.
+"""
+
+import time
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.backend_bases import RendererBase
+from matplotlib.backend_bases import FigureManagerBase, RendererBase
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, Polygon, Rectangle
 from matplotlib.transforms import Affine2D
 
-from covey.testbeds.robotarium.constants import ARENA, ARROW, BODY_DIAMETER
+from covey.sim.robots import ARROW
+from covey.testbeds.robotarium.constants import ARENA, ROBOT
 from covey.testbeds.robotarium.rps.v2.gternal_patch import GTERNALRobotPatch, gternal_patch
-from covey.testbeds.robotarium.runner.backend import FigureCanvas
 
 INK, BODY_COLOUR, SENSED = (0.15, 0.15, 0.18), (0.3, 0.47, 0.66), (0.95, 0.56, 0.17)
 
 # Scripts size their markers and text for the official figure: its inches, its margin in metres and its axes' place.
 _LAYOUTS = {1: ((6.4, 4.8), 0.1, (-0.03, -0.03, 1.06, 1.06)), 2: ((8.25, 5.25), 0.05, (0.01, 0.01, 0.98, 0.98))}
 
-_ANGLES = np.linspace(0, 2 * np.pi, 24, endpoint=False)
-CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
+
+class FigureManager(FigureManagerBase):
+    def show(self) -> None:
+        pass
 
 
-def placed(outline: Any, poses: Float[np.ndarray, "3 robots"]) -> list[Float[np.ndarray, "corners 2"]]:
-    """An outline in body radii, at each pose."""
-    corners = np.asarray(outline) @ [1, 1j] * BODY_DIAMETER / 2
-    x, y, heading = np.asarray(poses, float)[:, :, None]
-    points = x + 1j * y + corners * np.exp(1j * heading)
-    return list(np.stack([points.real, points.imag], axis=-1))
+class FigureCanvas(FigureCanvasAgg):
+    manager_class = FigureManager  # pyright: ignore[reportAssignmentType]
+
+    def draw(self) -> None:
+        """Scripts call this so that they can measure the axes."""
+        self.renderer = self.get_renderer()
+        for axes in self.figure.axes:
+            axes.apply_aspect()
+
+    def draw_idle(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    def buffer_rgba(self) -> memoryview:
+        super().draw()
+        return super().buffer_rgba()
+
+    def tostring_argb(self) -> bytes:
+        super().draw()
+        return super().tostring_argb()
+
+    def start_event_loop(self, timeout: float = 0) -> None:
+        time.sleep(max(timeout, 0))
 
 
 class _Robots(Artist):
-    """It makes the artists that the official simulator has, by their names there, for a script to restyle.
+    """Makes the official simulator's artists under their official names, so that a script can restyle them.
 
-    It is drawn before them, and only moves them.
+    This artist shows nothing itself. It is drawn first, and moves the others to the robots' poses.
     """
 
     zorder = -np.inf
@@ -53,19 +75,18 @@ class _Version1(_Robots):
     def __init__(self, testbed: Any, axes: Axes) -> None:
         super().__init__(testbed)
         self._frames = [Affine2D() for _ in range(testbed.number_of_robots)]
-        radius = BODY_DIAMETER / 2
         for frame in self._frames:
             common: dict[str, Any] = {"transform": frame + axes.transData, "zorder": 2, "linewidth": 0.5}
             parts = {
                 "left_wheel_patches": Circle((0, 0.045), 0.02, color=INK, **common),
                 "right_wheel_patches": Circle((0, -0.045), 0.02, color=INK, **common),
-                "chassis_patches": Circle((0, 0), radius, color=BODY_COLOUR, **common),
+                "chassis_patches": Circle((0, 0), ROBOT.radius, color=BODY_COLOUR, **common),
                 "left_led_patches": Circle((0.025, 0.03), 0.008, fill=False, color="w", **common),
                 "right_led_patches": Circle((0.025, -0.03), 0.008, fill=False, color="w", **common),
             }
             for name, part in parts.items():
                 self.named.setdefault(name, []).append(axes.add_artist(part))
-            axes.add_artist(Polygon(radius * np.array(ARROW), facecolor="w", **common))
+            axes.add_artist(Polygon(ROBOT.radius * np.array(ARROW), facecolor="w", **common))
 
     def draw(self, renderer: RendererBase) -> None:
         for frame, (x, y, heading) in zip(self._frames, self._testbed._poses.T, strict=True):
@@ -112,7 +133,7 @@ class _Version2(_Robots):
                 line.set_data([pose[0], x], [pose[1], y])
 
 
-def arena(testbed: Any, version: int) -> Axes:
+def new_axes(testbed: Any, version: int) -> Axes:
     """The figure is pyplot's current one wherever the official simulator's would be."""
     inches, margin, place = _LAYOUTS[version]
     if testbed.show_figure or version == 1:
@@ -121,7 +142,7 @@ def arena(testbed: Any, version: int) -> Axes:
         figure = plt.figure(figsize=inches)
     else:
         figure = FigureCanvas(Figure(figsize=inches)).figure
-    x, y = ARENA
+    x, y = ARENA.half
     axes = figure.add_axes(place, xlim=(-x - margin, x + margin), ylim=(-y - margin, y + margin))
     axes.set_aspect("equal" if version == 2 else "auto")
     axes.set_axis_off()

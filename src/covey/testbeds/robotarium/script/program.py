@@ -1,9 +1,11 @@
-"""The exported script: the traced policy, task and filter, around the code in `runtime/`."""
+"""The exported script: the traced policy, task and filter, around the loop in `runtime.py`."""
 
 import ast
 import dataclasses
 import inspect
+import json
 import math
+import zlib
 from collections.abc import Callable
 from functools import cached_property
 from types import ModuleType
@@ -13,6 +15,7 @@ import numpy as np
 from jaxtyping import Array, Bool
 
 from covey.actors.actor import Actor, choose
+from covey.actors.scripted import name_of
 from covey.codegen import draws, ops
 from covey.codegen.translate import Translator
 from covey.env import Env
@@ -20,20 +23,19 @@ from covey.env.checks import require_unchanged_poses
 from covey.errors import CoveyError
 from covey.evaluation.episodes import EpisodeState, begin_at, first_episode
 from covey.reporting import painter
-from covey.sim.arena import ROBOTARIUM_ARENA
-from covey.sim.control.tick import ControlLoop
+from covey.sim.control.tick import ControlLoop, Poses
 from covey.sim.dynamics import Readings
 from covey.sim.presets import DISTURBANCES, PRESETS
-from covey.sim.robots import ROBOTARIUM_ROBOT
+from covey.sim.robots import TICK
 from covey.sim.world import World
 from covey.tasks.shapes import Shapes, forms
 from covey.tasks.solids import outlines
 from covey.tasks.task import Actions, whole_scene
-from covey.testbeds.robotarium.constants import TESTBED_ROBOTS, TESTBED_SECONDS, TICK
-from covey.testbeds.robotarium.control import Commands, Found, Latency, Loop, Poses, control_tick
-from covey.testbeds.robotarium.parking import PARKING_SECONDS, Parking
-from covey.testbeds.robotarium.result import label
-from covey.testbeds.robotarium.runtime import experiment, latency
+from covey.testbeds import latency
+from covey.testbeds.control import Commands, ControlState, Found, Latency, control_tick
+from covey.testbeds.robotarium.constants import ARENA, ROBOT, TESTBED_ROBOTS, TESTBED_SECONDS
+from covey.testbeds.robotarium.script import runtime
+from covey.testbeds.robotarium.script.parking import PARKING_SECONDS, Parking
 
 START_UP_SECONDS = 200  # the start-up has taken other users of the testbed from 34 to 192
 MAX_LATENCY = 15  # in ticks: the most that a script looks for. Robots stop after that long without a command
@@ -54,7 +56,7 @@ The functions at the end were generated from the policy, the task and the safety
 
 
 class Program:
-    """One episode, cut at the points where the testbed measures the robots."""
+    """One episode, as the functions that the script calls between its measurements of the robots."""
 
     def __init__(self, actor: Actor, seed: int) -> None:
         check_fits(actor.env)
@@ -98,20 +100,22 @@ class Program:
         """The episode's first state, with the robots where the testbed has put them."""
         return (begin_at(self.actor, self.first, poses, readings),)
 
-    def decide(self, episode: EpisodeState) -> tuple[EpisodeState, Actions, Poses, Loop]:
+    def decide(self, episode: EpisodeState) -> tuple[EpisodeState, Actions, Poses, ControlState]:
         """The policy's actions, the goals that they set, and a fresh solver."""
         memory, actions = choose(self.actor, episode.memory, episode.state, episode.step)
         now, solids = episode.state.now, self.env.solids(episode.state.now)
         goals = self.loop.goals(now.poses, self.env.targets(episode.state, actions))
-        loop = Loop.fresh(self.loop, now.poses, solids, episode.state.disturbance)
+        loop = ControlState.fresh(self.loop, now.poses, solids, episode.state.disturbance)
         return episode._replace(memory=memory), actions, goals, loop
 
-    def control(self, poses: Poses, goals: Poses, loop: Loop, latency: Latency, found: Found) -> tuple[Commands, Loop]:
+    def control(
+        self, poses: Poses, goals: Poses, loop: ControlState, latency: Latency, found: Found
+    ) -> tuple[Commands, ControlState]:
         """One tick of estimation, controller, barrier and guard: (v, w) for each robot, or 0 unless all were found."""
         return control_tick(self.loop, poses, goals, loop, latency, found)
 
     def apply_rules(
-        self, episode: EpisodeState, actions: Actions, poses: Poses, loop: Loop, readings: Readings
+        self, episode: EpisodeState, actions: Actions, poses: Poses, loop: ControlState, readings: Readings
     ) -> tuple[EpisodeState, Bool[Array, ""]]:
         """The task's rules at the end of a time step, and whether the episode is over."""
         episode = episode.after(
@@ -133,8 +137,20 @@ class Program:
         return {"return": episode.episode_return, **metrics, **episode.step.safety.counts} | metrics
 
 
+def checksum(actor: Actor) -> int:
+    return zlib.crc32(b"".join(np.asarray(leaf, "<f4").tobytes() for leaf in jax.tree.leaves(actor)))
+
+
+def label(actor: Actor, seed: int) -> str:
+    """What a script saves about itself, so that its episode can be played again."""
+    task, world = actor.env.task, dataclasses.replace(actor.env.world.filtered(), kernel="jax")
+    settings = {"task": dataclasses.asdict(task), "world": dataclasses.asdict(world)}
+    origin = {"task": task.name, "actor": name_of(actor), "weights": checksum(actor)}
+    return json.dumps(origin | {"seed": int(seed), "settings": settings})
+
+
 def script_world(world: World) -> World:
-    """Unless it is told not to compensate, a script allows for the larger of each of its and the testbed's errors."""
+    """The world that a script compensates for: each error is the larger of the policy's and the `testbed` preset's."""
     testbed = PRESETS["testbed"]
     larger = {name: testbed[name] for name in DISTURBANCES if world.compensate and testbed[name] > getattr(world, name)}
     drawn = tuple(name for name in world.drawn if name not in larger)
@@ -143,7 +159,7 @@ def script_world(world: World) -> World:
 
 def has_robots_for(env: Env) -> bool:
     dynamics = env.dynamics
-    return dynamics.collides and (dynamics.robot, dynamics.arena) == (ROBOTARIUM_ROBOT, ROBOTARIUM_ARENA)
+    return dynamics.collides and (dynamics.robot, dynamics.arena) == (ROBOT, ARENA)
 
 
 def check_fits(env: Env) -> None:
@@ -191,6 +207,8 @@ def script_of(program: Program) -> str:
         "ticks": repr(program.env.ticks),
         "latency": repr(max(program.world.assumed_latency, PRESETS["testbed"]["latency_ticks"])),
         "max_latency": repr(program.max_latency),
+        "radius": repr(ROBOT.radius),
+        "tick": repr(TICK),
         "sensors": repr(sorted(readings)),
         "obstacles": repr(np.asarray(outlines(program.env.task.obstacles(now)), float).round(6).tolist()),
         "label": repr(program.label),
@@ -198,7 +216,7 @@ def script_of(program: Program) -> str:
         "forms": repr(forms(*jax.eval_shape(program.scene, episode, poses))),
         **{function.__name__: function.__name__ for function in calls},
     }
-    imports, bodies = zip(*map(_split_imports, (experiment, latency, painter, ops, draws)), strict=True)
+    imports, bodies = zip(*map(_split_imports, (runtime, latency, painter, ops, draws)), strict=True)
     return "\n".join(
         [
             HEADER.format(

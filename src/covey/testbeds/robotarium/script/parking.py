@@ -20,13 +20,13 @@ from jaxtyping import Array, Bool, Float
 from covey.env.starts import CLEARANCE
 from covey.sim.control.barriers import Robust, Standard
 from covey.sim.control.solver import PerRound
-from covey.sim.control.tick import ControlLoop
+from covey.sim.control.tick import ControlLoop, Poses
 from covey.sim.disturbances import DisturbanceState
 from covey.sim.motion import Pose, Vector, wrap
 from covey.sim.solids import Solids, distances
 from covey.sim.wheeled import Wheeled
 from covey.sim.world import World
-from covey.testbeds.robotarium.control import Commands, Found, Latency, Loop, Poses, control_tick
+from covey.testbeds.control import Commands, ControlState, Found, Latency, control_tick
 
 WAYPOINT_BOX = Wheeled().waypoint_box.half
 START_UP_GAP = 0.6  # between centres. Twenty robots still fit, and the start-up's barrier lets a robot pass between two
@@ -39,14 +39,14 @@ SPEED, TURN_RATE, GAIN, TURN_GAIN = 0.15, 2.0, 2.0, 4.0
 # A robot turns to its heading once it is within the first distance, and drives again if it is pushed beyond the second.
 ARRIVED, POSITION_TOLERANCE, HEADING_TOLERANCE = 0.03, 0.05, 0.15
 
-Places = Float[np.ndarray, "robots 3"]
+PoseArray = Float[np.ndarray, "robots 3"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class ParkingBarrier(Robust):
-    """`standard` between robots, as `robust` keeps them further apart than many tasks start them.
+    """The `standard` barrier between robots, because `robust` keeps them further apart than many tasks start them.
 
-    At the walls it is `robust`, as `standard` does not let a robot turn its back on the arena to reverse into it.
+    At the walls it is `robust`, because `standard` does not let a robot face a wall and reverse away from it.
     """
 
     distances = staticmethod(Standard.distances)
@@ -62,7 +62,7 @@ class ParkingLoop(ControlLoop):
 
 
 class ParkingState(NamedTuple):
-    loop: Loop
+    loop: ControlState
     arrived: Bool[Array, " robots"]
 
 
@@ -72,7 +72,7 @@ class Parking:
     It ignores solids, as the start-up does: on the testbed they are projected images.
     """
 
-    def __init__(self, world: World, poses: Places, solids: Solids | None, max_latency: int) -> None:
+    def __init__(self, world: World, poses: PoseArray, solids: Solids | None, max_latency: int) -> None:
         """`world` compensates for the disturbances to allow for, and `poses` are the task's."""
         self.control = ParkingLoop(replace(world, actions="velocity"))
         self.max_latency, self.start = max_latency, np.array(poses, float)
@@ -87,7 +87,7 @@ class Parking:
         """The parking's first state, with the robots where the testbed has put them."""
         drawn = DisturbanceState.draw(self.control.world, jax.random.key(0), poses)
         disturbance = drawn.undisturbed(self.max_latency).at(poses)
-        return (ParkingState(Loop.fresh(self.control, poses, None, disturbance), jnp.zeros(len(poses), bool)),)
+        return (ParkingState(ControlState.fresh(self.control, poses, None, disturbance), jnp.zeros(len(poses), bool)),)
 
     def park(
         self, poses: Poses, state: ParkingState, latency: Latency, found: Found
@@ -108,7 +108,7 @@ class Parking:
         return commands, ParkingState(loop, arrived), parked
 
 
-def across_the_arena(poses: Places) -> tuple[Places, list[int]]:
+def across_the_arena(poses: PoseArray) -> tuple[PoseArray, list[int]]:
     """Move the lowest and the highest robot apart, and list the robots in the testbed's order, with those two first."""
     poses, order = poses.copy(), list(range(len(poses)))
     if len(poses) < 3:
@@ -123,7 +123,7 @@ def across_the_arena(poses: Places) -> tuple[Places, list[int]]:
     return poses, [low, high, *(robot for robot in order if robot not in (low, high))]
 
 
-def spread(poses: Places, gap: float, solids: Solids | None = None) -> Places:
+def spread(poses: PoseArray, gap: float, solids: Solids | None = None) -> PoseArray:
     """Push the robots `gap` apart, as far as there is room in the arena and outside the solids."""
     poses = np.array(poses, float)
     # Robots in one place, or in one line, would otherwise never find a way apart.

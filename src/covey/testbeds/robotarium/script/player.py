@@ -1,0 +1,112 @@
+"""Plays an exported script where it can import neither JAX nor Covey, and records the calls of its functions.
+
+Usage: player.py SCRIPT SIMULATOR..., where each is a class in `simulators.py` or the official simulator's folder. It
+leaves the records in plays.pickle. With the official simulator alone, it needs only Python 3.10 and that simulator.
+"""
+
+import io
+import pickle
+import runpy
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from importlib import import_module
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.backend_bases import FigureCanvasBase
+
+MAX_START_UP_SECONDS = 900
+DISTURBED_TICKS = 150  # of the episode, rounded up to whole time steps
+# The functions that are compared with Covey's, and the names of their results.
+CHECKED = {
+    "begin_parking": ["state"],
+    "park": ["commands", "state", "parked"],
+    "begin": ["episode"],
+    "decide": ["episode", "actions", "goals", "loop"],
+    "control": ["commands", "loop"],
+    "apply_rules": ["episode", "over"],
+}
+
+
+def load(simulator: str) -> Any:
+    """Make a simulator importable as `rps`, and return its class."""
+    if not Path(simulator).is_absolute():
+        sys.path.insert(0, str(Path(__file__).parents[4]))
+        module = import_module("covey.testbeds.robotarium.script.simulators")
+        sys.modules["rps.robotarium"] = module
+        np.random.seed(0)
+        return getattr(module, simulator)
+    sys.path.insert(0, simulator)
+    sys.dont_write_bytecode = True  # in the user's checkout
+
+    class Bounded(import_module("rps.robotarium").Robotarium):
+        def step(self) -> None:
+            """The official start-up never gives up."""
+            if self.initializing and self._iteration * self.TIME_STEP > MAX_START_UP_SECONDS:
+                sys.exit("The testbed's start-up did not reach the start poses in 900 s. Try another --seed.")
+            super().step()
+
+    return Bounded
+
+
+def play(script: dict[str, Any], simulator: Any, disturbed: bool) -> dict[str, Any]:
+    """Run the script, and return the fields of a `dry_run.Play`."""
+    experiment, order, calls = script["EXPERIMENT"], count(), {}
+    testbed: Any = None
+    computed = steps = altered = 0  # `computed` holds the commands that have yet to be sent
+
+    class Watched(simulator):
+        def __init__(self, **options: Any) -> None:
+            nonlocal testbed
+            super().__init__(**options)
+            testbed = self
+
+        def set_velocities(self, ids: np.ndarray, commands: np.ndarray) -> None:
+            nonlocal computed, altered
+            if testbed:  # and so past the start-up
+                altered += not np.all(np.abs(commands - computed) <= 1e-5)
+                computed = 0
+            super().set_velocities(ids, commands)
+
+    def watched(name: str) -> Callable[..., tuple]:
+        def call(*arguments: Any) -> tuple:
+            nonlocal computed, steps
+            steps += name == "decide"
+            results = getattr(experiment, name)(*arguments)
+            arrays = [x for part in (*arguments, *results) for x in (part if isinstance(part, list) else [part])]
+            calls.setdefault(name, []).append([(next(order), steps), *arrays])
+            if name == "control" or (name == "park" and not results[2]):
+                computed = results[0][experiment.order].T
+            if name == "apply_rules" and disturbed and steps * experiment.ticks >= DISTURBED_TICKS:
+                return results[0], True
+            return results
+
+        return call
+
+    wrapped = experiment._replace(**{name: watched(name) for name in CHECKED if getattr(experiment, name)})
+    with redirect_stdout(io.StringIO()) as printed:
+        figures = script["run"](wrapped, Watched, show=not disturbed, real_time=False)
+    if not disturbed:
+        testbed._axes_handle.figure.savefig("projector.png")
+    columns = {name: [np.array(column) for column in zip(*rows, strict=True)] for name, rows in calls.items()}
+    return {"printed": printed.getvalue(), "figures": figures, "altered": altered, "calls": columns}
+
+
+def main(path: str, *simulators: str) -> None:
+    modules: dict[str, Any] = sys.modules
+    modules.update(jax=None, jaxlib=None)
+    matplotlib.use("agg")
+    FigureCanvasBase.draw_idle = lambda *_, **__: None  # nobody is watching; the scene is drawn once, at the end
+    classes = {name: load(name) for name in simulators}
+    modules.update(dict.fromkeys(["covey", *(name for name in modules if name.startswith("covey."))]))
+    script = runpy.run_path(path)
+    plays = [play(script, simulator, disturbed=name == "Disturbed") for name, simulator in classes.items()]
+    Path("plays.pickle").write_bytes(pickle.dumps(plays))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
