@@ -113,6 +113,12 @@ def test_an_earlier_result_is_kept(names, capsys):
         read(Path())
 
 
+def test_a_name_that_only_seems_free_costs_no_result_and_the_folder_s_one_result_is_found(names):
+    Path("result.npy").symlink_to("gone/result.npy")
+    names["run"](names["EXPERIMENT"], Driving, show=False)
+    assert read(Path()).trajectory.shape == np.load("trajectory-2.npy").shape == (91, 2, 3)
+
+
 def test_a_testbed_that_is_gone_costs_no_data_and_a_full_disk_still_stops_the_robots(names, monkeypatch, capsys):
     class Gone(Driving):
         def event(self, name):

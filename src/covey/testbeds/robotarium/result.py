@@ -36,11 +36,12 @@ class Saved(NamedTuple):
 
 
 def read(path: Path) -> Saved:
-    """Read result.npy, a folder that holds it, or trajectory.npy."""
+    """Read result.npy, a folder that holds one result, or trajectory.npy."""
     if path.is_dir():
-        if later := sorted(path.glob("result-[0-9]*.npy")):
-            raise CoveyError(f"{path} holds the results of several runs. Name one, such as {later[0]}.")
-        path /= RESULT
+        found = [x for x in (path / RESULT, *sorted(path.glob("result-[0-9]*.npy"))) if x.exists()]
+        if len(found) > 1:
+            raise CoveyError(f"{path} holds the results of several runs. Name one, such as {found[1]}.")
+        path = found[0] if found else path / RESULT
     try:
         # The file is memory-mapped, so that a damaged header cannot ask for more memory than the file's size.
         array = np.array(np.lib.format.open_memmap(path, mode="r"))

@@ -228,11 +228,15 @@ def save(experiment: Experiment, log: ExperimentLog) -> None:
     record |= {"commands": np.array(log.commands, np.float32), "label": np.array(experiment.label)}
     result = np.array(tuple(record.values()), [(name, x.dtype, x.shape) for name, x in record.items()])
     files = {"result": result} | parts
-    endings = (".npy" if number == 1 else f"-{number}.npy" for number in count(1))
-    ending = next(ending for ending in endings if not any(Path(name + ending).exists() for name in files))
-    for name, array in files.items():
-        with Path(name + ending).open("xb") as file:
-            np.save(file, array)
+    for number in count(1):
+        ending = ".npy" if number == 1 else f"-{number}.npy"
+        if any(Path(name + ending).exists() for name in files):
+            continue
+        with suppress(FileExistsError):  # another run has just taken the name, or it is a broken link
+            for name, array in files.items():
+                with Path(name + ending).open("xb") as file:
+                    np.save(file, array)
+            break
     if ending != ".npy":
         print(f"Saved as result{ending}, beside the files of an earlier run.", file=sys.stderr)
 
