@@ -236,9 +236,9 @@ def save(experiment: Experiment, log: ExperimentLog) -> None:
             for name, array in files.items():
                 with Path(name + ending).open("xb") as file:
                     np.save(file, array)
-            break
-    if ending != ".npy":
-        print(f"Saved as result{ending}, beside the files of an earlier run.", file=sys.stderr)
+            if number > 1:
+                print(f"Saved as result{ending}, beside the files of an earlier run.", file=sys.stderr)
+            return
 
 
 def report(experiment: Experiment, log: ExperimentLog) -> dict[str, float]:
