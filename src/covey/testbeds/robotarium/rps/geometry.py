@@ -22,10 +22,10 @@ def ahead_of(poses: Poses, reach: float) -> Points:
     return poses[:2] + reach * np.array([np.cos(poses[2]), np.sin(poses[2])])
 
 
-def gaps(poses: Annotated[np.ndarray, "3 *ticks robots"], reach: float) -> Annotated[np.ndarray, "*ticks pairs"]:
-    """The distances between the points that lie `reach` ahead of the robots."""
-    (x, y), (first, second) = ahead_of(poses, reach), np.triu_indices(poses.shape[-1], 1)
-    return np.sqrt((x[..., first] - x[..., second]) ** 2 + (y[..., first] - y[..., second]) ** 2)
+def gaps(poses: Annotated[np.ndarray, "3 robots *ticks"], reach: float) -> Annotated[np.ndarray, "pairs *ticks"]:
+    """The distances between the points that lie `reach` ahead of the robots, in the order of `np.triu_indices`."""
+    x, y = ahead_of(poses, reach)  # a robot at a time, as the arrays of all pairs at once would not fit the cache
+    return np.concatenate([np.sqrt((x[i] - x[i + 1 :]) ** 2 + (y[i] - y[i + 1 :]) ** 2) for i in range(len(x))])
 
 
 def to_unicycle(planar: Velocities, headings: Row, reach: float) -> Velocities:

@@ -1,7 +1,7 @@
 """A tick of motion, and the disturbances of `covey.sim.disturbances`, for one experiment."""
 
 from collections import deque
-from math import atan2, copysign, cos, sin
+from math import atan2, cos, sin
 
 import numpy as np
 
@@ -26,18 +26,18 @@ class DifferentialDrive:
     def move(self, poses: Poses, asked: Velocities) -> Velocities:
         """Move the poses in place, and return the velocities that the wheels allowed.
 
-        A loop over a few robots is quicker than NumPy's calls.
+        For up to about ten robots, this loop is quicker than NumPy's calls.
         """
-        base, radius = self.wheel_base, ROBOT.wheel_radius
+        base, radius, limit = self.wheel_base, ROBOT.wheel_radius, WHEEL_LIMIT
         to_wheel, to_speed, to_turn, columns = 1 / (2 * radius), radius / 2, radius / base, []
         for x, y, heading, v, w in zip(*poses.tolist(), *asked.tolist(), strict=True):
             left, right = to_wheel * (2.0 * v - base * w), to_wheel * (2.0 * v + base * w)
-            left = left if abs(left) <= WHEEL_LIMIT else copysign(WHEEL_LIMIT, left)
-            right = right if abs(right) <= WHEEL_LIMIT else copysign(WHEEL_LIMIT, right)
+            left = limit if left > limit else left if left > -limit else -limit
+            right = limit if right > limit else right if right > -limit else -limit
             v, w = to_speed * (left + right), to_turn * (right - left)
             travel, turned = TICK * v, heading + TICK * w
             columns += x + travel * cos(heading), y + travel * sin(heading), atan2(sin(turned), cos(turned)), v, w
-        moved = np.array(columns).reshape(-1, 5).T
+        moved = np.fromiter(columns, float).reshape(-1, 5).T
         poses[...] = moved[:3]
         return moved[3:]
 

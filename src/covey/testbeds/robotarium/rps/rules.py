@@ -20,7 +20,7 @@ def offenders(poses: Poses) -> Annotated[np.ndarray, "robots"]:
     return result
 
 
-def _outside(poses: Annotated[np.ndarray, "3 *ticks robots"]) -> Annotated[np.ndarray, "*ticks robots"]:
+def _outside(poses: Annotated[np.ndarray, "3 robots *ticks"]) -> Annotated[np.ndarray, "robots *ticks"]:
     return (np.abs(poses[0]) > ARENA.half[0]) | (np.abs(poses[1]) > ARENA.half[1])
 
 
@@ -53,19 +53,20 @@ class RuleMonitor:
     def judged(self) -> "RuleMonitor":
         if not (count := self.ticks - self._judged):
             return self
-        poses, velocities = self._poses[:count].swapaxes(0, 1), self._velocities[:count].swapaxes(0, 1)
+        poses, velocities = (x[:count].transpose(1, 2, 0).copy() for x in (self._poses, self._velocities))
         apart, outside = gaps(poses, ROBOT.collision_reach), _outside(poses)
-        close, wheels = apart <= ROBOT.collision_distance, self.drive.to_wheels(velocities.reshape(2, -1))
+        close = apart <= ROBOT.collision_distance
+        wheels = self.drive.to_wheels(velocities.reshape(2, -1)).reshape(velocities.shape)
         self.too_close += int(close.sum())
-        self.outside += int(outside.any(axis=1).sum())
-        self.over_limit += int((np.abs(wheels) > WHEEL_LIMIT).reshape(velocities.shape).any(axis=(0, 2)).sum())
-        for robots in np.triu_indices(poses.shape[-1], 1):
-            np.add.at(self.too_close_by_robot, robots, close.sum(axis=0))
-        self.outside_by_robot += outside.sum(axis=0)
+        self.outside += int(outside.any(axis=0).sum())
+        self.over_limit += int((np.abs(wheels) > WHEEL_LIMIT).any(axis=(0, 1)).sum())
+        for robots in np.triu_indices(len(outside), 1):
+            np.add.at(self.too_close_by_robot, robots, close.sum(axis=1))
+        self.outside_by_robot += outside.sum(axis=1)
         self.least_gap = min(self.least_gap, float(apart.min(initial=np.inf)))
-        if self.first_violation is None and (broken := close.any(axis=1) | outside.any(axis=1)).any():
+        if self.first_violation is None and (broken := close.any(axis=0) | outside.any(axis=0)).any():
             self.first_violation = self._judged + int(broken.argmax())
         if not self._judged:
-            self.start = poses[:, 0].copy()
+            self.start = poses[..., 0]
         self._judged = self.ticks
         return self

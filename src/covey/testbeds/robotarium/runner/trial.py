@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from covey.testbeds.robotarium.constants import TESTBED_ROBOTS
-from covey.testbeds.robotarium.rps import modules
+from covey.testbeds.robotarium.rps import kernel, modules
 from covey.testbeds.robotarium.rps.base import Harness
 from covey.testbeds.robotarium.runner import experiments, surroundings, versions, workers
 from covey.testbeds.robotarium.runner.clock import Clock
@@ -52,6 +52,7 @@ class Trial(Harness):
 
     def run(self) -> None:
         job = self._job
+        kernel.library()  # a skipped start-up needs it as Python exits, when it can no longer be built
         atexit.register(self._conclude)  # so that it follows the script's threads and its own handlers
         self._install()
         names = surroundings.become_main(job)

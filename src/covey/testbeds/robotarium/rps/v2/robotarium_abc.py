@@ -111,11 +111,11 @@ class ARobotarium(RobotariumBase):
         return noisy(true, self.DISTANCE_SENSOR_RANGE, *errors)
 
     def _count(self) -> None:
-        velocities, noise = (np.array(x) for x in zip(*self._uncounted, strict=True))
+        velocities, noise = (np.concatenate(x, axis=1) for x in zip(*self._uncounted, strict=True))
         per_radian = self.ENCODER_COUNTS_PER_REVOLUTION * self.MOTOR_GEAR_RATIO / (2 * np.pi)
-        counts = self._uni_to_diff(velocities).swapaxes(0, 1) * self.TIME_STEP * per_radian
+        counts = self._uni_to_diff(velocities) * self.TIME_STEP * per_radian
         deviations = self.ENCODER_NOISE_STD * np.sqrt(np.maximum(np.abs(counts), 1))
-        self._counts += np.round(counts + deviations * noise).sum(axis=0)
+        self._counts += np.round(counts + deviations * noise).reshape(2, -1, self.number_of_robots).sum(axis=1)
         self._uncounted.clear()
 
     def _reading(self, true: list[Any], deviations: Any, rows: slice) -> Annotated[np.ndarray, "axes robots"]:
