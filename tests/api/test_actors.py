@@ -14,7 +14,7 @@ from support import ROOT, covey_here
 import covey
 from covey.api.policies import prepare
 from covey.tasks import TASKS
-from covey.testbeds.robotarium.dry_run import REHEARSAL
+from covey.testbeds.robotarium.script import player
 
 pytestmark = pytest.mark.slow
 WHEELED = [name for name in TASKS if covey.make(name).dynamics.collides]
@@ -44,7 +44,7 @@ def test_a_controller_in_a_file_is_scored_drawn_exported_and_compared():
     brief = ["navigation", "--actor", "chase.py", "--set", "task.horizon=6"]
     said("render", *brief, "--out", "chase.png")
     assert "No hard errors" in said("export", *brief)
-    subprocess.run([sys.executable, REHEARSAL, "experiment.py"], check=True, capture_output=True)
+    subprocess.run([sys.executable, player.__file__, "experiment.py", "Undisturbed"], check=True, capture_output=True)
     comparison = covey.compare("navigation", "result.npy", actor="chase.py")
     assert comparison.greatest_gap < 1e-3 and comparison.cut_short_at is None
     assert comparison.testbed["return"] == pytest.approx(comparison.covey["return"], abs=0.01)

@@ -32,7 +32,7 @@ from covey.nets.networks import NetSettings
 from covey.nets.policy import Policy
 from covey.runs import arrays
 from covey.tasks.task import has_expert
-from covey.testbeds.robotarium.script import check_fits, has_robots_for
+from covey.testbeds.robotarium.script.program import check_fits, has_robots_for
 from covey.training.loop import Training, is_key
 
 EPISODES, MAX_STEPS, UPDATES = 64, 500, 2

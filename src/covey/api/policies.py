@@ -207,9 +207,8 @@ def export(
     Returns:
         The script's path and the results of its dry run.
     """
-    from covey.testbeds.robotarium.agreement import checked_dry_run
-    from covey.testbeds.robotarium.dry_run import check_simulator
-    from covey.testbeds.robotarium.script import Program, duration, script_of
+    from covey.testbeds.robotarium.script.dry_run import check_simulator, checked_dry_run
+    from covey.testbeds.robotarium.script.program import Program, duration, script_of
 
     path = free_name(Path(EXPERIMENT)) if out is None else Path(out)
     if path.suffix != ".py":
