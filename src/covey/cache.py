@@ -5,7 +5,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
-from filelock import FileLock
 
 MAX_CACHE_BYTES = 2**30
 LOCK_SECONDS = 10
@@ -26,6 +25,8 @@ def keep_compiled_programs() -> None:
         os.environ["JAX_COMPILATION_CACHE_MAX_SIZE"] = str(MAX_CACHE_BYTES)  # a limit also makes JAX take a lock
         os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
         if _half_written(programs):
+            from filelock import FileLock  # importing it would slow every trial of `covey run`
+
             with FileLock(programs / ".lockfile", timeout=LOCK_SECONDS):  # JAX's lock, as it may be writing now
                 for entry in _half_written(programs):
                     entry.unlink()

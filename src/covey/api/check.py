@@ -19,7 +19,7 @@ from covey.env import Env
 from covey.env.side import Side
 from covey.nets.networks import NetSettings
 from covey.nets.policy import Policy
-from covey.testbeds.robotarium.script import check_fits, has_robots_for
+from covey.testbeds.robotarium.script.program import check_fits, has_robots_for
 
 
 @on_every_core
