@@ -13,7 +13,7 @@ KEY = jax.random.key(0)
 
 @pytest.mark.parametrize("case", REFERENCE["ranges"])
 def test_ranges_are_the_official_simulator_s(case):
-    found = jax.jit(sensors.ranges)(np.array(case["poses"]), np.array(case["segments"]))
+    found = jax.jit(sensors.ranges, static_argnums=0)(ROBOT, np.array(case["poses"]), np.array(case["segments"]))
     assert_allclose(found, case["readings"], atol=1e-5)
 
 
@@ -54,7 +54,9 @@ def test_the_fitted_noise_has_the_rates_that_it_is_given():
 def test_a_spread_ray_meets_a_robot_beside_it_but_no_segment(aside, reading):
     """A metre ahead, a spread of 0.1 rad reaches 0.1003 m to the side, and a robot's radius is 0.055 m."""
     poses, segments = np.array([[0, 0, 0], [1.05, aside, 0]]), np.array([[[0.5, 0.01], [0.5, 0.2]]])
-    assert jax.jit(sensors.ranges)(poses, segments, 0.1)[0, 3] == pytest.approx(reading, abs=1e-5)
+    assert jax.jit(sensors.ranges, static_argnums=0)(ROBOT, poses, segments, 0.1)[0, 3] == pytest.approx(
+        reading, abs=1e-5
+    )
 
 
 def test_stale_encoders_shift_counts_between_time_steps_and_the_base_scales_a_turn():
