@@ -140,7 +140,8 @@ SETTINGS = {
     "net": "name core width depth head_depth layer_norm features mates capabilities individual hyper_width "
     "hyper_depth hyper_layer_norm neighbours",
     "algo": "name envs shards rollout optimiser learning_rate final_rate max_grad_norm gamma scale_returns "
-    "roaming_bonus epochs minibatches gae_lambda time_limit clip clip_value entropy_weight final_entropy value_weight "
+    "roaming_bonus relative_bonus "
+    "epochs minibatches gae_lambda time_limit clip clip_value entropy_weight final_entropy value_weight "
     "imitation_weight imitation_decay final_imitation q_lambda duelling final_epsilon epsilon_decay epsilon_hold "
     "replay batch gradient_steps warm_up target_every mixer_width hyper_width handover error "
     "temperature target_entropy",

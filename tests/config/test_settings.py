@@ -12,11 +12,11 @@ from covey import CoveyError
 from covey.algorithms import ALGORITHMS
 from covey.api.process import REGISTRY
 from covey.config.keys import assignments, dotted
-from covey.config.resolution import resolve
+from covey.config.resolution import recipe_keys, resolve
 from covey.config.settings import adjust, parse
 from covey.runs import folder
 from covey.sim.world import World
-from covey.tasks import lattices
+from covey.tasks import TASKS, lattices
 
 CLEAN = "[task]\nrobots = 6\n\n[run]\nsteps = 1000000\n\n[algo]\ngamma = 1.0\n"
 
@@ -231,3 +231,16 @@ def test_a_scripted_run_has_no_training_settings_and_ignores_stored_ones():
     scored = resolve(REGISTRY, "warehouse", None, {"run.actor": "idle"})
     assert not hasattr(scored, "algo") and not hasattr(scored, "net") and scored.memory() == {}
     assert parse(REGISTRY, resolve(REGISTRY, "warehouse").as_keys() | {"run.actor": "idle"}) == scored
+
+
+def test_a_task_of_your_own_gets_the_common_recipe_and_a_stored_file_keeps_its_own():
+    assert recipe_keys({"task.name": "mine"})["algo.relative_bonus"] > 0
+    assert not any("algo.relative_bonus" in recipe_keys({"task.name": name}) for name in TASKS)
+    stored = resolve(REGISTRY, DATA / "format-2" / "task.py", DATA / "format-2" / "settings.toml")
+    assert (stored.algo.relative_bonus, stored.algo.optimiser) == (0, "adam")
+
+
+@pytest.mark.parametrize(("device", "shards"), [("cpu", 2), ("gpu", 1)])
+def test_the_recipe_has_one_shard_on_a_gpu(monkeypatch, device, shards):
+    monkeypatch.setattr("jax.default_backend", lambda: device)
+    assert recipe_keys({"task.name": "warehouse"}).get("algo.shards", 2) == shards

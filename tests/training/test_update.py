@@ -13,6 +13,7 @@ from support import FIRST_CONTEXT, quiz, small, untrained
 
 import covey
 from covey.algorithms import Algorithm, OnPolicy, Params
+from covey.algorithms.exploration import RoamingBonus
 from covey.algorithms.rollout import reset_envs
 from covey.nets.networks import NetSettings
 from covey.training.loop import Training
@@ -105,3 +106,14 @@ def test_the_roaming_bonus_pays_for_new_cells_fades_by_half_time_and_stays_out_o
         shaped, logged = roaming(remaining)
         assert_allclose(shaped - reward, bonus * first_visits, atol=1e-5)
         assert_array_equal(logged.sums["return"], stats.sums["return"])
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1000, 0), (0.001, 0), (1, -5)])
+def test_the_relative_bonus_follows_the_spread_of_the_rewards_and_not_their_level(scale, shift):
+    reward = shift + scale * jnp.array([0.0, 0, 0, 4]).reshape(4, 1, 1)  # their mean deviation is 1.5
+    assert_allclose(RoamingBonus(0.0, 0.5).size(reward, None), 0.75 * scale, rtol=1e-5)
+
+
+def test_the_relative_bonus_ignores_absent_robots_and_still_pays_where_no_reward_has_been_found():
+    reward, active = jnp.array([[[-0.3, -0.3, -0.3, 0.0]]]), jnp.array([[[True, True, True, False]]])
+    assert_allclose(RoamingBonus(0.1, 0.5).size(reward, active), 0.1 + 0.5 * 0.01)

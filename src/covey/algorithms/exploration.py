@@ -13,6 +13,7 @@ from covey.nets.distributions import MASKED, ActionDistribution, Scores
 from covey.sim.arena import Arena
 
 COLUMNS, ROWS = 8, 4  # the arena's cells, which are the 32 bits of an integer
+DEFAULT_DEVIATION = 0.01  # of rewards that are all the same, so that robots roam until one finds another
 
 
 class Exploration(NamedTuple):
@@ -43,6 +44,20 @@ def epsilon_greedy(epsilon: ArrayLike, hold: int = 1) -> Exploration:
         return jnp.where(picked & allowed, jnp.inf, scores).argmax(axis=-1)
 
     return Exploration(noise, select)
+
+
+class RoamingBonus(NamedTuple):
+    """What a robot earns for a new cell: a fixed amount, and a multiple of the spread of the task's rewards."""
+
+    fixed: Float[Array, ""]
+    relative: Float[Array, ""] | None
+
+    def size(self, reward: Float[Array, "time envs robots"], active: Bool[Array, "time envs robots"] | None) -> Array:
+        if self.relative is None:
+            return self.fixed
+        varies = reward.max(where=active, initial=-jnp.inf) > reward.min(where=active, initial=jnp.inf)
+        deviation = jnp.abs(reward - reward.mean(where=active)).mean(where=active)
+        return self.fixed + self.relative * jnp.where(varies, deviation, DEFAULT_DEVIATION)
 
 
 def first_visits(

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, Shaped
 
-from covey.algorithms.exploration import Exploration, first_visits, sampling
+from covey.algorithms.exploration import Exploration, RoamingBonus, first_visits, sampling
 from covey.algorithms.opponents import CURRENT, NO_OPPONENTS, DrawnOpponents, Opponents
 from covey.env import EnvState, masks
 from covey.nets.policy import Memory, Policy, PolicyOutput
@@ -82,7 +82,7 @@ class Rollout:
     runner: RunnerState
     key: PRNGKeyArray
     length: int
-    roaming_bonus: Float[Array, ""] | None = None
+    roaming_bonus: RoamingBonus | None = None
     opponents: Opponents = NO_OPPONENTS
     stats: EpisodeStats | None = None
     calls: int = 0
@@ -127,7 +127,8 @@ class Rollout:
         self.stats = stats = jax.tree.map(jnp.sum, stats)
         if self.roaming_bonus is not None:
             new_cells = first_visits(side.dynamics.arena, after, steps.first)
-            steps = steps._replace(reward=steps.reward + self.roaming_bonus * new_cells)
+            bonus = self.roaming_bonus.size(steps.reward, steps.active)
+            steps = steps._replace(reward=steps.reward + bonus * new_cells)
         if expert_labels:
             steps = steps._replace(expert_actions=jax.vmap(jax.vmap(side.expert_actions))(before.state.now))
             unmasked = masks.invalidated(side.layout, side.own(before.observation, -2), steps.expert_actions)

@@ -7,6 +7,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, get_args
 
+import jax
+
 from covey.config import overrides
 from covey.config.classes import is_users
 from covey.config.conformance import require_realistic
@@ -17,6 +19,7 @@ from covey.config.settings import RecipeName, RunSettings, Settings, TrainingSet
 from covey.config.validation import options
 from covey.errors import CoveyError, require_known
 from covey.sim.presets import with_preset
+from covey.tasks import TASKS
 
 RECIPES = Path(__file__).with_name("recipes")
 # Stored settings files for these may name no algorithm, and hold the settings of what was then the default.
@@ -76,12 +79,13 @@ def _completed(registry: Registry, keys: dict[str, Any]) -> dict[str, Any]:
 
 
 def recipe_keys(chosen: Keys) -> dict[str, Any]:
-    """What the recipe says for a run, given what the user has chosen."""
+    """What the recipe says for a run, given what the user has chosen. A case can also ask about two facts."""
     name = chosen.get("run.recipe", RunSettings.recipe)
     require_known("run.recipe", name, get_args(RecipeName))
     keys, special = _recipe(name)
+    facts = {"task.built_in": chosen.get("task.name") in TASKS, "device": jax.default_backend()}
     for case in special:
-        if case.applies({**keys, **chosen}):
+        if case.applies({**keys, **chosen, **facts}):
             keys = keys | case.settings
     return keys
 

@@ -277,9 +277,9 @@ def parse(registry: Registry, given: Keys) -> Settings:
 
 
 def as_stored(keys: Keys) -> dict[str, Any]:
-    """A stored run's keys. If it is older than `world.compensate` or `net.squashed`, they get the old behaviour."""
+    """A stored run's keys. A setting that is newer than the run gets the old behaviour, whatever the recipe says."""
     disturbed = any(keys.get(f"world.{name}") for name in DISTURBANCES)
-    return {"world.compensate": not disturbed, "net.squashed": False, **keys}
+    return {"world.compensate": not disturbed, "net.squashed": False, "algo.relative_bonus": 0.0, **keys}
 
 
 def _network(registry: Registry, table: Keys) -> NetSettings:

@@ -11,6 +11,7 @@ from jaxtyping import Array, Int, Key, PRNGKeyArray
 from numpy.random import Generator
 
 from covey.algorithms.algorithm import Algorithm, Diagnostics, Params, Scalar, TrainContext, linear_decay
+from covey.algorithms.exploration import RoamingBonus
 from covey.algorithms.opponents import NO_OPPONENTS, Opponents
 from covey.algorithms.returns import RunningMeanStd, active_mask
 from covey.algorithms.rollout import EpisodeStats, Rollout, RunnerState, fault, reset_envs
@@ -62,9 +63,7 @@ def collect(
     opponents: Opponents = NO_OPPONENTS,
 ) -> tuple[RunnerState, Any, EpisodeStats]:
     """One shard's batch."""
-    # The bonus is gone by half time, so that the policy ends up shaped by the task's reward alone.
-    bonus = algo.roaming_bonus * linear_decay(context, 0.5) if algo.roaming_bonus else None
-    rollout = Rollout(runner, key, algo.rollout, bonus, opponents)
+    rollout = Rollout(runner, key, algo.rollout, _roaming_bonus(algo, context), opponents)
     batch = algo.collect(*_on_kernel(algo, params, context), rollout)
     if rollout.stats is None or rollout.calls > 1:
         place = place_of(type(algo).collect)
@@ -119,6 +118,14 @@ def update(
 def wants_native_layers(algo: Algorithm, env: Env) -> bool:
     """`world.kernel = "jax"` rules out all C++, the networks' as well as the simulator's."""
     return algo.native_layers and env.world.kernel != "jax"
+
+
+def _roaming_bonus(algo: Algorithm, context: TrainContext) -> RoamingBonus | None:
+    """It is gone by half time, so that the policy ends up shaped by the task's reward alone."""
+    if not (algo.roaming_bonus or algo.relative_bonus):
+        return None
+    share = linear_decay(context, 0.5)
+    return RoamingBonus(algo.roaming_bonus * share, algo.relative_bonus * share if algo.relative_bonus else None)
 
 
 def _on_kernel(algo: Algorithm, params: Params, context: TrainContext) -> tuple[Params, TrainContext]:
