@@ -19,7 +19,7 @@ from covey.config.settings import parse
 from covey.evaluation import published
 from covey.evaluation.scoring import Evaluation
 from covey.evaluation.statistics import Estimate
-from covey.reporting import marl_eval, tables
+from covey.reporting import marl_eval, plots, tables
 from covey.reporting.comparison import Result, gather, overall
 from covey.reporting.matches import play_matches
 from covey.reporting.page import page
@@ -198,8 +198,10 @@ def test_marl_eval_gets_the_same_methods_runs_and_steps_for_every_task(tmp_path)
             run = fake_run(tmp_path / f"{task}{seed}", 5 + seed, {"run.seed": seed}, task)
             manifest = json.loads((run / folder.MANIFEST).read_text())
             (run / folder.MANIFEST).write_text(json.dumps(manifest | {"steps": 40}))
-            log = [f"{step},1,{step},{10 * step}" for step in range(1, 41) if step not in (3, 4)]
-            (run / folder.METRICS).write_text("\n".join([f"steps,seconds,{TASKS[task].headline},return", *log]))
+            every, headline = 2 if task == "material-transport" else 1, TASKS[task].headline
+            log = [f"{step},1,-1,-1," + ("," if step % every else f"{step},{10 * step}") for step in range(1, 41)]
+            columns = f"steps,seconds,{headline},return,eval/{headline},eval/return"
+            (run / folder.METRICS).write_text("\n".join([columns, *log]))
         (fake_run(tmp_path / f"{task}-idle", 0.5, {"run.actor": "idle"}, task) / folder.METRICS).unlink()
     for width in (5, 6):
         fake_run(tmp_path / f"mappo{width}", 1, {"algo.name": "mappo", "net.width": width})
@@ -210,12 +212,37 @@ def test_marl_eval_gets_the_same_methods_runs_and_steps_for_every_task(tmp_path)
         shapes = {method: {name: list(run) for name, run in runs.items()} for method, runs in methods.items()}
         assert shapes == {method: {"run_1": steps, "run_2": steps} for method in ("ippo", "idle")}
     run = found["covey"]["foraging"]["ippo"]["run_2"]
-    assert run["step_1"] == {"step_count": 2, "score": [1.5], "return": [15]}
-    assert run["step_2"]["score"] == [4] and run["step_20"]["score"] == [39.5]  # no episode ended in the second
+    assert run["step_1"] == {"step_count": 2, "score": [2], "return": [20]}
+    assert run["step_2"]["score"] == [4] and run["step_20"]["score"] == [40]
     assert run["absolute_metrics"]["score"] == [6]
     assert found["covey"]["material-transport"]["ippo"]["run_2"]["absolute_metrics"]["score"] == [-6]
     assert found["covey"]["foraging"]["idle"]["run_2"]["step_7"]["score"] == [0.5]
     assert list(found["covey/foraging"]["foraging"]["mappo; net.width=5"]["run_1"]) == ["step_1", steps[-1]]
+
+
+def test_training_episodes_never_pass_for_evaluations(tmp_path):
+    def shown():
+        axes = plots.curves(own := cells(tmp_path), plots.method_styles(own)).axes[0]
+        run = json.loads(marl_eval.as_json(own))["covey"]["foraging"]["ippo"]["run_1"]
+        return axes.get_ylabel(), axes.lines[0].get_ydata()[-1], [step["score"][0] for step in run.values()]
+
+    log = "steps,seconds,foraged,return,eval/foraged,eval/return\n1,1,0,0,4,0\n2,2,1,0,,\n3,3,2,0,5,0"
+    (fake_run(tmp_path / "a", 7, {"run.eval_every": 2}) / folder.METRICS).write_text(log)
+    assert shown() == ("foraged in evaluation", 5, [4, 5, 7])
+    fake_run(tmp_path / "b", 8, {"run.seed": 1})
+    assert [(cell.label, len(cell.results)) for cell in cells(tmp_path)] == [("ippo", 2)]
+    assert shown() == ("foraged in training episodes", 5, [7, 7])
+
+
+def test_runs_that_were_stopped_early_are_a_method_of_their_own(tmp_path):
+    for name, seed, steps in [("whole", 0, 90), ("a", 0, 10), ("b", 1, 20)]:
+        manifest = fake_run(tmp_path / name, 1, {"run.seed": seed}) / folder.MANIFEST
+        manifest.write_text(
+            json.dumps(json.loads(manifest.read_text()) | {"steps": steps, "stopped_early": steps < 90})
+        )
+    rows = csv.DictReader(tables.as_csv(cells(tmp_path)).splitlines())
+    assert {row["method"]: row["steps"] for row in rows} == {"ippo": "90", "ippo, stopped early": "15"}
+    assert "took fewer steps" in page(cells(tmp_path), {}, {})
 
 
 def test_a_report_leaves_other_json_files_alone(tmp_path, monkeypatch):

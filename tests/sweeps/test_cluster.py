@@ -48,7 +48,7 @@ def two_hosts(*arguments):
 @pytest.mark.skipif(not named_for_loopback(), reason="this machine's name is not on the loopback interface")
 def test_two_hosts_stop_together_resume_and_learn_what_one_does(tmp_path, unshown):
     train_state = {"net": {"name": "mlp", "width": 32}, "algo": {"envs": 16, "rollout": 5, "time_limit": "ending"}}
-    settings, run = TINY | train_state | {"run.steps": 30_000}, tmp_path / "two"
+    settings, run = TINY | train_state | {"run.steps": 30_000, "run.eval_every": 5000}, tmp_path / "two"
     hosts = two_hosts("train", "navigation", *as_flags(settings), "--out", run)
     try:
         wait_for(lambda: checkpoints.listed(run), hosts[0])
@@ -72,6 +72,7 @@ def test_two_hosts_stop_together_resume_and_learn_what_one_does(tmp_path, unshow
     returns = [update.scores["return"] for update in log if update.episodes]
     assert np.mean(returns[-50:]) > np.mean(returns[:50]) + 0.3
     np.testing.assert_allclose(ravel_pytree(covey.load(run))[0], ravel_pytree(one.policy)[0], atol=1e-3)
+    np.testing.assert_allclose(folder.read_history(run)["eval/return"], one.history()["eval/return"], atol=0.1)
 
 
 HOST = """

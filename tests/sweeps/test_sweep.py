@@ -77,6 +77,8 @@ def test_seeds_side_by_side_learn_what_they_learn_alone(swept, tmp_path):
         [json.loads((x / "evaluation.json").read_text())["return"] for x in xs] for xs in (result.trained, alone)
     ]
     assert returns[0][1] == pytest.approx(returns[1][1], abs=0.01)
+    logged = [[folder.read_history(x)["eval/return"][-1] for x in xs] for xs in (result.trained, alone)]
+    assert logged[0] == pytest.approx(logged[1], abs=0.01)
 
 
 def test_a_run_is_skipped_for_its_settings_and_not_for_its_name(swept, tmp_path, monkeypatch):

@@ -35,7 +35,7 @@ class Display(Live):
 
     def __init__(self, stage: str, plain: bool = False) -> None:
         self._recent: deque[Progress] = deque(maxlen=RECENT_UPDATES)
-        self._text, self._score, self._lines = "", "", 0
+        self._text, self._score, self._evaluation, self._lines = "", "", "", 0
         self._begin(stage)
         verbatim: dict[str, Any] = {"markup": False, "emoji": False, "highlight": False, "soft_wrap": True}
         console = Console(stderr=True, force_terminal=False if plain else None, force_jupyter=False, **verbatim)
@@ -95,7 +95,9 @@ class Display(Live):
             headline = next(name for row in self._recent for name in row.scores)
             total = sum(row.scores.get(headline, 0) * row.episodes for row in self._recent)
             self._score = f"  {headline} {total / episodes:.2f}"
-        text = f"{update.steps / update.total:4.0%}{self._score}"
+        if update.evaluation:
+            self._evaluation = f"  evaluation {next(iter(update.evaluation.values())):.2f}"
+        text = f"{update.steps / update.total:4.0%}{self._score}{self._evaluation}"
         if (oldest := self._recent[0]) is not update:
             rate = (update.steps - oldest.steps) / (update.seconds - oldest.seconds)
             minutes, seconds = divmod(round((update.total - update.steps) / rate), 60)

@@ -37,13 +37,19 @@ class Run(Output):
     not_exported: str | None = None
     not_drawn: str | None = None
 
+    @property
+    def stopped_early(self) -> bool:
+        """Whether a progress function ended the run before `run.steps`."""
+        return folder.stopped_early(self.path)
+
     def history(self) -> dict[str, np.ndarray]:
         """Read the training log, `metrics.csv`.
 
         Returns:
             An array for each column, with an entry for each update. The columns are `steps`, `seconds`, `episodes`,
             `return`, the task's metrics and the algorithm's diagnostics. The return and the metrics are means over the
-            episodes that ended in the update, and are NaN if none did.
+            episodes that ended in the update, and are NaN if none did. With `run.eval_every`, the columns `eval/return`
+            and `eval/METRIC` hold the evaluations, and are NaN between them.
         """
         if not (self.path / folder.METRICS).exists():
             raise CoveyError(f"{self.path} has no training log. Scripted actors and shipped policies have none.")
@@ -53,7 +59,7 @@ class Run(Output):
         """Plot the learning curve against training steps.
 
         The curve has at most 60 points, each the mean of consecutive updates. Robots explore during training, so the
-        curve can end below the run's evaluation.
+        curve can end below the run's evaluation. The evaluations of `run.eval_every` are a dashed line with dots.
 
         Args:
             metric: Any column of `history()`. The default is the task's headline metric.

@@ -70,7 +70,8 @@ def train(
         settings: Settings as dotted keys or nested tables, such as `{"task.robots": 6}`.
         out: The new run folder, which must be absent or empty. The default is a new folder in `runs/`.
         progress: `True` shows a progress bar, in a notebook or on standard error. A function is called after each
-            update with a `Progress`, which has `steps`, `total`, `seconds`, `episodes`, `scores` and `diagnostics`.
+            update with a `Progress`, which has the steps and scores so far and the current `policy`, and can `stop` the
+            run.
         start: A policy, a run, a run folder or a task's name, whose weights training starts from.
         trust: Allow the Python code that a run folder holds (a user's task, network, algorithm or actor) to run.
         sides: In a task with sides, a mapping from a side to a fixed actor that plays it. The other sides learn.
@@ -99,7 +100,8 @@ def resume(run: str | PathLike, *, progress: Callback | bool | None = None, trus
     Args:
         run: A run or a run folder.
         progress: `True` shows a progress bar, in a notebook or on standard error. A function is called after each
-            update with a `Progress`, which has `steps`, `total`, `seconds`, `episodes`, `scores` and `diagnostics`.
+            update with a `Progress`, which has the steps and scores so far and the current `policy`, and can `stop` the
+            run.
         trust: Allow the Python code that a run folder holds (a user's task, network, algorithm or actor) to run.
 
     Returns:

@@ -62,7 +62,8 @@ def train(
     with an animation (episode.gif) and a Robotarium script (experiment.py).
 
     The progress bar shows the score of the latest training episodes, in which the robots explore. The final score is
-    that of greedy actions on fresh episodes, and `covey eval RUN` repeats it.
+    that of greedy actions on fresh episodes, and `covey eval RUN` repeats it. To evaluate during training too, set
+    run.eval_every.
     """
     flags = {"run.recipe": recipe, "run.tensorboard": tensorboard or None}
     keys = {key: value for key, value in flags.items() if value is not None} | as_keys(assignments)

@@ -81,7 +81,10 @@ class RunSettings:
     """In a task with sides, the sides that do not learn and the actors that play them. The flag is `--side`."""
     pool: Annotated[int, Interval(ge=1, le=100)] = POOL
     """In self-play, the number of earlier sets of weights that are kept as opponents for each side."""
-    # These two change nothing that is learnt, so runs that differ only in them are equal.
+    # These three change nothing that is learnt, so runs that differ only in them are equal.
+    eval_every: Annotated[int, Interval(ge=0, le=10**12)] = field(default=0, compare=False)
+    """The number of training steps between evaluations without exploration, which go to the run's log. At 0 there are
+    none. A sweep has a default of its own."""
     checkpoint_seconds: Annotated[float, Interval(ge=0, le=10**6)] = field(default=60.0, compare=False)
     """The time between checkpoints, in seconds. At 0 every update is saved."""
     tensorboard: bool = field(default=False, compare=False)
@@ -91,7 +94,7 @@ class RunSettings:
 # The only keys of `run` that apply to a scripted actor.
 SCORING = ("run.recipe", "run.eval_episodes", "run.trials", "run.actor", "run.sides")
 SECTIONS = ("task", "world", "net", "algo", "run")
-RUNTIME_KEYS = ("world.kernel", "run.checkpoint_seconds", "run.tensorboard")  # they change no result
+RUNTIME_KEYS = ("world.kernel", "run.eval_every", "run.checkpoint_seconds", "run.tensorboard")  # they change no result
 
 
 @dataclass(frozen=True, kw_only=True)

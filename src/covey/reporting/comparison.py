@@ -42,10 +42,16 @@ class Result(Evaluation):
     seconds: float = 0.0
     # Steps, seconds, the headline metric and the return, at each update in which episodes ended.
     curve: Float[np.ndarray, "updates 4"] = field(default_factory=lambda: np.zeros((0, 4)))
+    # The same at each evaluation during training.
+    greedy_curve: Float[np.ndarray, "evaluations 4"] = field(default_factory=lambda: np.zeros((0, 4)))
 
     @property
     def score(self) -> float:
         return self.metrics[self.settings.task.headline].mean
+
+    @property
+    def stopped_early(self) -> bool:
+        return identity.STOPPED in self.checksums
 
     @property
     def violation_count(self) -> int:
@@ -68,9 +74,9 @@ class Result(Evaluation):
         with damage.reading(path / folder.MANIFEST):
             run = {"path": path, "steps": int(manifest["steps"]), "seconds": float(manifest["seconds"])}
         run |= {"checksums": identity.of_stored(path, settings), "data": folder.recorded(path, "data")}
-        scores, curve = folder.read_evaluations(path, settings), _curve(path, settings.task.headline)
+        scores, (curve, greedy_curve) = folder.read_evaluations(path, settings), _curves(path, settings.task.headline)
         with damage.reading(path / folder.EVALUATION):  # it may lack a trial
-            return cls.of(*scores, settings=settings, curve=curve, **run)
+            return cls.of(*scores, settings=settings, curve=curve, greedy_curve=greedy_curve, **run)
 
 
 def scored_beside(registry: Registry, actors: list[type[Scripted]], results: list[Result]) -> Iterator[Result]:
@@ -92,12 +98,16 @@ def scored_beside(registry: Registry, actors: list[type[Scripted]], results: lis
             yield Result.of(*scores, path=path, settings=settings, checksums=checksums, data=data)
 
 
-def _curve(path: Path, headline: str) -> Float[np.ndarray, "updates 4"]:
+def _curves(path: Path, headline: str) -> list[Float[np.ndarray, "_points 4"]]:
+    """The curve of the training episodes, and that of the evaluations."""
     if not ((path / folder.METRICS).exists() and (log := folder.read_history(path))):  # shipped policies have none
-        return np.zeros((0, 4))
+        return [np.zeros((0, 4))] * 2
     with damage.reading(path / folder.METRICS):
-        returns = log.get("return", np.full_like(log[headline], np.nan))
-        return np.column_stack([log["steps"], log["seconds"], log[headline], returns])[~np.isnan(log[headline])]
+        blank, curves = np.full_like(log[headline], np.nan), []
+        for prefix in ("", folder.EVAL):
+            scores, returns = (log.get(prefix + name, blank) for name in (headline, "return"))
+            curves.append(np.column_stack([log["steps"], log["seconds"], scores, returns])[~np.isnan(scores)])
+        return curves
 
 
 @dataclass(frozen=True)
@@ -123,6 +133,11 @@ class Cell:
     @property
     def task(self) -> Task:
         return self.settings.task
+
+    @property
+    def steps(self) -> int:
+        """The mean over seeds, which differ only if they were stopped early."""
+        return round(self.each("steps").mean())
 
     @property
     def scripted(self) -> type[Scripted] | None:

@@ -12,6 +12,7 @@ from covey.config.data_files import Checksums
 from covey.config.keys import by_side, dotted
 from covey.config.settings import RUNTIME_KEYS, Settings
 from covey.config.validation import values_of
+from covey.runs.identity import STOPPED
 from covey.runs.names import brief
 from covey.tasks.declarations import Physics
 
@@ -67,7 +68,7 @@ def method_names(runs: Sequence[Identity]) -> list[tuple[str, str]]:
     another task: the method then keeps one name, under which it is compared across tasks.
     """
     methods = [run.method for run in runs]
-    families, names, uneven = [(run.settings.task.name, _family(run.settings)) for run in runs], [], set()
+    families, names, uneven = [(run.settings.task.name, _family(run)) for run in runs], [], set()
     for (task, family), keys in zip(families, methods, strict=True):
         differences = _differences([x for x, of in zip(methods, families, strict=True) if of == (task, family)])
         names.append(", ".join([family, *_assignments(keys, differences)]))
@@ -93,11 +94,13 @@ def _defaults(settings: Settings) -> dict[str, Any]:
     return dotted({"task": task, "world": values | {"preset": world.preset}})
 
 
-def _family(settings: Settings) -> str:
-    """The start of a method's name: its algorithm or actor, its fixed sides, and the run that it started from."""
+def _family(run: Identity) -> str:
+    """The start of a method's name: its algorithm or actor, its fixed sides, and how it began and ended."""
+    settings = run.settings
     sides = " and ".join(f"{side}={actor}" for side, actor in sorted(by_side(settings.run.sides).items()))
     name = f"{settings.method} against {sides}" if sides else settings.method
-    return f"{name}, {START}={settings.run.start}" if settings.run.start else name
+    name = f"{name}, {START}={settings.run.start}" if settings.run.start else name
+    return f"{name}, stopped early" if STOPPED in run.method else name
 
 
 def _assignments(keys: Mapping[str, Any], shown: Iterable[str]) -> list[str]:

@@ -62,7 +62,7 @@ def _method_row(name: str, score: Overall) -> dict[str, str]:
     return {
         "Method": name,
         "Tasks": str(len(score.cells)),
-        "Training steps": f"{sum(cell.results[0].steps for cell in score.cells):,}",
+        "Training steps": f"{sum(cell.steps for cell in score.cells):,}",
         "IQM [95%]": f"{tables.number(score.iqm)} {tables.in_brackets(score.interval)}".strip(),
     }
 

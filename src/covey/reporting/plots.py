@@ -16,6 +16,7 @@ from covey.evaluation.episodes import Recording
 from covey.evaluation.scoring import Evaluation, caption
 from covey.reporting.comparison import Cell, Overall
 from covey.reporting.painter import Painter
+from covey.runs.folder import EVAL
 from covey.tasks.declarations import Benchmark, Physics
 from covey.tasks.shapes import BLUE, GREEN, INK, ORANGE, PURPLE, RED, SKY, forms
 from covey.tasks.task import Task, whole_scene
@@ -39,18 +40,20 @@ def method_styles(cells: Sequence[Cell]) -> Styles:
 
 
 def curves(cells: Sequence[Cell], styles: Styles) -> Figure:
-    """One problem's scores in training, against steps and against wall time."""
+    """One problem's scores against steps and against wall time: of evaluations if all its curves can show them."""
+    logged = [x for cell in cells for x in cell.results if len(x.curve) or len(x.greedy_curve)]
+    greedy = bool(logged) and all(len(x.greedy_curve) > 1 for x in logged)
     figure = Figure(figsize=(7.6, 3 + 0.1 * len(cells)), layout="constrained")
     both, task = figure.subplots(1, 2, sharey=True), cells[0].task
     for column, axes in enumerate(both):
         for cell in cells:
-            curve(axes, cell, column, styles[cell.method])
+            curve(axes, cell, column, styles[cell.method], greedy)
         if published.comparable(cells[0].settings.env):
             axes.axhline(Benchmark.of(task).published[task.headline], color=INK, ls="--", lw=1, label="best published")
         axes.set_xlim(left=0)
         _tidy(axes, ("training steps", "seconds, including compilation")[column])
     both[0].xaxis.set_major_formatter(EngFormatter(sep=""))
-    both[0].set_ylabel(task.headline)
+    both[0].set_ylabel(f"{task.headline} in {'evaluation' if greedy else 'training episodes'}", parse_math=False)
     lines, labels = both[0].get_legend_handles_labels()
     columns = max(110 // (8 + max(map(len, labels), default=0)), 1)
     for text in figure.legend(lines, labels, loc="outside lower center", ncols=columns, frameon=False).get_texts():
@@ -63,7 +66,10 @@ def learning_curve(history: Mapping[str, np.ndarray], metric: str, label: str, a
     if axes is None:
         axes = InlineFigure(figsize=(6.4, 3.4), layout="constrained").subplots()
     points = np.column_stack([history["steps"], history[metric]])[np.isfinite(history[metric])]
-    axes.plot(*_smoothed(points).T, label=label, marker="o" if len(points) == 1 else "")
+    (line,) = axes.plot(*_smoothed(points).T, label=label, marker="o" if len(points) == 1 else "")
+    if (scores := history.get(EVAL + metric)) is not None:
+        due = np.isfinite(scores)
+        axes.plot(history["steps"][due], scores[due], ".--", color=line.get_color(), lw=1, label=f"{label}, evaluation")
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.set_ylabel(f"{metric} in training", parse_math=False)
     _tidy(axes, "training steps")
@@ -130,10 +136,10 @@ def side_by_side(task: Task, both: Mapping[str, Recording], gaps: Float[np.ndarr
     return figure
 
 
-def curve(axes: Axes, cell: Cell, column: int, style: dict) -> None:
+def curve(axes: Axes, cell: Cell, column: int, style: dict, greedy: bool = False) -> None:
     if cell.scripted:
         axes.axhline(cell.results[0].score, label=cell.label, lw=1, **style)
-    logs = [_smoothed(result.curve) for result in cell.results if len(result.curve)]
+    logs = [_smoothed(log) for x in cell.results if len(log := x.greedy_curve if greedy else x.curve)]
     if not logs:
         return
     start, end = np.mean([log[[0, -1], column] for log in logs], axis=0)

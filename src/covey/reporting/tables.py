@@ -50,7 +50,7 @@ def figures(cell: Cell) -> dict[str, Any]:
         "parameters": cell.results[0].parameters,
         "violations": int(cell.each("violation_count").sum()),
         "episodes": int(cell.each("episodes").sum()),
-        "steps": cell.results[0].steps,
+        "steps": cell.steps,
         "seconds": float(cell.each("seconds").mean()),
         "upper_bound": cell.upper_bound,
     }

@@ -12,14 +12,14 @@ import numpy as np
 from covey.env.side import prefixed
 from covey.runs import arrays, files, migrations
 from covey.runs.arrays import Arrays
-from covey.training.loop import Progress
+from covey.training.loop import LogRow
 
 FOLDER = "checkpoints"
 
 
 class Checkpoint(NamedTuple):
     train_state: Arrays  # weights, optimiser, replay, environments and keys
-    log: list[Progress]  # a row for each update so far
+    log: list[LogRow]  # a row for each update so far
     settings: dict[str, Any]  # by dotted key
 
     def weights(self, sides: Iterable[str]) -> Arrays:
@@ -62,7 +62,7 @@ def _read(path: Path) -> Checkpoint:
         raise ValueError("its checksum does not match")
     record = json.loads(content.pop("record").tobytes())
     state = migrations.upgraded(content, record.get("format", 2))
-    return Checkpoint(state, [Progress(**row) for row in record["log"]], record["settings"])
+    return Checkpoint(state, [LogRow(**row) for row in record["log"]], record["settings"])
 
 
 def _checksum(content: Arrays) -> int:

@@ -9,16 +9,18 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from threading import Event
 
 from covey.actors.actor import Actor
 from covey.config.settings import RUNTIME_KEYS, ScriptedSettings, Settings, TrainingSettings
 from covey.errors import CoveyError
-from covey.evaluation.scoring import Evaluation, score
+from covey.evaluation.episodes import MAX_SEED
+from covey.evaluation.scoring import BATCH, Evaluation, score
 from covey.runs import arrays, checkpoints, folder, migrations, signals, writing
 from covey.runs.arrays import Arrays
 from covey.runs.checkpoints import Checkpoint
 from covey.training import hosts
-from covey.training.loop import Diverged, Progress, Training
+from covey.training.loop import Diverged, LogRow, Progress, Training
 from covey.training.match import TrainState
 
 Callback = Callable[[Progress], object]
@@ -28,7 +30,7 @@ Callback = Callable[[Progress], object]
 class Unfinished:
     path: Path
     settings: TrainingSettings
-    log: list[Progress] = field(default_factory=list)
+    log: list[LogRow] = field(default_factory=list)
     stored: Arrays | None = None  # its train state, until training takes it
 
     @classmethod
@@ -57,6 +59,15 @@ class Unfinished:
             raise CoveyError(f"The checkpoints in {self.path} do not fit its task and network. Undo any edit to them.")
         return state
 
+    def match(self, trained: Actor) -> Actor:
+        """The trained sides and the fixed ones in the run's own environment, which may differ from that of training."""
+        return folder.with_weights(self.path, self.settings, folder.weights_of(trained))
+
+    def evaluation_due(self, row: LogRow) -> bool:
+        """At the first update that reaches each multiple of `run.eval_every`, and at the last."""
+        every, before = self.settings.run.eval_every, self.log[-1].steps if self.log else 0
+        return every > 0 and (row.steps // every > before // every or row.steps == row.total)
+
     def save(self, state: TrainState) -> None:
         checkpoints.save(self.path, Checkpoint(arrays.named(state), self.log, self.settings.as_keys()))
         writing.write_log(self.path, self.settings, self.log)
@@ -69,14 +80,24 @@ def evaluations(settings: Settings, match: Actor) -> tuple[Evaluation, dict[str,
     return scored(match), trials
 
 
-def _finish(path: Path, settings: Settings, match: Actor, log: list[Progress]) -> None:
+def _evaluate(settings: Settings, match: Callable[[], Actor]) -> dict[str, float]:
+    """One batch, so that it shares the final evaluation's compiled program, but of other episodes."""
+    evaluation = score(match(), min(settings.run.eval_episodes, BATCH), seed=MAX_SEED)
+    figures = evaluation.metrics | {"return": evaluation.episode_return}
+    return {name: figures[name].mean for name in (settings.task.headline, *figures)}
+
+
+def _finish(path: Path, settings: Settings, match: Actor, log: list[LogRow]) -> None:
     evaluation, trials = evaluations(settings, match)
     of_trials = {"trials": {name: trial.as_dict() for name, trial in trials.items()}} if trials else {}
     writing.finish(path, settings, match, log, evaluation.as_dict() | of_trials)
 
 
 def fit(held: Mapping[Path, Settings], progress: Callback | None = None) -> None:
-    """The runs differ only in their seeds, and this process has their locks. Those at one update train together."""
+    """The runs differ only in their seeds, and this process has their locks. Those at one update train together.
+
+    Runs that train together also end together, if `progress` stops one of them.
+    """
     by_updates = defaultdict(list)
     for path, settings in [(path, settings) for path, settings in held.items() if not folder.finished(path)]:
         if isinstance(settings, ScriptedSettings):
@@ -86,9 +107,7 @@ def fit(held: Mapping[Path, Settings], progress: Callback | None = None) -> None
     for runs in by_updates.values():
         try:
             for run, trained in zip(runs, _train(runs, progress), strict=True):
-                # It is scored in the run's own environment, which may differ from that of its training.
-                match = folder.with_weights(run.path, run.settings, folder.weights_of(trained))
-                hosts.on_leader(partial(_finish, run.path, run.settings, match, run.log))
+                hosts.on_leader(partial(_finish, run.path, run.settings, run.match(trained), run.log))
         except CoveyError as error:
             if not (kept := checkpoints.listed(path := runs[0].path)):
                 raise
@@ -101,7 +120,7 @@ def fit(held: Mapping[Path, Settings], progress: Callback | None = None) -> None
 def _train(runs: list[Unfinished], progress: Callback | None) -> list[Actor]:
     first, settings = runs[0], runs[0].settings
     with ExitStack() as stack:
-        listeners = [_listeners(stack, run, progress) for run in runs]
+        listeners = [_listeners(stack, run) for run in runs]
         starts = {run.settings.run.seed: run.first_weights() for run in runs}
         env, steps, pool = settings.training_env, settings.run.steps, settings.run.pool
         training = Training(env, settings.net, settings.algo, starts, steps, settings.fixed, pool)
@@ -110,13 +129,25 @@ def _train(runs: list[Unfinished], progress: Callback | None) -> list[Actor]:
             training.restore(states, len(first.log), first.log[-1].seconds)
             del states
         caught, due = stack.enter_context(signals.deferred()), 0.0  # an early checkpoint tests the disk
-        while training.done < training.updates:
-            for run, update, callbacks in zip(runs, training.advance(), listeners, strict=True):
-                run.log.append(update)
-                for listener in callbacks:
-                    listener(update)
-            stop, overdue = hosts.anywhere(bool(caught), time.monotonic() >= due)
-            if stop or overdue or training.done == training.updates:
+        ended, asked_to_end = training.done == training.updates, Event()
+
+        def current_match(index: int) -> Actor:
+            return runs[index].match(training.policies()[index])  # every host has all the weights
+
+        while not ended:
+            for index, (run, row) in enumerate(zip(runs, training.advance(), strict=True)):
+                match = partial(current_match, index)
+                if run.evaluation_due(row):
+                    with training.untimed():
+                        row = row._replace(evaluation=hosts.on_leader(partial(_evaluate, run.settings, match)))
+                run.log.append(row)
+                for listener in listeners[index]:
+                    listener(row)
+                if progress and hosts.leading():
+                    Progress(*row).send(progress, match, asked_to_end.set)
+            last = asked_to_end.is_set() or training.done == training.updates
+            stop, overdue, ended = hosts.anywhere(bool(caught), time.monotonic() >= due, last)
+            if stop or overdue or ended:
                 for run, state in zip(runs, training.states(), strict=True):
                     hosts.on_leader(partial(run.save, state))
                 due = time.monotonic() + settings.run.checkpoint_seconds
@@ -134,11 +165,9 @@ def _train(runs: list[Unfinished], progress: Callback | None) -> list[Actor]:
     raise KeyboardInterrupt  # the signal came to another host, or its handler has returned
 
 
-def _listeners(stack: ExitStack, run: Unfinished, progress: Callback | None) -> list[Callback]:
-    listeners = [progress] if progress else []
-    if run.settings.run.tensorboard:
-        from covey.runs.tensorboard import logger
+def _listeners(stack: ExitStack, run: Unfinished) -> list[Callable[[LogRow], object]]:
+    if not run.settings.run.tensorboard:
+        return []
+    from covey.runs.tensorboard import logger
 
-        if hosts.leading():
-            listeners.append(stack.enter_context(logger(run.path / "tensorboard", run.log)))
-    return listeners if hosts.leading() else []
+    return [stack.enter_context(logger(run.path / "tensorboard", run.log))] if hosts.leading() else []

@@ -35,6 +35,7 @@ from covey.runs.migrations import FORMAT
 
 MANIFEST, SETTINGS, WEIGHTS = "run.json", "settings.toml", "weights.safetensors"
 METRICS, EVALUATION = "metrics.csv", "evaluation.json"
+EVAL = "eval/"  # begins the columns of `METRICS` that hold the evaluations during training
 STARTED, START = "started.json", "start.safetensors"
 SIDES, POOL = "sides", "pool"  # folders of run folders: each fixed side's actor, and self-play's earlier weights
 MODULES = "modules"  # a folder for each copied file, with the modules that it imports
@@ -50,6 +51,13 @@ def finished(folder: Path) -> bool:
 
 def is_run(folder: Path) -> bool:
     return finished(folder) or (folder / STARTED).is_file()
+
+
+def stopped_early(folder: Path) -> bool:
+    """Whether its progress function ended a run before `run.steps`."""
+    stored = read_json(record := _record(folder))
+    with damage.reading(record):
+        return bool(stored.get("stopped_early"))
 
 
 def has_results(folder: Path, settings: Settings) -> bool:

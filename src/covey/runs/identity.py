@@ -13,6 +13,8 @@ from covey.nets.policy import Policy
 from covey.runs import arrays, damage, folder
 from covey.runs.arrays import Arrays
 
+STOPPED = "run.stopped"  # a key that only a run that was stopped early has, so that it never passes for a whole one
+
 
 def of_new(settings: Settings, start: Actor | None = None) -> Checksums:
     """A new run's checksums, each under a key that begins with a section. Its data is known only once its code runs."""
@@ -21,7 +23,8 @@ def of_new(settings: Settings, start: Actor | None = None) -> Checksums:
 
 def of_stored(path: Path, settings: Settings) -> Checksums:
     """A stored run's checksums. They are computed from the folder's files, so a run of any format has them."""
-    return _checksums(settings, folder.read_weights(path / folder.START) if (path / folder.START).exists() else {})
+    start = folder.read_weights(path / folder.START) if (path / folder.START).exists() else {}
+    return _checksums(settings, start) | ({STOPPED: "early"} if folder.stopped_early(path) else {})
 
 
 def data(settings: Settings) -> Checksums:

@@ -28,7 +28,7 @@ from covey.nets.policy import Policy
 from covey.runs import arrays, checkpoints, damage, folder, identity
 from covey.runs.arrays import Arrays
 from covey.runs.files import DRAFT, draft_folder, free_name, write, writing_in
-from covey.training.loop import Progress
+from covey.training.loop import LogRow
 
 LOCK = ".lock"
 PACKAGES = ("covey", "jax", "jaxlib", "equinox", "optax", "numpy")
@@ -110,17 +110,21 @@ def hold(run: Path) -> Iterator[Path]:
             (run / LOCK).unlink()
 
 
-def write_log(run: Path, settings: Settings, log: Sequence[Progress]) -> None:
-    columns = ["steps", "seconds", "episodes", "return", *settings.env.metric_names, *log[0].diagnostics]
+def write_log(run: Path, settings: Settings, log: Sequence[LogRow]) -> None:
+    scores = ["return", *settings.env.metric_names]
+    columns = ["steps", "seconds", "episodes", *scores, *log[0].diagnostics]
+    if settings.run.eval_every or any(row.evaluation for row in log):
+        columns += [folder.EVAL + name for name in scores]
     writer = csv.DictWriter(text := io.StringIO(), columns, lineterminator="\n")
     writer.writeheader()
     for row in log:
-        figures = {name: f"{x:.5g}" for name, x in (row.scores | row.diagnostics).items()}
+        evaluation = {folder.EVAL + name: x for name, x in row.evaluation.items()}
+        figures = {name: f"{x:.5g}" for name, x in (row.scores | row.diagnostics | evaluation).items()}
         writer.writerow({"steps": row.steps, "seconds": f"{row.seconds:.2f}", "episodes": row.episodes, **figures})
     write(run / folder.METRICS, text.getvalue())
 
 
-def finish(run: Path, settings: Settings, actor: Actor, log: Sequence[Progress], evaluation: dict[str, Any]) -> None:
+def finish(run: Path, settings: Settings, actor: Actor, log: Sequence[LogRow], evaluation: dict[str, Any]) -> None:
     """The manifest is written last, so a run that has one is complete."""
     checksums = _write_weights(run / folder.WEIGHTS, folder.weights_of(actor, without=settings.fixed))
     if log:
@@ -129,6 +133,7 @@ def finish(run: Path, settings: Settings, actor: Actor, log: Sequence[Progress],
     manifest = {
         "format": _format(settings),
         "steps": log[-1].steps if log else 0,
+        "stopped_early": bool(log) and log[-1].steps < log[-1].total,
         "seconds": round(log[-1].seconds, 2) if log else 0,
         "kernel": settings.env.kernel,
         "device": jax.local_devices()[0].device_kind,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sized
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,11 +13,14 @@ from covey.config.registry import NAMING, Registry, is_file, spelling
 from covey.config.resolution import recipe_keys
 from covey.config.settings import Settings
 from covey.errors import CoveyError
+from covey.evaluation.scoring import BATCH
 from covey.runs import identity
 from covey.runs.names import ALWAYS_IN_NAME, run_name
 from covey.runs.start import Resolver
 
 MAX_RUNS = 10_000
+EVALUATIONS = 20  # during a run, unless the file sets `run.eval_every`
+TRAINING_PER_EVALUATION = 4  # the least ratio of their time steps, so that a short run is evaluated less often
 
 
 class Planned(NamedTuple):
@@ -72,10 +76,18 @@ def _plan(registry: Registry, common: dict[str, Any], cases: list[overrides.Over
     resolver, planned = Resolver(registry, trust), {}
     for point in points:
         settings, start = resolver.resolve(point["task.name"], point)
+        if "run.eval_every" not in point:
+            settings = _with_evaluations(settings)
         planned[settings] = Planned(
             run_name(settings, sorted(axes & set(point))), settings, identity.of_new(settings, start)
         )
     return sorted(planned.values(), key=lambda run: run.settings.run.seed)
+
+
+def _with_evaluations(settings: Settings) -> Settings:
+    """A sweep is for comparing methods, so its runs log the evaluations that a report's curves and marl-eval need."""
+    every = max(settings.run.steps // EVALUATIONS, TRAINING_PER_EVALUATION * BATCH * settings.task.horizon)
+    return replace(settings, run=replace(settings.run, eval_every=every))
 
 
 def _combine(points: list[dict[str, Any]], keys: Keys, others: Sized = ()) -> list[dict[str, Any]]:

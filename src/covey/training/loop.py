@@ -2,10 +2,11 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -38,25 +39,59 @@ POOL = 8  # the sets of earlier weights that each side keeps in self-play
 PLACES = TrainState(SHARED, SHARED, SHARED, runner=SPLIT, keys=SPLIT, replay=SPLIT, pools=SHARED)
 
 
-class Progress(NamedTuple):
-    """What training's `progress` function is given after each update.
-
-    Attributes:
-        steps: The training steps so far. Each is one time step of one environment, whatever the size of its team.
-        total: The training steps of the whole run.
-        seconds: The duration of training so far, including compilation.
-        episodes: The number of episodes that ended in this update.
-        scores: The means of the task's metrics and the return over those episodes, in which the robots explore. The
-            headline metric is first. The mapping is empty if no episode ended.
-        diagnostics: The figures that the algorithm logs, such as its losses.
-    """
-
+class LogRow(NamedTuple):
     steps: int
     total: int
     seconds: float
     episodes: int
     scores: dict[str, float]
     diagnostics: dict[str, float]
+    evaluation: Mapping[str, float] = {}
+
+
+class Progress(LogRow):
+    """What training's `progress` function is given after each update. Whatever that function returns is ignored.
+
+    Attributes:
+        steps (int): The training steps so far. Each is one time step of one environment, whatever the size of its team.
+        total (int): The training steps of the whole run.
+        seconds (float): The duration of training so far, including compilation but not evaluations.
+        episodes (int): The number of episodes that ended in this update.
+        scores (dict[str, float]): The means of the task's metrics and the return over those episodes, in which the
+            robots explore. The headline metric is first. The mapping is empty if no episode ended.
+        diagnostics (dict[str, float]): The figures that the algorithm logs, such as its losses.
+        evaluation (dict[str, float]): The same means as `scores`, over episodes without exploration. The mapping is
+            empty unless `run.eval_every` made an evaluation due at this update.
+    """
+
+    _hooks: tuple[Callable[[], Any], Callable[[], object]] | None = None
+
+    @cached_property
+    def policy(self) -> Any:
+        """The policy after this update, as `covey.load` returns one.
+
+        It is copied from training only if you read it, which you must do before your function returns.
+        """
+        return self._require_hooks()[0]()
+
+    def stop(self) -> None:
+        """End training after this update. The run is then saved, evaluated, drawn and exported as a finished one."""
+        self._require_hooks()[1]()
+
+    def send(
+        self, callback: Callable[["Progress"], object], policy: Callable[[], Any], stop: Callable[[], object]
+    ) -> None:
+        """The hooks last only for the call, because the next update overwrites the weights."""
+        self._hooks = policy, stop
+        try:
+            callback(self)
+        finally:
+            del self._hooks
+
+    def _require_hooks(self) -> tuple[Callable[[], Any], Callable[[], object]]:
+        if self._hooks is None:
+            raise CoveyError("Training has moved on. Read `policy`, or call `stop`, inside the progress function.")
+        return self._hooks
 
 
 class Diverged(CoveyError):
@@ -96,7 +131,7 @@ class Training:
         # The states are donated, so that a replay buffer is written in place.
         self._update = compiler.jit(_update, on_cpu=reproducible.XLA_OPTIONS, static_argnums=(0, 1), donate_argnums=2)
 
-    def advance(self) -> list[Progress]:
+    def advance(self) -> list[LogRow]:
         """One update, and each seed's progress in it."""
         remaining = np.float32(1 - self.done / self.updates)
         self._states, *results = self._update(self._algo, self._mesh, self._states, remaining)
@@ -111,8 +146,16 @@ class Training:
     def earlier(self) -> list[list[Any]]:
         """For each seed, the entries of its pools in self-play, oldest first and without the newest."""
         pools = {side: pool for side, pool in self._states.pools.items() if side in self._states.params}
-        size = min(len(jax.tree.leaves(self._unstack(pools)[0])[0]), self.updates) if pools else 0
-        return [[match_of(entry(own, index)) for index in range(size - 1)] for own in self._unstack(pools)]
+        size = len(jax.tree.leaves(self._unstack(pools)[0])[0]) if pools else 0
+        newest = min((self.done - 1) * size // self.updates, self.done - 1)  # the entry of the latest update's stretch
+        return [[match_of(entry(own, index)) for index in range(newest)] for own in self._unstack(pools)]
+
+    @contextmanager
+    def untimed(self) -> Iterator[None]:
+        """Leave the block's duration out of the log's seconds."""
+        began = time.perf_counter()
+        yield
+        self._began += time.perf_counter() - began
 
     def states(self) -> list[TrainState]:
         """All that each seed carries from one update to the next, as NumPy arrays on this host."""
@@ -130,12 +173,12 @@ class Training:
         tree, count = hosts.fetch(tree), len(self._seeds)
         return [jax.tree.map(itemgetter(index), tree) for index in range(count)] if count > 1 else [tree]
 
-    def _progress(self, seed: int, stats: EpisodeStats, diagnostics: Diagnostics) -> Progress:
+    def _progress(self, seed: int, stats: EpisodeStats, diagnostics: Diagnostics) -> LogRow:
         steps, names = self.done * self._steps, dict.fromkeys([self._env.task.headline, *stats.sums])
         if any(stats.faults.values()) or not np.isfinite([*stats.sums.values(), *diagnostics.values()]).all():
             cause = _first_fault(self._env, stats, diagnostics)
             raise Diverged(f"Training stopped at step {steps:,} of seed {seed}: {cause}")
-        return Progress(
+        return LogRow(
             steps=steps,
             total=self.updates * self._steps,
             seconds=time.perf_counter() - self._began,
@@ -151,7 +194,7 @@ def learn(
     """Train one policy, and keep nothing else."""
     training = Training(env, net, algo, {seed: None}, steps)
     while training.done < training.updates:
-        report(*training.advance())
+        report(Progress(*training.advance()[0]))
     return training.policies()[0]
 
 
