@@ -61,6 +61,7 @@ nav:
   - How-to guides:
       - guides/runs.md
       - guides/sweeps.md
+      - guides/tuning.md
       - guides/clusters.md
       - guides/sides.md
       - guides/unlike-robots.md

@@ -10,7 +10,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from covey.algorithms import ALGORITHMS, Algorithm
 from covey.config.settings import RunSettings
-from covey.config.validation import describe, options
+from covey.config.validation import declared_range, describe, options
 from covey.nets.networks import NetSettings
 from covey.sim.presets import Disturbances
 from covey.sim.world import World
@@ -75,6 +75,8 @@ def _table(rows: list[str]) -> str:
 def _row(section: str, cls: type, name: str) -> str:
     key, allowed = f"{section}.{name}", _allowed(options(cls)[name])
     meaning = description(cls, name) + (f"<br>*Allowed:* {allowed}." if allowed else "")
+    if searched := declared_range(options(cls)[name]):
+        meaning += f"<br>*[Tuned](../guides/tuning.md) over:* {searched}."
     return f"| `{key}`{{#{key}}} | {_default(cls, name)} | {meaning} |"
 
 

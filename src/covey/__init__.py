@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from covey.errors import CoveyError
+from covey.ranges import Choice, Range
 
 if TYPE_CHECKING:
     from covey import adapters, algorithms, nets, sim, tasks
@@ -21,10 +22,13 @@ if TYPE_CHECKING:
     from covey.api.robustness import robustness
     from covey.api.sweep import sweep
     from covey.api.train import resume, train
+    from covey.api.tune import tune
 
 __version__ = "0.3.0"
 __all__ = [
+    "Choice",
     "CoveyError",
+    "Range",
     "Sides",
     "actor",
     "adapters",
@@ -45,6 +49,7 @@ __all__ = [
     "sweep",
     "tasks",
     "train",
+    "tune",
 ]
 
 # Imported on first use, so that `covey --help` does not wait for JAX.
@@ -54,7 +59,7 @@ _MODULES = {
     "api.policies": ["evaluate", "export", "render"],
     "api.process": ["load", "make", "register"],
     "api.train": ["resume", "train"],
-    **{f"api.{name}": [name] for name in ("check", "compare", "report", "robustness", "sweep")},
+    **{f"api.{name}": [name] for name in ("check", "compare", "report", "robustness", "sweep", "tune")},
 }
 
 

@@ -181,7 +181,7 @@ def test_runs_fail_with_a_reason_if_the_scheduler_stops(tmp_path):
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
     with (
         distributed.LocalCluster(n_workers=0, **local) as cluster,
-        pools.dask_executor(cluster.scheduler_address) as executor,
+        pools.dask_pool(cluster.scheduler_address) as (executor, _),
         ThreadPoolExecutor(1) as pool,
     ):
         ended = pool.submit(list, pools.outcomes(executor, [item]))

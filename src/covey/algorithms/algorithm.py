@@ -13,6 +13,7 @@ from covey.algorithms.buffers import Batch, Buffer, Count, Minibatches, Replay
 from covey.algorithms.returns import RunningMeanStd
 from covey.algorithms.rollout import MAX_ENVS, Rollout
 from covey.nets.policy import Policy
+from covey.ranges import Range
 
 Share = Annotated[float, Interval(ge=0, le=1)]
 Scalar = Float[Array, ""]
@@ -86,13 +87,13 @@ class Algorithm(ABC, Generic[Batch]):
     """The number of time steps that each environment plays in one update."""
     optimiser: Literal["adam", "radam", "muon"] = "adam"
     """The optimiser of all the weights."""
-    learning_rate: Annotated[float, Interval(gt=0, le=1)] = 3e-3
+    learning_rate: Annotated[float, Interval(gt=0, le=1), Range(5e-4, 3e-2, log=True)] = 3e-3
     """The learning rate at the start of training."""
     final_rate: Share = 0.0
     """The fraction of the learning rate that is left at the end of training. The rate falls linearly."""
     max_grad_norm: Annotated[float, Interval(gt=0, le=1000)] = 0.5
     """The norm to which gradients are clipped."""
-    gamma: Share = 0.97
+    gamma: Annotated[Share, Range(0.9, 0.995)] = 0.97
     """The discount factor for one time step."""
     scale_returns: bool = True
     """Whether values are learnt in units of the running size of returns, so that the scale of rewards does not matter.
@@ -143,7 +144,7 @@ class ReplayAlgorithm(Algorithm[Batch]):
     """The capacity of the replay buffer, in sequences of `rollout` time steps. It must be a multiple of `envs`."""
     batch: Count = 8
     """The number of sequences in one gradient step. It must be a multiple of `shards`."""
-    gradient_steps: Minibatches = 8
+    gradient_steps: Annotated[Minibatches, Range(4, 24, log=True)] = 8
     """The number of gradient steps in one update."""
 
     def buffer(self) -> Replay:

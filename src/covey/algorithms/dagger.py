@@ -15,6 +15,7 @@ from covey.algorithms.exploration import epsilon_greedy
 from covey.algorithms.rollout import Active, Rollout, unroll
 from covey.nets.distributions import MASKED
 from covey.nets.policy import Policy
+from covey.ranges import Range
 
 # The expert's share of time steps in each tenth of the handover, and after it: 1, 1, 0.9, 0.72, 0.5, ..., 0.004, 0.
 EXPERT_SHARES = np.append(np.cumprod([1, *(1 - np.arange(9) / 10)]), 0)
@@ -34,7 +35,7 @@ class DAgger(ReplayAlgorithm[Batch]):
     any_team_size = True
 
     name: str = "dagger"
-    handover: Annotated[float, Interval(gt=0, le=1)] = 1.0
+    handover: Annotated[float, Interval(gt=0, le=1), Range(0.2, 1)] = 1.0
     """The fraction of training over which the policy takes over the driving from the expert."""
     error: Literal["cross-entropy", "squared"] = "cross-entropy"
     """The loss. `squared` is the squared error between the network's outputs and the expert's action as a one-hot

@@ -19,6 +19,7 @@ from covey.algorithms.sequences import QBatch, embed, q_batch
 from covey.nets.critics import TeamEmbedding, TeamInputs
 from covey.nets.layers import Dense, Head
 from covey.nets.policy import Policy
+from covey.ranges import Range
 
 
 class ActionCritic(eqx.Module):
@@ -58,11 +59,11 @@ class MASAC(ReplayAlgorithm[QBatch]):
     name: str = "masac"
     target_every: Count = 2
     """The number of updates between copies to the target network."""
-    q_lambda: Share = 0.8
+    q_lambda: Annotated[Share, Range(0.3, 0.9)] = 0.8
     """The lambda of the Q(lambda) target. At 0 it is the one-step target."""
-    temperature: Annotated[float, Interval(gt=0, le=10)] = 0.05
+    temperature: Annotated[float, Interval(gt=0, le=10), Range(0.005, 0.2, log=True)] = 0.05
     """The weight of entropy at the start of training, in units of the running size of returns. It is then learnt."""
-    target_entropy: Annotated[float, Interval(ge=-3, le=3)] = -2.0
+    target_entropy: Annotated[float, Interval(ge=-3, le=3), Range(-3, 0)] = -2.0
     """The entropy of one robot's action that the temperature is adjusted to reach, in nats. A uniform action has 1.39,
     which is the most."""
 

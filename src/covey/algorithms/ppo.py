@@ -15,6 +15,7 @@ from covey.algorithms.returns import advantages, bounded_next_values
 from covey.algorithms.rollout import Active, PerStep, Rollout, unroll
 from covey.nets.critics import CentralCritic, LocalCritic
 from covey.nets.policy import Policy, PolicyOutput
+from covey.ranges import Range
 
 
 class Batch(NamedTuple):
@@ -33,11 +34,11 @@ class Batch(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class PPO(Algorithm[Batch]):
     name: str = "ippo"
-    epochs: Epochs = 2
+    epochs: Annotated[Epochs, Range(1, 3)] = 2
     """The number of passes over each rollout."""
     minibatches: Minibatches = 4
     """The number of minibatches, and so of gradient steps, in each pass."""
-    gae_lambda: Share = 0.9
+    gae_lambda: Annotated[Share, Range(0.7, 0.98)] = 0.9
     """The lambda of generalised advantage estimation."""
     time_limit: Literal["bootstrap", "ending"] = "bootstrap"
     """How an episode's time limit is valued. `bootstrap` adds the critic's value of the last observation, and `ending`
@@ -46,7 +47,7 @@ class PPO(Algorithm[Batch]):
     """PPO clips the probability ratio to within this distance of 1."""
     clip_value: bool = False
     """Whether the change in the critic's value is clipped to `clip` too."""
-    entropy_weight: Annotated[float, Interval(ge=0, le=10)] = 0.02
+    entropy_weight: Annotated[float, Interval(ge=0, le=10), Range(1e-3, 0.1, log=True)] = 0.02
     """The weight of the entropy bonus at the start of training."""
     final_entropy: Share = 0.0
     """The fraction of `entropy_weight` that is left at the end of training."""

@@ -27,6 +27,7 @@ from covey.algorithms.rollout import Rollout
 from covey.algorithms.sequences import ActionValues, QBatch, chosen, embed, q_batch
 from covey.nets.critics import LocalCritic, Mixer, MonotonicMixer, SumMixer
 from covey.nets.policy import Policy
+from covey.ranges import Range
 
 Width = Annotated[int, Interval(ge=1, le=1024)]
 
@@ -41,15 +42,15 @@ class QLearning(Algorithm[QBatch]):
     discrete_only = True
     any_team_size = True
 
-    q_lambda: Share = 0.8
+    q_lambda: Annotated[Share, Range(0.3, 0.9)] = 0.8
     """The lambda of the Q(lambda) target. At 0 it is the one-step target."""
     duelling: bool = True
     """Whether a separate head learns what all of a robot's Q-values have in common (a duelling network)."""
     final_epsilon: Share = 0.02
     """The probability of a random action once it has finished falling. It starts at 1."""
-    epsilon_decay: Annotated[float, Interval(gt=0, le=1)] = 0.3
+    epsilon_decay: Annotated[float, Interval(gt=0, le=1), Range(0.05, 0.6, log=True)] = 0.3
     """The fraction of training over which the probability of a random action falls."""
-    epsilon_hold: Annotated[int, Interval(ge=1, le=1000)] = 1
+    epsilon_hold: Annotated[int, Interval(ge=1, le=1000), Range(1, 6)] = 1
     """The number of time steps for which a random action is repeated."""
 
     def mixer(self, rng: Generator, policy: Policy) -> Mixer:
@@ -95,7 +96,7 @@ class PQN(QLearning):
     """Learns from the latest rollout alone, with no replay and no target network."""
 
     name: str = "pqn"
-    epochs: Epochs = 2
+    epochs: Annotated[Epochs, Range(1, 3)] = 2
     """The number of passes over each rollout."""
     minibatches: Minibatches = 4
     """The number of minibatches, and so of gradient steps, in each pass."""

@@ -41,6 +41,7 @@ COMMANDS = {
     "compare": (policies.compare, "Playing the same start in Covey, and drawing both"),
     "run": (scripts.run, "Reading the script"),
     "sweep": (training.sweep, "Planning the sweep, and checking each run's settings"),
+    "tune": (training.tune, "Checking the settings and their ranges"),
     "report": (policies.report, "Reading the runs, and drawing the report"),
     "speed": (tasks.speed, "Compiling the simulator, and timing it"),
     "new": (tasks.new, "Writing the task"),

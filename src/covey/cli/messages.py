@@ -9,6 +9,7 @@ from covey.api.policies import EPISODE, EXPERIMENT, Export
 from covey.api.process import REGISTRY
 from covey.api.speed import Speed
 from covey.api.train import Run
+from covey.api.tune import BEST, PLOT, Tuning
 from covey.config.registry import TASK
 from covey.env import Env
 from covey.errors import CoveyError
@@ -16,6 +17,7 @@ from covey.evaluation import published
 from covey.evaluation.scoring import Evaluation, caption, shown
 from covey.sim.presets import LADDER
 from covey.sim.robots import TICK
+from covey.sweeps.space import Trial
 from covey.sweeps.sweep import Sweep, SweepProgress
 from covey.tasks import Task
 from covey.tasks.declarations import Benchmark
@@ -146,6 +148,20 @@ def show_sweep(sweep: Sweep) -> None:
         print("Run the same command again to retry the failed ones.")
     if sweep.trained or sweep.skipped:
         print(f"To compare them: covey report {shlex.quote(str(sweep.path))}")
+
+
+def show_trial(trial: Trial) -> None:
+    outcome = f"failed: {trial.error}" if trial.error else f"scored {trial.score:.4g}"
+    outcome += ", and was stopped early" if trial.stopped_early else ""
+    values = " ".join(f"{key}={value}" for key, value in trial.values.items())
+    print(f"Trial {trial.number}{'' if trial.number else ' (the default)'} {outcome}\n  {values}", flush=True)
+
+
+def show_tuning(tuning: Tuning, train: str) -> None:
+    print(tuning.verdict)
+    print(f"Wrote {tuning.path / BEST} and {tuning.path / PLOT}")
+    if tuning.better:
+        print(f"To train with it: {train} --config {shlex.quote(str(tuning.path / BEST))}")
 
 
 def show_speed(speed: Speed, env: Env) -> None:

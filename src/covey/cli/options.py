@@ -43,6 +43,12 @@ SideActors = Annotated[
     ),
 ]
 Trust = Annotated[bool, typer.Option("--trust", help="Allow Covey to run any Python files that a run folder holds.")]
+Workers = Annotated[
+    int | None, typer.Option(help="The number of processes that train at once.  [default: one for each core]")
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Train on the Dask cluster whose scheduler has this address.")
+]
 Coordinator = Annotated[
     str | None,
     typer.Option(metavar="HOST:PORT", help="Train on several hosts, which all connect to this address of host 0."),

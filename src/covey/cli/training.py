@@ -1,5 +1,6 @@
 """The commands that make runs."""
 
+import shlex
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -9,7 +10,21 @@ import typer
 
 import covey
 from covey import stages
-from covey.cli.options import Algo, Assignments, Coordinator, Host, Hosts, Net, SideActors, Trust, as_keys, as_sides
+from covey.cli.options import (
+    Algo,
+    Assignments,
+    Coordinator,
+    Host,
+    Hosts,
+    Net,
+    Scheduler,
+    SideActors,
+    TaskName,
+    Trust,
+    Workers,
+    as_keys,
+    as_sides,
+)
 
 if TYPE_CHECKING:
     from covey.api.train import Run
@@ -107,15 +122,11 @@ def sweep(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The folder for the runs.  [default: runs/FILE]")
     ] = None,
-    workers: Annotated[
-        int | None, typer.Option(help="The number of processes that train at once.  [default: one for each core]")
-    ] = None,
+    workers: Workers = None,
     side_by_side: Annotated[
         bool, typer.Option("--side-by-side", help="Train all the seeds of a setting in one program, as suits a GPU.")
     ] = False,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Train on the Dask cluster whose scheduler has this address.")
-    ] = None,
+    scheduler: Scheduler = None,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE", help="After training, write a report on the runs to this HTML file.")
     ] = None,
@@ -150,3 +161,54 @@ def sweep(
         print(written(covey.report(sorted([*finished, *filter(is_run, result.failed)]), report, trust=trust)))
     if result.failed:
         raise typer.Exit(1)
+
+
+def tune(
+    task: TaskName,
+    minutes: Annotated[float, typer.Option(help="The wall time for the whole search, with its confirmation.")] = 10,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The search's folder.  [default: runs/tune-TASK-ALGO-NET]")
+    ] = None,
+    algo: Algo = None,
+    net: Net = None,
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="A TOML file of settings to keep fixed.")] = None,
+    assignments: Assignments = None,
+    ranges: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--range",
+            metavar="KEY=RANGE",
+            help="The values to try for a setting: LOW:HIGH, LOW:HIGH:log or A,B,C. You may repeat this flag.",
+        ),
+    ] = None,
+    sides: SideActors = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    trust: Trust = False,
+) -> None:
+    """Search for settings that beat the recipe's.
+
+    The search varies the settings that declare a range, except those that you set. It then trains its best trial and
+    the default on fresh seeds, and says whether the first is better. It writes best.toml, for `covey train --config`,
+    and a plot. If you start the same search again, it carries on. This needs the extra `tune`.
+    """
+    from covey.cli import messages
+
+    result = covey.tune(
+        task,
+        minutes=minutes,
+        out=out,
+        algo=algo,
+        net=net,
+        config=config,
+        settings=as_keys(assignments),
+        ranges={key.strip(): text for key, _, text in (given.partition("=") for given in ranges or [])},
+        sides=as_sides(sides),
+        workers=workers,
+        scheduler=scheduler,
+        progress=messages.show_trial,
+        trust=trust,
+    )
+    flags = [("--algo", algo), ("--net", net), *(("--side", side) for side in sides or [])]
+    words = [word for flag in flags if flag[1] for word in flag] + (["--trust"] if trust else [])
+    messages.show_tuning(result, shlex.join(["covey", "train", task, *words]))

@@ -11,6 +11,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from covey.config.jaxrobotarium import require_setting
 from covey.errors import CoveyError, require_known
+from covey.ranges import Choice, Range
 
 Section = TypeVar("Section")
 
@@ -20,6 +21,11 @@ def options(cls: type) -> Mapping[str, Any]:
     """The annotation of each field, by name."""
     hints = get_type_hints(cls, include_extras=True)
     return {field.name: hints[field.name] for field in fields(cls) if field.metadata.get("setting", True)}
+
+
+def declared_range(hint: Any) -> Range | Choice | None:
+    """The values that a search tries for a setting with this annotation."""
+    return next((x for x in reversed(get_args(hint)) if isinstance(x, Range | Choice)), None)
 
 
 def values_of(section: object) -> dict[str, Any]:
@@ -59,7 +65,7 @@ def describe(hint: Any) -> str:
         return said[0]
     kind, *limits = get_args(hint) if get_origin(hint) is Annotated else (hint,)
     words = {int: "a whole number", float: "a number", bool: "true or false", str: "a string"}.get(kind, str(kind))
-    for limit in limits:
+    for limit in (x for x in limits if not isinstance(x, Range | Choice)):
         if not isinstance(limit, Interval) or limit.le is None or (limit.ge, limit.gt) == (None, None):
             return f"{words} within {limit}"  # in a user's task
         if limit.ge == limit.le:

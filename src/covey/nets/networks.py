@@ -18,6 +18,7 @@ from covey.nets.features import Parts, mate_rows
 from covey.nets.hyper import AdaptiveDecoder
 from covey.nets.layers import GRU, DenseBlock, First, Head, Hidden, MinGRU
 from covey.nets.neighbours import view
+from covey.ranges import Choice
 from covey.sim.robots import MAX_ROBOTS
 from covey.tasks.fields import Layout
 
@@ -33,7 +34,7 @@ class NetSettings:
     core: str = "rnn"
     """The network that follows a `graph` network's attention: `mlp`, `rnn`, `mingru`, `cash` or your own
     `RobotNetwork`."""
-    width: Width = 32
+    width: Annotated[Width, Choice(16, 32, 64)] = 32
     """The number of units in each layer."""
     depth: Annotated[int, Interval(ge=1, le=8)] = 1
     """The number of dense layers that encode the inputs."""

@@ -9,14 +9,16 @@ import numpy as np
 from jaxtyping import Float
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from covey.evaluation import published
 from covey.evaluation.episodes import Recording
 from covey.evaluation.scoring import Evaluation, caption
+from covey.evaluation.statistics import Runs
 from covey.reporting.comparison import Cell, Overall
 from covey.reporting.painter import Painter
 from covey.runs.folder import EVAL
+from covey.sweeps.space import Trial
 from covey.tasks.declarations import Benchmark, Physics
 from covey.tasks.shapes import BLUE, GREEN, INK, ORANGE, PURPLE, RED, SKY, forms
 from covey.tasks.task import Task, whole_scene
@@ -90,6 +92,30 @@ def intervals(overall: Mapping[str, Overall], styles: Styles) -> Figure:
     axes.use_sticky_edges = False
     axes.set(xlim=(min(axes.get_xlim()[0], 0), None), ylim=(len(overall) - 0.5, -0.5))
     _tidy(axes, "scaled score (0 is idle, 1 is the best published)")
+    return figure
+
+
+def search(trials: Sequence[Trial], confirmed: Mapping[int, Runs], metric: str, sign: int) -> Figure:
+    """Each trial's score, and beside them the scores on fresh seeds, by trial."""
+    figure = Figure(figsize=(7.6, 3.4), layout="constrained")
+    axes, *beside = figure.subplots(1, 2, sharey=True, width_ratios=(3, 1)) if confirmed else [figure.subplots()]
+    for early, label, fill in ((False, "full length", BLUE), (True, "stopped early", "none")):
+        if own := [(x.number, x.score) for x in trials if x.score is not None and x.stopped_early == early]:
+            axes.plot(*zip(*own, strict=True), "o", color=BLUE, mfc=fill, label=label)
+    if failed := [trial.number for trial in trials if trial.error]:
+        axes.plot(failed, [0.03] * len(failed), "x", color=RED, transform=axes.get_xaxis_transform(), label="failed")
+    if trials[0].score is not None:
+        axes.axhline(trials[0].score, color=INK, ls="--", lw=1, label="default")
+    axes.set_ylabel(metric if sign > 0 else f"{metric} (lower is better)", parse_math=False)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    _tidy(axes, "trial")
+    if axes.lines:
+        figure.legend(loc="outside lower center", ncols=4, frameon=False)
+    for seeds in beside:
+        seeds.plot([runs[:, 0] for runs in confirmed.values()], ".-", color=ORANGE, lw=1)
+        seeds.set_xticks([0, 1], [f"trial {number}" if number else "default" for number in confirmed])
+        seeds.set_xlim(-0.4, 1.4)
+        _tidy(seeds, "fresh seeds")
     return figure
 
 

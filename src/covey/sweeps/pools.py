@@ -16,7 +16,7 @@ from functools import partial
 from pathlib import Path
 from subprocess import PIPE, STDOUT, Popen
 from threading import Lock
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from covey import devices, stages
 from covey.errors import CoveyError, require_extra
@@ -32,6 +32,13 @@ class WorkItem(TypedDict):
     trust: bool
     cwd: str
     home: str  # the sweep's folder
+    pruner: NotRequired[dict[str, Any]]  # in a search, the fields of its `Pruner`
+    family: NotRequired[str]  # items of one family may share a process, as those that differ only in seeds do
+
+
+class Pool(NamedTuple):
+    executor: Executor
+    size: Callable[[], int]  # the number of items that it trains at a time, which on a cluster may change
 
 
 def outcomes(executor: Executor, items: Sequence[WorkItem]) -> Iterator[tuple[WorkItem, str | None]]:
@@ -39,19 +46,24 @@ def outcomes(executor: Executor, items: Sequence[WorkItem]) -> Iterator[tuple[Wo
     submit: Callable[..., Future] = executor.submit  # `priority` is for the executor, and not for the function
     futures = {submit(run_item, item, priority=-place): item for place, item in enumerate(items)}
     for ended in as_completed(futures):
-        try:
-            failure = ended.result()
-        except CancelledError:
-            failure = "Dask cancelled it, which may mean that the scheduler has stopped."
-        except Exception as error:  # as when Dask's workers keep dying
-            failure = " ".join(f"No worker could train it. {type(error).__name__}: {error}".split())
-        yield futures[ended], failure
+        yield futures[ended], failure_of(ended)
+
+
+def failure_of(ended: Future) -> str | None:
+    try:
+        return ended.result()
+    except CancelledError:
+        return "Dask cancelled it, which may mean that the scheduler has stopped."
+    except Exception as error:  # as when Dask's workers keep dying
+        return " ".join(f"No worker could train it. {type(error).__name__}: {error}".split())
 
 
 def run_item(item: WorkItem, worker: "Worker | None" = None) -> str | None:
     """Train an item in the worker's process, or in a new one. Return the reason if it failed."""
     if unseen := [path for path in (item["cwd"], item["home"]) if not Path(path).is_dir()]:
         return f"Its worker cannot see {unseen[0]}. Start the sweep on a file system that the workers share."
+    if "pruner" in item and time.time() > item["pruner"]["deadline"]:
+        return "Its search has run out of time."
     if worker:
         return worker.run(item)
     with closing(Worker()) as worker:
@@ -62,12 +74,12 @@ class Worker:
     """A process of `covey.sweeps.worker`. It is kept for the other seeds of a short run, and otherwise replaced."""
 
     def __init__(self, cores: Sequence[int] = ()) -> None:
-        self.reusable_for: str | None = None  # the settings that its process has compiled, without their seeds
+        self.reusable_for: str | None = None  # the family of its process's last item
         self._process: Popen | None = None
         self._cores, self._stopped, self._lock = list(cores), False, Lock()
 
     def run(self, item: WorkItem) -> str | None:
-        if (settings := _without_seeds(item)) != self.reusable_for:
+        if (family := _family(item)) != self.reusable_for:
             self.close()
         with self._lock:  # so that STOP never comes before the item
             if self._stopped:
@@ -77,7 +89,7 @@ class Worker:
         began, last = time.monotonic(), ""
         for line in process.stdout or ():
             if line.rstrip().endswith(DONE):
-                self.reusable_for = settings if time.monotonic() - began <= SHORT_SECONDS else None
+                self.reusable_for = family if time.monotonic() - began <= SHORT_SECONDS else None
                 return None
             last = line.strip() or last
         self.close()
@@ -120,8 +132,9 @@ def _environment(cores: Sequence[int]) -> dict[str, str]:
     return defaults | {name: x for name, x in os.environ.items() if name != "MALLOC_TRIM_THRESHOLD_"}
 
 
-def _without_seeds(item: WorkItem) -> str:
-    return json.dumps([tables | {"run": tables["run"] | {"seed": 0}} for tables in item["runs"].values()])
+def _family(item: WorkItem) -> str:
+    without_seeds = [tables | {"run": tables["run"] | {"seed": 0}} for tables in item["runs"].values()]
+    return item.get("family") or json.dumps(without_seeds)
 
 
 class LocalExecutor(Executor):
@@ -133,12 +146,12 @@ class LocalExecutor(Executor):
     def __init__(self, workers: int, cores: list[int]) -> None:
         self._workers = [Worker(cores[index % len(cores) :: workers]) for index in range(workers)]
         self._idle = list(self._workers)  # there is a worker for each thread, so a thread always finds one
-        self._waiting: dict[Future, tuple[str, int, Callable[[Worker], object]]] = {}  # settings, priority and job
+        self._waiting: dict[Future, tuple[str, int, Callable[[Worker], object]]] = {}  # family, priority and job
         self._threads, self._lock = ThreadPoolExecutor(workers), Lock()
 
     def submit(self, function: Callable, /, item: WorkItem, priority: int = 0) -> Future:  # pyright: ignore
         with self._lock:
-            self._waiting[future := Future()] = _without_seeds(item), priority, partial(function, item)
+            self._waiting[future := Future()] = _family(item), priority, partial(function, item)
         self._threads.submit(self._work)
         return future
 
@@ -170,7 +183,7 @@ class LocalExecutor(Executor):
 
 
 @contextmanager
-def dask_executor(scheduler: str) -> Iterator[Executor]:
+def dask_pool(scheduler: str) -> Iterator[Pool]:
     """Dask gives a dead worker's item to another, which resumes from its checkpoints."""
     require_extra("distributed", "dask")
     import distributed
@@ -184,4 +197,4 @@ def dask_executor(scheduler: str) -> Iterator[Executor]:
         ) from error
     with client:  # not `with` the executor, which would wait for every run after Ctrl-C
         stages.begin("Waiting for Dask's workers to train the runs")
-        yield client.get_executor(pure=False)
+        yield Pool(client.get_executor(pure=False), lambda: max(sum(client.nthreads().values()), 1))  # pyright: ignore

@@ -1,13 +1,13 @@
 """Many runs: which of them are still to do, and what became of each."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import FileLock, Timeout
+from filelock import AcquireReturnProxy, FileLock, Timeout
 
 from covey import devices, stages
 from covey.config import data_files
@@ -69,32 +69,15 @@ def sweep(
     trust: bool,
 ) -> Sweep:
     """Train and score every run of a sweep file that `home` does not hold already. Unfinished ones carry on."""
-    if workers is not None:
-        require_whole("The number of workers", workers, 1, MAX_WORKERS)
-        if scheduler is not None:
-            raise CoveyError("A Dask cluster has its own workers. Leave out --workers or --scheduler.")
+    check_workers(workers, scheduler)
     planned = plan(registry, file, trust)
-    if home.is_file() or folder.is_run(home):
-        raise CoveyError(f"{home} is a file or a run, and a sweep needs a folder to put runs in. Choose another --out.")
-    with writing_in(home):
-        home.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(home / ".lock").acquire(timeout=0)
-        except Timeout as error:
-            raise CoveyError(f"Another sweep is running in {home}. Wait for it, or choose another --out.") from error
-    with lock:
+    with locked(home):
         finished = _found(registry, home, folder.MANIFEST)
         paths = [finished.get(_key(run.settings, run.checksums)) for run in planned]
         result = Sweep(home, [], [path for path in paths if path], {})
         groups = _groups(registry, home, [x for x, path in zip(planned, paths, strict=True) if not path], side_by_side)
-        items = [_item(group, home, trust) for group in groups]
-        if scheduler is None:
-            count = _workers(groups, workers or (1 if side_by_side else None))
-            stages.begin(f"Training the runs, {count} at a time")
-            pool = pools.LocalExecutor(count, devices.cores())
-        else:
-            pool = pools.dask_executor(scheduler)
-        with pool as executor:
+        items = [work_item(group, home, trust) for group in groups]
+        with pool(groups, workers or (1 if side_by_side else None), scheduler) as (executor, _):
             for item, failure in pools.outcomes(executor, items):
                 for path in map(Path, item["runs"]):
                     if error := None if folder.finished(path) else failure or "Its process left it unfinished.":
@@ -105,6 +88,38 @@ def sweep(
                         done = len(result.trained) + len(result.skipped) + len(result.failed)
                         progress(SweepProgress(done, len(planned), path, error))
     return result
+
+
+def check_workers(workers: int | None, scheduler: str | None) -> None:
+    if workers is not None:
+        require_whole("The number of workers", workers, 1, MAX_WORKERS)
+        if scheduler is not None:
+            raise CoveyError("A Dask cluster has its own workers. Leave out --workers or --scheduler.")
+
+
+def locked(home: Path) -> AcquireReturnProxy:
+    """Make the folder of a sweep or a search, and keep a second one out of it."""
+    if home.is_file() or folder.is_run(home):
+        raise CoveyError(f"{home} is a file or a run, and a sweep needs a folder to put runs in. Choose another --out.")
+    with writing_in(home):
+        home.mkdir(parents=True, exist_ok=True)
+        try:
+            return FileLock(home / ".lock").acquire(timeout=0)
+        except Timeout as error:
+            raise CoveyError(f"Another sweep is running in {home}. Wait for it, or choose another --out.") from error
+
+
+@contextmanager
+def pool(groups: list[Group], workers: int | None, scheduler: str | None) -> Iterator[pools.Pool]:
+    """The cluster's workers, or as many on this machine as suit these runs."""
+    if scheduler is not None:
+        with pools.dask_pool(scheduler) as cluster:
+            yield cluster
+    else:
+        count = _workers(groups, workers)
+        stages.begin(f"Training the runs, {count} at a time")
+        with pools.LocalExecutor(count, devices.cores()) as executor:
+            yield pools.Pool(executor, lambda: count)
 
 
 def _found(registry: Registry, home: Path, mark: str) -> dict[Hashable, Path]:
@@ -140,7 +155,7 @@ def _without_seed(settings: Settings) -> Settings:
     return replace(settings, run=replace(settings.run, seed=0))
 
 
-def _item(group: Group, home: Path, trust: bool) -> pools.WorkItem:
+def work_item(group: Group, home: Path, trust: bool) -> pools.WorkItem:
     sources = {kind.noun: code.as_json() for kind, code in next(iter(group.values())).sources().items()}
     runs = {str(path): settings.tables() for path, settings in group.items()}
     return pools.WorkItem(runs=runs, sources=sources, trust=trust, cwd=str(Path.cwd()), home=str(home.resolve()))

@@ -14,6 +14,7 @@ from covey.cache import keep_compiled_programs
 from covey.devices import use_cores
 from covey.errors import CoveyError
 from covey.sweeps.pools import DONE, END, STOP
+from covey.sweeps.pruning import Pruner
 
 if TYPE_CHECKING:
     from covey.config.registry import Registry
@@ -82,7 +83,7 @@ def _work(item: dict[str, Any], registry: "Registry") -> None:
             else:
                 start = Resolver(registry, item["trust"]).first_weights(settings)
                 stack.enter_context(writing.begin(path, settings, start))
-        fit(runs)
+        fit(runs, Pruner(**item["pruner"]) if "pruner" in item else None)
 
 
 def main() -> None:
