@@ -145,7 +145,7 @@ def test_edited_settings_are_refused_unless_they_change_nothing_that_is_learnt(a
 
 
 def test_an_unfinished_run_gives_its_latest_weights_and_says_so(cut, caplog):
-    latest = checkpoints.latest(cut).weights()
+    latest = checkpoints.latest(cut).weights([""])
     np.testing.assert_array_equal(covey.load(cut).network.decoder.output.weight, latest["decoder.output.weight"])
     assert "unfinished, so its weights from training step 288 of 480" in caplog.text
     with pytest.raises(covey.CoveyError, match="unfinished, so it has no score"):

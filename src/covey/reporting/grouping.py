@@ -67,8 +67,8 @@ def method_names(runs: Sequence[Identity]) -> list[tuple[str, str]]:
     A budget is shown where those of a task differ. It is part of the name, unless the method has another budget in
     another task: the method then keeps one name, under which it is compared across tasks.
     """
-    methods = [run.method for run in runs]
-    families, names, uneven = [(run.settings.task.name, _family(run)) for run in runs], [], set()
+    methods = [{key: x for key, x in run.method.items() if key != STOPPED} for run in runs]
+    families, names, uneven = [(run.settings.task.name, _family(run.settings)) for run in runs], [], set()
     for (task, family), keys in zip(families, methods, strict=True):
         differences = _differences([x for x, of in zip(methods, families, strict=True) if of == (task, family)])
         names.append(", ".join([family, *_assignments(keys, differences)]))
@@ -83,7 +83,8 @@ def method_names(runs: Sequence[Identity]) -> list[tuple[str, str]]:
         own = {x[BUDGET] for x, of in zip(methods, names, strict=True) if of == name}
         return (name, budget) if len(own) > 1 else (f"{name}, {budget}", "")
 
-    return list(map(with_budget, names, methods))
+    named = zip(map(with_budget, names, methods), runs, strict=True)
+    return [(f"{name}, stopped early" if STOPPED in run.method else name, budget) for (name, budget), run in named]
 
 
 def _defaults(settings: Settings) -> dict[str, Any]:
@@ -94,13 +95,11 @@ def _defaults(settings: Settings) -> dict[str, Any]:
     return dotted({"task": task, "world": values | {"preset": world.preset}})
 
 
-def _family(run: Identity) -> str:
-    """The start of a method's name: its algorithm or actor, its fixed sides, and how it began and ended."""
-    settings = run.settings
+def _family(settings: Settings) -> str:
+    """The start of a method's name: its algorithm or actor, its fixed sides, and the run that it started from."""
     sides = " and ".join(f"{side}={actor}" for side, actor in sorted(by_side(settings.run.sides).items()))
     name = f"{settings.method} against {sides}" if sides else settings.method
-    name = f"{name}, {START}={settings.run.start}" if settings.run.start else name
-    return f"{name}, stopped early" if STOPPED in run.method else name
+    return f"{name}, {START}={settings.run.start}" if settings.run.start else name
 
 
 def _assignments(keys: Mapping[str, Any], shown: Iterable[str]) -> list[str]:

@@ -64,16 +64,18 @@ def curves(cells: Sequence[Cell], styles: Styles) -> Figure:
 
 
 def learning_curve(history: Mapping[str, np.ndarray], metric: str, label: str, axes: Axes | None) -> Figure:
-    """One column of a run's log against its training steps."""
-    if axes is None:
-        axes = InlineFigure(figsize=(6.4, 3.4), layout="constrained").subplots()
+    """One column of a run's log against its training steps, with its evaluations if it has any."""
+    shared, evaluations = axes is not None, history.get(EVAL + metric)
+    axes = axes or InlineFigure(figsize=(6.4, 3.4), layout="constrained").subplots()
     points = np.column_stack([history["steps"], history[metric]])[np.isfinite(history[metric])]
     (line,) = axes.plot(*_smoothed(points).T, label=label, marker="o" if len(points) == 1 else "")
-    if (scores := history.get(EVAL + metric)) is not None:
-        due = np.isfinite(scores)
-        axes.plot(history["steps"][due], scores[due], ".--", color=line.get_color(), lw=1, label=f"{label}, evaluation")
+    if evaluations is not None:
+        points = np.column_stack([history["steps"], evaluations])[np.isfinite(evaluations)]
+        axes.plot(*points.T, ".--", color=line.get_color(), lw=1, label=f"{label}, evaluation")
+        if not shared:
+            axes.legend(["training episodes", "evaluation"], frameon=False)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    axes.set_ylabel(f"{metric} in training", parse_math=False)
+    axes.set_ylabel(f"{metric} in training" if evaluations is None else metric, parse_math=False)
     _tidy(axes, "training steps")
     figure = axes.get_figure(root=True)
     assert figure is not None

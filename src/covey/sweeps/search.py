@@ -236,7 +236,8 @@ class Search:
                     int(x // self._quarter): float(y) for x, y in zip(log["steps"][due], scores[due], strict=True)
                 }
                 trial.score, trial.stopped_early = float(scores[due][-1]), folder.stopped_early(path)
-                trial.compile_seconds, trial.train_seconds = float(seconds[0]), float(seconds[-1] - seconds[0])
+                each = np.sort(np.diff(seconds))[:-1]  # without the slowest update, which in a resumed run compiled
+                trial.compile_seconds, trial.train_seconds = float(seconds[0]), float(each.sum())
 
     def _save(self) -> None:
         trials = [
