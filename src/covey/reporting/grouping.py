@@ -12,6 +12,7 @@ from covey.config.data_files import Checksums
 from covey.config.keys import by_side, dotted
 from covey.config.settings import RUNTIME_KEYS, Settings
 from covey.config.validation import values_of
+from covey.runs.identity import STOPPED
 from covey.runs.names import brief
 from covey.tasks.declarations import Physics
 
@@ -66,7 +67,7 @@ def method_names(runs: Sequence[Identity]) -> list[tuple[str, str]]:
     A budget is shown where those of a task differ. It is part of the name, unless the method has another budget in
     another task: the method then keeps one name, under which it is compared across tasks.
     """
-    methods = [run.method for run in runs]
+    methods = [{key: x for key, x in run.method.items() if key != STOPPED} for run in runs]
     families, names, uneven = [(run.settings.task.name, _family(run.settings)) for run in runs], [], set()
     for (task, family), keys in zip(families, methods, strict=True):
         differences = _differences([x for x, of in zip(methods, families, strict=True) if of == (task, family)])
@@ -82,7 +83,8 @@ def method_names(runs: Sequence[Identity]) -> list[tuple[str, str]]:
         own = {x[BUDGET] for x, of in zip(methods, names, strict=True) if of == name}
         return (name, budget) if len(own) > 1 else (f"{name}, {budget}", "")
 
-    return list(map(with_budget, names, methods))
+    named = zip(map(with_budget, names, methods), runs, strict=True)
+    return [(f"{name}, stopped early" if STOPPED in run.method else name, budget) for (name, budget), run in named]
 
 
 def _defaults(settings: Settings) -> dict[str, Any]:

@@ -9,13 +9,16 @@ import numpy as np
 from jaxtyping import Float
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from covey.evaluation import published
 from covey.evaluation.episodes import Recording
 from covey.evaluation.scoring import Evaluation, caption
+from covey.evaluation.statistics import Runs
 from covey.reporting.comparison import Cell, Overall
 from covey.reporting.painter import Painter
+from covey.runs.folder import EVAL
+from covey.sweeps.space import Trial
 from covey.tasks.declarations import Benchmark, Physics
 from covey.tasks.shapes import BLUE, GREEN, INK, ORANGE, PURPLE, RED, SKY, forms
 from covey.tasks.task import Task, whole_scene
@@ -39,18 +42,20 @@ def method_styles(cells: Sequence[Cell]) -> Styles:
 
 
 def curves(cells: Sequence[Cell], styles: Styles) -> Figure:
-    """One problem's scores in training, against steps and against wall time."""
+    """One problem's scores against steps and against wall time: of evaluations if all its curves can show them."""
+    logged = [x for cell in cells for x in cell.results if len(x.curve) or len(x.greedy_curve)]
+    greedy = bool(logged) and all(len(x.greedy_curve) > 1 for x in logged)
     figure = Figure(figsize=(7.6, 3 + 0.1 * len(cells)), layout="constrained")
     both, task = figure.subplots(1, 2, sharey=True), cells[0].task
     for column, axes in enumerate(both):
         for cell in cells:
-            curve(axes, cell, column, styles[cell.method])
+            curve(axes, cell, column, styles[cell.method], greedy)
         if published.comparable(cells[0].settings.env):
             axes.axhline(Benchmark.of(task).published[task.headline], color=INK, ls="--", lw=1, label="best published")
         axes.set_xlim(left=0)
         _tidy(axes, ("training steps", "seconds, including compilation")[column])
     both[0].xaxis.set_major_formatter(EngFormatter(sep=""))
-    both[0].set_ylabel(task.headline)
+    both[0].set_ylabel(f"{task.headline} in {'evaluation' if greedy else 'training episodes'}", parse_math=False)
     lines, labels = both[0].get_legend_handles_labels()
     columns = max(110 // (8 + max(map(len, labels), default=0)), 1)
     for text in figure.legend(lines, labels, loc="outside lower center", ncols=columns, frameon=False).get_texts():
@@ -59,13 +64,18 @@ def curves(cells: Sequence[Cell], styles: Styles) -> Figure:
 
 
 def learning_curve(history: Mapping[str, np.ndarray], metric: str, label: str, axes: Axes | None) -> Figure:
-    """One column of a run's log against its training steps."""
-    if axes is None:
-        axes = InlineFigure(figsize=(6.4, 3.4), layout="constrained").subplots()
+    """One column of a run's log against its training steps, with its evaluations if it has any."""
+    shared, evaluations = axes is not None, history.get(EVAL + metric)
+    axes = axes or InlineFigure(figsize=(6.4, 3.4), layout="constrained").subplots()
     points = np.column_stack([history["steps"], history[metric]])[np.isfinite(history[metric])]
-    axes.plot(*_smoothed(points).T, label=label, marker="o" if len(points) == 1 else "")
+    (line,) = axes.plot(*_smoothed(points).T, label=label, marker="o" if len(points) == 1 else "")
+    if evaluations is not None:
+        points = np.column_stack([history["steps"], evaluations])[np.isfinite(evaluations)]
+        axes.plot(*points.T, ".--", color=line.get_color(), lw=1, label=f"{label}, evaluation")
+        if not shared:
+            axes.legend(["training episodes", "evaluation"], frameon=False)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    axes.set_ylabel(f"{metric} in training", parse_math=False)
+    axes.set_ylabel(f"{metric} in training" if evaluations is None else metric, parse_math=False)
     _tidy(axes, "training steps")
     figure = axes.get_figure(root=True)
     assert figure is not None
@@ -84,6 +94,30 @@ def intervals(overall: Mapping[str, Overall], styles: Styles) -> Figure:
     axes.use_sticky_edges = False
     axes.set(xlim=(min(axes.get_xlim()[0], 0), None), ylim=(len(overall) - 0.5, -0.5))
     _tidy(axes, "scaled score (0 is idle, 1 is the best published)")
+    return figure
+
+
+def search(trials: Sequence[Trial], confirmed: Mapping[int, Runs], metric: str, sign: int) -> Figure:
+    """Each trial's score, and beside them the scores on fresh seeds, by trial."""
+    figure = Figure(figsize=(7.6, 3.4), layout="constrained")
+    axes, *beside = figure.subplots(1, 2, sharey=True, width_ratios=(3, 1)) if confirmed else [figure.subplots()]
+    for early, label, fill in ((False, "full length", BLUE), (True, "stopped early", "none")):
+        if own := [(x.number, x.score) for x in trials if x.score is not None and x.stopped_early == early]:
+            axes.plot(*zip(*own, strict=True), "o", color=BLUE, mfc=fill, label=label)
+    if failed := [trial.number for trial in trials if trial.error]:
+        axes.plot(failed, [0.03] * len(failed), "x", color=RED, transform=axes.get_xaxis_transform(), label="failed")
+    if trials[0].score is not None:
+        axes.axhline(trials[0].score, color=INK, ls="--", lw=1, label="default")
+    axes.set_ylabel(metric if sign > 0 else f"{metric} (lower is better)", parse_math=False)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    _tidy(axes, "trial")
+    if axes.lines:
+        figure.legend(loc="outside lower center", ncols=4, frameon=False)
+    for seeds in beside:
+        seeds.plot([runs[:, 0] for runs in confirmed.values()], ".-", color=ORANGE, lw=1)
+        seeds.set_xticks([0, 1], [f"trial {number}" if number else "default" for number in confirmed])
+        seeds.set_xlim(-0.4, 1.4)
+        _tidy(seeds, "fresh seeds")
     return figure
 
 
@@ -130,10 +164,10 @@ def side_by_side(task: Task, both: Mapping[str, Recording], gaps: Float[np.ndarr
     return figure
 
 
-def curve(axes: Axes, cell: Cell, column: int, style: dict) -> None:
+def curve(axes: Axes, cell: Cell, column: int, style: dict, greedy: bool = False) -> None:
     if cell.scripted:
         axes.axhline(cell.results[0].score, label=cell.label, lw=1, **style)
-    logs = [_smoothed(result.curve) for result in cell.results if len(result.curve)]
+    logs = [_smoothed(log) for x in cell.results if len(log := x.greedy_curve if greedy else x.curve)]
     if not logs:
         return
     start, end = np.mean([log[[0, -1], column] for log in logs], axis=0)
