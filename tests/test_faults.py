@@ -213,7 +213,7 @@ def test_values_stay_within_what_rewards_allow_in_episodes_of_two_time_steps():
     training = loop.Training(settings.training_env, settings.net, settings.algo, {0: None}, 1500 * 64)
     while training.done < training.updates:
         training.advance()
-    return_stats = training.states()[0].context.return_stats
+    return_stats = training.states()[0].context[""].return_stats
     least = -2.5 / (1 - settings.algo.gamma)  # no goal is further than 2.5 m
     assert 1.1 * least < return_stats.mean < -0.1 * least and return_stats.std < -least
 
