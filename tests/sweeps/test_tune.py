@@ -32,6 +32,7 @@ from covey.sweeps.space import Trial, proposals, space_of
 from covey.training.loop import Progress
 
 FIXED = dotted(TINY) | {"algo.learning_rate": 1e-3, "algo.gamma": 0.9, "algo.gae_lambda": 0.9, "algo.entropy_weight": 0}
+FIXED |= {"algo.relative_bonus": 0}
 EPOCHS = {"algo.epochs": "1,2,3,4,5,6"}  # a search ends when it has tried them all
 
 

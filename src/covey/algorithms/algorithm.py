@@ -101,7 +101,7 @@ class Algorithm(ABC, Generic[Batch]):
     roaming_bonus: Annotated[float, Interval(ge=0, le=1000)] = 0.0
     """An exploration reward that a robot gets for entering a new cell of the arena. It falls to 0 halfway through
     training."""
-    relative_bonus: Annotated[float, Interval(ge=0, le=100)] = 0.0
+    relative_bonus: Annotated[float, Interval(ge=0, le=100), Range(0, 1.5)] = 0.0
     """An addition to `roaming_bonus`, in units of the mean absolute deviation of the rollout's rewards. One value
     therefore suits rewards of any size, and does not drown those that are rare."""
 
