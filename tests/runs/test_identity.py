@@ -136,7 +136,7 @@ def test_a_run_does_not_resume_on_other_data(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("line", ["run.sides = ['prey=other']", "run.start = 'other'"])
 def test_a_sweep_runs_again_after_a_run_that_it_names_is_trained_anew(tmp_path, monkeypatch, in_this_process, line):
-    def fit(runs):
+    def fit(runs, progress):
         for path, settings in runs.items():
             envs = settings.own_sides()
             actor = covey.Sides(**{side: untrained(env, **values_of(settings.net)) for side, env in envs.items()})
