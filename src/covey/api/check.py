@@ -11,7 +11,7 @@ from covey.api.policies import EXPERIMENT, export, render
 from covey.api.process import REGISTRY, make, on_every_core
 from covey.checking import hollow, learning, rules
 from covey.config.classes import in_code_of
-from covey.config.keys import Keys, dotted
+from covey.config.keys import Keys, of_arguments
 from covey.config.registry import ClassLike
 from covey.config.resolution import resolve
 from covey.config.settings import TrainingSettings, adjust
@@ -50,8 +50,7 @@ def check(
     Raises:
         CoveyError: At the first check that fails.
     """
-    named = {key: value for key, value in {"algo.name": algo, "net.name": net}.items() if value is not None}
-    registry, typed = REGISTRY.open_all(named | dotted(settings or {}))
+    registry, typed = REGISTRY.open_all(of_arguments({"algo.name": algo, "net.name": net}, settings))
     chosen = None if all(key.startswith(("task.", "world.")) for key in typed) else resolve(registry, task, None, typed)
     env = chosen.env if chosen else adjust(make(task), typed)
     for passed in _checks(env, chosen if isinstance(chosen, TrainingSettings) else None):

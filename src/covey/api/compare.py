@@ -17,7 +17,7 @@ from covey.evaluation.episodes import Recording, record_from
 from covey.evaluation.replay import replay
 from covey.reporting import plots
 from covey.reporting.formats import check_still
-from covey.runs.files import draft_file, free_name
+from covey.runs.files import Output, draft_file, free_name
 from covey.runs.start import ActorLike, SidesLike
 from covey.tasks.solids import outlines
 from covey.testbeds.robotarium.result import ESTIMATED, RESULT, Saved, estimate, read
@@ -28,7 +28,7 @@ START_TOLERANCE = 0.1  # twice what the testbed's start-up allows
 
 
 @dataclass(frozen=True)
-class Comparison(PathLike):
+class Comparison(Output):
     """An episode from the testbed beside Covey's. It can be passed wherever its picture's path is expected.
 
     Attributes:
@@ -41,7 +41,6 @@ class Comparison(PathLike):
         estimates: The values of the `world` settings that best explain the result, by dotted key.
     """
 
-    path: Path
     testbed: dict[str, float]
     covey: dict[str, float]
     mean_gap: float
@@ -53,9 +52,6 @@ class Comparison(PathLike):
     def not_estimated(self) -> list[str]:
         """The keys of the settings that this result has too few readings or too little motion to estimate."""
         return [key for key in ESTIMATED if key not in self.estimates]
-
-    def __fspath__(self) -> str:
-        return str(self.path)
 
 
 def compare(

@@ -18,7 +18,7 @@ from covey.api.process import REGISTRY, on_every_core
 from covey.api.run import Run
 from covey.config import data_files
 from covey.config.code import code_of
-from covey.config.keys import Keys, dotted
+from covey.config.keys import Keys, of_arguments
 from covey.config.registry import TASK, ClassLike
 from covey.config.resolution import merged
 from covey.config.settings import Settings, TrainingSettings
@@ -82,7 +82,7 @@ def train(
     if task is not None:
         REGISTRY.open(TASK, task)  # which registers a class, so that this process can load the run
     named = {"algo.name": algo, "net.name": net, "run.seed": seed, "run.steps": steps}
-    registry, typed = REGISTRY.open_all({key: x for key, x in named.items() if x is not None} | dotted(settings or {}))
+    registry, typed = REGISTRY.open_all(of_arguments(named, settings))
     chosen, first = Resolver(registry, trust).resolve(task, merged(registry, config, typed), start, sides)
     _register_functions(chosen)
     _check_machine(chosen, progress)

@@ -15,7 +15,7 @@ import tomli_w
 
 from covey import devices
 from covey.api.process import REGISTRY, on_every_core
-from covey.config.keys import Keys, dotted
+from covey.config.keys import Keys, dotted, of_arguments
 from covey.config.registry import TASK, ClassLike
 from covey.config.resolution import merged
 from covey.config.settings import SECTIONS, TrainingSettings
@@ -105,8 +105,7 @@ def tune(
     sweep.check_workers(workers, scheduler)
     devices.start_sharing()
     REGISTRY.open(TASK, task)
-    named = {key: x for key, x in {"algo.name": algo, "net.name": net}.items() if x is not None}
-    registry, typed = REGISTRY.open_all(named | dotted(settings or {}))
+    registry, typed = REGISTRY.open_all(of_arguments({"algo.name": algo, "net.name": net}, settings))
     fixed, resolver = merged(registry, config, typed), Resolver(registry, trust)
 
     def resolve(keys: Keys) -> Any:

@@ -23,6 +23,11 @@ def dotted(tables: Keys) -> dict[str, Any]:
     return keys
 
 
+def of_arguments(named: Keys, settings: Keys | None) -> dict[str, Any]:
+    """The keys that a job's arguments give. `settings` overrides the named ones, of which None means left out."""
+    return {key: value for key, value in named.items() if value is not None} | dotted(settings or {})
+
+
 def read(path: Path) -> dict[str, Any]:
     try:
         text = path.read_text(encoding="utf-8-sig")

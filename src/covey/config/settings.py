@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Container, Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from typing import Annotated, Any, Literal
 
@@ -21,7 +21,7 @@ from covey.config.jaxrobotarium import require_setting
 from covey.config.keys import Keys, assignments, by_side, dotted
 from covey.config.learners import require_any_team_size
 from covey.config.registry import ACTOR, ALGORITHM, NETWORK, TASK, PluginType, Registry
-from covey.config.validation import build, options, values_of
+from covey.config.validation import build, defaults_of, options, values_of
 from covey.env import Env
 from covey.env.side import Side
 from covey.errors import CoveyError, place_of
@@ -248,12 +248,8 @@ def environment(cls: type[Task], task: Keys, world: Keys) -> Env:
 
 def defaults(cls: type[Task]) -> dict[str, Any]:
     """The task's options as its class gives them, and the world's that it declares, in the form that JSON keeps."""
-    given = {
-        option.name: option.default_factory() if callable(option.default_factory) else option.default
-        for option in fields(cls)
-    }
     physics = cls.physics if isinstance(cls.physics, Physics) else Physics()
-    return json.loads(json.dumps(dotted({"task": given, "world": asdict(physics.world)})))
+    return json.loads(json.dumps(dotted({"task": defaults_of(cls), "world": asdict(physics.world)})))
 
 
 def parse(registry: Registry, given: Keys) -> Settings:

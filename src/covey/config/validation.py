@@ -28,6 +28,10 @@ def declared_range(hint: Any) -> Range | Choice | None:
     return next((x for x in reversed(get_args(hint)) if isinstance(x, Range | Choice)), None)
 
 
+def defaults_of(cls: type) -> dict[str, Any]:
+    return {x.name: x.default_factory() if callable(x.default_factory) else x.default for x in fields(cls)}
+
+
 def values_of(section: object) -> dict[str, Any]:
     return {name: value for name, value in asdict(cast(Any, section)).items() if name in options(type(section))}
 

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from covey.sim.dynamics import Readings
 from covey.sim.robots import TICK
 from covey.tasks.declarations import Physics
-from covey.tasks.fields import MATE_KINDS, Field, Kind, numbers
+from covey.tasks.fields import MATE_KINDS, Field, Kind, mate_poses, numbers
 from covey.tasks.task import Moment, Task
 
 
@@ -17,5 +17,5 @@ def added(task: Task, now: Moment, readings: Readings, seen: dict[str, Field]) -
     most = {"encoders": robot.max_speed * task.ticks * TICK * robot.counts_per_metre, "gyro": robot.max_turn_rate}
     fields |= {name: numbers(readings[name], -limit, limit) for name, limit in most.items() if name in readings}
     if "mates" in task.sensors and not any(field.kind in MATE_KINDS for field in seen.values()):
-        fields["mates"] = Field(Kind.MATE_POSES, jnp.asarray(now.poses)[task.order[:, 1:]])
+        fields["mates"] = mate_poses(jnp.asarray(now.poses), task.order)
     return fields

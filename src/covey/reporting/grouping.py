@@ -5,13 +5,12 @@ A problem is a task with its options, in a world. Runs of one problem and one me
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import MISSING, fields
 from typing import Any, NamedTuple
 
 from covey.config.data_files import Checksums
 from covey.config.keys import by_side, dotted
 from covey.config.settings import RUNTIME_KEYS, Settings
-from covey.config.validation import values_of
+from covey.config.validation import defaults_of, values_of
 from covey.runs.identity import STOPPED
 from covey.runs.names import brief
 from covey.tasks.declarations import Physics
@@ -89,10 +88,9 @@ def method_names(runs: Sequence[Identity]) -> list[tuple[str, str]]:
 
 def _defaults(settings: Settings) -> dict[str, Any]:
     """The task's and the world's default settings, under the run's preset."""
-    task = {x.name: x.default if x.default_factory is MISSING else x.default_factory() for x in fields(settings.task)}
     world, preset = Physics.of(settings.task).world, settings.world.preset
     values = values_of(world if preset == world.preset else world.at(preset))
-    return dotted({"task": task, "world": values | {"preset": world.preset}})
+    return dotted({"task": defaults_of(type(settings.task)), "world": values | {"preset": world.preset}})
 
 
 def _family(settings: Settings) -> str:

@@ -42,6 +42,7 @@ class Robot:
         return self.encoder_counts / (2 * math.pi * self.wheel_radius)
 
 
+ROBOTARIUM_FLEET_SIZE = 20
 ROBOTARIUM_ROBOT = Robot(
     radius=0.055,
     max_speed=0.2,

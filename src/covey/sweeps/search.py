@@ -20,6 +20,7 @@ from covey.actors.actor import Actor
 from covey.config.registry import Registry
 from covey.config.settings import RUNTIME_KEYS, TrainingSettings
 from covey.errors import CoveyError
+from covey.evaluation.baselines import criterion
 from covey.evaluation.episodes import MAX_SEED
 from covey.evaluation.scoring import BATCH
 from covey.evaluation.statistics import INTERVAL_SEEDS, Runs
@@ -28,7 +29,6 @@ from covey.sweeps import pools
 from covey.sweeps.pruning import JUDGED, QUARTERS, Pruner
 from covey.sweeps.space import Space, Trial, proposals
 from covey.sweeps.sweep import work_item
-from covey.tasks.declarations import Benchmark
 from covey.training import memory
 
 STATE, TRIALS, CONFIRMATION = "search.json", "trials", "confirmation"
@@ -50,14 +50,13 @@ class Job(NamedTuple):
 
 def objective(settings: TrainingSettings) -> tuple[str, int]:
     """The metric that a search improves, and -1 if lower is better."""
-    side, *others = settings.own_sides()
+    side, *others = settings.own_sides().values()
     if others:
         raise CoveyError(
             "A score in self-play does not show which settings are better, because the opponents differ too. "
-            f"Give every side but one a fixed actor, as in --side {others[0]}=expert."
+            f"Give every side but one a fixed actor, as in --side {others[0].name}=expert."
         )
-    headline = settings.task.headline  # in a competition, it may be what the other side wants
-    return (f"{side}_return", 1) if side else (headline, Benchmark.of(settings.task).sign(headline))
+    return criterion(side)
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """The Robotarium's robot, arena and limits. `covey run` starts sooner because this imports neither NumPy nor JAX."""
 
 from covey.sim.arena import ROBOTARIUM_ARENA
-from covey.sim.robots import ROBOTARIUM_ROBOT
+from covey.sim.robots import ROBOTARIUM_FLEET_SIZE, ROBOTARIUM_ROBOT
 
 ROBOT, ARENA = ROBOTARIUM_ROBOT, ROBOTARIUM_ARENA
-TESTBED_ROBOTS, TESTBED_SECONDS = 20, 900
+TESTBED_ROBOTS, TESTBED_SECONDS = ROBOTARIUM_FLEET_SIZE, 900
