@@ -9,8 +9,9 @@ from covey.algorithms.masac import MASAC
 from covey.algorithms.ppo import PPO
 from covey.algorithms.qlearning import PQN, QMIX
 from covey.algorithms.returns import advantages, q_returns
-from covey.algorithms.rollout import Transition, unroll
+from covey.algorithms.rollout import Transition
 from covey.algorithms.sequences import QBatch, chosen, embed, q_batch, q_values
+from covey.algorithms.unrolling import unroll
 from covey.algorithms.vdn import VDN
 from covey.nets.critics import CentralCritic, LocalCritic
 

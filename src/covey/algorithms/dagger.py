@@ -12,7 +12,8 @@ from numpy.random import Generator
 
 from covey.algorithms.algorithm import Diagnostics, Params, ReplayAlgorithm, Scalar, TrainContext, linear_decay
 from covey.algorithms.exploration import epsilon_greedy
-from covey.algorithms.rollout import Active, Rollout, unroll
+from covey.algorithms.rollout import Active, Rollout
+from covey.algorithms.unrolling import unroll
 from covey.nets.distributions import MASKED
 from covey.nets.policy import Policy
 from covey.ranges import Range

@@ -11,6 +11,7 @@ from jax.lax import stop_gradient
 from jaxtyping import Array, Float
 from numpy.random import Generator
 
+from covey import fusion
 from covey.algorithms.algorithm import Diagnostics, Params, ReplayAlgorithm, Scalar, Share, TrainContext
 from covey.algorithms.buffers import Count
 from covey.algorithms.returns import q_returns
@@ -38,6 +39,9 @@ class ActionCritic(eqx.Module):
         self.head = Head(rng, width, 1, 1, gain=0.1)
 
     def __call__(self, inputs: TeamInputs, embedding: TeamEmbedding, actions: Float[Array, "... 2"]) -> PerStep:
+        return fusion.rowwise(self._values, embedding.shape[:-2], inputs, embedding, actions)
+
+    def _values(self, inputs: TeamInputs, embedding: TeamEmbedding, actions: Float[Array, "... 2"]) -> PerStep:
         own = self.own(embedding) + self.action(jnp.clip(actions, -1, 1))
         own = jax.nn.relu(own + self.direct(inputs) if self.direct else own)
         return self.head(own + self.team(own.mean(axis=-2, keepdims=True)))[..., 0]
@@ -85,7 +89,7 @@ class MASAC(ReplayAlgorithm[QBatch]):
         (policy, critics), target, time = params, context.target_params, len(batch.actions)
         distribution, temperature = policy.distribution, stop_gradient(jnp.exp(critics.log_temperature))
         embedding = embed(policy, batch)
-        scores = policy.scores(embedding, batch.inputs)
+        scores = fusion.rowwise(policy.scores, policy.network.independent_axes(embedding.shape[:-1]), embedding, batch.inputs)
         actions = distribution.sample(scores, distribution.noise(context.key, (*scores.shape[:-1], 2)))  # pyright: ignore
         entropy, next_entropy = batch.split(distribution.entropy(scores))
 

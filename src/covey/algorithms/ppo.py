@@ -1,9 +1,9 @@
 """PPO, in which every robot learns from its own reward. IPPO and MAPPO differ only in what the critic sees."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Annotated, Literal, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from annotated_types import Interval
 from jaxtyping import Array, Bool, Float, Shaped
@@ -12,8 +12,11 @@ from numpy.random import Generator
 from covey.algorithms.algorithm import Algorithm, Diagnostics, Params, Scalar, Share, TrainContext, anneal, linear_decay
 from covey.algorithms.buffers import Epochs, Minibatches, OnPolicy
 from covey.algorithms.returns import advantages, bounded_next_values
-from covey.algorithms.rollout import Active, PerStep, Rollout, unroll
+from covey.algorithms.rollout import Active, PerStep, Rollout
+from covey.algorithms.unrolling import unroll_head
 from covey.nets.critics import CentralCritic, LocalCritic
+from covey.nets.distributions import ActionDistribution, Scores
+from covey.nets.networks import Embedding, Inputs
 from covey.nets.policy import Policy, PolicyOutput
 from covey.ranges import Range
 
@@ -96,24 +99,36 @@ class PPO(Algorithm[Batch]):
         return batch.target
 
     def loss(self, params: Params, context: TrainContext, batch: Batch) -> tuple[Scalar, Diagnostics]:
-        distribution, (embedding, scores) = params.policy.distribution, unroll(params.policy, batch)
-        mean = partial(jnp.mean, where=batch.active)
+        policy, critic = params
+
+        def head(_: Array, embedding: Embedding, inputs: Inputs, others: tuple) -> tuple[PerStep, Diagnostics]:
+            sample, of_team = others
+            scores, value = policy.scores(embedding, inputs), critic.value(inputs, embedding, of_team)
+            return self._robot_loss(policy.distribution, context, sample, scores, value)
+
+        samples = batch._replace(hidden=None, inputs=None, first=None)
+        terms = unroll_head(policy, head, batch, (samples, critic.of_team(batch.inputs)))
+        return jax.tree.map(lambda x: x.mean(where=batch.active), terms)
+
+    def _robot_loss(
+        self, distribution: ActionDistribution, context: TrainContext, batch: Batch, scores: Scores, value: PerStep
+    ) -> tuple[PerStep, Diagnostics]:
+        """The loss and the logged figures of each robot at each time step."""
         log_ratio = distribution.log_prob(scores, batch.actions) - batch.log_prob
         ratio = jnp.exp(log_ratio)
         low, high = 1 - self.clip, 1 + self.clip
         surrogate = jnp.minimum(ratio * batch.advantage, jnp.clip(ratio, low, high) * batch.advantage)
-        entropy = mean(distribution.entropy(scores))
-        value_loss = self._value_loss(params.critic(batch.inputs, embedding), context, batch)
+        entropy, value_loss = distribution.entropy(scores), self._value_loss(value, context, batch)
         entropy_weight = self.entropy_weight * anneal(self.final_entropy, context.remaining)
-        loss = -mean(surrogate) + self.value_weight * value_loss - entropy_weight * entropy
+        loss = -surrogate + self.value_weight * value_loss - entropy_weight * entropy
         if batch.expert_actions is not None:
             weight = self.imitation_weight * anneal(self.final_imitation, linear_decay(context, self.imitation_decay))
-            loss -= weight * mean(distribution.log_prob(scores, batch.expert_actions))
-        return loss, {"entropy": entropy, "value_loss": value_loss, "kl": mean(ratio - 1 - log_ratio)}
+            loss -= weight * distribution.log_prob(scores, batch.expert_actions)
+        return loss, jax.lax.stop_gradient({"entropy": entropy, "value_loss": value_loss, "kl": ratio - 1 - log_ratio})
 
-    def _value_loss(self, value: PerStep, context: TrainContext, batch: Batch) -> Scalar:
+    def _value_loss(self, value: PerStep, context: TrainContext, batch: Batch) -> PerStep:
         old, target = ((x - context.return_stats.mean) / context.return_stats.std for x in (batch.value, batch.target))
         error = (value - target) ** 2
         if self.clip_value:
             error = jnp.maximum(error, (jnp.clip(value, old - self.clip, old + self.clip) - target) ** 2)
-        return error.mean(where=batch.active) / 2
+        return error / 2

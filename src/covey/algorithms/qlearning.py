@@ -24,8 +24,9 @@ from covey.algorithms.buffers import Count, Epochs, Minibatches, OnPolicy
 from covey.algorithms.exploration import epsilon_greedy
 from covey.algorithms.returns import active_mask, q_returns
 from covey.algorithms.rollout import Rollout
-from covey.algorithms.sequences import ActionValues, QBatch, chosen, embed, q_batch
+from covey.algorithms.sequences import ActionValues, QBatch, at_every_row, chosen, q_batch
 from covey.nets.critics import LocalCritic, Mixer, MonotonicMixer, SumMixer
+from covey.nets.networks import Embedding, Inputs
 from covey.nets.policy import Policy
 from covey.ranges import Range
 
@@ -138,8 +139,11 @@ class QMIX(ReplayQLearning):
 
 def action_values(params: Params, batch: QBatch) -> ActionValues:
     """Return the Q-values for every row of `batch.inputs`."""
-    embedding = embed(params.policy, batch)
-    scores = params.policy.network.scores(embedding, batch.inputs)
-    if baseline := params.critic.baseline:
-        scores = scores - scores.mean(axis=-1, keepdims=True) + baseline(batch.inputs, embedding)[..., None]
-    return params.policy.masked(scores, batch.inputs)
+
+    def values(embedding: Embedding, inputs: Inputs) -> ActionValues:
+        scores = params.policy.network.scores(embedding, inputs)
+        if baseline := params.critic.baseline:
+            scores = scores - scores.mean(axis=-1, keepdims=True) + baseline.value(inputs, embedding)[..., None]
+        return params.policy.masked(scores, inputs)
+
+    return at_every_row(params.policy, values, batch)

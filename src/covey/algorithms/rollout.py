@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, Shaped
 
+from covey import fusion
 from covey.algorithms.exploration import Exploration, RoamingBonus, first_visits, sampling
 from covey.algorithms.opponents import CURRENT, NO_OPPONENTS, DrawnOpponents, Opponents
 from covey.env import EnvState, masks
@@ -163,14 +164,23 @@ def _play(
     side, distribution, envs = policy.side, policy.distribution, len(runner.episode_return)
     drawn = runner.drawn_opponents  # their weights stay out of the loop's carry, which is recorded at every time step
 
+    @jax.jit  # so that it is traced once for its two uses
+    def act(memory: Memory, observation: Array, noise: Array, expert: Any) -> tuple[PolicyOutput, Array, Array]:
+        def robot(memory: Memory, observation: Array, noise: Array, expert: Any) -> tuple[PolicyOutput, Array, Array]:
+            output = policy.forward(memory, observation)
+            actions = explore.select(output.scores, noise)
+            actions = actions if expert is None else jnp.where(*expert, actions)
+            return output, actions, distribution.log_prob(output.scores, actions)
+
+        batch = policy.network.independent_axes((envs, side.robots))
+        return fusion.rowwise(robot, batch, memory, side.own(observation, 1), noise, expert)
+
     def time_step(carry: tuple[RunnerState, Any], row: tuple) -> tuple[tuple, tuple]:
-        runner, slots = carry
-        noise, reset_key, last, follow_expert = row
-        output = policy.forward(runner.memory, side.own(runner.observation, 1))
-        actions = explore.select(output.scores, noise)
+        (runner, slots), (noise, reset_key, last, follow_expert), expert = carry, row, None
         if follow_expert is not None:
-            follow = follow_expert.reshape(-1, *[1] * (actions.ndim - 1))
-            actions = jnp.where(follow, jax.vmap(side.expert_actions)(runner.state.now), actions)
+            advice = jax.vmap(side.expert_actions)(runner.state.now)
+            expert = jax.lax.broadcast_in_dim(follow_expert, advice.shape, [0]), advice
+        output, actions, log_prob = act(runner.memory, runner.observation, noise, expert)
         playing = drawn and drawn._replace(slots=jnp.where(runner.state.time == 0, CURRENT, slots))
         opponent_memory, joint = opponents.join(
             side, playing, runner.opponent_memory, runner.state, runner.observation, actions
@@ -182,7 +192,7 @@ def _play(
         over, value = step.terminated | step.truncated, value_fn(output)
 
         def finish_episodes() -> tuple[RunnerState, Array, Array, Array]:
-            final = policy.forward(moved.memory, side.own(moved.observation, 1))
+            final, *_ = act(moved.memory, moved.observation, noise, expert)
             fresh = _new_episodes(policy, reset_key, envs, opponents)
             return _where(over, fresh, moved), final.inputs, value_fn(final), fault(moved.observation)
 
@@ -195,7 +205,7 @@ def _play(
             final_inputs=final_inputs,
             first=runner.state.time == 0,
             actions=actions,
-            log_prob=distribution.log_prob(output.scores, actions),
+            log_prob=log_prob,
             value=value,
             next_value=final_value,
             reward=reward,
@@ -218,15 +228,6 @@ def _play(
         time_step, carry, (noise, jax.random.split(reset_key, length), last, follow_expert)
     )
     return runner._replace(drawn_opponents=drawn and drawn._replace(slots=slots)), rows
-
-
-def unroll(policy: Policy, batch: Any) -> tuple[Float[Array, "time envs robots width"], Float[Array, "..."]]:
-    """Run the network along a batch's sequences, and return its embeddings and its outputs.
-
-    `batch` is any object with the `hidden`, `inputs` and `first` of a `Transition`.
-    """
-    _, embedding = policy.network.unroll(batch.hidden[0], batch.inputs, batch.first[..., None])
-    return embedding, policy.scores(embedding, batch.inputs)
 
 
 def fault(numbers: Float[Array, "..."]) -> Float[Array, ""]:

@@ -1,5 +1,6 @@
 """Batches for off-policy learning, in which each time step is followed by its real next observation and memory."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -7,6 +8,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from covey.algorithms.rollout import Active, PerStep, Transition
+from covey.algorithms.unrolling import step_head, unroll_head
+from covey.nets.networks import Embedding, Inputs
 from covey.nets.policy import Policy
 
 ActionValues = Float[Array, "rows envs robots actions"]
@@ -64,10 +67,18 @@ def q_batch(steps: Transition) -> QBatch:
 
 def embed(policy: Policy, batch: QBatch) -> Float[Array, "time+ends envs robots width"]:
     """Return the network's embedding of every row of `batch.inputs`, `[rows, envs, robots, width]`."""
-    network, time = policy.network, len(batch.actions)
-    hidden, embedding = network.unroll(batch.hidden[0], batch.inputs[:time], batch.first[..., None])
-    _, last = network.step(jax.lax.stop_gradient(_take(hidden, batch.ends)), batch.inputs[time:])
-    return jnp.concatenate([embedding, last])
+    return at_every_row(policy, lambda embedding, inputs: embedding, batch)
+
+
+def at_every_row(policy: Policy, function: Callable[[Embedding, Inputs], Array], batch: QBatch) -> Rows:
+    """A function of each robot's embedding and inputs, for every row of `batch.inputs`."""
+
+    def head(hidden: Array, embedding: Embedding, inputs: Inputs, _: None) -> tuple[Array, Array]:
+        return jax.lax.stop_gradient(hidden), function(embedding, inputs)
+
+    hidden, results = unroll_head(policy, head, batch)
+    _, last = step_head(policy, head, _take(hidden, batch.ends), batch.inputs[len(batch.actions) :])
+    return jnp.concatenate([results, last])
 
 
 def q_values(policy: Policy, batch: QBatch) -> tuple[ActionValues, ActionValues]:
@@ -75,7 +86,7 @@ def q_values(policy: Policy, batch: QBatch) -> tuple[ActionValues, ActionValues]
 
     Each of the two arrays is `[time, envs, robots, actions]`.
     """
-    return batch.split(policy.scores(embed(policy, batch), batch.inputs))
+    return batch.split(at_every_row(policy, policy.scores, batch))
 
 
 def chosen(values: ActionValues, actions: Int[Array, "rows envs robots"]) -> Float[Array, "rows envs robots"]:

@@ -1,4 +1,4 @@
-// Arithmetic on one number from each of several environments at once, in the compiler's own vector types.
+// Arithmetic on one number from each of several environments or rows at once, in the compiler's own vector types.
 #pragma once
 
 #include <cmath>
@@ -22,7 +22,7 @@ using WordVec = uint32_t __attribute__((vector_size(4 * kLanes)));
 constexpr float kPi = 3.14159265358979f;
 
 #define OUT_OF_LINE __attribute__((noinline))
-#define UNROLL _Pragma("GCC unroll 8")
+#define UNROLL _Pragma("GCC unroll 16")
 
 inline FloatVec all(float x) { return x - FloatVec{}; }
 inline FloatVec to_float(IntVec x) { return __builtin_convertvector(x, FloatVec); }

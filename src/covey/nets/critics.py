@@ -1,5 +1,6 @@
 """Critics and mixing networks. Only training uses them, so they are not saved with a policy."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 
 import equinox as eqx
@@ -8,7 +9,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 from numpy.random import Generator
 
+from covey import fusion
 from covey.nets.layers import Dense, DenseBlock, Head
+from covey.nets.networks import Embedding, Inputs
 from covey.nets.policy import Policy
 
 TeamInputs = Float[Array, "*batch robots inputs"]
@@ -22,7 +25,20 @@ def global_state(inputs: TeamInputs) -> Float[Array, "*batch state"]:
     return inputs.reshape(*inputs.shape[:-2], -1)
 
 
-class LocalCritic(eqx.Module):
+class StateCritic(eqx.Module):
+    """A critic in two stages, of which only the first reads the whole team. The second can be fused with the policy."""
+
+    def of_team(self, inputs: TeamInputs) -> TeamEmbedding | None:
+        return None
+
+    @abstractmethod
+    def value(self, inputs: Inputs, embedding: Embedding, of_team: Embedding | None = None) -> Float[Array, "*batch"]: ...
+
+    def __call__(self, inputs: TeamInputs, embedding: TeamEmbedding) -> EachRobot:
+        return fusion.rowwise(self.value, embedding.shape[:-1], inputs, embedding, self.of_team(inputs))
+
+
+class LocalCritic(StateCritic):
     """IPPO's critic, which values each robot from its own embedding.
 
     Build it as `LocalCritic(rng, policy)`. Calling it with `(inputs, embedding)` returns values `[..., robots]`.
@@ -36,13 +52,13 @@ class LocalCritic(eqx.Module):
         self.head = Head(rng, width, policy.settings.head_depth, 1, gain=1.0)
         self.direct = Dense(rng, policy.sizes.inputs, width, gain=1.0) if policy.settings.generated else None
 
-    def __call__(self, inputs: TeamInputs, embedding: TeamEmbedding) -> EachRobot:
+    def value(self, inputs: Inputs, embedding: Embedding, of_team: Embedding | None = None) -> Float[Array, "*batch"]:
         if self.direct:
             embedding = jax.nn.relu(embedding + self.direct(inputs))
         return self.head(embedding)[..., 0]
 
 
-class CentralCritic(eqx.Module):
+class CentralCritic(StateCritic):
     """MAPPO's critic, which values each robot from the inputs of the whole team.
 
     It also reads the robot's embedding, which says whose value is meant and what that robot remembers. It is built and
@@ -59,8 +75,12 @@ class CentralCritic(eqx.Module):
         self.own = Dense(rng, width, width)
         self.head = Head(rng, width, max(policy.settings.head_depth - 1, 0), 1, gain=1.0)
 
-    def __call__(self, inputs: TeamInputs, embedding: TeamEmbedding) -> EachRobot:
-        return self.head(jax.nn.relu(self.team(global_state(inputs))[..., None, :] + self.own(embedding)))[..., 0]
+    def of_team(self, inputs: TeamInputs) -> TeamEmbedding:
+        shared = fusion.rowwise(self.team, inputs.shape[:-2], global_state(inputs))
+        return jnp.broadcast_to(shared[..., None, :], (*inputs.shape[:-1], shared.shape[-1]))
+
+    def value(self, inputs: Inputs, embedding: Embedding, of_team: Embedding | None = None) -> Float[Array, "*batch"]:
+        return self.head(jax.nn.relu(self.own(embedding) + of_team))[..., 0]  # pyright: ignore[reportOperatorIssue]
 
 
 class SumMixer(eqx.Module):
@@ -85,7 +105,9 @@ class MonotonicMixer(eqx.Module):
         self.bias = Dense(rng, state, width, gain=0.01)
 
     def __call__(self, inputs: TeamInputs, values: EachRobot) -> Float[Array, "*batch"]:
-        state = global_state(inputs)
+        return fusion.rowwise(self._mix, values.shape[:-1], global_state(inputs), values)
+
+    def _mix(self, state: Float[Array, "*batch state"], values: EachRobot) -> Float[Array, "*batch"]:
         first, second, last_bias = (out(trunk(state)) for trunk, out in zip(self.trunks, self.outputs, strict=True))
         # The offset makes the mixer start as a sum. With weights of 0, no gradient would reach the robots' network.
         first, second = (jnp.abs(weights + second.shape[-1] ** -0.5) for weights in (first, second))

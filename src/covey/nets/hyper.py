@@ -5,7 +5,7 @@ import jax
 from jaxtyping import Array, Float
 from numpy.random import Generator
 
-from covey.nets.layers import Dense, DenseBlock, Head, Hidden, MatVec
+from covey.nets.layers import Dense, DenseBlock, Head, Hidden
 
 GAIN = 0.2
 
@@ -20,7 +20,6 @@ class AdaptiveDecoder(eqx.Module):
     weights: Hypernetwork
     biases: Hypernetwork
     rest: Head | None  # the ordinary layers after the generated one
-    matvec: MatVec
 
     def __init__(
         self, rng: Generator, sizes: list[int], layer_norm: bool, width: int, depth: int, actions: int
@@ -31,7 +30,6 @@ class AdaptiveDecoder(eqx.Module):
         # Only the output layer starts at 0. With every layer at 0, no gradient would ever reach any of them.
         self.biases = Hypernetwork(rng, sizes, outputs, layer_norm, gain=0.0)
         self.rest = Head(rng, width, depth - 1, actions, gain=0.01) if depth else None
-        self.matvec = MatVec()
 
     def generate(
         self, inputs: Float[Array, "*batch inputs"]
@@ -41,5 +39,5 @@ class AdaptiveDecoder(eqx.Module):
 
     def __call__(self, embedding: Hidden, inputs: Float[Array, "*batch inputs"]) -> Float[Array, "*batch actions"]:
         weight, bias = self.generate(inputs)
-        output = self.matvec(weight, embedding) + bias
+        output = (weight * embedding[..., None, :]).sum(axis=-1) + bias
         return self.rest(jax.nn.relu(output)) if self.rest else output

@@ -48,13 +48,6 @@ class Dense(eqx.Module):
         return product(x, self.weight) + self.bias
 
 
-class MatVec(eqx.Module):
-    """Multiplies each vector of a batch by a matrix of its own. It is a layer so that training can swap it for C++."""
-
-    def __call__(self, matrices: Float[Array, "*batch outputs width"], x: Hidden) -> Float[Array, "*batch outputs"]:
-        return (matrices * x[..., None, :]).sum(axis=-1)
-
-
 class LayerNorm(eqx.Module):
     gain: Float[Array, " width"]  # the scale minus 1, so that it starts at 0
     bias: Float[Array, " width"]

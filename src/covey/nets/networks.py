@@ -118,6 +118,10 @@ class Network(eqx.Module):
     @abstractmethod
     def scores(self, embedding: Embedding, inputs: Inputs) -> Scores: ...
 
+    def independent_axes(self, batch: tuple[int, ...]) -> tuple[int, ...]:
+        """The leading axes of a batch `[..., robots]` whose rows the network could be given one at a time."""
+        return batch
+
     def with_weights_of(self, donors: Int[Array, " robots"]) -> "Network":
         """Return the network in which robot i has the weights of robot `donors[i]`. Shared weights do not change."""
         return self
@@ -262,6 +266,9 @@ class Individual(Network):
 
     def scores(self, embedding: Embedding, inputs: Inputs) -> Scores:
         return self._each(type(self.copies).scores, embedding, inputs)
+
+    def independent_axes(self, batch: tuple[int, ...]) -> tuple[int, ...]:
+        return batch[:-1]
 
     def with_weights_of(self, donors: Int[Array, " robots"]) -> Network:
         return jax.tree.map(lambda weights: weights[donors], self)

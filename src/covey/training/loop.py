@@ -26,7 +26,7 @@ from covey.env import Env
 from covey.env.checks import empty_mask_message
 from covey.env.side import Side
 from covey.errors import CoveyError
-from covey.nets import kernel
+from covey.fusion.calls import LIBRARY
 from covey.nets.networks import NetSettings
 from covey.nets.policy import Policy
 from covey.training import hosts, match, reproducible, shards
@@ -119,7 +119,7 @@ class Training:
         with ThreadPoolExecutor() as threads:  # the kernels are built, at their first use, while the start is compiled
             threads.submit(lambda: env.kernel)
             if wants_native_layers(algo, env):
-                threads.submit(kernel.why_unavailable)
+                threads.submit(LIBRARY.why_unavailable)
             fixed = {side: actor.on(Side.named(env, side).view) for side, actor in fixed.items()}
             sides = [side for name, side in Side.all(env).items() if name not in fixed]
             params = [_first_params(sides, net, algo, *start) for start in starts.items()]

@@ -10,6 +10,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Int, Key, PRNGKeyArray
 from numpy.random import Generator
 
+from covey import fusion
 from covey.algorithms.algorithm import Algorithm, Diagnostics, Params, Scalar, TrainContext, linear_decay
 from covey.algorithms.exploration import RoamingBonus
 from covey.algorithms.opponents import NO_OPPONENTS, Opponents
@@ -17,7 +18,6 @@ from covey.algorithms.returns import RunningMeanStd, active_mask
 from covey.algorithms.rollout import EpisodeStats, Rollout, RunnerState, fault, reset_envs
 from covey.env import Env
 from covey.errors import CoveyError, place_of
-from covey.nets import kernel
 from covey.nets.policy import Policy
 from covey.training import reproducible, shards
 from covey.training.optimisers import optimiser
@@ -64,7 +64,8 @@ def collect(
 ) -> tuple[RunnerState, Any, EpisodeStats]:
     """One shard's batch."""
     rollout = Rollout(runner, key, algo.rollout, _roaming_bonus(algo, context), opponents)
-    batch = algo.collect(*_on_kernel(algo, params, context), rollout)
+    with fusion.enabled(wants_native_layers(algo, params.policy.env)):
+        batch = algo.collect(params, context, rollout)
     if rollout.stats is None or rollout.calls > 1:
         place = place_of(type(algo).collect)
         raise CoveyError(f"{place}: collect must call run_rollout once, and it calls it {rollout.calls} times.")
@@ -72,7 +73,8 @@ def collect(
 
 
 def loss(algo: Algorithm, params: Params, context: TrainContext, batch: Any) -> tuple[Scalar, Diagnostics]:
-    return algo.loss(*_on_kernel(algo, params, context), batch)
+    with fusion.enabled(wants_native_layers(algo, params.policy.env)):
+        return algo.loss(params, context, batch)
 
 
 def update(
@@ -100,7 +102,7 @@ def update(
             return gradient, {name: jnp.asarray(value, float) for name, value in logged.items()}
 
         gradient, diagnostics = shards.mean(shards.each(shard_gradient, jnp.arange(len(keys)), *row, select=select))
-        steps, opt_state = reproducible.call(optimiser(algo).update, gradient, opt_state)
+        steps, opt_state = reproducible.call(optimiser(algo, params.policy.env.world.kernel != "jax").update, gradient, opt_state)
         params = jax.tree.map(lambda weight, step: weight - algo.lr_schedule(context) * step, params, steps)
         return (params, opt_state), diagnostics
 
@@ -126,10 +128,6 @@ def _roaming_bonus(algo: Algorithm, context: TrainContext) -> RoamingBonus | Non
         return None
     share = linear_decay(context, 0.5)
     return RoamingBonus(algo.roaming_bonus * share, algo.relative_bonus * share if algo.relative_bonus else None)
-
-
-def _on_kernel(algo: Algorithm, params: Params, context: TrainContext) -> tuple[Params, TrainContext]:
-    return kernel.accelerated((params, context)) if wants_native_layers(algo, params.policy.env) else (params, context)
 
 
 def _return_stats(algo: Algorithm, context: TrainContext, batch: Any) -> RunningMeanStd | None:
