@@ -89,7 +89,9 @@ class MASAC(ReplayAlgorithm[QBatch]):
         (policy, critics), target, time = params, context.target_params, len(batch.actions)
         distribution, temperature = policy.distribution, stop_gradient(jnp.exp(critics.log_temperature))
         embedding = embed(policy, batch)
-        scores = fusion.rowwise(policy.scores, policy.network.independent_axes(embedding.shape[:-1]), embedding, batch.inputs)
+        scores = fusion.rowwise(
+            policy.scores, policy.network.independent_axes(embedding.shape[:-1]), embedding, batch.inputs
+        )
         actions = distribution.sample(scores, distribution.noise(context.key, (*scores.shape[:-1], 2)))  # pyright: ignore
         entropy, next_entropy = batch.split(distribution.entropy(scores))
 

@@ -42,4 +42,6 @@ def unroll_head(policy: Policy, head: Head[Tree], batch: Any, others: Any = None
 def step_head(policy: Policy, head: Head[Tree], hidden: Hidden, inputs: Inputs) -> Tree:
     """The head's results after one time step."""
     batch = policy.network.independent_axes(inputs.shape[:-1])
-    return fusion.rowwise(lambda hidden, inputs: head(*policy.network.step(hidden, inputs), inputs, None), batch, hidden, inputs)
+    return fusion.rowwise(
+        lambda hidden, inputs: head(*policy.network.step(hidden, inputs), inputs, None), batch, hidden, inputs
+    )

@@ -196,7 +196,9 @@ def _run(graph: Graph, spec: Pass, program: Program, loop: Loop, *arrays: Array)
     # An array that is not read is left out, so that XLA need not compute it.
     arrays = tuple(x if index in program.reads else jnp.zeros(0) for index, x in enumerate(arrays))
     results = [jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes]
-    return list(jax.ffi.ffi_call(LIBRARY.target("interpret"), results, vmap_method="sequential")(program.words, *arrays))
+    return list(
+        jax.ffi.ffi_call(LIBRARY.target("interpret"), results, vmap_method="sequential")(program.words, *arrays)
+    )
 
 
 def _instantiated(cotangent: Any) -> Array:

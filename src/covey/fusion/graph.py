@@ -72,7 +72,9 @@ class Graph:
         if length <= 1:
             return terms[..., 0] if length else np.full(shape, ZERO)
         made, items = self.maker(terms)
-        factors = [x[items] for x in made.operands] if made and made.name == "mul" else [terms, np.full_like(terms, ONE)]
+        factors = (
+            [x[items] for x in made.operands] if made and made.name == "mul" else [terms, np.full_like(terms, ONE)]
+        )
         return self._emit("dot", (math.prod(shape),), [x.reshape(-1, length) for x in factors]).reshape(shape)
 
     def product(self, left: Int[np.ndarray, "m k"], right: Int[np.ndarray, "k n"]) -> Int[np.ndarray, "m n"]:

@@ -77,7 +77,9 @@ def _place_of_extreme(name: str, graph: Graph, x: Ids, axes: Sequence[int], **_:
     """As in XLA, the first of equals wins, and a NaN beats any number."""
     x, apply = _last(x, axes), graph.apply
     best = apply("max", apply("eq", x, _extreme(name, 0, graph, x, [x.ndim - 1])[..., None]), apply("ne", x, x))
-    return _extreme("min", 0, graph, apply("select", best, np.inf, graph.constant(np.arange(x.shape[-1]))), [x.ndim - 1])
+    return _extreme(
+        "min", 0, graph, apply("select", best, np.inf, graph.constant(np.arange(x.shape[-1]))), [x.ndim - 1]
+    )
 
 
 def _convert(graph: Graph, x: Ids, new_dtype: np.dtype, old_dtype: np.dtype, **_: Any) -> Ids:
@@ -131,7 +133,27 @@ def _dot(graph: Graph, left: Ids, right: Ids, shape: tuple[int, ...], dimension_
 
 
 RULES: dict[str, Rule] = {
-    **{name: _same(name) for name in "add sub mul div max min lt le eq ne abs sqrt exp log tanh logistic".split()},
+    **{
+        name: _same(name)
+        for name in [
+            "add",
+            "sub",
+            "mul",
+            "div",
+            "max",
+            "min",
+            "lt",
+            "le",
+            "eq",
+            "ne",
+            "abs",
+            "sqrt",
+            "exp",
+            "log",
+            "tanh",
+            "logistic",
+        ]
+    },
     **{name: lambda _, x, **others: x for name in ("copy", "stop_gradient", "name", "reshard")},
     "add_any": _same("add"),
     "and": _same("min"),

@@ -10,8 +10,46 @@ from covey.fusion.passes import Pass, flat, operations
 
 TILE = 16  # the rows that are worked on at once. A register holds one number of each
 REGISTER = 4 * TILE  # bytes
-ELEMENTWISE = "copy abs sqrt round exp log tanh logistic add sub mul div max min lt le eq ne fma select".split()
-OPCODES = [*ELEMENTWISE, *"dot dense outer accumulate load store restore save fill broadcast pack clear total".split()]
+ELEMENTWISE = [
+    "copy",
+    "abs",
+    "sqrt",
+    "round",
+    "exp",
+    "log",
+    "tanh",
+    "logistic",
+    "add",
+    "sub",
+    "mul",
+    "div",
+    "max",
+    "min",
+    "lt",
+    "le",
+    "eq",
+    "ne",
+    "fma",
+    "select",
+]
+OPCODES = [
+    *ELEMENTWISE,
+    *[
+        "dot",
+        "dense",
+        "outer",
+        "accumulate",
+        "load",
+        "store",
+        "restore",
+        "save",
+        "fill",
+        "broadcast",
+        "pack",
+        "clear",
+        "total",
+    ],
+]
 SECTIONS = ("setup", "enter", "step", "leave", "finish")  # the middle three run for each tile
 
 
@@ -129,7 +167,9 @@ class Encoder:
         self._write("step", "outer", len(right), right, self._even(pairs, ZERO, spare))
 
     def _even(self, pairs: Ids, source: int, target: int | None = None) -> Ids:
-        return np.vstack([pairs, *[[self._at[UNUSED] if target is None else target, self._at[source]]] * (len(pairs) % 2)])
+        return np.vstack(
+            [pairs, *[[self._at[UNUSED] if target is None else target, self._at[source]]] * (len(pairs) % 2)]
+        )
 
     def _zeros(self, count: int) -> Ids:
         registers = self._registers(count)

@@ -32,7 +32,9 @@ class StateCritic(eqx.Module):
         return None
 
     @abstractmethod
-    def value(self, inputs: Inputs, embedding: Embedding, of_team: Embedding | None = None) -> Float[Array, "*batch"]: ...
+    def value(
+        self, inputs: Inputs, embedding: Embedding, of_team: Embedding | None = None
+    ) -> Float[Array, "*batch"]: ...
 
     def __call__(self, inputs: TeamInputs, embedding: TeamEmbedding) -> EachRobot:
         return fusion.rowwise(self.value, embedding.shape[:-1], inputs, embedding, self.of_team(inputs))

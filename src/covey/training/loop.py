@@ -6,20 +6,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh
-from jaxtyping import Array, Int
+from jaxtyping import Array
 
-from covey import compiler
 from covey.actors.actor import Actor
 from covey.actors.match import actors_of, match_of
-from covey.algorithms.algorithm import Algorithm, Diagnostics, Params, Scalar
+from covey.algorithms.algorithm import Algorithm, Diagnostics, Params
 from covey.algorithms.opponents import entry
 from covey.algorithms.rollout import EpisodeStats
 from covey.env import Env
@@ -29,14 +27,12 @@ from covey.errors import CoveyError
 from covey.fusion.calls import LIBRARY
 from covey.nets.networks import NetSettings
 from covey.nets.policy import Policy
-from covey.training import hosts, match, reproducible, shards
+from covey.training import hosts, kernel, match, programs, shards
 from covey.training.match import TrainState
-from covey.training.shards import SHARED, SPLIT, Tree
+from covey.training.shards import Tree
 from covey.training.update import init_params, wants_native_layers
 
-TRAINING_STREAM = 0  # evaluation draws from another, so it never meets a training episode's key
 POOL = 8  # the sets of earlier weights that each side keeps in self-play
-PLACES = TrainState(SHARED, SHARED, SHARED, runner=SPLIT, keys=SPLIT, replay=SPLIT, pools=SHARED)
 
 
 class LogRow(NamedTuple):
@@ -112,12 +108,13 @@ class Training:
         pool: int = POOL,
     ) -> None:
         """`starts` has each seed's first weights, or None to draw them. The sides that are not `fixed` learn."""
-        self._began, self._algo, self._mesh = time.perf_counter(), algo, shards.mesh(algo.shards)
-        hosts.connect(self._mesh)
+        self._began, mesh = time.perf_counter(), shards.mesh(algo.shards)
+        hosts.connect(mesh)
         self._env, self._seeds, self._steps = env, list(starts), algo.envs * algo.rollout
         self.done, self.updates = 0, math.ceil(steps / self._steps)
-        with ThreadPoolExecutor() as threads:  # the kernels are built, at their first use, while the start is compiled
+        with ThreadPoolExecutor() as threads:  # building, tracing and compiling overlap
             threads.submit(lambda: env.kernel)
+            threads.submit(kernel.usable, env.world)
             if wants_native_layers(algo, env):
                 threads.submit(LIBRARY.why_unavailable)
             fixed = {side: actor.on(Side.named(env, side).view) for side, actor in fixed.items()}
@@ -126,15 +123,16 @@ class Training:
             trees = [
                 (own, match.first_pools(own, fixed, pool), np.array(x)) for own, x in zip(params, starts, strict=True)
             ]
-            first = compiler.jit(_start, on_cpu=reproducible.XLA_OPTIONS, static_argnums=(0, 1))
-            self._states = first(algo, self._mesh, *_stack(trees))
-        # The states are donated, so that a replay buffer is written in place.
-        self._update = compiler.jit(_update, on_cpu=reproducible.XLA_OPTIONS, static_argnums=(0, 1), donate_argnums=2)
+            program = programs.Programs(algo, env.world, mesh, several_seeds=len(trees) > 1)
+            start = program.start(*(given := _stack(trees)))
+            starting = threads.submit(start.compile)
+            self._update = program.update(start.out_info).compile()
+            self._states = starting.result()(*given)
 
     def advance(self) -> list[LogRow]:
         """One update, and each seed's progress in it."""
         remaining = np.float32(1 - self.done / self.updates)
-        self._states, *results = self._update(self._algo, self._mesh, self._states, remaining)
+        self._states, *results = self._update(self._states, remaining)
         self.done += 1
         return [self._progress(seed, *own) for seed, own in zip(self._seeds, self._unstack(results), strict=True)]
 
@@ -227,26 +225,6 @@ def _first_fault(env: Env, stats: EpisodeStats, diagnostics: Diagnostics) -> str
         of_action: stats.faults["action"],
     }
     return next(message for message, found in faults.items() if found)
-
-
-def _start(algo: Algorithm, mesh: Mesh, params: Any, pools: Any, seeds: Int[Array, "*seeds"]) -> TrainState:
-    specs: dict[str, Any] = {"in_specs": (SPLIT, SHARED, SHARED), "out_specs": PLACES, "check_vma": False}
-    sharded = jax.shard_map(partial(match.start, algo), mesh=mesh, **specs)
-
-    def one(params: Any, pools: Any, seed: Int[Array, ""]) -> TrainState:
-        key = jax.random.fold_in(jax.random.key(seed), TRAINING_STREAM)
-        return sharded(jax.random.split(key, algo.shards), params, pools)
-
-    return (jax.vmap(one) if seeds.ndim else one)(params, pools, seeds)
-
-
-def _update(
-    algo: Algorithm, mesh: Mesh, states: TrainState, remaining: Scalar
-) -> tuple[TrainState, EpisodeStats, Diagnostics]:
-    specs: dict[str, Any] = {"in_specs": (PLACES, SHARED), "out_specs": (PLACES, SHARED, SHARED), "check_vma": False}
-    sharded = jax.shard_map(partial(match.update, algo), mesh=mesh, **specs)
-    several_seeds = jax.tree.leaves(states.keys)[0].ndim > 1
-    return (jax.vmap(sharded, (0, None)) if several_seeds else sharded)(states, remaining)
 
 
 def _stack(trees: Sequence[Tree]) -> Tree:

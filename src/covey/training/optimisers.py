@@ -1,32 +1,30 @@
 """The optimisers that `algo.optimiser` names. Each gives a step, which the trainer scales by the learning rate."""
 
 from collections import defaultdict
-from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 from covey.algorithms.algorithm import Algorithm
-from covey.native.targets import Library
+from covey.training.kernel import Stack, newton_schulz
 
 MUON_LEAST_SIDE = 16  # narrower matrices, such as a head's last, go to Adam with the biases
 MUON_RMS = 0.2  # of a step. It is about Adam's, so that one learning rate serves both (Liu et al., 2025)
 MUON_MOMENTUM = 0.9
 MUON_STEPS = 5
-LIBRARY = Library(Path(__file__).with_name("kernel"), ("newton_schulz",))
-
-Stack = Float[Array, "matrices rows columns"]
 
 
 def optimiser(algo: Algorithm, native: bool = False) -> optax.GradientTransformation:
     clip, adam = optax.clip_by_global_norm(algo.max_grad_norm), optax.scale_by_adam(eps=1e-5)
     # Flattened, all the weights take one pass instead of several each, which also compiles faster.
     if algo.optimiser == "muon":
-        return optax.chain(optax.flatten(clip), optax.partition({True: _muon(native), False: optax.flatten(adam)}, _matrices))
+        return optax.chain(
+            optax.flatten(clip), optax.partition({True: _muon(native), False: optax.flatten(adam)}, _matrices)
+        )
     return optax.flatten(optax.chain(clip, adam if algo.optimiser == "adam" else optax.scale_by_radam()))
 
 
@@ -37,7 +35,6 @@ def _matrices(params: Any) -> Any:
 def _muon(native: bool) -> optax.GradientTransformation:
     """Matrices of one shape are stacked, so that they share each of the orthogonalisation's many small operations."""
     axes = optax.contrib.MuonDimensionNumbers(reduction_axis=1, output_axis=2)
-    native = native and not LIBRARY.why_unavailable()
     muon = optax.contrib.scale_by_muon(
         ns_steps=0 if native else MUON_STEPS,
         beta=MUON_MOMENTUM,
@@ -47,19 +44,10 @@ def _muon(native: bool) -> optax.GradientTransformation:
     def update(updates: Any, state: Any, params: Any = None) -> tuple[Any, optax.OptState]:
         stacks: Any
         stacks, state = muon.update(_stacked(updates), state)
-        stacks = [newton_schulz(x, state.ns_coeffs) for x in stacks] if native else stacks
+        stacks = [newton_schulz(x, state.ns_coeffs, MUON_STEPS) for x in stacks] if native else stacks
         return _unstacked([MUON_RMS * max(x.shape[1:]) ** 0.5 * x for x in stacks], updates), state
 
     return optax.GradientTransformation(lambda params: muon.init(_stacked(params)), update)
-
-
-def newton_schulz(stack: Stack, coefficients: Float[Array, "3"]) -> Stack:
-    """Optax's iterations in C++, for matrices that it has normalised."""
-    if stack.shape[1] > stack.shape[2]:
-        return newton_schulz(stack.mT, coefficients).mT
-    result = jax.ShapeDtypeStruct(stack.shape, stack.dtype)
-    call = jax.ffi.ffi_call(LIBRARY.target("newton_schulz"), result, vmap_method="sequential")
-    return call(stack, coefficients, steps=np.int32(MUON_STEPS))
 
 
 def _stacked(tree: Any) -> list[Stack]:

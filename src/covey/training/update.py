@@ -19,7 +19,7 @@ from covey.algorithms.rollout import EpisodeStats, Rollout, RunnerState, fault, 
 from covey.env import Env
 from covey.errors import CoveyError, place_of
 from covey.nets.policy import Policy
-from covey.training import reproducible, shards
+from covey.training import kernel, reproducible, shards
 from covey.training.optimisers import optimiser
 
 Keys = Key[Array, " shards"]
@@ -95,14 +95,16 @@ def update(
         params, opt_state = carry
 
         def select(shard: Int[Array, ""], sequences: Int[Array, " some"], key: PRNGKeyArray) -> tuple:
-            return jax.tree.map(lambda x: jnp.swapaxes(x[shard, :, sequences], 0, 1), stored), key
+            return jax.tree.map(partial(_sequences, shard, sequences), stored), key
 
         def shard_gradient(minibatch: Any, key: PRNGKeyArray) -> tuple:
             gradient, logged = jax.grad(partial(loss, algo), has_aux=True)(params, context._replace(key=key), minibatch)
             return gradient, {name: jnp.asarray(value, float) for name, value in logged.items()}
 
         gradient, diagnostics = shards.mean(shards.each(shard_gradient, jnp.arange(len(keys)), *row, select=select))
-        steps, opt_state = reproducible.call(optimiser(algo, params.policy.env.world.kernel != "jax").update, gradient, opt_state)
+        steps, opt_state = reproducible.call(
+            optimiser(algo, kernel.usable(params.policy.env.world)).update, gradient, opt_state
+        )
         params = jax.tree.map(lambda weight, step: weight - algo.lr_schedule(context) * step, params, steps)
         return (params, opt_state), diagnostics
 
@@ -120,6 +122,15 @@ def update(
 def wants_native_layers(algo: Algorithm, env: Env) -> bool:
     """`world.kernel = "jax"` rules out all C++, the networks' as well as the simulator's."""
     return algo.native_layers and env.world.kernel != "jax"
+
+
+def _sequences(shard: Int[Array, ""], sequences: Int[Array, " some"], stored: Array) -> Array:
+    """`stored[shard][:, sequences]`, as a gather along one leading axis, for which XLA transposes nothing."""
+    count, time, envs, *rest = stored.shape
+    rows = (shard * time + jnp.arange(time)[:, None]) * envs + sequences
+    return (
+        stored.reshape(count * time * envs, *rest).at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    )
 
 
 def _roaming_bonus(algo: Algorithm, context: TrainContext) -> RoamingBonus | None:
