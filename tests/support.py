@@ -18,6 +18,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from covey import fusion
 from covey.algorithms import ALGORITHMS, TrainContext
 from covey.algorithms.returns import RunningMeanStd
 from covey.cli.app import main
@@ -141,6 +142,29 @@ def random_solids(rng, envs, count):
     centre, half = rng.uniform(-1, 1, (envs, count, 2)) * (1.5, 0.9), rng.uniform(0.01, 0.25, (envs, count, 2))
     sides, radius = half * np.array([(1, 1), (0, 0), (2, 0)])[form[..., 0]], half[..., :1] * (form == 1)
     return np.float32(np.concatenate([centre, np.cos(angle), np.sin(angle), sides, radius], axis=-1))
+
+
+def drawn(rng, tree):
+    return jax.tree.map(lambda x: np.float32(rng.normal(0, 0.3, np.shape(x))), tree)
+
+
+def native_calls(function, *arguments):
+    return str(jax.make_jaxpr(function)(*arguments)).count("ffi_call[")
+
+
+def assert_fused_like_xla(function, *arguments, calls=3):
+    """Compare the result, and the gradient of a random sum of it with respect to every argument."""
+
+    def results(fused, *arguments):
+        with fusion.enabled(fused):
+            result, pull_back = jax.vjp(function, *arguments)
+            cotangent = np.float32(np.random.default_rng(0).normal(size=result.shape))
+            return function(*arguments), result, pull_back(cotangent)
+
+    both = jax.jit(lambda *arguments: (results(True, *arguments), results(False, *arguments)))
+    assert native_calls(both, *arguments) == calls
+    for native, plain in zip(*map(jax.tree.leaves, both(*arguments)), strict=True):
+        np.testing.assert_allclose(native, plain, atol=1e-4 * max(np.abs(plain).max(initial=0), 1))
 
 
 def untrained(env, seed=0, **net):

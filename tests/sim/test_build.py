@@ -11,7 +11,7 @@ from support import DATA, covey_command
 
 import covey
 from covey.native import build
-from covey.nets import kernel
+from covey.fusion import calls
 from covey.sim import kernel as native
 from covey.sim.wheeled import Wheeled
 from covey.sim.world import World
@@ -75,7 +75,7 @@ OUT_OF_MEMORY = """
 import resource
 import jax, numpy as np, pytest
 from covey.testbeds.robotarium.rps import kernel as rps
-from covey.nets.kernel.calls import LIBRARY
+from covey.fusion.calls import LIBRARY
 from covey.sim.control.tick import ControlLoop
 from covey.sim.drive import drive
 from covey.sim.world import World
@@ -85,14 +85,13 @@ def simulate(envs, robots):
     loop = ControlLoop(World(kernel="native"))
     return jax.block_until_ready(jax.jit(jax.vmap(lambda x: drive(loop, x, x[:, :2], 1)))(poses))
 
-def gru(width):  # it has no rows and no weights, and sizes its own arrays by the width
-    rows = np.zeros((0, 0, width), np.float32)
-    call = jax.ffi.ffi_call(LIBRARY.target("gru_forward"), [jax.ShapeDtypeStruct((1,), np.float32)] * 2)
-    return jax.block_until_ready(call(rows, *[rows.reshape(0, width)] * 5))
+def interpret(registers):  # an empty program
+    call = jax.ffi.ffi_call(LIBRARY.target("interpret"), [jax.ShapeDtypeStruct((1,), np.float32)])
+    return jax.block_until_ready(call(np.int32([registers, *[0] * 8])))
 
 assert simulate(1, 2) and rps.library() and not LIBRARY.why_unavailable()
 resource.setrlimit(resource.RLIMIT_AS, (2**35, 2**35))
-for job in (lambda: simulate(1, 40_000), lambda: simulate(40, 40_000), lambda: gru(2**20)):
+for job in (lambda: simulate(1, 40_000), lambda: simulate(40, 40_000), lambda: interpret(2**30)):
     with pytest.raises(Exception, match="ran out of memory"):
         job()
 buffers = rps.Buffers(np.zeros(10), 60_000)
@@ -109,9 +108,9 @@ def test_a_kernel_that_runs_out_of_memory_raises_in_python(needs_native):
 
 
 def test_a_new_process_loads_the_library_that_is_already_built(needs_native):
-    library = Path(build.load(kernel.calls.LIBRARY.sources)._name)
+    library = Path(build.load(calls.LIBRARY.sources)._name)
     built = library.stat().st_mtime_ns
-    load = "import covey.nets.kernel.calls as k, covey.native.build as b; print(b.load(k.LIBRARY.sources)._name)"
+    load = "import covey.fusion.calls as k, covey.native.build as b; print(b.load(k.LIBRARY.sources)._name)"
     assert subprocess.check_output([sys.executable, "-c", load], text=True).strip() == str(library)
     assert library.stat().st_mtime_ns == built
 

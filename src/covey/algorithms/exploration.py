@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import accumulate
 from typing import NamedTuple
 
 import jax
@@ -9,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, UInt32
 
-from covey.nets.distributions import MASKED, ActionDistribution, Scores
+from covey.nets.distributions import MASKED, ActionDistribution, Categorical, Scores
 from covey.sim.arena import Arena
 
 COLUMNS, ROWS = 8, 4  # the arena's cells, which are the 32 bits of an integer
@@ -22,7 +23,16 @@ class Exploration(NamedTuple):
 
 
 def sampling(distribution: ActionDistribution) -> Exploration:
+    if isinstance(distribution, Categorical):
+        return Exploration(jax.random.uniform, _by_inversion)
     return Exploration(lambda key, shape: distribution.noise(key, (*shape, distribution.size)), distribution.sample)
+
+
+def _by_inversion(scores: Scores, uniform: Float[Array, "*batch"]) -> Int[Array, "*batch"]:
+    """Draw from the softmax with one random number, where Gumbel noise takes one, and two logarithms, for each action."""
+    odds = jnp.exp(scores - scores.max(axis=-1, keepdims=True))
+    totals = list(accumulate(jnp.unstack(odds, axis=-1)))
+    return (jnp.stack(totals, axis=-1) < ((1 - uniform) * totals[-1])[..., None]).sum(axis=-1)  # never odds of 0
 
 
 def epsilon_greedy(epsilon: ArrayLike, hold: int = 1) -> Exploration:

@@ -80,8 +80,12 @@ def train(
     that of greedy actions on fresh episodes, and `covey eval RUN` repeats it. To evaluate during training too, set
     run.eval_every.
     """
+    from covey.native import build
+
     flags = {"run.recipe": recipe, "run.tensorboard": tensorboard or None}
     keys = {key: value for key, value in flags.items() if value is not None} | as_keys(assignments)
+    # These two kernels depend on no setting, so they are built while JAX is imported.
+    build.prepare(*(Path(covey.__file__).with_name(part) / "kernel" for part in ("fusion", "training")))
     job = partial(covey.train, task, algo=algo, net=net, seed=seed, steps=steps, config=config, settings=keys, out=out)
     _run_with_progress(partial(job, start=start, trust=trust, sides=as_sides(sides)), coordinator, hosts, host)
 

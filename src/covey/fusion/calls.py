@@ -73,7 +73,10 @@ def _fused(step: Callable, carry: Any, xs: Any, batch: tuple[int, ...], time_axe
     carry, xs = jax.tree.leaves(carry), jax.tree.leaves(xs)
     leading = (*xs[0].shape[:time_axes], *batch)
     steps = math.prod(xs[0].shape[:time_axes]) if any(x.size for x in carry) else 1  # or time steps are just more rows
-    loop = Loop(traced.jaxpr, len(carry), steps, math.prod(leading) // steps)
+    returned = traced.jaxpr.outvars[len(carry) :]
+    distinct = {id(x): x for x in returned}  # a recurrent state is often the embedding too
+    jaxpr = traced.jaxpr.replace(outvars=[*traced.jaxpr.outvars[: len(carry)], *distinct.values()])
+    loop = Loop(jaxpr, len(carry), steps, math.prod(leading) // steps)
     try:
         graph, forward = loop.lowered()
         function = jax.custom_vjp(partial(_run, graph, forward, loop.encoded(graph, forward), loop))
@@ -85,6 +88,7 @@ def _fused(step: Callable, carry: Any, xs: Any, batch: tuple[int, ...], time_axe
     xs = [x.reshape(steps, loop.rows, *x.shape[len(leading) :]) for x in xs]
     results = function(*(jnp.asarray(x).astype(float) for x in (*traced.consts, *carry, *xs)))[len(carry) :]
     shapes, structure = jax.tree.flatten(outputs)
+    results = [results[list(distinct).index(id(x))] for x in returned]
     shaped = [x.reshape((*leading, *like.shape)).astype(like.dtype) for x, like in zip(results, shapes, strict=True)]
     return jax.tree.unflatten(structure, shaped)
 

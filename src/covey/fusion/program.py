@@ -113,7 +113,7 @@ class Encoder:
         for array in np.unique(arrays):
             own = np.column_stack([self._at[shared], positions])[arrays == array]
             self._write("setup", "broadcast", self._argument(array), own)
-        for index, ids in enumerate(spec.carry):
+        for index, ids in ((index, ids) for index, ids in enumerate(spec.carry) if ids.size):
             self._write("enter", "load", self._argument(len(graph.shared) + index), self._at[ids])
             self._write("leave", "store", index, self._at[ids])
         self._write("setup", "clear", len(spec.carry) + len(spec.outputs) + np.arange(len(spec.sums)))

@@ -9,11 +9,14 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
+from threading import Lock, Thread
 
 from covey import cache
 
@@ -30,6 +33,7 @@ FLAGS = [
     "-pthread",
     "-DNDEBUG",
 ]
+_BUILDING: defaultdict[Path, Lock] = defaultdict(Lock)  # a thread waits for the build that another has begun
 
 
 class BuildError(Exception):
@@ -38,13 +42,29 @@ class BuildError(Exception):
 
 def load(sources: Path, flags: Sequence[str] = ()) -> ctypes.CDLL:
     """Load the library of the C++ files in `sources`, and build it first if no whole copy is cached."""
-    command = [*compiler(), *FLAGS, *flags]
-    stem = cache.folder() / "kernels" / fingerprint(command, sources)
     try:
-        return _open(_cached(stem) or _build(command, sources, stem))
+        return _open(_built(sources, *flags))
     except (OSError, BuildError) as error:
         logging.getLogger("covey").warning(f"A C++ kernel is not available, so slower code takes its place: {error}")
         raise BuildError(str(error)) from error
+
+
+def prepare(*folders: Path) -> None:
+    """Build libraries in the background, one after another. A failure is left for `load` to report."""
+
+    def each() -> None:
+        with suppress(OSError, BuildError):
+            for sources in folders:
+                _built(sources)
+
+    Thread(target=each).start()
+
+
+def _built(sources: Path, *flags: str) -> Path:
+    command = [*compiler(), *FLAGS, *flags]
+    stem = cache.folder() / "kernels" / fingerprint(command, sources)
+    with _BUILDING[stem]:
+        return _cached(stem) or _build(command, sources, stem)
 
 
 def fingerprint(command: list[str], sources: Path) -> str:

@@ -1,8 +1,7 @@
 // Arithmetic on one number from each of several environments or rows at once, in the compiler's own vector types.
 #pragma once
 
-#include <cmath>
-#include <cstdint>
+#include <cstdint>  // and not <cmath>, which takes a quarter of a second to compile
 
 namespace covey {
 
@@ -19,7 +18,7 @@ using FloatVec = float __attribute__((vector_size(4 * kLanes)));
 using IntVec = int32_t __attribute__((vector_size(4 * kLanes)));  // a comparison gives -1 where it holds, else 0
 using WordVec = uint32_t __attribute__((vector_size(4 * kLanes)));
 
-constexpr float kPi = 3.14159265358979f;
+constexpr float kPi = 3.14159265358979f, kInfinity = __builtin_inff(), kNan = __builtin_nanf("");
 
 #define OUT_OF_LINE __attribute__((noinline))
 #define UNROLL _Pragma("GCC unroll 16")
@@ -35,7 +34,7 @@ inline FloatVec cube(FloatVec x) { return x * x * x; }
 constexpr float square(float x) { return x * x; }
 
 inline FloatVec sqrt(FloatVec x) {
-  for (int lane = 0; lane < kLanes; ++lane) x[lane] = std::sqrt(x[lane]);  // compiles to one instruction
+  for (int lane = 0; lane < kLanes; ++lane) x[lane] = __builtin_sqrtf(x[lane]);  // compiles to one instruction
   return x;
 }
 

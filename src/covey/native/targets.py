@@ -12,7 +12,7 @@ import numpy as np
 
 from covey.native import build
 
-_BUILDING: defaultdict["Library", Lock] = defaultdict(Lock)  # a thread waits for the build that another has begun
+_LOADING: defaultdict["Library", Lock] = defaultdict(Lock)  # so that each is registered, or warned about, once
 
 
 class Library(NamedTuple):
@@ -34,7 +34,7 @@ class Library(NamedTuple):
             return f"it runs on a CPU, and JAX is using a {backend.upper()}"
         if jax.dtypes.canonicalize_dtype(float) != np.float32:
             return "it works in float32, and JAX is in 64-bit mode"
-        with _BUILDING[self]:
+        with _LOADING[self]:
             return _register(self)
 
 

@@ -36,7 +36,7 @@ inline FloatVec log(FloatVec x) {
   const FloatVec m = (FloatVec)((WordVec)x - ((WordVec)exponent << 23)), s = (m - 1) / (m + 1), s2 = s * s;
   const FloatVec of_m = 2 * s * (1 + s2 * (1 / 3.f + s2 * (1 / 5.f + s2 * (1 / 7.f + s2 * (1 / 9.f)))));
   const FloatVec value = to_float(exponent) * kLn2High + (to_float(exponent) * kLn2Low + of_m);
-  return x > 0 ? (x < INFINITY ? value : x) : (x == 0 ? all(-INFINITY) : all(NAN));
+  return x > 0 ? (x < kInfinity ? value : x) : (x == 0 ? all(-kInfinity) : all(kNan));
 }
 
 }  // namespace covey

@@ -1,5 +1,5 @@
 // Runs the words of program.py. Each tile of rows goes through all of its time steps before the next one begins.
-#include <memory>
+#include <vector>
 
 #include "ffi.h"
 #include "functions.h"
@@ -167,8 +167,8 @@ void interpret(const Call& call) {
   Words sections[5];
   for (int i = 0, at = 9; i < 5; at += header[4 + i++]) sections[i] = {header + at, header + at + header[4 + i]};
   const auto [setup, enter, step, leave, finish] = sections;
-  const std::unique_ptr<Register[]> storage(new Register[header[0]]);
-  Interpreter interpreter{call, {reinterpret_cast<char*>(storage.get())}};
+  std::vector<Register> storage(header[0]);
+  Interpreter interpreter{call, {reinterpret_cast<char*>(storage.data())}};
   interpreter.run(setup);
   for (int64_t first = 0; first < rows; first += kTile) {
     interpreter.rows = rows - first < kTile ? rows - first : kTile;

@@ -35,8 +35,8 @@ void add_products(Registers registers, Words pairs, const float* right, int colu
   });
 }
 
-// Transposes up to kLanes registers into rows of a whole vector.
-inline void store_square(Registers registers, const int32_t* columns, int count, float* to, int stride) {
+// Transposes up to kLanes registers into rows of a whole vector, which are written in order.
+OUT_OF_LINE void store_square(Registers registers, const int32_t* columns, int count, float* to, int stride) {
   for (int part = 0; part < kParts; ++part) {
     FloatVec square[kLanes];
     UNROLL for (int i = 0; i < kLanes; ++i) square[i] = registers[columns[i < count ? i : 0]][part];
@@ -47,22 +47,21 @@ inline void store_square(Registers registers, const int32_t* columns, int count,
 
 }  // namespace
 
-// In both directions the last square overlaps the one before it, so that nothing is touched past the end of a row.
+// In both directions nothing may be touched past the end of an array. So rows that are narrower than a vector go by way
+// of a spare buffer, and in wider ones the last square overlaps the one before it.
 void load(Registers registers, Words columns, const float* from, int rows) {
-  const int width = columns.size();
-  if (width == 1 && rows == kTile) {
-    std::memcpy(registers[columns[0]], from, sizeof(Register));
-  } else if (width < kLanes) {
-    for (int row = 0; row < kTile; from += ++row < rows ? width : 0)
-      for (int column = 0; column < width; ++column) registers.floats(columns[column])[row] = from[column];
-  } else {
-    for (int next = 0; next < width; next += kLanes) {
-      const int column = next + kLanes > width ? width - kLanes : next;
-      for (int part = 0, row = 0; part < kParts; ++part) {
-        FloatVec square[kLanes];
-        UNROLL for (int i = 0; i < kLanes; ++i, row += row + 1 < rows) square[i] = read(from + row * width + column);
-        transpose(square);
-        UNROLL for (int i = 0; i < kLanes; ++i) registers[columns[column + i]][part] = square[i];
+  const int width = columns.size(), count = width < kLanes ? width : kLanes;
+  if (width == 1 && rows == kTile) return void(std::memcpy(registers[columns[0]], from, sizeof(Register)));
+  float spare[kTile * kLanes];
+  if (width < kLanes) from = static_cast<float*>(std::memcpy(spare, from, rows * width * sizeof(float)));
+  for (int next = 0; next < width; next += kLanes) {
+    const int column = next + count > width ? width - count : next;
+    for (int part = 0, row = 0; part < kParts; ++part) {
+      FloatVec square[kLanes];
+      UNROLL for (int i = 0; i < kLanes; ++i, row += row + 1 < rows) square[i] = read(from + row * width + column);
+      transpose(square);
+      UNROLL for (int i = 0; i < kLanes; ++i) {
+        if (i < count) registers[columns[column + i]][part] = square[i];
       }
     }
   }
@@ -70,19 +69,17 @@ void load(Registers registers, Words columns, const float* from, int rows) {
 
 void store(Registers registers, Words columns, float* to, int rows) {
   const int width = columns.size();
-  if (width == 1 && rows == kTile) {
-    std::memcpy(to, registers[columns[0]], sizeof(Register));
-  } else if (width < kLanes) {
-    for (int row = 0; row < rows; ++row)
-      for (int column = 0; column < width; ++column) *to++ = registers.floats(columns[column])[row];
-  } else {
-    for (int next = 0; next < width; next += kLanes) {
-      const int column = next + kLanes > width ? width - kLanes : next;
-      float spare[kTile * kLanes];
-      const bool whole = rows == kTile;
-      store_square(registers, columns.first + column, kLanes, whole ? to + column : spare, whole ? width : kLanes);
-      for (int row = 0; row < rows && !whole; ++row) write(to + row * width + column, read(spare + row * kLanes));
-    }
+  if (width == 1 && rows == kTile) return void(std::memcpy(to, registers[columns[0]], sizeof(Register)));
+  float spare[kTile * kLanes];
+  if (width < kLanes) {
+    store_square(registers, columns.first, width, spare, width);
+    return void(std::memcpy(to, spare, rows * width * sizeof(float)));
+  }
+  for (int next = 0; next < width; next += kLanes) {
+    const int column = next + kLanes > width ? width - kLanes : next;
+    const bool whole = rows == kTile;
+    store_square(registers, columns.first + column, kLanes, whole ? to + column : spare, whole ? width : kLanes);
+    for (int row = 0; row < rows && !whole; ++row) write(to + row * width + column, read(spare + row * kLanes));
   }
 }
 

@@ -14,6 +14,8 @@ constexpr int kParts = kTile / kLanes;
 // One number of each row of a tile.
 struct alignas(4 * kTile) Register {
   FloatVec parts[kParts];
+
+  Register() {}  // a program sets what it reads, so a vector of these need not be cleared
 };
 
 // An instruction names a register by its offset in bytes.

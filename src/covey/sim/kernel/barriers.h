@@ -48,7 +48,7 @@ class Pair {
     FloatVec bound = Barrier::margin(normal_i_, normal_j_) - kBarrierGain / 2 * cube(h);
     if constexpr (kCompensated)
       bound = max(bound, kLinearGain / 2 * (square(Barrier::kRadius + 2 * allowance) - squared));
-    bound_ = near ? bound : all(-INFINITY);
+    bound_ = near ? bound : all(-kInfinity);
     multiplier_ = near ? multiplier_ : FloatVec{};
     step_size_ = 0.5f / max(squared, all(square(kMinOffset)));
     apply(multiplier_, velocity_i, velocity_j);

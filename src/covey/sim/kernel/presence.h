@@ -1,7 +1,6 @@
 // Which robots play in each lane's episode. Unless the build is MASKED, all do, and this costs nothing.
 #pragma once
 
-#include <cmath>
 #include <vector>
 
 #include "block.h"
@@ -24,7 +23,7 @@ class Presence {
   }
 
   // An absent robot is infinitely far from every other.
-  FloatVec squared_gap(int i, int j, Vector offset) const { return if_both(i, j, offset.squared(), all(INFINITY)); }
+  FloatVec squared_gap(int i, int j, Vector offset) const { return if_both(i, j, offset.squared(), all(kInfinity)); }
 
  private:
   std::vector<IntVec> active_;

@@ -23,7 +23,7 @@ class Solver {
   // Solves the QP for safe commands. Returns the smallest squared gap between look-ahead points.
   FloatVec filter(const PerRobot<Pose>& poses, PerRobot<Command>& commands, int sweeps,
                   const PerRobot<Nearest>& nearest) {
-    solid_gap_ = all(INFINITY);
+    solid_gap_ = all(kInfinity);
     team_.each_robot([&](int i) {
       Robot& robot = robots_[i];
       robot.point = poses[i].ahead(Barrier::kReach);
@@ -68,7 +68,7 @@ class Solver {
 
   // If the team's size is not fixed, this lists the pairs that are near in any lane, and only those are swept.
   FloatVec warm_start_pairs(const PerRobot<Pose>& poses) {
-    FloatVec min_gap = all(INFINITY);
+    FloatVec min_gap = all(kInfinity);
     int listed = 0;
     team_.each_pair([&](PairIndex index) {
       Robot &first = robots_[index.i], &second = robots_[index.j];

@@ -2,7 +2,6 @@
 // `library` in __init__.py defines the macros. BARRIER is an index into BARRIERS, and ROBOTS is 0 for any team size.
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <optional>
 #include <tuple>
 #include <vector>
