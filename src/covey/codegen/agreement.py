@@ -13,12 +13,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import JaxprEqn
+from jax.extend.core import JaxprEqn, jaxpr_as_fun
 
 from covey import compiler
 from covey.codegen import draws, ops
 from covey.codegen.rules import ROUNDED, aval
-from covey.codegen.translate import Translator
+from covey.codegen.translate import Translator, trace
 
 RTOL, ATOL = 1e-4, 1e-5
 PERTURBATION_ULPS = 8  # units in the last place
@@ -33,17 +33,17 @@ class Reference:
 
     def __init__(self, function: Callable[..., tuple], examples: tuple, result_names: Sequence[str]) -> None:
         self._function, self._examples = function, examples
-        self._inputs, self._structure = jax.tree.flatten(examples)
-        batch = jax.tree.map(lambda x: jax.ShapeDtypeStruct((BATCH, *x.shape), x.dtype), examples)
+        self._inputs = jax.tree.leaves(examples)
+        traced, results = trace(function, *examples)
+        batch = [jax.ShapeDtypeStruct((BATCH, *x.shape), x.dtype) for x in self._inputs]
+        call = jaxpr_as_fun(traced)
         # It runs for milliseconds, so optimising it would take longer than running it.
-        mapped = compiler.jit(lambda rows: jax.lax.map(lambda row: function(*row), rows), optimisation_level=0)
-        # A GPU would otherwise multiply in TF32, which has 10 bits where NumPy has 23.
-        with jax.default_matmul_precision("highest"):
-            self._lowered = mapped.lower(batch)
+        mapped = compiler.jit(lambda rows: jax.lax.map(lambda row: call(*row), rows), optimisation_level=0)
+        self._lowered = mapped.lower(batch)
         self._compiled = self._lowered.compile()
         self._labels = [
             name + jax.tree_util.keystr(path)
-            for name, result in zip(result_names, self._lowered.out_info, strict=True)
+            for name, result in zip(result_names, results, strict=True)
             for path, _ in jax.tree.leaves_with_path(result)
         ]
 
@@ -56,7 +56,7 @@ class Reference:
         batches = []
         for rows in np.arange(calls + -calls % BATCH).clip(max=calls - 1).reshape(-1, BATCH):
             leaves = [_to_jax(x[rows], like) for x, like in zip(given, self._inputs, strict=True)]
-            batches.append([*map(_to_numpy, jax.tree.leaves(self._compiled(self._structure.unflatten(leaves))))])
+            batches.append([*map(_to_numpy, self._compiled(leaves))])
         expected = [np.concatenate(parts)[:calls] for parts in zip(*batches, strict=True)]
         close = [_close(*pair).reshape(calls, -1).all(axis=1) for pair in zip(results, expected, strict=True)]
         for index in np.flatnonzero(~np.all(close, axis=0)):
@@ -105,10 +105,10 @@ class Reference:
 class PerturbingTranslator(Translator):
     """Passes each rounded result through `perturb`."""
 
-    def _results(self, equation: JaxprEqn, source: str) -> list[str]:
-        names = super()._results(equation, source)
+    def _results(self, equation: JaxprEqn, source: str, operands: list[str]) -> list[str]:
+        names = super()._results(equation, source, operands)
         if equation.primitive.name in ROUNDED and aval(equation.outvars[0]).dtype.kind == "f":
-            names[0] = self._assign(f"perturb({names[0]})")
+            return [self._source.assign(f"perturb({names[0]})"), *names[1:]]
         return names
 
 

@@ -1,6 +1,6 @@
 """Each of JAX's primitives as a NumPy expression, in terms of the functions in `ops.py` and `draws.py`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from string import ascii_letters
 from typing import Any
 
@@ -23,10 +23,11 @@ TEMPLATES = {
     **{name: f"{{0}} {sign} {{1}}" for name, sign in (ARITHMETIC | COMPARISONS).items()},
     **{name: f"np.{name}({{all}})" for name in SAME_NAME.split()},
     **{f"{name}_to": f"rank({{0}}) {COMPARISONS[name]} rank({{1}})" for name in ("eq", "lt", "le")},
-    **{f"reduce_{name}": f"np.{name}({{0}}, {{axes}}, {{dtype}})" for name in ("sum", "prod")},
     **{name: f"np.{name}({{0}}, *{{axes}}).astype({{dtype}})" for name in ("argmax", "argmin")},
-    "reduce_and": "np.all({0}, {axes})",
-    "reduce_or": "np.any({0}, {axes})",
+    "reduce_sum": "np.add.reduce({0}, {axes}, {dtype})",
+    "reduce_prod": "np.multiply.reduce({0}, {axes}, {dtype})",
+    "reduce_and": "np.logical_and.reduce({0}, {axes})",
+    "reduce_or": "np.logical_or.reduce({0}, {axes})",
     "neg": "-{0}",
     "not": "~{0}",
     "max": "np.maximum({all})",
@@ -34,15 +35,12 @@ TEMPLATES = {
     "clamp": "np.minimum(np.maximum({0}, {1}), {2})",
     "fmuladd": "{0} * {1} + {2}",
     "pow": "np.power({all}).astype({dtype})",
-    "integer_pow": "{0} ** {y}",
     "rsqrt": "1 / np.sqrt({0})",
     "logistic": "1 / (1 + np.exp(-{0}))",
     "is_finite": "np.isfinite({0})",
     "squeeze": "{0}.reshape({shape})",
     "transpose": "{0}.transpose({permutation})",
-    "rev": "np.flip({0}, {dimensions})",
     "concatenate": "np.concatenate([{all}], {dimension})",
-    "stack": "np.stack([{all}], {axis})",
     "unstack": "np.moveaxis({0}, {axis}, 0)",
     "split": "np.split({0}, np.cumsum({sizes})[:-1], {axis})",
     "tile": "np.tile({0}, {reps})",
@@ -121,6 +119,8 @@ def _remainder(equation: JaxprEqn, a: str, b: str) -> str:
 
 def _convert(equation: JaxprEqn, x: str) -> str:
     dtype = dtype_source(aval(equation.outvars[0]).dtype)
+    if aval(equation.invars[0]).dtype == aval(equation.outvars[0]).dtype:
+        return x
     saturates = aval(equation.invars[0]).dtype.kind == "f" and _is_integer(equation.outvars[0])
     return f"saturate({x}, {dtype})" if saturates else f"{x}.astype({dtype})"
 
@@ -132,7 +132,7 @@ def _extreme(name: str) -> Rule:
         if _is_integer(equation.outvars[0]):
             lowest, highest = np.iinfo(dtype).min, np.iinfo(dtype).max
         initial = number_source(lowest if name == "max" else highest)  # what an empty axis gives
-        return f"np.{name}({x}, {plain(equation.params['axes'])}, initial={initial})"
+        return f"np.{name}imum.reduce({x}, {plain(equation.params['axes'])}, initial={initial})"
 
     return rule
 
@@ -163,9 +163,21 @@ def _broadcast(equation: JaxprEqn, x: str) -> str:
     shape = aval(equation.outvars[0]).shape
     sizes = dict(zip(equation.params["broadcast_dimensions"], aval(equation.invars[0]).shape, strict=True))
     padded = tuple(sizes.get(axis, 1) for axis in range(len(shape)))
-    if not sizes:
-        return f"np.full({shape}, {x})"
-    return f"{x}.reshape({shape})" if padded == shape else f"np.broadcast_to({x}.reshape({padded}), {shape})"
+    repeats = [f".repeat({size}, {axis})" for axis, size in enumerate(shape) if size != padded[axis]]
+    return f"{x}.reshape({padded}){''.join(reversed(repeats))}"  # quicker than np.broadcast_to, at these sizes
+
+
+def _power(equation: JaxprEqn, x: str) -> str:
+    return f"{x} * {x}" if equation.params["y"] == 2 else f"{x} ** {equation.params['y']}"
+
+
+def _stack(equation: JaxprEqn, *arrays: str) -> str:
+    axis, listed = equation.params["axis"], ", ".join(arrays)
+    return f"np.stack([{listed}], {axis})" if axis else f"np.array([{listed}])"
+
+
+def _flipped(x: str, axes: Sequence[int]) -> str:
+    return f"{x}[{', '.join('::-1' if axis in axes else ':' for axis in range(max(axes) + 1))}]" if axes else x
 
 
 def _slice(equation: JaxprEqn, x: str) -> str:
@@ -225,7 +237,7 @@ def _cumulative(combine: str) -> Rule:
     def rule(equation: JaxprEqn, x: str) -> str:
         axis, dtype = equation.params["axis"], dtype_source(aval(equation.outvars[0]).dtype)
         if equation.params["reverse"]:
-            return f"np.flip({combine}.accumulate(np.flip({x}, {axis}), {axis}, {dtype}), {axis})"
+            return _flipped(f"{combine}.accumulate({_flipped(x, [axis])}, {axis}, {dtype})", [axis])
         return f"{combine}.accumulate({x}, {axis}, {dtype})"
 
     return rule
@@ -248,6 +260,9 @@ RULES: dict[str, Rule] = {
     "select_n": _select,
     "reshape": _reshape,
     "broadcast_in_dim": _broadcast,
+    "integer_pow": _power,
+    "stack": _stack,
+    "rev": lambda equation, x: _flipped(x, equation.params["dimensions"]),
     "slice": _slice,
     "dynamic_slice": _dynamic_slice,
     "pad": _pad,

@@ -2,9 +2,8 @@
 
 import inspect
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import count, islice
+from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import Any
 
 import jax
@@ -14,42 +13,43 @@ from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
 from covey.codegen import draws
 from covey.codegen.rules import SEQUENCES, UNCHANGED, aval, dtype_source, expression, is_key, number_source
+from covey.codegen.source import Source
 from covey.errors import CoveyError
 
 CALLS = {"jit": "jaxpr", "closed_call": "call_jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
+
+
+def trace(function: Callable[..., tuple], *examples: Any) -> tuple[ClosedJaxpr, Any]:
+    """A function's equations and the shapes of its results. JAX keeps them for as long as the function lives."""
+    # A GPU would otherwise multiply in TF32, which has 10 bits where NumPy has 23.
+    with jax.default_matmul_precision("highest"):
+        return jax.make_jaxpr(function, return_shape=True)(*examples)
 
 
 class Translator:
     """Gathers functions, and the arrays that they close over, into the source of one module."""
 
     def __init__(self) -> None:
-        self._constants: dict[str, str] = {}  # from source to name
-        self._lines: list[str] = []
-        self._depth = 0
-        self._names = (f"v{number}" for number in count())
+        self._source = Source()
+        self._used: set[int] = set()  # the ids of the traced variables that some result depends on
         self._origin = ""
 
     def add(self, function: Callable[..., tuple], *examples: Any) -> None:
         """Trace a function that returns a tuple. Any argument or result that is a tree becomes a list of arrays."""
-        traced, results = jax.make_jaxpr(function, return_shape=True)(*examples)
-        parameters = list(inspect.signature(function).parameters)
-        self._write("\n")
-        with self._block(f"def {function.__name__}({', '.join(parameters)}):"):
-            self._write(repr(inspect.getdoc(function)))
+        traced, results = trace(function, *examples)
+        parameters, source = list(inspect.signature(function).parameters), self._source
+        with source.block(f"def {function.__name__}({', '.join(parameters)}):", parameters):
+            source.write(repr(inspect.getdoc(function)))
             inputs = []
             for parameter, example in zip(parameters, examples, strict=True):
-                leaves = len(jax.tree.leaves(example))
-                inputs += [parameter] if _is_array(example) else self._unpack(parameter, leaves)
+                leaves = None if _is_array(example) else len(jax.tree.leaves(example))
+                inputs += source.evaluate(parameter, [parameter], leaves)
             outputs = iter(self._inline(traced, inputs))
             groups = [(result, ", ".join(islice(outputs, len(jax.tree.leaves(result))))) for result in results]
-            self._write(f"return ({''.join(f'{x}, ' if _is_array(result) else f'[{x}], ' for result, x in groups)})")
+            source.write(f"return ({''.join(f'{x}, ' if _is_array(result) else f'[{x}], ' for result, x in groups)})")
 
     def source(self) -> str:
-        constants = [
-            textwrap.fill(f"{name} = {text}", 120, subsequent_indent="    ", break_on_hyphens=False)
-            for text, name in self._constants.items()
-        ]
-        return "\n".join([*self._lines, "\n", *constants, ""])
+        return self._source.text()
 
     def _inline(self, traced: ClosedJaxpr, inputs: Sequence[str]) -> list[str]:
         """Write the equations that the outputs depend on, and return the outputs."""
@@ -62,7 +62,8 @@ class Translator:
                 return self._constant(atom.val, atom)
             return self._constant(constants[atom], atom) if atom in constants else names[atom]
 
-        for equation in _needed(jaxpr.eqns, jaxpr.outvars):
+        self._used |= (live := _live(jaxpr.eqns, jaxpr.outvars))
+        for equation in [x for x in jaxpr.eqns if not live.isdisjoint(map(id, x.outvars))]:
             caller = self._origin
             self._origin = source_info_util.summarize(equation.source_info) or caller
             for atom in equation.outvars + equation.invars:
@@ -84,50 +85,59 @@ class Translator:
         source = expression(equation, operands)
         if source is None:
             raise self._unsupported(name)
-        return self._results(equation, source)
+        return self._results(equation, source, operands)
 
-    def _results(self, equation: JaxprEqn, source: str) -> list[str]:
-        if equation.primitive.name in SEQUENCES:
-            return self._unpack(source, len(equation.outvars))
-        return [self._assign(source)]
+    def _results(self, equation: JaxprEqn, source: str, operands: list[str]) -> list[str]:
+        unpacked = len(equation.outvars) if equation.primitive.name in SEQUENCES else None
+        return self._source.evaluate(source, operands, unpacked)
 
     def _scan(self, equation: JaxprEqn, operands: list[str]) -> list[str]:
-        body, length = equation.params["jaxpr"], equation.params["length"]
+        body, length, source = equation.params["jaxpr"], equation.params["length"], self._source
         # JAX's releases describe a scan's operands in different ways, but what is scanned always has an extra axis.
         fixed = _same_rank(equation.invars, body.jaxpr.invars)
         carried = _same_rank(equation.outvars, body.jaxpr.outvars)
-        carry = [self._assign(operand) for operand in operands[fixed - carried : fixed]]
+        carry = [source.assign(operand) for operand in operands[fixed - carried : fixed]]
         stacks = [
-            self._assign(f"np.empty({aval(out).shape}, {dtype_source(aval(out).dtype)})")
+            source.assign(f"np.empty({aval(out).shape}, {dtype_source(aval(out).dtype)})")
             for out in equation.outvars[carried:]
         ]
-        index = next(self._names)
+        (index,) = source.variables(1)
         order = f"reversed(range({length}))" if equation.params["reverse"] else f"range({length})"
-        with self._block(f"for {index} in {order}:"):
-            rows = [self._assign(f"{operand}[{index}]") for operand in operands[fixed:]]
+        with source.block(f"for {index} in {order}:", [index, *carry], loop=True):
+            rows = [source.assign(f"{operand}[{index}]") for operand in operands[fixed:]]
             outputs = self._inline(body, [*operands[: fixed - carried], *carry, *rows])
-            self._store([*carry, *(f"{stack}[{index}]" for stack in stacks)], outputs)
+            if not rows and not stacks and (state := self._state(equation, fixed - carried)):
+                # At a fixed point, such as a solver's once it has converged, further iterations change no bit.
+                same = " and ".join(f"{carry[i]}.tobytes() == {outputs[i]}.tobytes()" for i in state)
+                source.write(f"if {same}: break")
+            source.store([*carry, *(f"{stack}[{index}]" for stack in stacks)], outputs)
         return carry + stacks
 
+    def _state(self, loop: JaxprEqn, constants: int) -> list[int]:
+        """The carried values that are used after a loop, or none if they depend on another, such as its counter."""
+        body = loop.params["jaxpr"].jaxpr
+        used = [i for i, variable in enumerate(loop.outvars) if id(variable) in self._used]
+        live = _live(body.eqns, [body.outvars[i] for i in used])
+        return used if all(i in used for i, x in enumerate(body.invars[constants:]) if id(x) in live) else []
+
     def _while(self, equation: JaxprEqn, operands: list[str]) -> list[str]:
-        params = equation.params
+        params, source = equation.params, self._source
         test_end = params["cond_nconsts"]
         body_end = test_end + params["body_nconsts"]
-        carry = [self._assign(operand) for operand in operands[body_end:]]
-        with self._block("while True:"):
+        carry = [source.assign(operand) for operand in operands[body_end:]]
+        with source.block("while True:", carry, loop=True):
             (going,) = self._inline(params["cond_jaxpr"], [*operands[:test_end], *carry])
             if aval(params["cond_jaxpr"].jaxpr.outvars[0]).shape:
                 raise self._unsupported("while (under vmap)")
-            with self._block(f"if not {going}:"):
-                self._write("break")
-            self._store(carry, self._inline(params["body_jaxpr"], [*operands[test_end:body_end], *carry]))
+            source.write(f"if not {going}: break")
+            source.store(carry, self._inline(params["body_jaxpr"], [*operands[test_end:body_end], *carry]))
         return carry
 
     def _cond(self, equation: JaxprEqn, operands: list[str]) -> list[str]:
-        outputs = list(islice(self._names, len(equation.outvars)))
+        outputs = self._source.variables(len(equation.outvars))
         for index, branch in enumerate(equation.params["branches"]):
-            with self._block(f"if {operands[0]} == {index}:"):
-                self._store(outputs, self._inline(branch, operands[1:]))
+            with self._source.block(f"if {operands[0]} == {index}:"):
+                self._source.store(outputs, self._inline(branch, operands[1:]))
         return outputs
 
     def _solve(self, equation: JaxprEqn, operands: list[str]) -> list[str]:
@@ -154,39 +164,16 @@ class Translator:
             draws.join(np.asarray(jax.random.key_data(value))) if is_key(atom) else np.asarray(value, aval(atom).dtype)
         )
         dtype = dtype_source(array.dtype)
-        if array.ndim == 0:
-            return f"{dtype}({number_source(array[()])})"
+        if array.ndim == 0:  # an operation takes longer with one of NumPy's scalars than with an array
+            return self._source.evaluate(f"np.array({number_source(array[()])}, {dtype})")[0]
         text = f"np.array([ {', '.join(map(number_source, array.flat))} ], {dtype}).reshape({array.shape})"
-        return self._constants.setdefault(text, f"C{len(self._constants)}")
+        return self._source.evaluate(textwrap.fill(text, 104, subsequent_indent=" " * 8, break_on_hyphens=False))[0]
 
     def _unsupported(self, operation: str) -> CoveyError:
         return CoveyError(
             f"Cannot export the operation {operation}, used at {self._origin}. "
             "The testbed has no JAX, so write that line with other operations."
         )
-
-    def _assign(self, source: str) -> str:
-        name = next(self._names)
-        self._write(f"{name} = {source}")
-        return name
-
-    def _unpack(self, source: str, size: int) -> list[str]:
-        names = list(islice(self._names, size))
-        self._write(f"[{', '.join(names)}] = {source}")
-        return names
-
-    def _store(self, targets: Sequence[str], values: Sequence[str]) -> None:
-        self._write(f"[{', '.join(targets)}] = [{', '.join(values)}]")
-
-    def _write(self, line: str) -> None:
-        self._lines.append("    " * self._depth + line)
-
-    @contextmanager
-    def _block(self, header: str) -> Iterator[None]:
-        self._write(header)
-        self._depth += 1
-        yield
-        self._depth -= 1
 
 
 def _is_array(tree: Any) -> bool:
@@ -197,10 +184,10 @@ def _same_rank(outer: Sequence[Any], inner: Sequence[Any]) -> int:
     return sum(len(aval(a).shape) == len(aval(b).shape) for a, b in zip(outer, inner, strict=True))
 
 
-def _needed(equations: Sequence[JaxprEqn], outputs: Sequence[Any]) -> list[JaxprEqn]:
-    live, needed = {id(atom) for atom in outputs}, []
+def _live(equations: Sequence[JaxprEqn], outputs: Sequence[Any]) -> set[int]:
+    """The ids of the outputs, and of every variable that they depend on."""
+    live = set(map(id, outputs))
     for equation in reversed(equations):
-        if any(id(variable) in live for variable in equation.outvars):
-            live.update(id(atom) for atom in equation.invars)
-            needed.append(equation)
-    return needed[::-1]
+        if not live.isdisjoint(map(id, equation.outvars)):
+            live.update(map(id, equation.invars))
+    return live

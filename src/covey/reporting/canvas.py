@@ -1,19 +1,20 @@
 """The arena with a task's scene, the robots and their trails."""
 
-from typing import SupportsFloat
+from typing import Any, SupportsFloat
 
 import jax
 import numpy as np
 from jaxtyping import Float
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
+from matplotlib.path import Path as Outline
+from matplotlib.text import Text
 from PIL import Image
 
 from covey import compiler
 from covey.evaluation.scoring import caption
-from covey.reporting.painter import Painter
+from covey.reporting.painter import Painter, Placed
 from covey.tasks.declarations import Physics
 from covey.tasks.shapes import INK, forms
 from covey.tasks.task import Moment, Task, whole_scene
@@ -26,13 +27,14 @@ Path = Float[np.ndarray, "ticks robots 3"]
 
 _ANGLES = np.linspace(0, 2 * np.pi, 32, endpoint=False)
 BODY = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
+SEGMENT = Outline([(0, 0), (1, 0)])
 
 
 class Canvas:
     def __init__(self, task: Task, example: Moment) -> None:
         self.task, self.dynamics = task, Physics.of(task).dynamics
         arena = self.dynamics.view.half
-        self._view = compiler.jit(lambda now: (whole_scene(task, now), task.colours(now)))
+        self._view = compiler.jit(lambda now: (whole_scene(task, now), task.colours(now)), optimisation_level=0)
 
         left, bottom = -arena[0] - BORDER, -arena[1] - CAPTION
         width, height = -2 * left, arena[1] + BORDER - bottom
@@ -42,14 +44,20 @@ class Canvas:
         axes.set_axis_off()
         axes.add_patch(Rectangle((-arena[0], -arena[1]), 2 * arena[0], 2 * arena[1], fill=False, color=INK, lw=1.2))
         self._painter = Painter(axes, forms(self._view(example)[0]))
-        self._trails = LineCollection([], linewidths=1.8, capstyle="butt", zorder=1)
-        self._parts = [PolyCollection([], linewidths=0, facecolors=colour, zorder=2) for colour in ([INK], "k", "w")]
+        self._trails = Placed([], facecolors="none", linewidths=1.8, capstyle="butt", zorder=1)
+        self._parts = [Placed([], linewidths=0, facecolors=colour, zorder=2) for colour in ([INK], "k", "w")]
+        under, over = self.dynamics.outline
+        self._outlines = [Outline(np.vstack([x, x[:1]]), closed=True) for x in (under, BODY, over)]
         for artist in (self._trails, *self._parts):
             axes.add_collection(artist, autolim=False)
         self._captions = [
             axes.text(x, bottom + CAPTION / 2, "", ha=side, va="center", color=INK, size=11, parse_math=False)
             for x, side in ((-arena[0], "left"), (arena[0], "right"))
         ]
+        self._artists = sorted([*axes.patches, *axes.collections], key=lambda artist: artist.zorder)
+        self._background: tuple[int, Any] = (0, None)  # how many of those have stood still, and their pixels
+        self._lettering: dict[Text, tuple[Image.Image, tuple[int, int, int, int]]] = {}
+        self._dpi = 0.0  # of the last image
 
     @property
     def stride(self) -> int:
@@ -62,30 +70,56 @@ class Canvas:
         """`path` ends where the robots are, at the episode's `tick`."""
         scene, colours = jax.device_get(self._view(now._replace(poses=path[-1])))
         self._painter.paint(jax.tree.leaves(scene))
-        under, over = self.dynamics.outline
-        for artist, outline in zip(self._parts, (under, BODY, over), strict=True):
-            artist.set_verts(list(_placed(outline * self.dynamics.robot.radius, path[-1])))
+        headings = self.dynamics.robot.radius * np.column_stack([np.cos(path[-1, :, 2]), np.sin(path[-1, :, 2])])
+        for artist, outline in zip(self._parts, self._outlines, strict=True):
+            _place(artist, outline, path[-1, :, :2], headings)
         self._parts[1].set_facecolor(colours)
         self._draw_trails(path, trail_ticks, colours)
         self._captions[0].set_text(f"{self.task.name}   {tick * self.dynamics.dt:.0f} s")
         self._captions[1].set_text(caption(self.task, f"{round(float(score), 2):g}", f"{episode_return:.1f}", "   "))
 
     def image(self) -> Image.Image:
-        self._canvas.draw()
-        return Image.fromarray(np.asarray(self._canvas.buffer_rgba())).convert("RGB")
+        """Only what Matplotlib has marked as stale since the last image is drawn again, with whatever lies over it."""
+        renderer, (drawn, pixels) = self._canvas.get_renderer(), self._background
+        resized, self._dpi = self._dpi != self.figure.dpi, self.figure.dpi
+        size = int(renderer.width), int(renderer.height)
+        for text in self._captions:
+            if text.stale or resized:
+                renderer.clear()
+                text.draw(renderer)
+                layer = Image.frombuffer("RGBA", size, renderer.buffer_rgba())
+                self._lettering[text] = layer.crop(box := layer.getbbox() or (0, 0, 1, 1)), box
+        still = next((index for index, artist in enumerate(self._artists) if artist.stale), len(self._artists))
+        if resized or still < drawn:
+            drawn = 0
+            renderer.clear()
+            self.figure.patch.draw(renderer)
+        else:
+            renderer.restore_region(pixels)
+        for artist in self._artists[drawn:still]:
+            artist.draw(renderer)
+        if resized or still != self._background[0]:
+            self._background = still, renderer.copy_from_bbox(self.figure.bbox)
+        for artist in self._artists[still:]:
+            artist.draw(renderer)
+        image = Image.frombytes("RGB", size, renderer.buffer_rgba(), "raw", "RGBX")
+        for letters, box in self._lettering.values():
+            image.paste(letters, box, letters)
+        return image
 
     def _draw_trails(self, path: Path, length: int, colours: Float[np.ndarray, "robots 3"]) -> None:
         tick = len(path) - 1
         ticks = np.arange(tick, max(tick - length, 0) - 1, -self.stride)[::-1]
         points = path[ticks, :, :2]
-        segments = np.stack([points[:-1], points[1:]], axis=2)
-        rgba = np.empty((*segments.shape[:2], 4))
+        rgba = np.empty((*points[1:].shape[:2], 4))
         rgba[..., :3] = colours
         rgba[..., 3] = 0.85 - 0.7 * (tick - ticks[1:, None]) / length
-        self._trails.set_segments(list(segments.reshape(-1, 2, 2)))
-        self._trails.set_color(rgba.reshape(-1, 4))  # pyright: ignore[reportArgumentType]
+        _place(self._trails, SEGMENT, points[:-1].reshape(-1, 2), np.diff(points, axis=0).reshape(-1, 2))
+        self._trails.set_edgecolor(rgba.reshape(-1, 4))  # pyright: ignore[reportArgumentType]
 
 
-def _placed(outline: Float[np.ndarray, "corners 2"], poses: Float[np.ndarray, "robots 3"]) -> np.ndarray:
-    corners = (outline @ (1, 1j)) * np.exp(1j * poses[:, 2:]) + (poses[:, :2] @ (1, 1j))[:, None]
-    return np.stack([corners.real, corners.imag], axis=-1)
+def _place(
+    artist: Placed, outline: Outline, origins: Float[np.ndarray, "copies 2"], x_axes: Float[np.ndarray, "copies 2"]
+) -> None:
+    """Copies of an outline, each turned and scaled to its x axis."""
+    artist.place([outline] * len(origins), x_axes, x_axes[:, ::-1] * (-1, 1), origins)

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Protocol
 
 import numpy as np
+from jaxtyping import UInt32
 from matplotlib.figure import Figure
-from PIL import Image
+from PIL import GifImagePlugin, Image
 
 from covey.errors import CoveyError
 
@@ -19,6 +20,8 @@ TRAIL_TICKS = 360
 FINAL_PAUSE_MS = 1500
 STILLS = (".png", ".pdf", ".svg")
 STILL_DPI = 200
+TRANSPARENT = 255  # in a GIF's palette, after its colours
+PALETTE_SAMPLE = 50_000  # of the pixels that change
 
 
 class Drawing(Protocol):
@@ -65,13 +68,39 @@ def _animation(picture: Drawing, path: Path) -> None:
 
 
 def _write_gif(images: Iterable[Image.Image], path: Path) -> None:
-    frames = list(images)
-    # All frames share one palette, so that what stands still is stored once and does not flicker.
-    sample = np.concatenate([np.asarray(frame) for frame in frames[:: math.ceil(len(frames) / 8)]])
-    palette = Image.fromarray(sample).quantize(255, Image.Quantize.MAXCOVERAGE)
-    first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
-    durations = [1000 // FRAMES_PER_SECOND] * len(rest) + [FINAL_PAUSE_MS]
-    first.save(path, save_all=True, append_images=rest, duration=durations, loop=0)
+    """A frame holds only the pixels that have changed. All frames share one palette, so that nothing flickers."""
+    frames = iter(images)
+    first = next(frames)
+    places, colours = [np.arange(first.width * first.height)], [before := _pixels(first)]
+    for pixels in map(_pixels, frames):
+        places.append(np.flatnonzero(pixels != before))
+        colours.append((before := pixels)[places[-1]])
+    changed = np.concatenate(colours)
+    sample = np.concatenate([np.unique(colours[0]), changed[:: math.ceil(len(changed) / PALETTE_SAMPLE)]])
+    palette = _row(sample).quantize(TRANSPARENT, Image.Quantize.MAXCOVERAGE)
+    indices = np.asarray(_row(changed).quantize(palette=palette, dither=Image.Dither.NONE))[0]
+    header = Image.new("P", first.size)
+    header.putpalette(bytes(palette.getpalette() or []).ljust(3 * 256, b"\0"))
+    durations = [1000 // FRAMES_PER_SECOND] * (len(places) - 1) + [FINAL_PAUSE_MS]
+    with path.open("wb") as file:
+        file.writelines(GifImagePlugin.getheader(header, info={"loop": 0, "optimize": False})[0])
+        for where, duration in zip(places, durations, strict=True):
+            frame = np.full((first.height, first.width), TRANSPARENT, np.uint8)
+            frame.ravel()[where], indices = np.split(indices, [len(where)])
+            rows, columns = np.divmod(where if len(where) else [0], first.width)
+            left, top = int(columns.min()), int(rows[0])
+            patch = Image.fromarray(frame[top : rows[-1] + 1, left : columns.max() + 1])
+            options = {"disposal": 1, "transparency": TRANSPARENT} if where is not places[0] else {"disposal": 1}
+            file.writelines(GifImagePlugin.getdata(patch, (left, top), duration=duration, **options))
+        file.write(b";")
+
+
+def _pixels(image: Image.Image) -> UInt32[np.ndarray, " pixels"]:
+    return np.frombuffer(image.tobytes("raw", "RGBX"), np.uint32)
+
+
+def _row(pixels: UInt32[np.ndarray, " pixels"]) -> Image.Image:
+    return Image.frombytes("RGB", (len(pixels), 1), pixels.tobytes(), "raw", "RGBX")
 
 
 def _write_mp4(images: Iterable[Image.Image], path: Path) -> None:

@@ -47,20 +47,18 @@ def control_tick(
     (state, safety, solids, disturbance), pose, goal = loop, Pose.unpack(poses), Pose.unpack(goals)
     estimate = disturbance and disturbance.estimate and disturbance.estimate._replace(latency=jnp.asarray(latency))
 
-    def drive() -> _Result:
-        if disturbance and estimate:
-            tick, advanced = control.compensated_tick(pose, goal, state, disturbance.sent, estimate, solids)
-        else:
-            tick, advanced = control.tick(pose, goal, state, solids), None
-        return _Result(tick.command, tick.guarded, tick.state, advanced)
+    if disturbance and estimate:
+        tick, advanced = control.compensated_tick(pose, goal, state, disturbance.sent, estimate, solids)
+    else:
+        tick, advanced = control.tick(pose, goal, state, solids), None
 
     def halt() -> _Result:
         stop = Command(*jnp.zeros((2, len(poses))))
         halted = estimate.halted(disturbance.sent, stop) if disturbance and estimate else None
         return _Result(stop, jnp.zeros(len(poses), bool), state, halted)
 
-    tried = jax.lax.cond(found, drive, halt)
-    result = jax.lax.cond(jnp.isfinite(tried.command.pack()).all(), lambda: tried, halt)
+    driven = _Result(tick.command, tick.guarded, tick.state, advanced)
+    result = jax.lax.cond(found & jnp.isfinite(tick.command.pack()).all(), lambda: driven, halt)
     if disturbance and estimate:
         sent = queued(result.command, disturbance.sent)[:-1]
         disturbance = disturbance._replace(sent=sent, estimate=result.estimate)

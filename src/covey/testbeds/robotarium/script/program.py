@@ -17,7 +17,7 @@ from jaxtyping import Array, Bool
 from covey.actors.actor import Actor, choose
 from covey.actors.scripted import name_of
 from covey.codegen import draws, ops
-from covey.codegen.translate import Translator
+from covey.codegen.translate import Translator, trace
 from covey.env import Env
 from covey.env.checks import require_unchanged_poses
 from covey.errors import CoveyError
@@ -80,8 +80,8 @@ class Program:
         """The script's functions, each with arguments to trace it on."""
         poses, readings = self.first.state.now.poses, self.first.state.readings
         begin, decide = self.begin, self.decide  # JAX keeps a trace for as long as the bound method lives
-        (episode,) = jax.eval_shape(begin, poses, readings)
-        _, actions, goals, loop = jax.eval_shape(decide, episode)
+        (episode,) = trace(begin, poses, readings)[1]
+        _, actions, goals, loop = trace(decide, episode)[1]
         tick = np.int32(0), np.True_
         examples = {
             begin: (poses, readings),
@@ -92,7 +92,7 @@ class Program:
             self.scene: (episode, poses),
         }
         if self.parking.needed:
-            (state,) = jax.eval_shape(begin_parking := self.parking.begin_parking, poses)
+            (state,) = trace(begin_parking := self.parking.begin_parking, poses)[1]
             examples |= {begin_parking: (poses,), self.parking.park: (poses, state, *tick)}
         return examples
 
