@@ -84,6 +84,13 @@ CASES = {
     ),
     "scan": lambda x, i: lax.scan(lambda c, row: (c * x[0] + row, c.sum()), x[1], x, reverse=True),
     "swapping carry": lambda x, i: lax.fori_loop(0, 3, lambda _, c: (c[1], c[0] + 1), (x, -x)),
+    "fixed point": lambda x, i: [lax.fori_loop(0, 9, lambda _, c: jnp.minimum(c + 1, x[0] * 2), x)],
+    "pause in a loop": lambda x, i: [lax.fori_loop(0, 9, lambda k, c: jnp.where(k < 5, c, c + 1), x)],
+    "counter of a loop": lambda x, i: lax.fori_loop(0, 9, lambda _, c: (abs(c[0]), c[1] + 1), (x, i)),
+    "nested loops": lambda x, i: [
+        lax.fori_loop(0, 3, lambda k, a: lax.fori_loop(0, 2, lambda _, b: b + jnp.sin(a) * x * k, a) + jnp.sin(a), x)
+    ],
+    "both branches": lambda x, i: (lax.cond(i[1] > 0, lambda: jnp.sin(x), lambda: -jnp.sin(x)), jnp.sin(x)),
     "while": lambda x, i: [lax.while_loop(lambda y: y.sum() < 50 + i[0], lambda y: y * 2 + x[0, 0] ** 2, abs(x))],
     "cond": lambda x, i: (lax.cond(i[0] > 0, jnp.sin, jnp.cos, x), lax.switch(i[3], [jnp.sin, jnp.cos, jnp.tanh], x)),
 }
@@ -106,6 +113,21 @@ def test_numpy_gives_what_jax_gives(name):
     for actual, expected in zip(results, jax.jit(CASES[name])(x, i), strict=True):
         np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-6)
         assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+
+
+def test_nothing_is_evaluated_more_often_than_it_need_be(monkeypatch):
+    def function(x, i):
+        def body(_, c):
+            return jnp.minimum(jnp.floor(c) + 1, 2 + 0 * jnp.sin(x))
+
+        return [lax.fori_loop(0, 50, body, jnp.zeros_like(x)), jnp.cos(x) + jnp.cos(x), x + jnp.tan(jnp.ones(2))]
+
+    x, calls = np.ones(2, np.float32), []
+    ours = translated(function, x, x)
+    for real in (np.floor, np.sin, np.cos, np.tan):
+        monkeypatch.setattr(np, real.__name__, lambda x, real=real: (calls.append(real.__name__), real(x))[1])
+    assert ours(x, x)[0].tolist() == [2, 2]
+    assert sorted(calls) == ["cos", "floor", "floor", "floor", "sin"]
 
 
 def test_an_unknown_operation_is_named_with_its_line():

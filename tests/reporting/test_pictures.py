@@ -3,10 +3,11 @@ import jax
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from PIL import Image
+from PIL import Image, ImageSequence
 
 import covey
 from covey.evaluation.episodes import record
+from covey.reporting.formats import ANIMATIONS
 from covey.reporting.painter import Painter
 from covey.reporting.picture import Picture
 from covey.tasks import shapes
@@ -36,6 +37,27 @@ def test_robots_headings_zones_and_loads_are_where_they_should_be():
         assert (colour_at(picture, halo).mean() < 0.8) == loaded
     for corner, colour in [((1.58, -0.98), shapes.GREEN), ((1.58, 0.98), shapes.RED), ((-1.58, -0.98), shapes.RED)]:
         np.testing.assert_allclose(colour_at(picture, corner), 0.82 + 0.18 * colour, atol=0.02)
+
+
+def test_an_image_does_not_depend_on_those_before_it():
+    policy = covey.load("warehouse")
+    picture = Picture(policy.env.task, record(policy, 0))
+    for tick, dpi in [(0, 100), (5, 100), (10, 100), (900, 100), (905, 100), (905, 100), (910, 60), (0, 60)]:
+        picture.figure.set_dpi(dpi)
+        picture.show(tick, 360)
+        image = np.asarray(picture.image(), int)
+        picture.figure.canvas.draw()
+        np.testing.assert_allclose(image, np.asarray(picture.figure.canvas.buffer_rgba())[..., :3], atol=2)
+
+
+def test_a_gif_has_every_frame_even_if_nothing_moves(tmp_path):
+    frames = np.full((4, 20, 30, 3), (209, 238, 230), np.uint8)
+    frames[1:3, 3:9, 20:], frames[3, 15:, :4] = (200, 40, 40), 0
+    ANIMATIONS[".gif"](map(Image.fromarray, frames), tmp_path / "a.gif")
+    with Image.open(tmp_path / "a.gif") as gif:
+        shown = [(np.asarray(x.convert("RGB")), x.info["duration"]) for x in ImageSequence.Iterator(gif)]
+    np.testing.assert_array_equal([pixels for pixels, _ in shown], frames)
+    assert [duration for _, duration in shown] == [50, 50, 50, 1500]
 
 
 def test_numerals_are_centred_and_have_no_leading_zeros():

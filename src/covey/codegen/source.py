@@ -4,10 +4,15 @@ On a few robots, a NumPy call costs the same whatever it does, so a script's spe
 expressions are shared, invariant ones are hoisted out of loops, and constant ones are evaluated at import.
 """
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count, islice
+
+VARIABLE, ASSIGNMENT = re.compile(r"\b(v\d+)\b"), re.compile(r" *(v\d+) = (.*)")
+MAX_NESTED = 60  # characters of an expression that is put inside another
 
 
 @dataclass
@@ -65,7 +70,7 @@ class Source:
         yield
         lines = [header, *_indented(self._blocks.pop().lines)]
         if len(self._blocks) == 1:
-            self._functions += ["\n", *lines]
+            self._functions += ["\n", *_nested(lines)]
         else:
             self._blocks[-1].lines += lines
 
@@ -74,6 +79,24 @@ class Source:
         if self._blocks[0].variables.issuperset(operands):
             return self._blocks[0]
         return next(x for x in reversed(self._blocks) if not (x.loop and x.variables.isdisjoint(operands)))
+
+
+def _nested(function: Sequence[str]) -> list[str]:
+    """Put each expression that has one use, in its own block, there. NumPy then reuses its memory at once."""
+    mentions = Counter(VARIABLE.findall("\n".join(function)))
+    lines: dict[int, str] = {}
+    single: dict[tuple[int, str], int] = {}  # from a depth and a variable to its line
+    for number, line in enumerate(function):
+        depth = len(line) - len(line.lstrip())
+        for name in VARIABLE.findall(line):
+            if (depth, name) in single:
+                words = VARIABLE.split(line)
+                words[words.index(name)] = f"({lines.pop(single[depth, name]).partition(' = ')[2]})"
+                line = "".join(words)
+        lines[number] = line
+        if (match := ASSIGNMENT.fullmatch(line)) and mentions[match[1]] == 2 and len(match[2]) <= MAX_NESTED:
+            single[depth, match[1]] = number
+    return list(lines.values())
 
 
 def _indented(lines: Sequence[str]) -> list[str]:

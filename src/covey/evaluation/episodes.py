@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped
 
 from covey import compiler
@@ -40,7 +41,7 @@ class Recording(NamedTuple):
 
 def episode_keys(seed: int, count: int) -> PRNGKeyArray:
     require_whole("The seed", seed, 0, MAX_SEED)
-    return compiler.jit(_episode_keys, static_argnums=1)(seed, count)
+    return compiler.jit(_episode_keys, optimisation_level=0, static_argnums=1)(seed, count)
 
 
 def _episode_keys(seed: Int[Array, ""], count: int) -> PRNGKeyArray:
@@ -82,8 +83,14 @@ def _play(actor: Actor, keys: PRNGKeyArray) -> EpisodeState:
     return jax.vmap(lambda key: finish(actor, begin(actor, key)))(keys)
 
 
-def first_episode(actor: Actor, seed: int) -> EpisodeState:
-    return compiler.jit(begin)(actor, episode_keys(seed, 1)[0])
+def first_episode(actor: Actor, seed: int, optimisation_level: int = 1) -> EpisodeState:
+    """At another level than that of `play`, which is 1, the start can differ from `play`'s in its last bit."""
+    require_whole("The seed", seed, 0, MAX_SEED)
+    return compiler.jit(_first_episode, optimisation_level)(actor, seed)
+
+
+def _first_episode(actor: Actor, seed: Int[Array, ""]) -> EpisodeState:
+    return begin(actor, _episode_keys(seed, 1)[0])
 
 
 def record(actor: Actor, seed: int) -> Recording:
@@ -93,7 +100,7 @@ def record(actor: Actor, seed: int) -> Recording:
 
 def record_from(actor: Actor, first: EpisodeState) -> Recording:
     recording = compiler.jit(_record)(actor, first)
-    steps = int(recording.states.state.steps[-1])
+    steps = int(np.asarray(recording.states.state.steps)[-1])
     # `states` has one more entry than the other fields, so the steps after an early ending are counted from the back.
     return jax.tree.map(lambda x: x[: len(x) - (actor.env.max_steps - steps)], recording)
 

@@ -1,5 +1,6 @@
 """The arena with a task's scene, the robots and their trails."""
 
+from collections.abc import Sequence
 from typing import Any, SupportsFloat
 
 import jax
@@ -24,6 +25,7 @@ INCHES_PER_METRE = 2.5
 STRIDE_SECONDS = 0.165  # between the points of a trail, and at least between frames
 
 Path = Float[np.ndarray, "ticks robots 3"]
+Points = Float[np.ndarray, "points 2"]
 
 _ANGLES = np.linspace(0, 2 * np.pi, 32, endpoint=False)
 BODY = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
@@ -45,10 +47,10 @@ class Canvas:
         axes.add_patch(Rectangle((-arena[0], -arena[1]), 2 * arena[0], 2 * arena[1], fill=False, color=INK, lw=1.2))
         self._painter = Painter(axes, forms(self._view(example)[0]))
         self._trails = Placed([], facecolors="none", linewidths=1.8, capstyle="butt", zorder=1)
-        self._parts = [Placed([], linewidths=0, facecolors=colour, zorder=2) for colour in ([INK], "k", "w")]
+        self._robots = Placed([], linewidths=0, zorder=2)
         under, over = self.dynamics.outline
         self._outlines = [Outline(np.vstack([x, x[:1]]), closed=True) for x in (under, BODY, over)]
-        for artist in (self._trails, *self._parts):
+        for artist in (self._trails, self._robots):
             axes.add_collection(artist, autolim=False)
         self._captions = [
             axes.text(x, bottom + CAPTION / 2, "", ha=side, va="center", color=INK, size=11, parse_math=False)
@@ -71,9 +73,9 @@ class Canvas:
         scene, colours = jax.device_get(self._view(now._replace(poses=path[-1])))
         self._painter.paint(jax.tree.leaves(scene))
         headings = self.dynamics.robot.radius * np.column_stack([np.cos(path[-1, :, 2]), np.sin(path[-1, :, 2])])
-        for artist, outline in zip(self._parts, self._outlines, strict=True):
-            _place(artist, outline, path[-1, :, :2], headings)
-        self._parts[1].set_facecolor(colours)
+        _place(self._robots, self._outlines, path[-1, :, :2], headings)
+        layers = np.concatenate(np.broadcast_arrays(INK, colours, 1.0))
+        self._robots.set_facecolor(layers)  # pyright: ignore[reportArgumentType]
         self._draw_trails(path, trail_ticks, colours)
         self._captions[0].set_text(f"{self.task.name}   {tick * self.dynamics.dt:.0f} s")
         self._captions[1].set_text(caption(self.task, f"{round(float(score), 2):g}", f"{episode_return:.1f}", "   "))
@@ -114,12 +116,12 @@ class Canvas:
         rgba = np.empty((*points[1:].shape[:2], 4))
         rgba[..., :3] = colours
         rgba[..., 3] = 0.85 - 0.7 * (tick - ticks[1:, None]) / length
-        _place(self._trails, SEGMENT, points[:-1].reshape(-1, 2), np.diff(points, axis=0).reshape(-1, 2))
+        _place(self._trails, [SEGMENT], points[:-1].reshape(-1, 2), np.diff(points, axis=0).reshape(-1, 2))
         self._trails.set_edgecolor(rgba.reshape(-1, 4))  # pyright: ignore[reportArgumentType]
 
 
-def _place(
-    artist: Placed, outline: Outline, origins: Float[np.ndarray, "copies 2"], x_axes: Float[np.ndarray, "copies 2"]
-) -> None:
-    """Copies of an outline, each turned and scaled to its x axis."""
-    artist.place([outline] * len(origins), x_axes, x_axes[:, ::-1] * (-1, 1), origins)
+def _place(artist: Placed, outlines: Sequence[Outline], origins: Points, x_axes: Points) -> None:
+    """Copies of each outline in turn: one at every origin, turned and scaled to its x axis."""
+    copies = [outline for outline in outlines for _ in range(len(origins))]
+    origins, x_axes = np.tile([origins, x_axes], (len(outlines), 1))
+    artist.place(copies, x_axes, x_axes[:, ::-1] * (-1, 1), origins)

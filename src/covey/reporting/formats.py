@@ -21,6 +21,7 @@ FINAL_PAUSE_MS = 1500
 STILLS = (".png", ".pdf", ".svg")
 STILL_DPI = 200
 TRANSPARENT = 255  # in a GIF's palette, after its colours
+FILLS = 12
 PALETTE_SAMPLE = 50_000  # of the pixels that change
 
 
@@ -76,11 +77,10 @@ def _write_gif(images: Iterable[Image.Image], path: Path) -> None:
         places.append(np.flatnonzero(pixels != before))
         colours.append((before := pixels)[places[-1]])
     changed = np.concatenate(colours)
-    sample = np.concatenate([np.unique(colours[0]), changed[:: math.ceil(len(changed) / PALETTE_SAMPLE)]])
-    palette = _row(sample).quantize(TRANSPARENT, Image.Quantize.MAXCOVERAGE)
+    palette = _palette(colours[0], changed[:: math.ceil(len(changed) / PALETTE_SAMPLE)])
     indices = np.asarray(_row(changed).quantize(palette=palette, dither=Image.Dither.NONE))[0]
     header = Image.new("P", first.size)
-    header.putpalette(bytes(palette.getpalette() or []).ljust(3 * 256, b"\0"))
+    header.putpalette([*(palette.getpalette() or []), *bytes(3 * 256)][: 3 * 256])
     durations = [1000 // FRAMES_PER_SECOND] * (len(places) - 1) + [FINAL_PAUSE_MS]
     with path.open("wb") as file:
         file.writelines(GifImagePlugin.getheader(header, info={"loop": 0, "optimize": False})[0])
@@ -93,6 +93,14 @@ def _write_gif(images: Iterable[Image.Image], path: Path) -> None:
             options = {"disposal": 1, "transparency": TRANSPARENT} if where is not places[0] else {"disposal": 1}
             file.writelines(GifImagePlugin.getdata(patch, (left, top), duration=duration, **options))
         file.write(b";")
+
+
+def _palette(first: UInt32[np.ndarray, " pixels"], sample: UInt32[np.ndarray, " sample"]) -> Image.Image:
+    """The first frame's commonest colours are kept exactly, since the quantiser would shift the pale fills."""
+    colours, counts = np.unique(first, return_counts=True)
+    palette = _row(np.concatenate([colours, sample])).quantize(TRANSPARENT - FILLS, Image.Quantize.MAXCOVERAGE)
+    palette.putpalette(_row(colours[np.argsort(counts)[-FILLS:]]).tobytes() + bytes(palette.getpalette() or []))
+    return palette
 
 
 def _pixels(image: Image.Image) -> UInt32[np.ndarray, " pixels"]:

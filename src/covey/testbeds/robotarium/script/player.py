@@ -4,6 +4,7 @@ Usage: player.py SCRIPT SIMULATOR..., where each is a class in `simulators.py` o
 leaves the records in plays.pickle. With the official simulator alone, it needs only Python 3.10 and that simulator.
 """
 
+import gc
 import io
 import pickle
 import runpy
@@ -109,4 +110,5 @@ def main(path: str, *simulators: str) -> None:
 
 
 if __name__ == "__main__":
+    gc.disable()  # it would only search the modules and the records, again and again
     main(*sys.argv[1:])

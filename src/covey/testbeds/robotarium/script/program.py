@@ -67,7 +67,7 @@ class Program:
         world = self.world if self.world.compensating else self.world.at("none")
         self.actor, self.seed = actor.on(Env(actor.env.task, world)), seed
         self.env, self.max_latency = self.actor.env, max(self.world.latency_ticks, MAX_LATENCY)
-        first = first_episode(self.actor, seed)
+        first = first_episode(self.actor, seed, optimisation_level=0)  # measured poses will replace these
         undisturbed = first.state.disturbance and first.state.disturbance.undisturbed(self.max_latency)
         self.first = first._replace(state=first.state._replace(disturbance=undisturbed))
         # The parking always compensates, as it brings the robots close together.
