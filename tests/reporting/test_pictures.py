@@ -41,13 +41,16 @@ def test_robots_headings_zones_and_loads_are_where_they_should_be():
 
 def test_an_image_does_not_depend_on_those_before_it():
     policy = covey.load("warehouse")
-    picture = Picture(policy.env.task, record(policy, 0))
+    recording = record(policy, 0)
+    picture, whole = Picture(policy.env.task, recording), Picture(policy.env.task, recording)
     for tick, dpi in [(0, 100), (5, 100), (10, 100), (900, 100), (905, 100), (905, 100), (910, 60), (0, 60)]:
-        picture.figure.set_dpi(dpi)
-        picture.show(tick, 360)
-        image = np.asarray(picture.image(), int)
-        picture.figure.canvas.draw()
-        np.testing.assert_allclose(image, np.asarray(picture.figure.canvas.buffer_rgba())[..., :3], atol=2)
+        for each in (picture, whole):
+            each.figure.set_dpi(dpi)
+            each.show(tick, 360)
+        whole.figure.canvas.draw()
+        expected = np.array(whole.figure.canvas.buffer_rgba())[..., :3]
+        for each in (picture, whole):
+            np.testing.assert_allclose(np.asarray(each.image(), int), expected, atol=2)
 
 
 def test_a_gif_has_every_frame_even_if_nothing_moves(tmp_path):

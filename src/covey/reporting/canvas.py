@@ -59,7 +59,8 @@ class Canvas:
         self._artists = sorted([*axes.patches, *axes.collections], key=lambda artist: artist.zorder)
         self._background: tuple[int, Any] = (0, None)  # how many of those have stood still, and their pixels
         self._lettering: dict[Text, tuple[Image.Image, tuple[int, int, int, int]]] = {}
-        self._dpi = 0.0  # of the last image
+        self._dpi = 0.0  # of the last image, or 0 after any other drawing, which clears the marks that `image` reads
+        self._canvas.mpl_connect("draw_event", lambda _: setattr(self, "_dpi", 0.0))
 
     @property
     def stride(self) -> int:
@@ -89,7 +90,7 @@ class Canvas:
             if text.stale or resized:
                 renderer.clear()
                 text.draw(renderer)
-                layer = Image.frombuffer("RGBA", size, renderer.buffer_rgba())
+                layer = Image.fromarray(np.asarray(renderer.buffer_rgba()))
                 self._lettering[text] = layer.crop(box := layer.getbbox() or (0, 0, 1, 1)), box
         still = next((index for index, artist in enumerate(self._artists) if artist.stale), len(self._artists))
         if resized or still < drawn:

@@ -33,7 +33,7 @@ class Placed(PathCollection):
         self.matrices[:, 2, 2] = 1
         self.set_paths(outlines)
 
-    def get_transforms(self) -> np.ndarray:
+    def get_transforms(self) -> np.ndarray:  # pyright: ignore[reportIncompatibleMethodOverride]
         return self.matrices
 
 
