@@ -1,5 +1,7 @@
 """The command line. A command imports what it needs when it runs, so that `--help` does not wait for JAX."""
 
+import atexit
+import gc
 import signal
 import sys
 from collections.abc import Iterator
@@ -65,6 +67,9 @@ def _options(
 
 
 def main() -> None:
+    # Importing and tracing make millions of objects that stay. Searching them for garbage took a fifth of a command.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that it tidies up, as after Ctrl-C
     try:
         app(prog_name="covey")
