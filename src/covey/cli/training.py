@@ -42,7 +42,8 @@ def train(
     recipe: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="The default settings: tuned (Covey's) or published (the papers').  [default: tuned]"
+            metavar="NAME",
+            help="The default settings: tuned (Covey's), published (the papers') or a TOML file.  [default: tuned]",
         ),
     ] = None,
     seed: Annotated[int | None, typer.Option(help="The training seed.  [default: 0]")] = None,

@@ -5,7 +5,7 @@ from functools import cache
 from inspect import get_annotations
 from os import PathLike
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import jax
 
@@ -15,11 +15,10 @@ from covey.config.conformance import require_realistic
 from covey.config.keys import Keys, dotted, read
 from covey.config.learners import conform_learner
 from covey.config.registry import ALGORITHM, TASK, ClassLike, Registry, spelling
-from covey.config.settings import RecipeName, RunSettings, Settings, TrainingSettings, as_stored, parse
+from covey.config.settings import RunSettings, Settings, TrainingSettings, as_stored, parse
 from covey.config.validation import options
 from covey.errors import CoveyError, require_known
 from covey.sim.presets import with_preset
-from covey.tasks import TASKS
 
 RECIPES = Path(__file__).with_name("recipes")
 # Stored settings files for these may name no algorithm, and hold the settings of what was then the default.
@@ -79,17 +78,20 @@ def _completed(registry: Registry, keys: dict[str, Any]) -> dict[str, Any]:
 
 
 def recipe_keys(chosen: Keys) -> dict[str, Any]:
-    """What the recipe says for a run, given what the user has chosen. A case can also ask about two facts."""
+    """What the recipe says for a run, given what the user has chosen. A case can also ask about the `device`."""
     name = chosen.get("run.recipe", RunSettings.recipe)
-    require_known("run.recipe", name, get_args(RecipeName))
-    keys, special = _recipe(name)
-    facts = {"task.built_in": chosen.get("task.name") in TASKS, "device": jax.default_backend()}
+    keys, special = overrides.split(read(Path(name)) if is_recipe_file(name) else _built_in(str(name)))
     for case in special:
-        if case.applies({**keys, **chosen, **facts}):
+        if case.applies({**keys, **chosen, "device": jax.default_backend()}):
             keys = keys | case.settings
-    return keys
+    return {"algo.name": "ippo"} | keys
+
+
+def is_recipe_file(name: object) -> bool:
+    return isinstance(name, str) and Path(name).suffix.lower() == ".toml"
 
 
 @cache
-def _recipe(name: str) -> tuple[dict[str, Any], list[overrides.Override]]:
-    return overrides.split(read(RECIPES / f"{name}.toml"))
+def _built_in(name: str) -> dict[str, Any]:
+    require_known("run.recipe", name, ("tuned", "published"))
+    return read(RECIPES / f"{name}.toml")

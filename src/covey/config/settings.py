@@ -1,6 +1,7 @@
 """A run's settings, and building them from keys."""
 
 import json
+import math
 from collections.abc import Container, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache
@@ -39,17 +40,17 @@ from covey.training import memory, shards
 from covey.training.loop import POOL
 
 MAX_ROLLOUT = 10_000_000  # time steps of single robots in memory at once
+EPISODE_ROLLOUT = (24, 104)  # the least and the most time steps that `algo.rollout = "episode"` gives
 
-RecipeName = Literal["tuned", "published"]
 Trials = Annotated[tuple[str, ...], MaxLen(20), 'a list of up to 20 strings, such as ["task.team=unseen"]']
 FixedSides = Annotated[tuple[str, ...], 'a list of strings such as ["prey=expert"]']
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunSettings:
-    recipe: RecipeName = "tuned"
+    recipe: str = "tuned"
     """The recipe that supplies every setting that you do not give. `tuned` is Covey's own, and `published` has the
-    training settings of JaxRobotarium and CASH. The flag is `--recipe`."""
+    training settings of JaxRobotarium and CASH. A TOML file is a recipe of your own. The flag is `--recipe`."""
     seed: Annotated[int, Interval(ge=0, le=MAX_SEED)] = 0
     """The training seed. The flag is `--seed`."""
     steps: Annotated[int, Interval(ge=1, le=10**12)] = 2_000_000
@@ -270,9 +271,20 @@ def parse(registry: Registry, given: Keys) -> Settings:
     keys = {"net.squashed": algo.squashes_actions} | keys
     tables = _tables(keys, {"task": task, "world": World, "net": NetSettings, "algo": algo, "run": RunSettings})
     env, net = environment(task, tables["task"], tables["world"]), _network(registry, tables["net"])
+    run = build(RunSettings, "run", tables["run"])
+    if tables["algo"].get("rollout") == "episode":
+        tables["algo"]["rollout"] = _episode_rollout(min(run.training_horizon or env.horizon, env.horizon))
     with in_code_of(algo):
-        learner, run = build(algo, "algo", tables["algo"]), build(RunSettings, "run", tables["run"])
+        learner = build(algo, "algo", tables["algo"])
         return TrainingSettings(task=env.task, world=env.world, net=net, algo=learner, run=run)
+
+
+def _episode_rollout(horizon: int) -> int:
+    """Whole episodes, or an equal part of a long one, so that a rollout and an episode begin together if they can."""
+    least, most = EPISODE_ROLLOUT
+    if horizon <= most:
+        return horizon * math.ceil(least / horizon)
+    return next((x for x in range(most, least - 1, -1) if horizon % x == 0), Algorithm.rollout)
 
 
 def as_stored(keys: Keys) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from covey.config import overrides
 from covey.config.keys import Keys, read
 from covey.config.registry import NAMING, Registry, is_file, spelling
-from covey.config.resolution import recipe_keys
+from covey.config.resolution import is_recipe_file, recipe_keys
 from covey.config.settings import Settings
 from covey.errors import CoveyError
 from covey.evaluation.scoring import BATCH
@@ -35,6 +35,10 @@ def plan(registry: Registry, path: Path, trust: bool = False) -> list[Planned]:
     try:
         common, cases = overrides.split(tables)
         every = [common, *(case.settings for case in cases), *(case.when for case in cases)]
+        for keys in (keys for keys in every if "run.recipe" in keys):
+            keys["run.recipe"] = [
+                str(path.parent / x) if is_recipe_file(x) else x for x in overrides.listed(keys["run.recipe"])
+            ]
         return _plan(_open_classes(registry, every, path.parent), common, cases, trust)
     except CoveyError as error:
         raise CoveyError(f"In {path}: {error}") from error
