@@ -16,7 +16,8 @@ from covey.config.resolution import recipe_keys, resolve
 from covey.config.settings import adjust, parse
 from covey.runs import folder
 from covey.sim.world import World
-from covey.tasks import TASKS, lattices
+from covey.sweeps.grid import plan
+from covey.tasks import lattices
 
 CLEAN = "[task]\nrobots = 6\n\n[run]\nsteps = 1000000\n\n[algo]\ngamma = 1.0\n"
 
@@ -233,11 +234,33 @@ def test_a_scripted_run_has_no_training_settings_and_ignores_stored_ones():
     assert parse(REGISTRY, resolve(REGISTRY, "warehouse").as_keys() | {"run.actor": "idle"}) == scored
 
 
-def test_a_task_of_your_own_gets_the_common_recipe_and_a_stored_file_keeps_its_own():
-    assert recipe_keys({"task.name": "mine"})["algo.relative_bonus"] > 0
-    assert not any("algo.relative_bonus" in recipe_keys({"task.name": name}) for name in TASKS)
+def test_a_task_of_your_own_gets_the_built_in_tasks_recipe_and_a_stored_file_keeps_its_own():
+    for algo in ALGORITHMS:
+        own, *built_in = (recipe_keys({"task.name": x, "algo.name": algo}) for x in ("mine", "rware", "doorway"))
+        assert built_in == [own, own]
     stored = resolve(REGISTRY, DATA / "format-2" / "task.py", DATA / "format-2" / "settings.toml")
     assert (stored.algo.relative_bonus, stored.algo.optimiser) == (0, "adam")
+
+
+def test_a_rollout_holds_whole_episodes_or_an_equal_part_of_one():
+    def rollout(horizon, **keys):
+        return resolve(REGISTRY, "rware", None, {"task.horizon": horizon, "run": keys}).algo.rollout
+
+    assert list(map(rollout, (1, 10, 71, 104, 120, 280, 211))) == [24, 30, 71, 104, 60, 70, 64]  # the last is prime
+    assert (rollout(101, training_horizon=40), rollout(30, training_horizon=40)) == (40, 30)
+
+
+def test_a_recipe_may_be_a_file_and_a_sweep_finds_it_beside_itself(tmp_path):
+    text = 'net.width = 7\n[[case]]\nwhen.task.name = "rware"\nalgo.gamma = 0.5'
+    (recipe := tmp_path / "lab.toml").write_text(text)
+    (sweep := tmp_path / "sweep.toml").write_text('task.name = ["rware", "foraging"]\nrun.recipe = "lab.toml"')
+    chosen = [run.settings for run in plan(REGISTRY, sweep)]
+    assert [(x.net.width, x.algo.name, x.algo.gamma) for x in chosen] == [(7, "ippo", 0.5), (7, "ippo", 0.97)]
+    assert resolve(REGISTRY, "rware", None, {"run.recipe": str(recipe), "net.width": 9}).net.width == 9
+    recipe.unlink()
+    assert parse(REGISTRY, chosen[0].tables()) == chosen[0]  # a run does not need the file
+    with pytest.raises(CoveyError, match=r"Cannot read the settings file .*lab\.toml"):
+        plan(REGISTRY, sweep)
 
 
 @pytest.mark.parametrize(("device", "shards"), [("cpu", 2), ("gpu", 1)])

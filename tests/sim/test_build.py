@@ -10,8 +10,8 @@ import pytest
 from support import DATA, covey_command
 
 import covey
-from covey.native import build
 from covey.fusion import calls
+from covey.native import build
 from covey.sim import kernel as native
 from covey.sim.wheeled import Wheeled
 from covey.sim.world import World

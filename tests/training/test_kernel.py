@@ -33,7 +33,8 @@ def test_random_numbers_are_jaxs_bit_for_bit():
     def native(key):
         return traced_with(kernel.native_random, draws, key)[0]()
 
-    assert native_calls(native, key := jax.random.key(2**31 - 5)) >= 8
+    key = jax.random.key(2**31 - 5)
+    assert native_calls(native, key) >= 8
     jax.tree.map(assert_array_equal, jax.jit(native)(key), jax.jit(draws)(key))
     assert native_calls(native, jax.random.key(0, impl="rbg")) == 0
     with jax.threefry_partitionable(False):
@@ -44,6 +45,7 @@ def test_muon_takes_the_same_steps():
     rng = np.random.default_rng(0)
     gradients = [np.float32(rng.normal(size=shape)) for shape in [(16, 40), (45, 17), (3, 32, 32), (67, 67), (40,)]]
     native, plain = (optimiser(PPO(optimiser="muon"), x) for x in (True, False))
-    assert native_calls(native.update, gradients, state := plain.init(gradients)) == 4
+    state = plain.init(gradients)
+    assert native_calls(native.update, gradients, state) == 4
     for ours, theirs in zip(*(jax.jit(x.update)(gradients, state)[0] for x in (native, plain)), strict=True):
         assert_allclose(ours, theirs, atol=1e-4)

@@ -84,7 +84,8 @@ class Algorithm(ABC, Generic[Batch]):
     """The number of groups into which the environments are divided, each on its own core or device. Use 1 on a single
     GPU."""
     rollout: Annotated[int, Interval(ge=1, le=10_000)] = 64
-    """The number of time steps that each environment plays in one update."""
+    """The number of time steps that each environment plays in one update. `"episode"` stands for the task's
+    horizon, or for a multiple or an equal part of it from 24 to 104. If the horizon has no such part, it is 64."""
     optimiser: Literal["adam", "radam", "muon"] = "adam"
     """The optimiser of all the weights."""
     learning_rate: Annotated[float, Interval(gt=0, le=1), Range(5e-4, 3e-2, log=True)] = 3e-3

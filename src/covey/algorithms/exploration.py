@@ -29,7 +29,7 @@ def sampling(distribution: ActionDistribution) -> Exploration:
 
 
 def _by_inversion(scores: Scores, uniform: Float[Array, "*batch"]) -> Int[Array, "*batch"]:
-    """Draw from the softmax with one random number, where Gumbel noise takes one, and two logarithms, for each action."""
+    """Draw from the softmax with one random number, where Gumbel noise takes one and two logarithms an action."""
     odds = jnp.exp(scores - scores.max(axis=-1, keepdims=True))
     totals = list(accumulate(jnp.unstack(odds, axis=-1)))
     return (jnp.stack(totals, axis=-1) < ((1 - uniform) * totals[-1])[..., None]).sum(axis=-1)  # never odds of 0

@@ -169,7 +169,7 @@ def _play(
         def robot(memory: Memory, observation: Array, noise: Array, expert: Any) -> tuple[PolicyOutput, Array, Array]:
             output = policy.forward(memory, observation)
             actions = explore.select(output.scores, noise)
-            actions = actions if expert is None else jnp.where(*expert, actions)
+            actions = actions if expert is None else jnp.where(expert[0], expert[1], actions)
             return output, actions, distribution.log_prob(output.scores, actions)
 
         batch = policy.network.independent_axes((envs, side.robots))

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, ExitStack
 from functools import cache, partial
 from importlib import import_module
@@ -29,6 +29,7 @@ from covey.runs.folder import StoredActor
 from covey.runs.names import run_name
 from covey.runs.start import ActorLike, Resolver, SidesLike
 from covey.training import hosts, memory
+from covey.training.loop import Progress
 
 
 @on_every_core
@@ -161,16 +162,21 @@ def _complete(lock: AbstractContextManager[Path], settings: Settings, progress: 
         with training_display("Compiling") as display:
             return _complete(lock, settings, display.show)
     with ExitStack() as stack:
+        # Matplotlib is imported while training waits for its kernels. If that fails, both later jobs will say why.
+        importing = stack.enter_context(ThreadPoolExecutor(1)).submit(import_module, "covey.reporting.picture")
+
+        def report(update: Progress) -> object:
+            wait([importing])  # two threads that import Matplotlib at once can deadlock
+            return progress and progress(update)
+
         path = Path(hosts.on_leader(lambda: str(stack.enter_context(lock))))
-        fit({path: settings}, progress or None)
+        fit({path: settings}, report)
     (evaluation, trials), policy = folder.read_evaluations(path, settings), folder.match_in(path, settings)
 
     def add(job: Callable[[StoredActor, Path], object], name: str) -> str | None:
         return None if (path / name).exists() else _try(partial(job, policy, path / name))
 
     def add_both() -> list[str | None]:
-        # Two threads that import Matplotlib at once can deadlock. If it fails here, both jobs will say why.
-        _try(partial(import_module, "covey.reporting.picture"))
         with ThreadPoolExecutor(1) as pool:  # the episode is drawn while the script's dry run has another core
             drawing = pool.submit(add, render, EPISODE)
             return [add(export, EXPERIMENT), drawing.result()]

@@ -79,6 +79,10 @@ def play(actor: Actor, keys: PRNGKeyArray) -> EpisodeState:
     return compiler.jit(_play)(actor, keys)
 
 
+def compile_play(actor: Actor, keys: PRNGKeyArray) -> None:
+    compiler.jit(_play).lower(actor, keys).compile()
+
+
 def _play(actor: Actor, keys: PRNGKeyArray) -> EpisodeState:
     return jax.vmap(lambda key: finish(actor, begin(actor, key)))(keys)
 

@@ -18,7 +18,7 @@ from covey.env.checks import require_allowed_action
 from covey.errors import CoveyError, require_whole
 from covey.evaluation import markup
 from covey.evaluation.diversity import in_episodes
-from covey.evaluation.episodes import MAX_EPISODES, begin, episode_keys, play, record_from
+from covey.evaluation.episodes import MAX_EPISODES, begin, compile_play, episode_keys, play, record_from
 from covey.evaluation.statistics import Estimate
 from covey.nets.policy import Policy
 from covey.sim.safety import Safety
@@ -125,7 +125,7 @@ def score(actor: Actor, episodes: int, seed: int, diversity: bool = False) -> Ev
         raise CoveyError("Diversity compares the probabilities of moves, and this policy has none. Leave it out.")
     require_whole("The number of episodes", episodes, 1, MAX_EPISODES)
     env = actor.env
-    keys = episode_keys(seed, math.ceil(episodes / BATCH) * BATCH).reshape(-1, BATCH)
+    keys = _batches(seed, episodes)
     kept = [_outcomes(actor, batch) for batch in keys]
     episode_return, metrics, safety, steps = jax.tree.map(lambda *parts: np.concatenate(parts)[:episodes], *kept)
     if env.layout.action_mask and safety.invalid_actions.any():
@@ -144,6 +144,15 @@ def score(actor: Actor, episodes: int, seed: int, diversity: bool = False) -> Ev
         guard_rate=float(safety.guarded.sum() / (steps.sum() * env.task.ticks * env.robots)),
         diversity=Estimate.of(np.concatenate(diversities)[:episodes]) if diversity else None,
     )
+
+
+def compile_score(actor: Actor, episodes: int) -> None:
+    """Compile ahead of time. JAX keeps the programs, which serve this actor with any weights."""
+    compile_play(actor, next(iter(_batches(0, episodes))))
+
+
+def _batches(seed: int, episodes: int) -> PRNGKeyArray:
+    return episode_keys(seed, math.ceil(episodes / BATCH) * BATCH).reshape(-1, BATCH)
 
 
 def _outcomes(actor: Actor, keys: PRNGKeyArray) -> tuple:

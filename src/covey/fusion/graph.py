@@ -92,7 +92,7 @@ class Graph:
 
     def maker(self, ids: Ids) -> tuple[Operation | None, Ids]:
         """The operation whose results are just these ids in some order, if any, and their places in its results."""
-        made = self._by_result.get(first := int(ids.min())) if ids.size else None
+        made = self._by_result.get(first := int(ids.min(initial=self.size)))
         if made and made.results.size == ids.size and ids.max() - first < ids.size == len(np.unique(ids)):
             return made, ids - first
         return None, ids

@@ -15,7 +15,7 @@ from covey.actors.actor import Actor
 from covey.config.settings import RUNTIME_KEYS, ScriptedSettings, Settings, TrainingSettings
 from covey.errors import CoveyError
 from covey.evaluation.episodes import MAX_SEED
-from covey.evaluation.scoring import BATCH, Evaluation, score
+from covey.evaluation.scoring import BATCH, Evaluation, compile_score, score
 from covey.runs import arrays, checkpoints, folder, migrations, signals, writing
 from covey.runs.arrays import Arrays
 from covey.runs.checkpoints import Checkpoint
@@ -62,6 +62,10 @@ class Unfinished:
     def match(self, trained: Actor) -> Actor:
         """The trained sides and the fixed ones in the run's own environment, which may differ from that of training."""
         return folder.with_weights(self.path, self.settings, folder.weights_of(trained))
+
+    def compile_scoring(self, untrained: Actor) -> None:
+        if hosts.leading():
+            compile_score(self.match(untrained), self.settings.run.eval_episodes)
 
     def evaluation_due(self, row: LogRow) -> bool:
         """At the first update that reaches each multiple of `run.eval_every`, and at the last."""
@@ -123,7 +127,9 @@ def _train(runs: list[Unfinished], progress: Callback | None) -> list[Actor]:
         listeners = [_listeners(stack, run) for run in runs]
         starts = {run.settings.run.seed: run.first_weights() for run in runs}
         env, steps, pool = settings.training_env, settings.run.steps, settings.run.pool
-        training = Training(env, settings.net, settings.algo, starts, steps, settings.fixed, pool)
+        training = Training(
+            env, settings.net, settings.algo, starts, steps, settings.fixed, pool, first.compile_scoring
+        )
         if first.log:
             states = [run.restored(blank) for run, blank in zip(runs, training.states(), strict=True)]
             training.restore(states, len(first.log), first.log[-1].seconds)

@@ -106,8 +106,12 @@ class Training:
         steps: int,
         fixed: Mapping[str, Actor] = {},
         pool: int = POOL,
+        meanwhile: Callable[[Actor], object] = lambda match: None,
     ) -> None:
-        """`starts` has each seed's first weights, or None to draw them. The sides that are not `fixed` learn."""
+        """`starts` has each seed's first weights, or None to draw them. The sides that are not `fixed` learn.
+
+        `meanwhile` is given their untrained match, in another thread, while XLA compiles. Its errors are ignored.
+        """
         self._began, mesh = time.perf_counter(), shards.mesh(algo.shards)
         hosts.connect(mesh)
         self._env, self._seeds, self._steps = env, list(starts), algo.envs * algo.rollout
@@ -126,8 +130,9 @@ class Training:
             program = programs.Programs(algo, env.world, mesh, several_seeds=len(trees) > 1)
             start = program.start(*(given := _stack(trees)))
             starting = threads.submit(start.compile)
-            self._update = program.update(start.out_info).compile()
-            self._states = starting.result()(*given)
+            update = program.update(start.out_info)
+            threads.submit(meanwhile, match_of({side: own.policy for side, own in params[0].items()}))
+            self._update, self._states = update.compile(), starting.result()(*given)
 
     def advance(self) -> list[LogRow]:
         """One update, and each seed's progress in it."""
