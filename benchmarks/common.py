@@ -45,6 +45,14 @@ def official_testbed(poses):
         )
 
 
+def versions():
+    """The variables with which a new process imports this Covey, and an earlier one."""
+    if not os.environ.get("BASELINE"):
+        sys.exit("Set BASELINE to a checkout of the Covey to compare with.")
+    folders = {"now": Path(__file__).parents[1], "baseline": Path(os.environ["BASELINE"])}
+    return {name: {"PYTHONPATH": str(folder.resolve() / "src")} for name, folder in folders.items()}
+
+
 def use_cores(count):
     """Call before JAX starts, which sizes its thread pool once. Only Linux can do this."""
     if hasattr(os, "sched_setaffinity"):

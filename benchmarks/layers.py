@@ -1,4 +1,4 @@
-"""A gradient through native layers and through XLA's, by width, on one core. It decides which layers run in C++."""
+"""A gradient through fused layers and through XLA's, by width, on one core. It decides the widest that is fused."""
 
 import statistics
 import time
@@ -7,7 +7,8 @@ import jax
 import numpy as np
 from common import report, save, use_cores
 
-from covey.nets import kernel
+from covey import fusion
+from covey.fusion import graph
 from covey.nets.layers import GRU, DenseBlock, MinGRU
 
 TIME, SEQUENCES = 71, 32  # a shard's minibatch in Warehouse
@@ -18,18 +19,23 @@ def compare(layer, width):
     xs, first = jax.device_put(np.float32(rng.normal(size=(TIME, SEQUENCES, width)))), np.zeros((TIME, SEQUENCES), bool)
     module = DenseBlock(rng, [width] * 3) if layer == "dense" else {"gru": GRU, "mingru": MinGRU}[layer](rng, width)
 
-    @jax.jit
-    @jax.grad
-    def gradient(arguments):
-        module, xs = arguments
-        return ((module(xs) if layer == "dense" else module.unroll(xs[0], xs, first)) ** 2).sum()
+    def loss(module, xs, fused):
+        def step(hidden, x):
+            return (hidden := module(hidden, x)), hidden
 
-    def seconds(module):
+        with fusion.enabled(fused):
+            if layer == "dense":
+                return (fusion.rowwise(module, xs.shape[:-1], xs) ** 2).sum()
+            return (fusion.scan(step, (SEQUENCES,), xs[0], xs, lambda: module.unroll(xs[0], xs, first)) ** 2).sum()
+
+    gradient = jax.jit(jax.grad(loss, (0, 1)), static_argnums=2)
+
+    def seconds(fused):
         began = time.perf_counter()
-        jax.block_until_ready(gradient((module, xs)))
+        jax.block_until_ready(gradient(module, xs, fused))
         return time.perf_counter() - began
 
-    rounds = [(seconds(kernel.NATIVE[type(module)](module)), seconds(module)) for _ in range(21)][1:]
+    rounds = [(seconds(True), seconds(False)) for _ in range(11)][1:]
     # Two operations a weight going forwards, and four going back.
     operations = 6 * TIME * SEQUENCES * sum(leaf.size for leaf in jax.tree.leaves(module))
     native, xla = (operations / statistics.median(times) / 1e9 for times in zip(*rounds, strict=True))
@@ -38,5 +44,5 @@ def compare(layer, width):
 
 if __name__ == "__main__":
     use_cores(1)
-    assert not (reason := kernel.why_unavailable()), reason
+    graph.MAX_WEIGHTS = graph.MAX_NUMBERS = 2**30
     save("layers", [compare(layer, width) for layer in ("gru", "mingru", "dense") for width in (32, 64, 128, 256, 512)])

@@ -43,6 +43,7 @@ LIKE_JAXMARL = {  # JaxMARL has no settings for these, so Covey follows it.
     "net.head_depth": 1,
     "algo.optimiser": "adam",
     "algo.roaming_bonus": 0.0,
+    "algo.relative_bonus": 0.0,
     "algo.imitation_weight": 0.0,
     "algo.final_entropy": 1.0,
     "algo.clip_value": True,

@@ -1,13 +1,19 @@
 """What `covey tune` gains on a weakened default, beside a random search of the same ranges and minutes.
 
-The random search stops no trial for its score. Each search's `best.toml` is then trained on seeds that neither saw.
+Each task is searched on one core. The random search stops no trial for its score.
+Each search's `best.toml` is then trained on seeds that neither saw.
 """
 
 import argparse
 import math
+import os
 import tempfile
 import tomllib
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
+from functools import partial
+from itertools import cycle
+from multiprocessing import get_context
 from pathlib import Path
 from unittest import mock
 
@@ -45,17 +51,20 @@ def fresh_score(task, keys, seeds, home):
     return Estimate.over_seeds(np.array([x.metrics[x.settings.task.headline] for x in results]))
 
 
-def measure(task, fixed, minutes, seeds):
+def measure(task, core, fixed, minutes, seeds):
+    os.sched_setaffinity(0, [core])
+    rows = []
     with tempfile.TemporaryDirectory() as scratch:
         home = Path(scratch)
         default = fresh_score(task, fixed | {"algo.name": "ippo"}, seeds, home)
-        yield report(task=task, search="none", score=default.mean, sem=default.sem)
+        rows.append(report(task=task, search="none", score=default.mean, sem=default.sem))
         for name in ("covey tune", "random"):
             tuning = searched(task, fixed, minutes, home / name, random=name == "random")
             best = dotted(tomllib.loads((tuning.path / "best.toml").read_text()))
             score, sem = fresh_score(task, best, seeds, home)
             figures = {"minutes": minutes, "trials": len(tuning.trials), "better": tuning.better}
-            yield report(task=task, search=name, score=score, sem=sem, **figures, settings=best)
+            rows.append(report(task=task, search=name, score=score, sem=sem, **figures, settings=best))
+    return rows
 
 
 if __name__ == "__main__":
@@ -66,6 +75,8 @@ if __name__ == "__main__":
     parser.add_argument("--set", action="append", default=[], help="A fixed setting. With any, nothing is saved.")
     given = parser.parse_args()
     fixed = WEAK | assignments(given.set)
-    rows = [row for task in given.tasks for row in measure(task, fixed, given.minutes, given.seeds)]
+    job, cores = partial(measure, fixed=fixed, minutes=given.minutes, seeds=given.seeds), os.sched_getaffinity(0)
+    with ProcessPoolExecutor(len(cores), get_context("spawn"), max_tasks_per_child=1) as pool:
+        rows = [row for rows in pool.map(job, given.tasks, cycle(cores)) for row in rows]
     if not given.set:
         save("tuning", rows)

@@ -100,11 +100,12 @@ class Algorithm(ABC, Generic[Batch]):
     """Whether values are learnt in units of the running size of returns, so that the scale of rewards does not matter.
     """
     roaming_bonus: Annotated[float, Interval(ge=0, le=1000)] = 0.0
-    """An exploration reward that a robot gets for entering a new cell of the arena. It falls to 0 halfway through
-    training."""
+    """An exploration reward that a robot gets for entering a new cell of the arena."""
     relative_bonus: Annotated[float, Interval(ge=0, le=100), Range(0, 1.5)] = 0.0
     """An addition to `roaming_bonus`, in units of the mean absolute deviation of the rollout's rewards. One value
     therefore suits rewards of any size, and does not drown those that are rare."""
+    bonus_decay: Annotated[float, Interval(gt=0, le=1)] = 0.5
+    """The fraction of training over which both bonuses fall to 0."""
 
     @abstractmethod
     def init(self, rng: Generator, policy: Policy) -> Params:

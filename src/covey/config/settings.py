@@ -290,7 +290,13 @@ def _episode_rollout(horizon: int) -> int:
 def as_stored(keys: Keys) -> dict[str, Any]:
     """A stored run's keys. A setting that is newer than the run gets the old behaviour, whatever the recipe says."""
     disturbed = any(keys.get(f"world.{name}") for name in DISTURBANCES)
-    return {"world.compensate": not disturbed, "net.squashed": False, "algo.relative_bonus": 0.0, **keys}
+    return {
+        "world.compensate": not disturbed,
+        "net.squashed": False,
+        "algo.relative_bonus": 0.0,
+        "algo.bonus_decay": 0.5,
+        **keys,
+    }
 
 
 def _network(registry: Registry, table: Keys) -> NetSettings:

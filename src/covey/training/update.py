@@ -134,10 +134,10 @@ def _sequences(shard: Int[Array, ""], sequences: Int[Array, " some"], stored: Ar
 
 
 def _roaming_bonus(algo: Algorithm, context: TrainContext) -> RoamingBonus | None:
-    """It is gone by half time, so that the policy ends up shaped by the task's reward alone."""
+    """It fades, so that the policy ends up shaped by the task's reward alone."""
     if not (algo.roaming_bonus or algo.relative_bonus):
         return None
-    share = linear_decay(context, 0.5)
+    share = linear_decay(context, algo.bonus_decay)
     return RoamingBonus(algo.roaming_bonus * share, algo.relative_bonus * share if algo.relative_bonus else None)
 
 
