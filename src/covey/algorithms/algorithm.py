@@ -69,8 +69,8 @@ class Algorithm(ABC, Generic[Batch]):
     """Set this to true if the batch keeps `active` and the loss leaves absent robots out. The algorithm can then train
     on a range of team sizes."""
     native_layers: ClassVar[bool] = True
-    """Set this to false if `collect` or `loss` takes a second or forward-mode derivative of a network. Its layers then
-    train in JAX, because their C++ versions have neither. The simulator's kernel is not affected."""
+    """Set this to false if `collect` or `loss` takes a second or forward-mode derivative of a network. It then trains
+    in JAX, because its C++ version has neither. The simulator's kernel is not affected."""
     target_period: ClassVar[int] = 0
     """The number of updates between copies of the weights to `context.target_params`. At 0 there is no copy."""
 
