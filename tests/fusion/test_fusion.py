@@ -167,6 +167,7 @@ UNSUPPORTED = {
     "a primitive": (lambda weight, x: jnp.sort(x @ weight), 0),
     "a wide matrix": (lambda weight, x: x @ weight @ jnp.ones((4, 20_000)), 0),
     "integers that a float would round": (lambda weight, x: ((x > 0) * 4097 * 4099 - 16_793_602) * weight[0, 0], 0),
+    "printing": (lambda weight, x: jax.debug.print("") or x @ weight, 0),
     "truncation": (lambda weight, x: (9 * x).astype(int) @ weight, 0),
     "only the gradient": (lambda weight, x: odd_slope(x @ weight), 1),
 }

@@ -26,12 +26,14 @@ def lower(graph: Graph, jaxpr: Any, constants: Sequence[Ids], arguments: Sequenc
         return _constant(graph, atom.val) if isinstance(atom, Literal) else known[atom]
 
     for equation in jaxpr.eqns:
-        name, operands, result = equation.primitive.name, list(map(read, equation.invars)), equation.outvars[0].aval
+        name, operands = equation.primitive.name, list(map(read, equation.invars))
         if name in CALLS:
             inner = equation.params[CALLS[name]]
             results = lower(graph, inner.jaxpr, [_constant(graph, x) for x in inner.consts], operands)
-        elif name not in RULES or (name in NOT_FOR_INTEGERS and result.dtype == np.int32):
-            raise Unsupported(f"the primitive {name}, for {result.dtype}")
+        elif name not in RULES:
+            raise Unsupported(f"the primitive {name}")
+        elif (result := equation.outvars[0].aval).dtype == np.int32 and name in NOT_FOR_INTEGERS:
+            raise Unsupported(f"the primitive {name}, for integers")
         else:
             types = {"old_dtype": equation.invars[0].aval.dtype} if operands else {}
             results = RULES[name](graph, *operands, **equation.params | types | {"shape": result.shape})
