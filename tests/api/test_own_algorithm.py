@@ -86,7 +86,7 @@ def test_check_finds_a_loss_that_trains_nothing(copy):
 def test_its_fields_are_settings_and_its_defaults_outrank_a_recipe_s(copy):
     registry, keys = REGISTRY.open_all({"algo.name": copy("own_algorithm.py"), "algo.q_lambda": 0.25})
     algo = resolve(registry, "foraging", None, keys).algo
-    assert (algo.q_lambda, algo.rollout, algo.roaming_bonus) == (0.25, 51, 0.03)
+    assert (algo.q_lambda, algo.rollout, algo.relative_bonus) == (0.25, 51, 1.5)
     with pytest.raises(covey.CoveyError, match=r"algo\.q_lambda"):
         resolve(registry, "foraging", None, keys, {"algo.q_lambda": "high"})
 

@@ -185,7 +185,7 @@ def test_a_sweep_finds_a_file_beside_it_and_its_values_cannot_shape_a_path(file)
     edited(file, "radius: float", "note: str = ''\n    radius: float")
     cases = "[[case]]\nwhen.task.name = 'My_Task'\ntask.note = ['../a', 'b c']"
     (grid := file.with_name("grid.toml")).write_text(f"task.name = ['My_Task.py', 'Predator_Prey']\n{cases}")
-    names = {"predator-prey-ippo-mlp-seed0", *(f"my-task-ippo-rnn-note={x}-seed0" for x in (".._a", "b_c"))}
+    names = {"predator-prey-ippo-rnn-seed0", *(f"my-task-ippo-rnn-note={x}-seed0" for x in (".._a", "b_c"))}
     assert {run.name for run in plan(REGISTRY, grid)} == names
 
 

@@ -34,7 +34,7 @@ def test_every_combination_comes_once_and_a_seed_at_a_time(tmp_path):
     assert [run.settings.run.seed for run in runs] == [0] * 5 + [1] * 5
     assert len({run.name for run in runs}) == 10
     special = {"algo.name": "ippo", "algo.clip": 0.25, "run.steps": 2e6, "run.seed": 1}
-    assert ("predator-prey-ippo-mlp-clip=0.25-seed1", resolve(REGISTRY, "predator-prey", None, special), {}) in runs
+    assert ("predator-prey-ippo-rnn-clip=0.25-seed1", resolve(REGISTRY, "predator-prey", None, special), {}) in runs
     assert sum(run.settings.run.steps == 10**6 for run in runs) == 6
 
 

@@ -7,12 +7,14 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.extend.core import JaxprEqn
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.stages import Lowered
 from jaxtyping import Array, Int
 
 from covey import compiler
-from covey.algorithms.algorithm import Algorithm
+from covey.algorithms.algorithm import Algorithm, Diagnostics, Scalar
+from covey.algorithms.rollout import EpisodeStats
 from covey.sim.world import World
 from covey.training import kernel, match, reproducible
 from covey.training.match import TrainState
@@ -25,6 +27,8 @@ PLACES = TrainState(SHARED, SHARED, SHARED, runner=SPLIT, keys=SPLIT, replay=SPL
 
 @dataclass(frozen=True)
 class Programs:
+    """It is a static argument of both, so JAX traces and compiles them once for all the runs of a process."""
+
     algo: Algorithm
     world: World
     mesh: Mesh
@@ -32,38 +36,44 @@ class Programs:
 
     def start(self, params: Any, pools: Any, seeds: Int[np.ndarray, "*seeds"]) -> Lowered:
         """It maps these arguments to the first `TrainState`. It runs once, so it is not optimised."""
-        sharded = self._sharded(match.start, (SPLIT, SHARED, SHARED), PLACES)
-
-        def start(params: Any, pools: Any, seed: Int[Array, ""]) -> TrainState:
-            key = jax.random.fold_in(jax.random.key(seed), TRAINING_STREAM)
-            return sharded(jax.random.split(key, self.algo.shards), params, pools)
-
-        return self._jit(start, 0, optimisation_level=0, out_shardings=self._shardings).lower(params, pools, seeds)
+        return _jit(Programs._start, optimisation_level=0, out_shardings=self._shardings).lower(
+            self, params, pools, seeds
+        )
 
     def update(self, states: TrainState) -> Lowered:
         """It maps the states and the remaining share of training to the next states, statistics and diagnostics.
 
         The states are donated, so that a replay buffer is written in place.
         """
-        update = self._sharded(match.update, (PLACES, SHARED), (PLACES, SHARED, SHARED))
         shardings = {"in_shardings": (self._shardings, None), "out_shardings": (self._shardings, None, None)}
-        return self._jit(update, (0, None), donate_argnums=0, **shardings).lower(states, np.float32(1))
+        return _jit(Programs._update, donate_argnums=1, **shardings).lower(self, states, np.float32(1))
 
     @property
     def _shardings(self) -> TrainState:
         return TrainState(*(NamedSharding(self.mesh, PartitionSpec(*[None] * self.several_seeds, *x)) for x in PLACES))
 
+    def _start(self, *arguments: Any) -> TrainState:
+        def start(params: Any, pools: Any, seed: Int[Array, ""]) -> TrainState:
+            keys = jax.random.split(jax.random.fold_in(jax.random.key(seed), TRAINING_STREAM), self.algo.shards)
+            return self._sharded(match.start, (SPLIT, SHARED, SHARED), PLACES)(keys, params, pools)
+
+        return self._for_each_seed(start, 0, *arguments)
+
+    def _update(self, states: TrainState, remaining: Scalar) -> tuple[TrainState, EpisodeStats, Diagnostics]:
+        update = self._sharded(match.update, (PLACES, SHARED), (PLACES, SHARED, SHARED))
+        return self._for_each_seed(update, (0, None), states, remaining)
+
     def _sharded(self, function: Callable, taken: Any, given: Any) -> Callable:
         function = partial(function, self.algo)
         return jax.shard_map(function, mesh=self.mesh, in_specs=taken, out_specs=given, check_vma=False)
 
-    def _jit(self, function: Callable, seed_axes: Any, **options: Any) -> Any:
-        def program(*arguments: Any) -> Any:
-            for_all = jax.vmap(function, seed_axes) if self.several_seeds else function
-            return traced_with(self._native, for_all, *arguments)[0]()
+    def _for_each_seed(self, function: Callable, axes: Any, *arguments: Any) -> Any:
+        return traced_with(self._native, jax.vmap(function, axes) if self.several_seeds else function, *arguments)[0]()
 
-        return compiler.jit(program, on_cpu=reproducible.XLA_OPTIONS, **options)
-
-    def _native(self, equation: Any) -> Callable | None:
+    def _native(self, equation: JaxprEqn) -> Callable | None:
         replacement = kernel.native_random(equation)
         return replacement if replacement and kernel.usable(self.world) else None
+
+
+def _jit(method: Callable, **options: Any) -> Any:
+    return compiler.jit(method, on_cpu=reproducible.XLA_OPTIONS, static_argnums=0, **options)
