@@ -40,7 +40,7 @@ def elementwise(a, b):
     unary += [jnp.negative, jnp.sign, jnp.square, jnp.isfinite, jnp.log1p, jnp.expm1, jax.nn.softplus, jnp.copy]
     binary = [jnp.add, jnp.subtract, jnp.multiply, jnp.divide, jnp.maximum, jnp.minimum]
     binary += [jnp.less, jnp.less_equal, jnp.greater, jnp.greater_equal, jnp.equal, jnp.not_equal]
-    others = [a**3, a**-2, a**0, a.astype(bool), (a > 0) & ~(b > 0) | (a == 1), jnp.where(a > b, a, 3)]
+    others = [jnp.arctanh(a), a**3, a**-2, a**0, a.astype(bool), (a > 0) & ~(b > 0) | (a == 1), jnp.where(a > b, a, 3)]
     return [*(f(a) for f in unary), *(f(a, b) for f in binary), *others, jax.lax.clamp(-1.0, a, b)]
 
 

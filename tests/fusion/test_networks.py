@@ -42,7 +42,7 @@ NETS = [
 @pytest.mark.parametrize("net", NETS)
 def test_whole_networks(net):
     registry, keys = REGISTRY.open_all(net | {"net.width": 9})
-    settings, rng = resolve(registry, "mining", None, keys), np.random.default_rng(0)
+    settings, rng = resolve(registry, "foraging", None, keys), np.random.default_rng(0)
     policy = drawn(rng, Policy.create(rng, settings.env, settings.net))
     inputs = drawn(rng, np.zeros((3, 2, policy.env.robots, policy.sizes.inputs)))
 

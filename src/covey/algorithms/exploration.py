@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from itertools import accumulate
 from typing import NamedTuple
 
 import jax
@@ -23,16 +22,13 @@ class Exploration(NamedTuple):
 
 
 def sampling(distribution: ActionDistribution) -> Exploration:
-    if isinstance(distribution, Categorical):
-        return Exploration(jax.random.uniform, _by_inversion)
+    def uniform(key: PRNGKeyArray, shape: tuple[int, int, int]) -> Float[Array, "time envs robots size"]:
+        count = math.prod(shape) * distribution.size  # XLA is slow along a short last axis
+        return jax.random.uniform(key, (count,), minval=np.finfo(np.float32).tiny).reshape(*shape, -1)
+
+    if isinstance(distribution, Categorical):  # this is its Gumbel noise, with the logarithms left to the fused call
+        return Exploration(uniform, lambda scores, noise: distribution.sample(scores, -jnp.log(-jnp.log(noise))))
     return Exploration(lambda key, shape: distribution.noise(key, (*shape, distribution.size)), distribution.sample)
-
-
-def _by_inversion(scores: Scores, uniform: Float[Array, "*batch"]) -> Int[Array, "*batch"]:
-    """Draw from the softmax with one random number, where Gumbel noise takes one and two logarithms an action."""
-    odds = jnp.exp(scores - scores.max(axis=-1, keepdims=True))
-    totals = list(accumulate(jnp.unstack(odds, axis=-1)))
-    return (jnp.stack(totals, axis=-1) < ((1 - uniform) * totals[-1])[..., None]).sum(axis=-1)  # never odds of 0
 
 
 def epsilon_greedy(epsilon: ArrayLike, hold: int = 1) -> Exploration:

@@ -170,6 +170,7 @@ RULES: dict[str, Rule] = {
     "rsqrt": _composed(lambda f, x: f("div", 1, f("sqrt", x))),
     "expm1": _composed(lambda f, x: f("sub", f("exp", x), 1)),
     "log1p": _composed(lambda f, x: f("log", f("add", x, 1))),
+    "atanh": _composed(lambda f, x: f("mul", 0.5, f("log", f("div", f("add", 1, x), f("sub", 1, x))))),
     "is_finite": _composed(lambda f, x: f("lt", f("abs", x), np.inf)),
     "clamp": _composed(lambda f, low, x, high: f("min", f("max", low, x), high)),
     "integer_pow": _power,
