@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import jax
-import numpy as np
 import pytest
 from support import Quiz
 
@@ -24,8 +23,7 @@ from covey.training import loop, memory
 def test_the_estimate_of_memory_is_below_xla_s_own_account_and_not_far(keys):
     settings = resolve(REGISTRY, "navigation", None, {"algo.shards": 1, "net.name": "mlp"} | keys)
     training = loop.Training(settings.env, settings.net, settings.algo, {0: None}, 1)
-    lowered = training._update.lower(settings.algo, training._mesh, training._states, np.float32(1))
-    usage = lowered.compile().memory_analysis()
+    usage = training._update.memory_analysis()
     estimate = sum(memory.needs(settings.env, settings.net, settings.algo).values())
     assert 0.1 < estimate / (usage.argument_size_in_bytes + usage.temp_size_in_bytes) < 1
 
