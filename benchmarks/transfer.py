@@ -76,7 +76,7 @@ def scenario(task):
     package = Path(os.environ["JAXROBOTARIUM"]).resolve() / "jaxrobotarium"
     sys.path[:0] = [str(package.parent), str(package / "robotarium_python_simulator")]
     sys.modules["jaxopt"] = SimpleNamespace(BoxCDQP=ExactSolver)
-    config = yaml.safe_load((package / f"testbeds/robotarium/config/qmix/config_{SCENARIOS[task][0]}.yaml").read_text())
+    config = yaml.safe_load((package / f"deploy/config/qmix/config_{SCENARIOS[task][0]}.yaml").read_text())
     controller = {key: config[key] for key in ("controller", "barrier_fn")}
     make = getattr(import_module("jaxrobotarium"), config["scenario"])
     return make(**config | {"backend": "jax", "eval": True, "controller": controller})

@@ -14,7 +14,7 @@ Ids = Int[np.ndarray, "..."]
 
 UNUSED, ZERO, ONE = 0, 1, 2  # the id for a result that nothing reads, and those of two constants
 MAX_NUMBERS = 2**20
-MAX_WEIGHTS = 256 * 256  # in one matrix. On larger matrices XLA catches up, and it can use several threads
+MAX_WEIGHTS = 128 * 128  # in one matrix. On larger matrices XLA catches up, and it can use several threads
 
 
 class Unsupported(Exception):
