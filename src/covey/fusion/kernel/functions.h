@@ -5,7 +5,7 @@
 
 namespace covey {
 
-constexpr float kRounder = 1.5f * (1 << 23);  // a float this large has no fraction
+constexpr float kRounder = 1.5f * (1 << 23);                         // a float this large has no fraction
 constexpr float kLn2High = 0.693359375f, kLn2Low = -2.12194440e-4f;  // the first times an exponent is exact
 
 inline FloatVec flag(IntVec holds) { return holds ? all(1) : all(0); }

@@ -24,7 +24,8 @@ struct Matrix {
 };
 
 // out = kept * start + scale * left * right, for the first `rows` rows and `depth` terms.
-void multiply_add(Matrix& out, float kept, Matrix& start, float scale, Matrix& left, Matrix& right, int rows, int depth) {
+void multiply_add(Matrix& out, float kept, Matrix& start, float scale, Matrix& left, Matrix& right, int rows,
+                  int depth) {
   for (int row = 0; row < rows; row += kRows) {
     for (int vector = 0; vector < out.columns / kLanes; vector += kVectors) {
       FloatVec sums[kRows][kVectors]{};
@@ -34,8 +35,8 @@ void multiply_add(Matrix& out, float kept, Matrix& start, float scale, Matrix& l
         }
       }
       UNROLL for (int i = 0; i < kRows; ++i) {
-        UNROLL for (int v = 0; v < kVectors; ++v)
-          out.row(row + i)[vector + v] = kept * start.row(row + i)[vector + v] + scale * sums[i][v];
+        UNROLL for (int v = 0; v < kVectors; ++v) out.row(row + i)[vector + v] =
+            kept * start.row(row + i)[vector + v] + scale * sums[i][v];
       }
     }
   }

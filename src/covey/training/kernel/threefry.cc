@@ -11,7 +11,8 @@ void encrypt(WordVec high, WordVec low, WordVec& x, WordVec& y) {
   const WordVec schedule[3] = {high, low, high ^ low ^ 0x1BD11BDA};
   x = high, y += low;
   UNROLL for (uint32_t group = 1; group <= 5; ++group) {
-    UNROLL for (const int rotation : kRotations[(group - 1) % 2]) x += y, y = (y << rotation | y >> (32 - rotation)) ^ x;
+    UNROLL for (const int rotation : kRotations[(group - 1) % 2]) x += y,
+        y = (y << rotation | y >> (32 - rotation)) ^ x;
     x += schedule[group % 3], y += schedule[(group + 1) % 3] + group;
   }
 }
