@@ -4,6 +4,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import jax
 import pytest
@@ -42,6 +43,7 @@ def test_builds_that_overlap_never_show_half_a_library(needs_native, tmp_path, m
         return said
 
     monkeypatch.setattr(build, "_run", in_step)
+    monkeypatch.setattr(build, "_BUILDING", mock.MagicMock())  # the threads stand for processes, which share no lock
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(lambda _: build.load(tmp_path).answer(), range(2))) == [42, 42]
     assert {x.suffix for x in tmp_path.glob("kernels/*")} == {".so"}
