@@ -297,7 +297,7 @@ def test_a_label_shows_a_different_budget_and_inherited_training(tmp_path):
     fake_run(tmp_path / "b", 1, {"run.steps": 1000, "algo.name": "mappo", "run.start": "runs/long"})
     assert overview(tmp_path)[0] == ["Task", "ippo", "mappo, run.start=runs/long"]
     fake_run(tmp_path / "c", 1, {"run.steps": 50, "net.name": "mlp"})
-    labels = ["ippo, net.name=mlp, run.steps=50", "ippo, net.name=rnn, run.steps=1000"]
+    labels = ["ippo, net.name=rnn, run.steps=1000", "ippo, net.name=mlp, run.steps=50"]
     assert overview(tmp_path)[0] == ["Task", *labels, "mappo, run.start=runs/long, run.steps=1000"]
 
 

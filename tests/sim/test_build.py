@@ -49,6 +49,16 @@ def test_builds_that_overlap_never_show_half_a_library(needs_native, tmp_path, m
     assert {x.suffix for x in tmp_path.glob("kernels/*")} == {".so"}
 
 
+def test_a_kernel_that_a_script_makes_covey_build_is_none_of_its_data(needs_native, tmp_path, monkeypatch):
+    (source := tmp_path / "kernel.cc").write_text(ANSWER)
+    monkeypatch.setenv("COVEY_CACHE", str(tmp_path))
+    with data_files.recorded({__file__}, tmp_path):
+        build.load(tmp_path)
+        assert not data_files.read_by(tmp_path)
+        source.read_text()
+    assert list(data_files.read_by(tmp_path)) == [str(source)]
+
+
 def test_a_damaged_library_is_built_again(needs_native, tmp_path, monkeypatch):
     (tmp_path / "kernel.cc").write_text(ANSWER)
     monkeypatch.setenv("COVEY_CACHE", str(tmp_path))

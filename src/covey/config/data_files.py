@@ -11,6 +11,8 @@ from functools import cache
 from traceback import walk_stack
 from typing import Any
 
+from covey.native import build
+
 Checksums = dict[str, str]  # by the path that the code gave
 _READ: defaultdict[Hashable, Checksums] = defaultdict(dict)
 _RECORDING: ContextVar[tuple[tuple[Container[str], Hashable], ...]] = ContextVar("recording", default=())
@@ -66,7 +68,8 @@ def _note(code_files: Container[str], reader: Hashable, opened: Any, flags: int)
     if path.endswith(".py") or path.startswith(("/proc/", "/sys/", sys.prefix + os.sep + "lib")):
         return
     for frame, _ in walk_stack(sys._getframe()):
-        if frame.f_code.co_filename.startswith("<frozen importlib"):  # an installed package is setting itself up
+        # An installed package is setting itself up, or Covey is building a kernel for a script that trains.
+        if frame.f_code.co_filename.startswith(("<frozen importlib", build.__file__)):
             return
         if frame.f_code.co_filename in code_files:
             if found := checksum(path):
