@@ -11,6 +11,7 @@ import pytest
 from support import DATA, covey_command
 
 import covey
+from covey.config import data_files
 from covey.fusion import calls
 from covey.native import build
 from covey.sim import kernel as native
