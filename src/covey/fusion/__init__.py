@@ -5,6 +5,6 @@ interpreter whose vector lanes are the rows (`kernel/`). So JAX defines the func
 network needs no C++. Whatever the interpreter lacks runs in XLA instead.
 """
 
-from covey.fusion.calls import enabled, is_enabled, rowwise, scan
+from covey.fusion.calls import enabled, rowwise, scan
 
-__all__ = ["enabled", "is_enabled", "rowwise", "scan"]
+__all__ = ["enabled", "rowwise", "scan"]

@@ -44,10 +44,6 @@ def enabled(wanted: bool = True) -> Iterator[None]:
         _ENABLED.reset(token)
 
 
-def is_enabled() -> bool:
-    return _ENABLED.get()
-
-
 def rowwise(function: Callable[..., Tree], batch: tuple[int, ...], *arguments: Any) -> Tree:
     """Call a function that takes any batch shape, and in which no row depends on another.
 
@@ -65,7 +61,7 @@ def _fused(step: Callable, carry: Any, xs: Any, batch: tuple[int, ...], time_axe
     def one_row(tree: Any, axes: int) -> Any:
         return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[axes:], x.dtype), tree)
 
-    if not is_enabled() or 0 in batch:
+    if not _ENABLED.get() or 0 in batch:
         return otherwise()
     with enabled(False):  # a fused part is now just a part of this function
         rows = one_row(carry, len(batch)), one_row(xs, time_axes + len(batch))
@@ -79,7 +75,7 @@ def _fused(step: Callable, carry: Any, xs: Any, batch: tuple[int, ...], time_axe
     loop = Loop(jaxpr, len(carry), steps, math.prod(leading) // steps)
     try:
         graph, forward = loop.lowered()
-        function = jax.custom_vjp(partial(_run, graph, forward, loop.encoded(graph, forward), loop))
+        function = jax.custom_vjp(partial(_run, forward, loop.encoded(graph, forward), loop))
     except Unsupported as error:
         logging.getLogger("covey").debug(f"A function is not fused, because of {error}.")
         return otherwise()
@@ -133,12 +129,12 @@ class Loop(NamedTuple):
         def pull_back(arrays: list[Array], tape: Array, cotangents: list[Any]) -> tuple:
             (shared, _, inputs), cotangents = self.split(arrays), list(map(_instantiated, cotangents))
             carry, of_outputs = cotangents[: self.carried], cotangents[self.carried :]
-            results = _run(graph, backward, back, self, *shared, *carry, *inputs, *of_outputs, tape)
+            results = _run(backward, back, self, *shared, *carry, *inputs, *of_outputs, tape)
             of_carry, others = results[: self.carried], iter(results[self.carried :])
             of_inputs, of_shared = ([next(others) if x else None for x in self.split(perturbed)[at]] for at in (2, 0))
             return *of_shared, *of_carry, *of_inputs
 
-        results = _run(graph, forward, there, self, *arrays)
+        results = _run(forward, there, self, *arrays)
         tape = results.pop() if forward.tape.size else jnp.zeros(0)
         return results, Partial(pull_back, arrays, tape)
 
@@ -191,7 +187,7 @@ class Loop(NamedTuple):
         return [*carry, *outputs]
 
 
-def _run(graph: Graph, spec: Pass, program: Program, loop: Loop, *arrays: Array) -> list[Array]:
+def _run(spec: Pass, program: Program, loop: Loop, *arrays: Array) -> list[Array]:
     """Under `vmap` the kernel is called once for each batch element, because each may have its own weights."""
     shapes = [(loop.rows, *x.shape) for x in spec.carry] + [(loop.steps, loop.rows, *x.shape) for x in spec.outputs]
     shapes += [x.shape for x in spec.sums]

@@ -13,6 +13,9 @@ from jaxtyping import ArrayLike, Int
 Ids = Int[np.ndarray, "..."]
 
 UNUSED, ZERO, ONE = 0, 1, 2  # the id for a result that nothing reads, and those of two constants
+# The element-wise operations that are JAX's primitives of the same names, with no parameter to heed.
+UNARY = ("abs", "sqrt", "exp", "log", "tanh", "logistic")
+BINARY = ("add", "sub", "mul", "div", "max", "min", "lt", "le", "eq", "ne")
 MAX_NUMBERS = 2**20
 MAX_WEIGHTS = 128 * 128  # in one matrix. On larger matrices XLA catches up, and it can use several threads
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from jax.extend.core import Literal
 
-from covey.fusion.graph import ONE, Graph, Ids, Unsupported
+from covey.fusion.graph import BINARY, ONE, UNARY, Graph, Ids, Unsupported
 
 Rule = Callable[..., Any]  # takes the graph, the operands' ids, and the primitive's parameters as keywords
 
@@ -135,27 +135,7 @@ def _dot(graph: Graph, left: Ids, right: Ids, shape: tuple[int, ...], dimension_
 
 
 RULES: dict[str, Rule] = {
-    **{
-        name: _same(name)
-        for name in [
-            "add",
-            "sub",
-            "mul",
-            "div",
-            "max",
-            "min",
-            "lt",
-            "le",
-            "eq",
-            "ne",
-            "abs",
-            "sqrt",
-            "exp",
-            "log",
-            "tanh",
-            "logistic",
-        ]
-    },
+    **{name: _same(name) for name in (*UNARY, *BINARY)},
     **{name: lambda _, x, **others: x for name in ("copy", "stop_gradient", "name", "reshard")},
     "add_any": _same("add"),
     "and": _same("min"),

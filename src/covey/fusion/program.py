@@ -5,51 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.fusion.graph import UNUSED, ZERO, Graph, Ids, Operation
+from covey.fusion.graph import BINARY, UNARY, UNUSED, ZERO, Graph, Ids, Operation
 from covey.fusion.passes import Pass, flat, operations
 
 TILE = 16  # the rows that are worked on at once. A register holds one number of each
 REGISTER = 4 * TILE  # bytes
-ELEMENTWISE = [
-    "copy",
-    "abs",
-    "sqrt",
-    "round",
-    "exp",
-    "log",
-    "tanh",
-    "logistic",
-    "add",
-    "sub",
-    "mul",
-    "div",
-    "max",
-    "min",
-    "lt",
-    "le",
-    "eq",
-    "ne",
-    "fma",
-    "select",
-]
-OPCODES = [
+ELEMENTWISE = ("copy", "round", *UNARY, *BINARY, "fma", "select")
+OPCODES = (
     *ELEMENTWISE,
-    *[
-        "dot",
-        "dense",
-        "outer",
-        "accumulate",
-        "load",
-        "store",
-        "restore",
-        "save",
-        "fill",
-        "broadcast",
-        "pack",
-        "clear",
-        "total",
-    ],
-]
+    *("dot", "dense", "outer", "accumulate", "load", "store", "restore", "save"),
+    *("fill", "broadcast", "pack", "clear", "total"),
+)
 SECTIONS = ("setup", "enter", "step", "leave", "finish")  # the middle three run for each tile
 
 

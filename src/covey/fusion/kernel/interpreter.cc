@@ -11,7 +11,7 @@ namespace {
 // In the order of OPCODES in program.py.
 // clang-format off
 enum Opcode {
-  kCopy, kAbs, kSqrt, kRound, kExp, kLog, kTanh, kLogistic, kAdd, kSub, kMul, kDiv, kMax, kMin, kLt, kLe, kEq, kNe,
+  kCopy, kRound, kAbs, kSqrt, kExp, kLog, kTanh, kLogistic, kAdd, kSub, kMul, kDiv, kMax, kMin, kLt, kLe, kEq, kNe,
   kFma, kSelect, kDot, kDense, kOuter, kAccumulate, kLoad, kStore, kRestore, kSave, kFill, kBroadcast, kPack, kClear,
   kTotal,
 };
