@@ -31,6 +31,7 @@ from covey.reporting.comparison import Result
 
 WEAK = {"algo.learning_rate": 6e-4, "algo.entropy_weight": 0.08}
 RANGES = {key: declared_range(options(PPO)[key.removeprefix("algo.")]) for key in WEAK}
+BUDGET = {"run.steps": 1_000_000}  # so that one core has time for a few dozen trials
 FIRST_SEED = 100
 
 
@@ -74,7 +75,7 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--set", action="append", default=[], help="A fixed setting. With any, nothing is saved.")
     given = parser.parse_args()
-    fixed = WEAK | assignments(given.set)
+    fixed = WEAK | BUDGET | assignments(given.set)
     job, cores = partial(measure, fixed=fixed, minutes=given.minutes, seeds=given.seeds), os.sched_getaffinity(0)
     with ProcessPoolExecutor(len(cores), get_context("spawn"), max_tasks_per_child=1) as pool:
         rows = [row for rows in pool.map(job, given.tasks, cycle(cores)) for row in rows]
