@@ -173,8 +173,8 @@ def test_the_result_does_not_depend_on_the_number_of_threads():
 @pytest.mark.slow
 def test_narrower_vectors(narrower):
     environment = {"CXX": f"{os.environ.get('CXX', 'c++')} {narrower}", "COVEY_TEST_NARROW": "1"}
-    layers = Path(__file__).parents[1] / "nets" / "test_kernel.py"
+    layers = Path(__file__).parents[1] / "fusion" / "test_fusion.py"
     chosen = "neighbours or reach_the_guard or (of_any_size and not slow)"
     command = [sys.executable, "-m", "pytest", "-n0", "-m", "", __file__, layers, "-k", chosen]
     done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
-    assert done.returncode == 0 and "13 passed" in done.stdout, done.stdout
+    assert done.returncode == 0 and "11 passed" in done.stdout, done.stdout

@@ -67,7 +67,8 @@ def test_the_dry_run_has_the_testbed_s_errors():
 def test_a_script_prints_the_latency_and_keeps_nearer_to_its_prompt_path(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, "rps.robotarium", SimpleNamespace(Robotarium=None))
-    policy, gaps = covey.load("navigation"), {}
+    # Its moves are fixed, since a policy that sees late poses may choose others, which no compensation could undo.
+    policy, gaps = covey.actor(lambda time, view: (time + 1, 1 + (time // 2 + jnp.arange(3)) % 4), memory=0), {}
     for compensate in (True, False):
         env = covey.make("navigation", horizon=6, world={"compensate": compensate})
         (script := tmp_path / "experiment.py").write_text(write_script(policy.on(env), seed=0))
@@ -82,7 +83,7 @@ def test_a_script_prints_the_latency_and_keeps_nearer_to_its_prompt_path(tmp_pat
     assert gaps[True] < gaps[False] / 2
     names["run"](names["EXPERIMENT"], late(20), show=False)
     assert "latency_ticks: 15\nThe latency may be longer" in capsys.readouterr().out
-    assert covey.compare(policy, ".").estimates["world.latency_ticks"] == 20
+    assert covey.compare(policy.on(env), ".").estimates["world.latency_ticks"] == 20
 
 
 @pytest.mark.slow
