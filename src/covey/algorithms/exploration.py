@@ -74,10 +74,11 @@ def first_visits(
     Random actions barely move a robot, so without a bonus for this a distant reward may never be found.
     """
 
-    def index(coordinate: Array, half: float, cells: int) -> UInt32[Array, "time envs robots"]:
-        return jnp.clip((coordinate + half) * (cells / (2 * half)), 0, cells - 1).astype(jnp.uint32)
+    def index(axis: int, cells: int) -> UInt32[Array, "time envs robots"]:
+        along = (positions[..., axis] - arena.corners[0][axis]) * (cells / (2 * arena.half[axis]))
+        return jnp.clip(along, 0, cells - 1).astype(jnp.uint32)
 
-    column, row = index(positions[..., 0], arena.half[0], COLUMNS), index(positions[..., 1], arena.half[1], ROWS)
+    column, row = index(0, COLUMNS), index(1, ROWS)
     cells = jnp.uint32(1) << column * ROWS + row
 
     def visit(visited: UInt32[Array, "envs robots"], row: tuple[Array, Array]) -> tuple[Array, Array]:

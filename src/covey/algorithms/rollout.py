@@ -127,7 +127,7 @@ class Rollout:
         )
         self.stats = stats = jax.tree.map(jnp.sum, stats)
         if self.roaming_bonus is not None:
-            new_cells = first_visits(side.dynamics.arena, after, steps.first)
+            new_cells = first_visits(side.world.arena, after, steps.first)
             bonus = self.roaming_bonus.size(steps.reward, steps.active)
             steps = steps._replace(reward=steps.reward + bonus * new_cells)
         if expert_labels:

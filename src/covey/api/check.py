@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from covey.api.policies import EXPERIMENT, export, render
+from covey.api.policies import EXPERIMENT, export, render, usual_target
 from covey.api.process import REGISTRY, make, on_every_core
 from covey.checking import hollow, learning, rules
 from covey.config.classes import in_code_of
@@ -19,7 +19,7 @@ from covey.env import Env
 from covey.env.side import Side
 from covey.nets.networks import NetSettings
 from covey.nets.policy import Policy
-from covey.testbeds.robotarium.script.program import check_fits, has_robots_for
+from covey.testbeds.robotarium.script.program import Program
 
 
 @on_every_core
@@ -65,9 +65,10 @@ def _checks(env: Env, training: TrainingSettings | None) -> Iterator[str]:
     with TemporaryDirectory() as scratch, in_code_of(type(env.task)):
         render(policy, Path(scratch, "episode.png"))
         yield "The task draws."
-        if has_robots_for(env):
-            check_fits(env)
-            export(policy, Path(scratch, EXPERIMENT))
+        if env.dynamics.collides and not env.world.models.drawn:
+            if env.world.is_robotarium:
+                Program.check(env)  # with its own horizon
+            export(policy, Path(scratch, EXPERIMENT), target=usual_target(env))
             yield "The task exports, and the script passes a dry run."
     if training:
         yield from learning.checks(training)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,17 +12,22 @@ import numpy as np
 from covey.actors.actor import Actor
 from covey.actors.scripted import name_of
 from covey.api.actors import ScriptedLike, resolve_actor
+from covey.config import world_files
 from covey.config.keys import Keys, dotted
+from covey.config.overrides import listed
 from covey.errors import CoveyError
 from covey.evaluation.episodes import Recording, record_from
 from covey.evaluation.replay import replay
 from covey.reporting import plots
 from covey.reporting.formats import check_still
-from covey.runs.files import Output, draft_file, free_name
+from covey.runs.files import Output, draft_file, free_name, write
 from covey.runs.start import ActorLike, SidesLike
+from covey.sim import robot_files
+from covey.sim.lab import FILE_SETTINGS, names_a_file
 from covey.tasks.solids import outlines
-from covey.testbeds.robotarium.result import ESTIMATED, RESULT, Saved, estimate, read
-from covey.testbeds.robotarium.script.program import Program, checksum, duration
+from covey.testbeds.program import ControlProgram, checksum
+from covey.testbeds.result import ESTIMATED, RESULT, Saved, estimate, measured_robots, read
+from covey.testbeds.robotarium.script.program import Program, duration
 
 COMPARISON = "comparison.png"
 START_TOLERANCE = 0.1  # twice what the testbed's start-up allows
@@ -39,6 +45,8 @@ class Comparison(Output):
         greatest_gap: The greatest such distance, in metres.
         cut_short_at: `None`, or the number of time steps that were compared if the script was ended early.
         estimates: The values of the `world` settings that best explain the result, by dotted key.
+        robot_files: Except on the Robotarium, a robot file with the measured lag and speeds for each model that moved
+            enough, by the model's name. The files lie beside the picture.
     """
 
     testbed: dict[str, float]
@@ -47,6 +55,7 @@ class Comparison(Output):
     greatest_gap: float
     cut_short_at: int | None = None
     estimates: dict[str, float] = field(default_factory=dict)
+    robot_files: dict[str, Path] = field(default_factory=dict)
 
     @property
     def not_estimated(self) -> list[str]:
@@ -76,7 +85,8 @@ def compare(
         out: The picture to write, as `.png`, `.pdf` or `.svg`. The default is `comparison.png`, numbered if that name
             is taken.
         seed: The seed of the export. Give it only with a `trajectory.npy`, because `result.npy` records it.
-        settings: The settings of the export, likewise only with a `trajectory.npy`.
+        settings: The settings of the export, likewise only with a `trajectory.npy`. With any result, give a robot's
+            or a map's file that the export was given and the run does not hold.
         expert: Whether the task's expert was exported.
         actor: The actor that was exported in the policy's place, as given to `covey.export`.
         sides: The sides' actors, as given to `covey.export`.
@@ -87,14 +97,16 @@ def compare(
     path = check_still(free_name(Path(COMPARISON)) if out is None else Path(out))
     saved, policy = read(Path(result)), resolve_actor(policy, None, expert, actor, sides=sides)
     if saved.settings is not None:
-        _check_origin(saved, policy, given=seed is not None or bool(settings))
+        files = {key: x for key, x in dotted(settings or {}).items() if key.removeprefix("world.") in FILE_SETTINGS}
+        _check_origin(saved, policy, given=seed is not None or len(dotted(settings or {})) > len(files))
         # A script from before `world.compensate` existed had none.
-        seed, settings = saved.seed, {"world.compensate": False} | dotted(saved.settings)
+        seed, settings = saved.seed, {"world.compensate": False} | dotted(saved.settings) | _files(saved, policy, files)
     policy = resolve_actor(policy, settings)
-    program = Program(policy, seed or 0)
+    on_robotarium = saved.preset == Program.preset and policy.env.world.is_robotarium
+    program = (Program if on_robotarium else ControlProgram)(policy, seed or 0)
     _check_shape(saved, program)
 
-    (first,) = program.begin(jnp.asarray(saved.trajectory[0], float), None)
+    (first,) = program.begin(jnp.asarray(saved.trajectory[0], float), None, saved.episode)
     steps = (len(saved.trajectory) - 1) // policy.env.ticks  # without one that was left unfinished
     ticks = saved.trajectory[1 : 1 + steps * policy.env.ticks].reshape(steps, -1, policy.env.robots, 3)
     actions = None if saved.actions is None else saved.actions[:steps]
@@ -111,10 +123,31 @@ def compare(
     with draft_file(path) as draft:
         plots.side_by_side(program.env.task, both, gaps.reshape(-1, policy.env.robots)).savefig(draft, dpi=150)
     # The testbed is told of the obstacles once, at the start.
-    estimates = estimate(saved, np.asarray(outlines(program.env.task.obstacles(program.first.state.now))))
-    return Comparison(
-        path, _metrics(measured), _metrics(simulated), float(gaps.mean()), float(gaps.max()), cut_short_at, estimates
-    )
+    obstacles = np.asarray(outlines(program.env.task.obstacles(first.state.now)))
+    (robots, latency), written = measured_robots(saved, program.world), {}
+    for name, robot in robots.items():
+        written[name] = free_name(path.with_name(f"{Path(name).stem}-measured.toml"))
+        write(written[name], "# The lag and the speeds were measured by covey compare.\n" + robot_files.text_of(robot))
+    figures = _metrics(measured), _metrics(simulated), float(gaps.mean()), float(gaps.max())
+    return Comparison(path, *figures, cut_short_at, estimate(saved, program.world, obstacles, latency), written)
+
+
+def _files(saved: Saved, policy: Actor, given: Keys) -> dict[str, Any]:
+    """A result has only the names of its robots' and its map's files, so they must be the policy's, or be `given`."""
+    if not saved.files:
+        return {}
+    named = {key: x for key, x in dotted(saved.settings or {}).items() if key.removeprefix("world.") in FILE_SETTINGS}
+    held = {str(file): file for file in resolve_actor(policy, given).env.world.files}
+    names = [x for key, value in named.items() for x in listed(value) if names_a_file(key.removeprefix("world."), x)]
+    if not set(names) <= set(held) or world_files.checksum([held[name] for name in names]) != saved.files:
+        raise CoveyError(
+            f"This result was exported with {' and '.join(names)}, and the run holds no such copy. Give the files that "
+            "you exported with, as in --set world.map=FILE or --set world.robot=FILE."
+        )
+    return {
+        key: [held.get(x, x) for x in value] if key == "world.fleet" else held.get(value, value)
+        for key, value in named.items()
+    }
 
 
 def _check_origin(saved: Saved, policy: Actor, given: bool) -> None:
@@ -135,15 +168,13 @@ def _check_origin(saved: Saved, policy: Actor, given: bool) -> None:
         )
 
 
-def _check_shape(saved: Saved, program: Program) -> None:
+def _check_shape(saved: Saved, program: ControlProgram) -> None:
     env, (poses, robots, _) = program.env, saved.trajectory.shape
     remedy = "Give the --seed and --set that you exported with."
     if poses <= env.ticks:
         when = "in its first time step" if poses else "during the testbed's start-up"
-        raise CoveyError(
-            f"The script was ended {when}, so there is nothing to compare. "
-            f"If its time ran out, ask for a duration of {duration(env)} s."
-        )
+        advice = f" If its time ran out, ask for a duration of {duration(env)} s." if env.world.is_robotarium else ""
+        raise CoveyError(f"The script was ended {when}, so there is nothing to compare.{advice}")
     if robots != env.robots or poses - 1 > env.horizon * env.task.ticks:
         raise CoveyError(
             f"This result has {poses - 1} ticks of {robots} robots, and the task has up to {env.horizon} time steps of "
@@ -153,6 +184,14 @@ def _check_shape(saved: Saved, program: Program) -> None:
         saved.actions.shape[1:] != env.action_space.spec.shape or len(saved.actions) < (poses - 1) // env.ticks
     ):
         raise CoveyError(f"This result's actions do not match its poses. Name the {RESULT} that the script saved.")
+    if saved.episode not in range(program.episodes) or (
+        saved.ranges is not None and saved.ranges.shape[-1] != len(env.world.models.largest.ray_angles)
+    ):
+        raise CoveyError(
+            f"This result's episode or ranges are not those of its export. Name the script's own {RESULT}."
+        )
+    if not isinstance(program, Program):
+        return
     # The parking may have ended anywhere on the way from the poses that the testbed was asked for.
     error, way = (
         np.linalg.norm((x - program.parking.start)[:, :2], axis=1).max()

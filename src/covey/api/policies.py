@@ -1,32 +1,39 @@
 """What can be done with a trained policy or any other actor: score it, draw it, export it."""
 
+import math
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import Literal
 
 from covey.api.actors import ScriptedLike, resolve_actor
 from covey.api.episode import Episode
 from covey.config.keys import Keys
 from covey.config.settings import RunSettings
-from covey.errors import CoveyError
+from covey.env import Env
+from covey.errors import CoveyError, require_known
 from covey.evaluation.episodes import record
 from covey.evaluation.scoring import Evaluation, score
 from covey.runs.files import Output, draft_file, free_name
 from covey.runs.start import ActorLike, SidesLike
 
-EPISODE, EXPERIMENT = "episode.gif", "experiment.py"
+EPISODE, EXPERIMENT, CONTROLLER = "episode.gif", "experiment.py", "controller.py"
+TARGETS = {"robotarium": EXPERIMENT, "python": CONTROLLER, "ros2": "covey_team"}  # with their default names
+
+Target = Literal["robotarium", "python", "ros2"]
 
 
 @dataclass(frozen=True)
 class Export(Output):
-    """An exported script that has passed its dry run. It can be passed wherever its path is expected.
+    """An export that has passed its dry run. It can be passed wherever its path is expected.
 
     Attributes:
-        path: The script.
+        path: The script, the module, or the package's folder.
         verdict: What the simulator or the stand-in said of the dry run.
         figures: What the script printed in the dry run, by name: the return, the task's metrics, the safety counts, and
             the milliseconds of work in a tick (`tick_ms_mean` and `tick_ms_max`).
-        duration: The number of seconds to ask the testbed for, which allows for its start-up and the parking.
+        duration: The number of seconds to ask the Robotarium for, which allows for its start-up and the parking. For
+            another target, it is the episode's length.
     """
 
     verdict: str
@@ -102,6 +109,7 @@ def export(
     policy: ActorLike,
     out: str | PathLike | None = None,
     *,
+    target: Target = "robotarium",
     seed: int = 0,
     simulator: str | PathLike | None = None,
     settings: Keys | None = None,
@@ -109,35 +117,58 @@ def export(
     actor: ScriptedLike = None,
     sides: SidesLike | None = None,
 ) -> Export:
-    """Write one episode as a script for the Robotarium, which needs neither JAX nor Covey.
+    """Write the policy, its task and its safety filter as code for real robots, which needs neither JAX nor Covey.
 
-    The script is kept only if it passes a dry run, and if its actions, commands, rewards and metrics in that dry run
+    The code is kept only if it passes a dry run, and if its actions, commands, rewards and metrics in that dry run
     agree with Covey's.
 
     `policy`, `settings`, `expert`, `actor` and `sides` are as in `covey.evaluate`.
 
     Args:
-        out: The script to write, whose name ends in `.py`. The default is `experiment.py`, numbered if that name is
-            taken.
-        seed: The episode is the first that `covey.evaluate` plays with this seed.
+        out: The file to write, whose name ends in `.py`, or the package's new folder. The default is `experiment.py`,
+            `controller.py` or `covey_team`, numbered if that name is taken.
+        target: `"robotarium"` writes one episode as a script for the Robotarium. `"python"` writes a module with a
+            `Controller`, and `"ros2"` a ROS 2 package whose node runs that controller.
+        seed: The episode is the first that `covey.evaluate` plays with this seed. A `Controller` holds the first 100.
         simulator: A checkout of the official Robotarium simulator, version 2, for the dry run. Without it, the dry run
             uses a stand-in for the testbed.
 
     Returns:
-        The script's path and the results of its dry run.
+        The export's path and the results of its dry run.
     """
+    from covey.testbeds.module import write_module
+    from covey.testbeds.program import ControlProgram
     from covey.testbeds.robotarium.script.dry_run import check_simulator, checked_dry_run
-    from covey.testbeds.robotarium.script.program import Program, duration, script_of
+    from covey.testbeds.robotarium.script.program import Program, duration, episode_seconds, script_of
+    from covey.testbeds.ros2.package import check_name, write_package
 
-    path = free_name(Path(EXPERIMENT)) if out is None else Path(out)
-    if path.suffix != ".py":
+    require_known("target", target, TARGETS)
+    # A module's name can hold no hyphen.
+    path = (
+        free_name(Path(TARGETS[target]), separator="-" if target == "robotarium" else "_") if out is None else Path(out)
+    )
+    if target == "ros2":
+        check_name(path)
+    elif path.suffix != ".py":
         raise CoveyError(f"The script's name must end in .py, and {str(path)!r} does not.")
+    if simulator is not None and target != "robotarium":
+        raise CoveyError("The official simulator runs only the Robotarium's script. Remove --simulator or --target.")
     if simulator is not None:
         check_simulator(simulator := Path(simulator))
-    program = Program(resolve_actor(policy, settings, expert, actor, sides=sides), seed)
+    match = resolve_actor(policy, settings, expert, actor, sides=sides)
+    if target != "robotarium":
+        with draft_file(path) as draft:
+            figures = (write_package if target == "ros2" else write_module)(ControlProgram(match, seed), draft)
+        return Export(path, "No violation.", figures, math.ceil(episode_seconds(match.env)))
+    program = Program(match, seed)
     with draft_file(path) as draft:
         draft.write_text(script_of(program), encoding="utf-8")
         result = checked_dry_run(program, draft, simulator)
         if program.first.step.safety.touching is not None and result.figures["touching"]:
             raise CoveyError("A robot touched a solid in the script's dry run. Try another --seed.")
     return Export(path, result.verdict, result.figures, duration(program.env))
+
+
+def usual_target(env: Env) -> Target:
+    """What training and `covey check` export."""
+    return "robotarium" if env.world.is_robotarium else "python"

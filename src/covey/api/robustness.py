@@ -13,7 +13,7 @@ from covey.reporting import plots
 from covey.reporting.formats import check_still
 from covey.runs.files import Output, draft_file, free_name
 from covey.runs.start import ActorLike, SidesLike
-from covey.sim.presets import LADDER
+from covey.sim.presets import DISTURBANCES, LADDER
 
 PLOT = "robustness.png"
 
@@ -25,13 +25,15 @@ class Robustness(Output):
     Attributes:
         path: The plot.
         steps: An evaluation for each disturbance level: `none`, `mild`, `moderate` and `severe`.
+        levels: The `world` settings of each level, which scale with the robots.
     """
 
     steps: dict[str, Evaluation]
+    levels: dict[str, dict[str, float]]
 
     def as_dict(self) -> dict[str, Any]:
         """Return the object that `covey eval --robustness --json` prints."""
-        steps = {name: {"world": LADDER[name], **evaluation.as_dict()} for name, evaluation in self.steps.items()}
+        steps = {name: {"world": self.levels[name], **evaluation.as_dict()} for name, evaluation in self.steps.items()}
         return self.steps["none"].as_dict() | {"robustness": steps, "plot": str(self.path)}
 
 
@@ -65,4 +67,5 @@ def robustness(
     with draft_file(path) as draft:
         steps = {name: score(disturbed, episodes, seed) for name, disturbed in actors.items()}
         plots.ladder(match.env.task, steps).savefig(draft, dpi=150)
-    return Robustness(path, steps)
+    levels = {name: {key: getattr(x.env.world, key) for key in DISTURBANCES} for name, x in actors.items()}
+    return Robustness(path, steps, levels)

@@ -28,27 +28,27 @@ class Template(Task[State]):
     robots: int = 4
     horizon: int = 60  # time steps, of about a second each
     visibility: teams.Visibility = "own"  # a robot sees its own capabilities
-    radius: float = 0.2
+    radius: float = 0.2  # of a target, in metres for the Robotarium's robot
 
     def lineup(self) -> teams.Team:
-        return teams.CapabilitySet([[0.15], [0.3]])  # half the team has each step length, in metres
+        return teams.CapabilitySet([[0.12], [0.2]])  # half the team has each step length
 
     def stride(self, now: Moment[State]) -> Array:
-        return now.capabilities[:, 0]
+        return now.capabilities[:, 0] * now.robot.relative_speed  # which is 1 for the Robotarium's robot
 
     def places(self, key: Array) -> Array:
-        return jax.random.uniform(key, (self.robots, 2), minval=-1, maxval=1) * jnp.array([1.3, 0.7])
+        """Poses on distinct sites, in any arena and for any robot: x, y and heading, [robots, 3]."""
+        return lattices.scatter(key, lattices.fitted(self, lattices.FINE), self.robots)
 
     def start(self, key: Array) -> tuple[Array, State]:
         pose_key, target_key = jax.random.split(key)
-        poses = lattices.scatter(pose_key, lattices.FINE, self.robots)  # [robots, 3]: x, y and heading
-        return poses, State(self.places(target_key), jnp.int32(0))
+        return self.places(pose_key), State(self.places(target_key)[:, :2], jnp.int32(0))
 
     def advance(self, now: Moment[State], actions: Array, key: Array) -> tuple[Moment[State], Array]:
         """The robots have moved. This is traced, so choose with jnp.where and not with `if`."""
-        distances = jnp.linalg.norm(now.state.targets - now.positions, axis=1)
+        distances = jnp.linalg.norm(now.state.targets - now.positions, axis=1) / self.robot.relative_size
         arrived = distances < self.radius
-        targets = jnp.where(arrived[:, None], self.places(key), now.state.targets)
+        targets = jnp.where(arrived[:, None], self.places(key)[:, :2], now.state.targets)
         reward = arrived - 0.02 * distances  # one for each robot, or one for all
         return now._replace(state=State(targets, now.state.reached + arrived.sum())), reward
 
@@ -59,7 +59,9 @@ class Template(Task[State]):
         return {"reached": now.state.reached}
 
     def scene(self, now: Moment[State]) -> list[shapes.Shapes]:
-        return [shapes.discs(now.state.targets, self.radius, self.colours(now), opacity=0.25)]
+        return [
+            shapes.discs(now.state.targets, self.radius * self.robot.relative_size, self.colours(now), opacity=0.25)
+        ]
 
     def expert(self, now: Moment[State]) -> Array:
         """Optional: a scripted team, for --expert and for DAgger."""

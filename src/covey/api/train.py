@@ -13,7 +13,7 @@ import jax
 
 from covey import devices
 from covey.actors.scripted import FunctionActor
-from covey.api.policies import EPISODE, EXPERIMENT, export, render
+from covey.api.policies import EPISODE, TARGETS, export, render, usual_target
 from covey.api.process import REGISTRY, on_every_core
 from covey.api.run import Run
 from covey.config import data_files
@@ -48,7 +48,7 @@ def train(
     trust: bool = False,
     sides: SidesLike | None = None,
 ) -> Run:
-    """Train a team, evaluate it, and save a run folder with its weights, an animation and a Robotarium script.
+    """Train a team, evaluate it, and save a run folder with its weights, an animation and an export.
 
     Settings start from the recipe for the task and algorithm. They are overridden in turn by those of `start`, by
     `config`, by the named arguments and by `settings`.
@@ -179,7 +179,8 @@ def _complete(lock: AbstractContextManager[Path], settings: Settings, progress: 
     def add_both() -> list[str | None]:
         with ThreadPoolExecutor(1) as pool:  # the episode is drawn while the script's dry run has another core
             drawing = pool.submit(add, render, EPISODE)
-            return [add(export, EXPERIMENT), drawing.result()]
+            target = usual_target(settings.env)
+            return [add(partial(export, target=target), TARGETS[target]), drawing.result()]
 
     not_exported, not_drawn = hosts.on_leader(add_both)
     if not_drawn and hosts.leading():

@@ -15,6 +15,7 @@ import tomli_w
 
 from covey import devices
 from covey.api.process import REGISTRY, on_every_core
+from covey.config import world_files
 from covey.config.keys import Keys, dotted, of_arguments
 from covey.config.registry import TASK, ClassLike
 from covey.config.resolution import merged
@@ -25,6 +26,7 @@ from covey.ranges import Choice
 from covey.runs import files
 from covey.runs.files import Output
 from covey.runs.start import Resolver, SidesLike
+from covey.runs.writing import write_world_files
 from covey.sweeps import sweep
 from covey.sweeps.search import SEEDS, Search
 from covey.sweeps.space import Ranges, Trial, space_of
@@ -178,7 +180,11 @@ def _conclude(search: Search, shown: list[str]) -> Tuning:
     notes = textwrap.wrap(verdict, 100)
     if compared and best and not better:
         notes += [f"Trial {best.number} had:", *(f"  {key} = {json.dumps(x)}" for key, x in best.values.items())]
-    files.write(search.home / BEST, "".join(f"# {line}\n" for line in notes) + "\n" + tomli_w.dumps(tables))
+    files.write(
+        search.home / BEST,
+        "".join(f"# {line}\n" for line in notes) + "\n" + tomli_w.dumps(world_files.as_copied(tables)),
+    )
+    write_world_files(search.home, search.default)
     with files.draft_file(search.home / PLOT) as path:
         plots.search(search.trials, scores, search.metric, search.sign).savefig(path, dpi=130)
     return Tuning(search.home, better, verdict, chosen, gain, ends, search.trials)

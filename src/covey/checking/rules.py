@@ -21,6 +21,7 @@ from covey.training.loop import is_key
 
 EPISODES, MAX_STEPS = 64, 500
 MIN_START_GAP = 0.25  # the testbed's start-up never ends if robots are nearer
+STEP_TOLERANCE = 1.05
 
 
 def shortened(env: Env) -> Env:
@@ -36,8 +37,10 @@ def checks(env: Env) -> Generator[str, None, Evaluation | None]:
         poses, finite, stuck = jax.device_get(_play(env, jax.random.split(jax.random.key(0), EPISODES), actions))
     yield "An episode depends on its random key alone."
     if env.dynamics.collides:
-        _check_starts(env, poses)
-        yield f"In {EPISODES} episodes, robots start inside the arena and at least {MIN_START_GAP} m apart."
+        gap = MIN_START_GAP if env.world.is_robotarium else env.world.models.smallest.diameter
+        _check_starts(env, poses, gap)
+        yield f"In {EPISODES} episodes, robots start inside the arena and at least {gap:g} m apart."
+        yield from _long_steps(env)
     _check_finite(finite)
     yield "Under random actions, every number stays finite."
     if stuck.any():
@@ -103,10 +106,10 @@ def _play(env: Env, keys: PRNGKeyArray, actions: Array) -> tuple[Array, list[dic
     return jax.vmap(episode)(keys, actions)
 
 
-def _check_starts(env: Env, poses: Float[np.ndarray, "episodes robots 3"]) -> None:
+def _check_starts(env: Env, poses: Float[np.ndarray, "episodes robots 3"], least: float) -> None:
     places, (first, second) = poses[..., :2], np.triu_indices(poses.shape[1], 1)
-    right, top = env.dynamics.arena.half
-    if (outside := np.abs(places) > (right, top)).any():
+    right, top = env.world.arena.half
+    if (outside := np.abs(places - env.world.arena.centre) > (right, top)).any():
         episode, robot, _ = np.argwhere(outside)[0]
         x, y = places[episode, robot]
         raise CoveyError(
@@ -114,12 +117,28 @@ def _check_starts(env: Env, poses: Float[np.ndarray, "episodes robots 3"]) -> No
             f"side and {top} m up and down."
         )
     gaps = np.linalg.norm(places[:, first] - places[:, second], axis=-1)
-    if (gaps < MIN_START_GAP - 1e-6).any():
+    if (gaps < least - 1e-6).any():
         pair = np.nanargmin(gaps) % len(first)
         raise CoveyError(
             f"start puts robots {first[pair]} and {second[pair]} only {np.nanmin(gaps):.2f} m apart, which is too "
-            f"close for the testbed: it needs {MIN_START_GAP} m. lattices.scatter draws starts far enough apart."
+            f"close for the testbed: it needs {least:g} m. lattices.scatter draws starts far enough apart."
         )
+
+
+def _long_steps(env: Env) -> list[str]:
+    def lengths(key: PRNGKeyArray) -> Float[Array, "2 robots"]:
+        now = env.reset(key)[0].now
+        covered = now.robot.max_speed * env.task.ticks * env.dynamics.dt
+        return jnp.array([jnp.broadcast_to(x, env.robots) for x in (jnp.asarray(env.task.stride(now)), covered)])
+
+    keys = jax.random.split(jax.random.key(0), EPISODES)
+    asked, covered = np.moveaxis(jax.jit(jax.vmap(lengths))(keys), 1, 0).reshape(2, -1)
+    if asked[worst := (asked / covered).argmax()] <= STEP_TOLERANCE * covered[worst]:
+        return []
+    return [
+        f"Note: a step length of {asked[worst]:.2g} m is more than the {covered[worst]:.2g} m that the robot's wheels "
+        "can cover in a time step. The wheels limit its speed, so a longer step gains little or nothing."
+    ]
 
 
 def _check_finite(finite: list[dict[str, np.ndarray]]) -> None:

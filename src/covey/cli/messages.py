@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from covey.api.policies import EPISODE, EXPERIMENT, Export
+from covey.api.policies import EPISODE, TARGETS, Export, usual_target
 from covey.api.process import REGISTRY
 from covey.api.speed import Speed
 from covey.api.train import Run
@@ -15,12 +15,13 @@ from covey.env import Env
 from covey.errors import CoveyError
 from covey.evaluation import published
 from covey.evaluation.scoring import Evaluation, caption, shown
-from covey.sim.presets import LADDER
+from covey.sim import robot_files
 from covey.sim.robots import TICK
 from covey.sweeps.space import Trial
 from covey.sweeps.sweep import Sweep, SweepProgress
 from covey.tasks import Task
 from covey.tasks.declarations import Benchmark
+from covey.tasks.task import lab_of
 
 if TYPE_CHECKING:  # these import Matplotlib, which training need not wait for
     from covey.api.compare import Comparison
@@ -79,7 +80,7 @@ def show_robustness(robustness: "Robustness", env: Env) -> None:
         kept = f"{(mean - Benchmark.of(task).idle_score) / gain:.0%}" if clear else ""
         figures = [(task.headline, f"{mean:.3f}"), ("std. error", f"{sem:.3f}"), ("kept", kept)]
         figures += shown(task, {"return": f"{scored.episode_return.mean:.3f}"}).items()
-        world = [(key, f"{x:g}") for key, x in LADDER[name].items()]
+        world = [(key, f"{x:g}") for key, x in robustness.levels[name].items()]
         rows.append([("level", name), *world, *figures, *scored.violations.items()])
     _table([[heading for heading, _ in rows[0]], *([value for _, value in row] for row in rows)])
     print("'kept' is the share of the undisturbed score that is left, counted from an idle team's score.")
@@ -102,7 +103,14 @@ def show_comparison(comparison: "Comparison", task: Task | None = None) -> None:
     if comparison.estimates:
         print("To train in a world like this one, use these estimates:")
         print(" ".join(f"--set {key}={value:g}" for key, value in comparison.estimates.items()))
-    if comparison.not_estimated:
+    for name, path in comparison.robot_files.items():
+        robot = robot_files.parse(path.read_bytes()).low
+        speeds = f"{robot.max_speed:g} m/s and {robot.max_turn_rate:g} rad/s"
+        print(f"Wrote {path}: {name} showed a lag of {robot.lag:g} s, and top speeds of {speeds}.")
+    if task and not lab_of(task).is_robotarium:
+        if unmeasured := [str(x) for x in dict.fromkeys(lab_of(task).names) if x not in comparison.robot_files]:
+            print(f"These models moved too little for their lag and speeds to be measured: {', '.join(unmeasured)}.")
+    elif comparison.not_estimated:
         keys = ", ".join(comparison.not_estimated)
         print(f"Estimating these needs sensors that the task did not use, more motion or less noise: {keys}.")
     print(f"Wrote {comparison.path}")
@@ -114,27 +122,32 @@ def show_run(run: Run) -> None:
     for name, trial in run.trials.items():
         score, episode_return = f"{trial.metrics[task.headline].mean:.3f}", f"{trial.episode_return.mean:.3f}"
         print(f"With {name}: {caption(task, score, episode_return)}")
-    script = f"none. {run.not_exported}" if run.not_exported else run.path / EXPERIMENT
+    script = f"none. {run.not_exported}" if run.not_exported else run.path / TARGETS[usual_target(run.policy.env)]
     _table([("Run:", run.path), ("Episode:", "none" if run.not_drawn else run.path / EPISODE), ("Script:", script)])
 
 
-def show_export(export: Export, env: Env, official: bool) -> None:
+def show_export(export: Export, env: Env, official: bool, target: str = "robotarium") -> None:
     figures, headline = export.figures, env.task.headline
     print(f"Wrote {export.path}")
     if env.world.filtered() != env.world:
         print("The testbed rejects collisions, so the script runs a barrier at every tick, unlike this policy's world.")
-    print(f"Dry run on {'the official simulator' if official else 'a stand-in for the testbed'}: {export.verdict}")
+    stand_in = "a stand-in for the testbed" if target == "robotarium" else "ideal robots"
+    print(f"Dry run on {'the official simulator' if official else stand_in}: {export.verdict}")
     score, episode_return = f"{figures[headline]:g}", f"{figures['return']:.1f}"
     print(f"Its episode scored {caption(env.task, score, episode_return)}.")
     print(
         f"A control cycle took {figures['tick_ms_mean']:.1f} ms on average and {figures['tick_ms_max']:.1f} ms at "
-        f"most. The testbed allows {1000 * TICK:g} ms."
+        f"most. {'The testbed' if target == 'robotarium' else 'A tick'} allows {1000 * TICK:g} ms."
     )
     if figures["tick_ms_max"] > 1000 * TICK:
         print("A rare slow cycle usually means that this computer was busy. The average is what matters.")
-    print(
-        f"Ask the testbed for a duration of {export.duration} s, which allows for the slowest start-up reported there."
-    )
+    advice = {
+        "robotarium": f"Ask the testbed for a duration of {export.duration} s, "
+        "which allows for the slowest start-up reported there.",
+        "python": "Call Controller().step(poses) once in every tick.",
+        "ros2": f"Set your topics in {export.path / 'config' / 'params.yaml'}. Its README says how to run it.",
+    }
+    print(advice[target])
 
 
 def show_sweep_progress(progress: SweepProgress) -> None:

@@ -3,7 +3,7 @@
 import json
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -104,8 +104,13 @@ def export(
     policy: PolicyName,
     seed: EpisodeSeed = 0,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The script to write.  [default: experiment.py]")
+        Path | None,
+        typer.Option(
+            metavar="PATH",
+            help="The file, or the package's new folder.  [default: experiment.py, controller.py or covey_team]",
+        ),
     ] = None,
+    target: Annotated[str, typer.Option(metavar="NAME", help="robotarium, python or ros2.")] = "robotarium",
     simulator: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Make the dry run on this checkout of the official Robotarium simulator."),
@@ -116,17 +121,18 @@ def export(
     sides: SideActors = None,
     trust: Trust = False,
 ) -> None:
-    """Write a Robotarium script, and check it in a dry run.
+    """Write code for real robots, and check it in a dry run.
 
-    The script plays the first episode of the seed. A dry run executes it on a stand-in for the testbed, or with
-    --simulator on the official simulator.
+    The Robotarium's script plays the first episode of the seed. A dry run executes it on a stand-in for the testbed, or
+    with --simulator on the official simulator. For your own robots, --target python writes a NumPy module with a
+    Controller, and --target ros2 writes a ROS 2 package.
     """
     from covey.api.actors import resolve_actor
     from covey.cli import messages
 
     resolved = resolve_actor(policy, as_keys(assignments), expert, actor, trust, as_sides(sides))
-    exported = covey.export(resolved, out, seed=seed, simulator=simulator)
-    messages.show_export(exported, resolved.env, official=simulator is not None)
+    exported = covey.export(resolved, out, target=cast(Any, target), seed=seed, simulator=simulator)
+    messages.show_export(exported, resolved.env, simulator is not None, target)
 
 
 def compare(
@@ -151,7 +157,8 @@ def compare(
     """Compare an exported script's result with Covey's simulation.
 
     The command plays the same start in Covey and draws both episodes. Where the result allows, it also estimates the
-    disturbances that the robots met, as settings to train with.
+    disturbances that the robots met, as settings to train with. For your own robots, it writes a robot file with the
+    lag and the speeds that it measured.
     """
     from covey.api.actors import resolve_actor
     from covey.cli import messages

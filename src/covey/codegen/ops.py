@@ -1,10 +1,17 @@
 """XLA's operations that take more than one line of NumPy."""
 
+import base64
+import zlib
 from collections.abc import Sequence
 
 import numpy as np
 
 f32, i32 = np.float32, np.int32
+
+
+def unpacked(text: str, dtype: str, shape: Sequence[int]) -> np.ndarray:
+    """A large array, such as a map, which would take ten times the space as numbers."""
+    return np.frombuffer(zlib.decompress(base64.b64decode(text)), dtype).reshape(shape)
 
 
 def saturate(values: np.ndarray, dtype: type) -> np.ndarray:

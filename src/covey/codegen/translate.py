@@ -1,8 +1,11 @@
 """Traced JAX functions, written out as NumPy source."""
 
+import base64
 import inspect
 import textwrap
+import zlib
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -16,6 +19,7 @@ from covey.codegen.rules import SEQUENCES, UNCHANGED, aval, dtype_source, expres
 from covey.codegen.source import Source
 from covey.errors import CoveyError
 
+MAX_LISTED = 5_000  # the entries of an array that is written as numbers
 CALLS = {"jit": "jaxpr", "closed_call": "call_jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
 
 
@@ -166,6 +170,8 @@ class Translator:
         dtype = dtype_source(array.dtype)
         if array.ndim == 0:  # an operation takes longer with one of NumPy's scalars than with an array
             return self._source.evaluate(f"np.array({number_source(array[()])}, {dtype})")[0]
+        if array.size > MAX_LISTED:
+            return self._source.evaluate(f"unpacked({_packed(array.tobytes())}, {array.dtype.str!r}, {array.shape})")[0]
         text = f"np.array([ {', '.join(map(number_source, array.flat))} ], {dtype}).reshape({array.shape})"
         return self._source.evaluate(textwrap.fill(text, 104, subsequent_indent=" " * 8, break_on_hyphens=False))[0]
 
@@ -174,6 +180,11 @@ class Translator:
             f"Cannot export the operation {operation}, used at {self._origin}. "
             "The testbed has no JAX, so write that line with other operations."
         )
+
+
+@lru_cache(maxsize=4)  # a map is met at every look-up
+def _packed(content: bytes) -> str:
+    return '"""\n' + base64.encodebytes(zlib.compress(content)).decode() + '"""'
 
 
 def _is_array(tree: Any) -> bool:

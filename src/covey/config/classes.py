@@ -73,6 +73,8 @@ def check_declarations(task: Any) -> None:
             )
     if not callable(task.obstacles):
         raise CoveyError(f"{title}, obstacles must be a method that returns solids. Give this one another name.")
+    if not callable(task.speed_limits):
+        raise CoveyError(f"{title}, speed_limits must be a method that returns speeds. Give this one another name.")
 
 
 def check_network(cls: Any) -> None:

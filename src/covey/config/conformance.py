@@ -15,7 +15,7 @@ from covey.actors.scripted import name_of
 from covey.config.classes import in_code_of, is_users, require_storable
 from covey.config.migrations import Format3Task
 from covey.env import Env, starts
-from covey.env.checks import moves_solids, require_guarded_solids, require_unchanged_poses
+from covey.env.checks import moves_solids, require_guarded_solids, require_legal_starts, require_unchanged_poses
 from covey.env.team import first_moment
 from covey.errors import CoveyError, place_of, require_whole
 from covey.sim.motion import Vector
@@ -61,6 +61,8 @@ def require_realistic(env: Env) -> Env:
         require_guarded_solids(env)
         if is_users(type(env.task)):
             require_unchanged_poses(env)
+            if not env.world.is_robotarium:
+                require_legal_starts(env)
     return env
 
 
@@ -83,6 +85,8 @@ def _trace(env: Env, key: Array) -> None:
     _check_mask(env, task.observe(now))
     _check_metrics(env, task.metrics(now))
     _require_shape("The result of stride", task.stride(now), [(), (robots,)])
+    if (limits := task.speed_limits(now)) is not None:
+        _require_shape("The result of speed_limits", limits, [(), (robots,)])
     _require_shape("The result of ended", task.ended(now), [()])
     if (complete := task.complete(now)) is not None:
         _require_shape("The result of complete", complete, [()])
@@ -109,12 +113,13 @@ def _check_solids(env: Env) -> None:
     place = place_of(type(env.task).obstacles)
     if np.isnan(gaps).any():
         raise CoveyError(f"{place}: a solid has a position or a size that is NaN or infinite.")
-    if (covered := gaps < starts.CLEARANCE - 1e-5).any():
+    clearance, shift = (env.world.models.largest.relative_size * x for x in (starts.CLEARANCE, starts.MAX_SHIFT))
+    if (covered := gaps < clearance - 1e-5).any():
         x, y = positions[covered][0]
         raise CoveyError(
             f"{place}: in {covered.any(axis=1).sum()} of {START_SAMPLES} episodes a solid covers a robot's start, such "
-            f"as ({x:.2f}, {y:.2f}), and leaves no room for it within {starts.MAX_SHIFT} m. A start must be "
-            f"{starts.CLEARANCE} m from every solid. Move the starts, or make the solids smaller or fewer."
+            f"as ({x:.2f}, {y:.2f}), and leaves no room for it within {shift:.2g} m. A start must be "
+            f"{clearance:.2g} m from every solid. Move the starts, or make the solids smaller or fewer."
         )
     if moves_solids(env):
         raise CoveyError(

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from covey.config import world_files
 from covey.config.jaxrobotarium import refuse_yaml
 from covey.errors import CoveyError
 
@@ -36,7 +37,7 @@ def read(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError as error:
         raise CoveyError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     try:
-        return _parse(text, str(path))
+        return world_files.located(_parse(text, str(path)), path.parent)
     except tomllib.TOMLDecodeError as error:
         refuse_yaml(path, text)
         # Quoting the line shows up invisible characters, such as a pasted no-break space.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from covey.config.keys import Keys, dotted
 from covey.errors import CoveyError
 
-LIST_DEPTHS = {"task.teams": 3, "task.sensors": 1, "world.drawn": 1, "run.trials": 1, "run.sides": 1}
+LIST_DEPTHS = {"task.teams": 3, "task.sensors": 1, "world.drawn": 1, "world.fleet": 1, "run.trials": 1, "run.sides": 1}
 
 
 class Override(NamedTuple):

@@ -18,7 +18,7 @@ from covey.config.registry import ALGORITHM, TASK, ClassLike, Registry, spelling
 from covey.config.settings import RunSettings, Settings, TrainingSettings, as_stored, parse
 from covey.config.validation import options
 from covey.errors import CoveyError, require_known
-from covey.sim.presets import with_preset
+from covey.sim.world import layered
 
 RECIPES = Path(__file__).with_name("recipes")
 # Stored settings files for these may name no algorithm, and hold the settings of what was then the default.
@@ -29,7 +29,7 @@ def merged(registry: Registry, config: str | PathLike | None, *layers: Keys) -> 
     """What the user has chosen. Each layer overrides the file, and the layers before it."""
     keys = {}
     for layer in [_completed(registry, dotted(read(Path(config)))) if config is not None else {}, *layers]:
-        keys |= with_preset(dotted(layer), "world.", before=keys)
+        keys = layered(keys, dotted(layer), "world.")
     return keys
 
 
@@ -59,7 +59,7 @@ def _with_recipe(registry: Registry, keys: dict[str, Any]) -> Settings:
         inherited = {f"algo.{name}" for name in options(algo) if name not in own}
         recipe = {key: value for key, value in recipe.items() if key in inherited or not key.startswith("algo.")}
     try:
-        return parse(registry, recipe | keys)
+        return parse(registry, layered(recipe, keys, "world."))
     except CoveyError:
         former = FORMER_ALGORITHMS.get((keys.get("run.recipe", RunSettings.recipe), keys["task.name"]))
         if former and "algo.name" not in keys:

@@ -15,6 +15,7 @@ from covey.actors.match import Sides, match_of
 from covey.actors.scripted import TRAINED, Scripted
 from covey.algorithms import ALGORITHMS, Algorithm
 from covey.algorithms.buffers import Buffer
+from covey.config import world_files
 from covey.config.classes import check_declarations, in_code_of, is_users
 from covey.config.code import Code, code_of
 from covey.config.conformance import conform, require_realistic
@@ -30,9 +31,10 @@ from covey.evaluation.episodes import MAX_EPISODES, MAX_SEED
 from covey.nets.networks import NetSettings
 from covey.nets.policy import check_network, check_transfer
 from covey.nets.user import FieldNetwork, adapted
-from covey.sim.presets import DISTURBANCES, with_preset
+from covey.sim.lab import FILE_SETTINGS, Lab
+from covey.sim.presets import DISTURBANCES, preset_values
 from covey.sim.robots import MAX_ROBOTS
-from covey.sim.world import World
+from covey.sim.world import EVERYWHERE, World, layered
 from covey.tasks import Task
 from covey.tasks.declarations import Physics
 from covey.tasks.task import MAX_HORIZON
@@ -95,6 +97,7 @@ class RunSettings:
 # The only keys of `run` that apply to a scripted actor.
 SCORING = ("run.recipe", "run.eval_episodes", "run.trials", "run.actor", "run.sides")
 SECTIONS = ("task", "world", "net", "algo", "run")
+SCALED = ("pose_noise", "action_noise", "radio_range")  # the `world` settings whose defaults depend on the robots
 RUNTIME_KEYS = ("world.kernel", "run.eval_every", "run.checkpoint_seconds", "run.tensorboard")  # they change no result
 
 
@@ -150,7 +153,10 @@ class BaseSettings:
         return dotted(self.tables())
 
     def as_toml(self, without: Container[str] = ()) -> str:
-        return tomli_w.dumps({name: table for name, table in self.tables().items() if name not in without})
+        """It names the copies of its robots' and its map's files, which must lie beside it."""
+        return tomli_w.dumps(
+            {name: x for name, x in world_files.as_copied(self.tables()).items() if name not in without}
+        )
 
     def memory(self) -> dict[str, int]:
         """The bytes that training needs, by the settings that decide them."""
@@ -243,14 +249,44 @@ Settings = ScriptedSettings | TrainingSettings
 def environment(cls: type[Task], task: Keys, world: Keys) -> Env:
     with in_code_of(cls):
         check_declarations(built := build(cls, "task", task))
-        env = Env(built, build(World, "world", asdict(Physics.of(built).world) | with_preset(world)))
+        # The task's defaults and a preset's values depend on the robots, so those come first.
+        declared = Physics.of(built).world
+        lab = _built_world(layered(declared.lab.values, {x: world[x] for x in options(Lab) if x in world})).lab
+        usual = _scaled(declared, lab).values
+        if (preset := world.get("preset")) is not None:
+            usual |= preset_values(preset, lab.models.smallest)
+        env = Env(built, _built_world({**usual, **world, **lab.values}))
     return conform(env)
+
+
+def _built_world(keys: Keys) -> World:
+    """The world checks the settings that may name files itself, as it reads them."""
+    files = {name: keys[name] for name in FILE_SETTINGS if name in keys}
+    return build(World, "world", {name: x for name, x in keys.items() if name not in files}, **files)
+
+
+def _scaled(declared: World, lab: Lab) -> World:
+    """A task declares its radio's range for the Robotarium's robot."""
+    reach = declared.radio_range * (lab.models.largest.relative_size if declared.radio_range < EVERYWHERE else 1)
+    return replace(declared, **lab.values, radio_range=min(reach, EVERYWHERE))
+
+
+def usual_world(env: Env) -> World:
+    """The task's own world, with the robots, the arena and the preset of this one."""
+    world = _scaled(Physics.of(env.task).world, env.world.lab)
+    return world if env.world.preset == world.preset else world.at(env.world.preset)
+
+
+def inherited_world(env: Env) -> dict[str, Any]:
+    """Its `world` settings, less any that only follow from its robots, so that they can follow from others."""
+    usual = usual_world(env).values
+    return {name: x for name, x in env.world.values.items() if name not in SCALED or x != usual[name]}
 
 
 def defaults(cls: type[Task]) -> dict[str, Any]:
     """The task's options as its class gives them, and the world's that it declares, in the form that JSON keeps."""
     physics = cls.physics if isinstance(cls.physics, Physics) else Physics()
-    return json.loads(json.dumps(dotted({"task": defaults_of(cls), "world": asdict(physics.world)})))
+    return json.loads(json.dumps(dotted({"task": defaults_of(cls), "world": physics.world.values})))
 
 
 def parse(registry: Registry, given: Keys) -> Settings:
@@ -321,8 +357,9 @@ def _adjusted(env: Env, given: Keys) -> Env:
     tables = _tables(keys, {"task": type(env.task), "world": World})
     if "teams" in tables["task"]:
         tables["task"].setdefault("team", "train")  # or the teams just given would not play
-    task, world = asdict(env.task) | tables["task"], asdict(env.world)
-    return environment(type(env.task), task, world | with_preset(tables["world"], before=world))
+    return environment(
+        type(env.task), asdict(env.task) | tables["task"], layered(inherited_world(env), tables["world"])
+    )
 
 
 @cache

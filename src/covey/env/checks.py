@@ -8,12 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from covey import compiler
 from covey.env import masks
 from covey.env.state import EnvState, Step
 from covey.env.stepping import Env
 from covey.errors import CoveyError, place_of
 from covey.sim.dynamics import Poses
-from covey.sim.motion import wrap
+from covey.sim.motion import Pose, wrap
+from covey.sim.safety import count_violations
 
 EPISODES, MAX_STEPS = 64, 500
 ROUNDING = 1e-5
@@ -34,11 +36,33 @@ def require_allowed_action(env: Env, steps: Step) -> None:
 
 def require_guarded_solids(env: Env) -> None:
     """Refuse solids under a zero-order hold, where one command carries a robot beyond the barrier's margin."""
-    if env.world.control == "held" and jax.eval_shape(env.reset, jax.random.key(0))[1].safety.touching is not None:
+    if env.world.control != "held":
+        return
+    if env.world.map or jax.eval_shape(env.reset, jax.random.key(0))[1].safety.touching is not None:
+        what = "This map has walls" if env.world.map else f"{env.task.name} has solids"
         raise CoveyError(
-            f"{env.task.name} has solids, and robots drive through them under a zero-order hold. Set world.control to "
+            f"{what}, and robots drive through them under a zero-order hold. Set world.control to "
             '"tick", and run.training_control to "world".'
         )
+
+
+@cache
+def require_legal_starts(env: Env) -> None:
+    """A task that was laid out for other robots or another arena may start them in one another, or in a wall."""
+
+    def violations(key: PRNGKeyArray) -> dict[str, Array]:
+        now = env.reset(key)[0].now
+        return count_violations(
+            now.robot, env.world, Pose.unpack(now.poses), jnp.zeros(env.robots, bool), None, now.active
+        ).violations
+
+    counts = compiler.jit(lambda: jax.vmap(violations)(jax.random.split(jax.random.key(0), EPISODES)), 0)()
+    for kind, where in {"too_close": "touching one another", "outside": "in a wall, or outside the arena"}.items():
+        if episodes := np.count_nonzero(counts[kind]):
+            raise CoveyError(
+                f"{place_of(type(env.task).start)}: in {episodes} of {EPISODES} episodes, robots start {where}. For "
+                "any robot and arena, draw the starts from lattices.fitted(self, sites)."
+            )
 
 
 @cache
@@ -66,7 +90,10 @@ def moves_solids(env: Env) -> bool:
 def _ever(env: Env, change: Callable[[EnvState, EnvState, Poses, Array], Array]) -> bool:
     """Whether `change` is more than rounding after any time step, with the robots put anywhere in the arena."""
     rng, steps = np.random.default_rng(0), min(env.horizon, MAX_STEPS)
-    poses = rng.uniform(-1, 1, (EPISODES, steps, env.robots, 3)) * (*env.dynamics.arena.half, np.pi)
+    poses = rng.uniform(-1, 1, (EPISODES, steps, env.robots, 3)) * (*env.world.arena.half, np.pi) + (
+        *env.world.arena.centre,
+        0,
+    )
 
     def episode(key: PRNGKeyArray, rows: tuple[Array, Array]) -> Float[Array, ""]:
         def advance(carry: tuple[EnvState, Array], row: tuple[Array, Array]) -> tuple[tuple[EnvState, Array], Array]:

@@ -26,7 +26,13 @@ class Perception:
             return {}
         dynamics, obstacles = Physics.of(self.task).dynamics, solids.outlines(self.task.obstacles(state.now))
         return dynamics.sense(
-            self.world, self.task.sensors, path, obstacles, state.now.active, state.draw(Stream.SENSORS)
+            self.world,
+            state.now.robot,
+            self.task.sensors,
+            path,
+            obstacles,
+            state.now.active,
+            state.draw(Stream.SENSORS),
         )
 
     def predicted(self, state: EnvState) -> Moment:
@@ -40,7 +46,7 @@ class Perception:
         if not (state.disturbance and self.world.pose_noise) or state.disturbance.pose_noise is None:
             return state.now
         sample = state.disturbance.sample(state.seed(Stream.POSES))
-        poses = state.now.poses + sample.pose_errors(Physics.of(self.task).dynamics.robot, 0)
+        poses = state.now.poses + sample.pose_errors(state.now.robot, 0)
         return state.now._replace(poses=jnp.column_stack([poses[:, :2], wrap(poses[:, 2])]))
 
     def _seen(self, state: EnvState) -> dict[str, Field]:

@@ -4,14 +4,13 @@ import jax.numpy as jnp
 
 from covey.sim.dynamics import Readings
 from covey.sim.robots import TICK
-from covey.tasks.declarations import Physics
 from covey.tasks.fields import MATE_KINDS, Field, Kind, mate_poses, numbers
 from covey.tasks.task import Moment, Task
 
 
 def added(task: Task, now: Moment, readings: Readings, seen: dict[str, Field]) -> dict[str, Field]:
     """The sensors' fields, which come after the task's own fields, `seen`."""
-    fields, robot = {}, Physics.of(task).dynamics.robot
+    fields, robot = {}, now.robot.largest
     if "ranges" in readings:
         fields["ranges"] = Field(Kind.RANGES, readings["ranges"])
     most = {"encoders": robot.max_speed * task.ticks * TICK * robot.counts_per_metre, "gyro": robot.max_turn_rate}

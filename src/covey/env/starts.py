@@ -5,12 +5,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from covey.sim import walls
 from covey.sim.control.parameters import parameters_of
-from covey.sim.dynamics import Dynamics
+from covey.sim.lab import Lab
 from covey.sim.motion import Vector
 from covey.sim.safety import Active
 from covey.sim.solids import Solids, gap
 
+# These distances are for the Robotarium's robot, and scale with the largest of a fleet.
 CLEARANCE = 0.12  # of a centre. The testbed may start a robot 0.05 from where it is asked to
 SPACING = 0.25  # between a robot that is moved and any other: the least that the testbed can start from
 MAX_SHIFT = 0.8
@@ -21,15 +23,16 @@ SHIFTS = _RADII[:, None] * np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 Poses = Float[Array, "robots 3"]
 
 
-def clear_of(dynamics: Dynamics, solids: Solids, poses: Poses, active: Active) -> Poses:
+def clear_of(lab: Lab, solids: Solids, poses: Poses, active: Active) -> Poses:
     """Each robot that is too near to a solid goes to the nearest free place. With none, it stays where it is."""
-    places = poses[:, None, :2] + SHIFTS
-    clear = gap(solids, Vector(*places.reshape(-1, 2).T)).reshape(len(poses), -1) >= CLEARANCE
-    box = dynamics.arena.inset(parameters_of(dynamics.robot).waypoint_margin)
-    inside = (jnp.abs(places) <= np.array(box.half)).all(axis=-1)
+    size = (largest := lab.models.largest).relative_size
+    places = poses[:, None, :2] + size * SHIFTS
+    points = Vector(*places.reshape(-1, 2).T)
+    clear = gap(solids, points).reshape(len(poses), -1) >= size * CLEARANCE
+    inside = walls.distance(lab.arena, points).reshape(clear.shape) >= parameters_of(largest).waypoint_margin
 
     def place(positions: Float[Array, "robots 2"], robot: Int[Array, ""]) -> tuple[Array, None]:
-        apart = ((places[robot, :, None] - positions) ** 2).sum(axis=-1) >= SPACING**2
+        apart = ((places[robot, :, None] - positions) ** 2).sum(axis=-1) >= (size * SPACING) ** 2
         free = clear[robot] & inside[robot] & (apart | (np.arange(len(poses)) == robot)).all(axis=1, where=active)
         return positions.at[robot].set(places[robot, jnp.where(clear[robot, 0], 0, free.argmax())]), None
 

@@ -17,7 +17,7 @@ from covey.tasks.task import Moment
 class Stream(IntEnum):
     """The world's draws at a time step. They are numbered far beyond any key that a task splits from the same one."""
 
-    EPISODE_NOISE, STEP_NOISE, POSES, SENSORS, RADIO, WEAR, ACTOR, TEAM_SIZE = range(2**30, 2**30 + 8)
+    EPISODE_NOISE, STEP_NOISE, POSES, SENSORS, RADIO, WEAR, ACTOR, TEAM_SIZE, FIGURES = range(2**30, 2**30 + 9)
 
 
 class Substeps(NamedTuple):
@@ -74,9 +74,9 @@ class Step(NamedTuple):
         metrics: The episode's metrics so far, as float scalars by name. A task that can be completed has `makespan`,
             the number of time steps until it was completed, or so far if it has not been.
         safety: The episode's safety counts so far, as integer scalars. `too_close` (pairs of robots), `outside` (robots
-            outside the arena), `guarded` (robots that the guard held still) and `touching` (robots that touched a
-            solid) are summed over ticks. `touching` is `None` in a task without solids. `invalid_actions` is summed
-            over time steps.
+            outside the arena, or touching its walls), `guarded` (robots that the guard braked) and `touching` (robots
+            that touched a solid) are summed over ticks. `touching` is `None` in a task without solids.
+            `invalid_actions` is summed over time steps.
     """
 
     observation: Float[Array, "robots size"]

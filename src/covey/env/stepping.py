@@ -15,15 +15,16 @@ from covey.env.precision import full_precision
 from covey.env.state import EnvState, Step, Stream, Substeps
 from covey.errors import CoveyError
 from covey.sim import sensors
+from covey.sim.bodies import Robots
 from covey.sim.disturbances import DisturbanceState
 from covey.sim.dynamics import Conditions, Dynamics, Motion, Poses, Readings
 from covey.sim.safety import Safety
 from covey.sim.solids import Solids
 from covey.sim.world import World
-from covey.tasks import solids
+from covey.tasks import require_fitting, solids
 from covey.tasks.declarations import Competition, Physics
 from covey.tasks.fields import Layout, flatten
-from covey.tasks.task import Actions, Moment, Task
+from covey.tasks.task import Actions, Moment, Task, in_lab
 
 
 @jax.tree_util.register_static
@@ -48,7 +49,9 @@ class Env:
     least_robots: int | None = None  # each episode draws its team's size, from this to the task's
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "task", in_lab(self.task, self.world.lab))
         self.dynamics.check(self.world, self.task.sensors, self.si_units)
+        require_fitting(self.task)
         if self.sides and self.least_robots:
             raise CoveyError(f"{self.task.name} has sides, so its size cannot vary. Set run.training_robots to 0.")
         if self.least_robots:
@@ -139,6 +142,11 @@ class Env:
         return solids.rows(self.task.obstacles(now))
 
     @full_precision
+    def limited(self, now: Moment) -> Robots:
+        """The robots' figures under the task's speed limits."""
+        return now.robot.limited_to(self.task.speed_limits(now), self.robots)
+
+    @full_precision
     def expert_actions(self, now: Moment) -> Actions:
         return absence.only(now.active, self.action_space.of_expert(self.task, now), self.action_space.staying)
 
@@ -147,7 +155,7 @@ class Env:
         """What the controller is given for a time step. It is NaN for an invalid action, which stops that robot."""
         task, space, now = self.task, self.action_space, self._perception.predicted(state)
         moves, limit = task.moves(self._for_rules(state, actions)), partial(Physics.of(task).limit_targets, now)
-        targets = self.dynamics.targets(self.world, now.poses, moves, self._stride(now), task.ticks, limit)
+        targets = self.dynamics.targets(self.world, now.robot, now.poses, moves, self._stride(now), task.ticks, limit)
         if self.si_units and space.kind == "velocity":  # a task limits speed, and only the wheels limit turning
             targets = jnp.column_stack([targets[:, 0], actions[:, 1]])
         return jnp.where(absence.only(now.active, space.valid(actions))[:, None], targets, jnp.nan)
@@ -158,8 +166,8 @@ class Env:
         record = record or not {"encoders", "gyro"}.isdisjoint(self.task.sensors)  # they read the whole path
         key = state.draw(Stream.STEP_NOISE) if self.world.action_noise else None
         noise = state.disturbance and state.disturbance.sample(state.seed(Stream.STEP_NOISE), key)
-        conditions = Conditions(noise, self.solids(now), now.active)
-        return self.dynamics.step(self.world, now.poses, now.robot_state, targets, ticks, record, conditions)
+        conditions = Conditions(noise, self.solids(now), now.active, now.robot_state, self.limited(now))
+        return self.dynamics.step(self.world, now.poses, targets, ticks, record, conditions)
 
     @full_precision
     def finish_step(self, state: EnvState, actions: Actions, motion: Motion) -> tuple[EnvState, Step]:
@@ -253,9 +261,7 @@ class Env:
         """Zero the rays that start in a solid. The testbed's readings need this too, as it knows only outlines."""
         if "ranges" not in readings or (rows := self.solids(now)) is None:
             return readings
-        return readings | {
-            "ranges": jnp.where(sensors.blocked(self.dynamics.robot, poses, rows), 0, readings["ranges"])
-        }
+        return readings | {"ranges": jnp.where(sensors.blocked(now.robot.largest, poses, rows), 0, readings["ranges"])}
 
     def _stride(self, now: Moment) -> Float[Array, "*robots"]:
         stride = jnp.asarray(self.task.stride(now))
@@ -275,7 +281,7 @@ class Env:
         if self.least_robots:
             now = absence.draw(now, self.least_robots, jax.random.fold_in(team_key, int(Stream.TEAM_SIZE)))
         if (rows := self.solids(now)) is not None:
-            now = now._replace(poses=starts.clear_of(self.dynamics, rows, now.poses, now.active))
+            now = now._replace(poses=starts.clear_of(self.world, rows, now.poses, now.active))
         state = EnvState(now, jnp.int32(0), Safety.clean((), rows), key, jnp.int32(0), None, {}, None)
         if self.sides:
             state = state._replace(returns=jnp.zeros(self.robots))

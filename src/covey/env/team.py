@@ -5,8 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray
 
+from covey.env.state import Stream
+from covey.sim.bodies import Robots
 from covey.tasks.declarations import Physics
-from covey.tasks.task import Moment, Task
+from covey.tasks.task import Moment, Task, lab_of
 from covey.tasks.teams import Roster, Team
 
 FAILURE = 0.25  # the share of its capabilities that a robot keeps when it fails
@@ -20,9 +22,11 @@ def playing(task: Task) -> Team:
 
 def first_moment(task: Task, team_key: PRNGKeyArray, task_key: PRNGKeyArray) -> Moment:
     poses, state = task.start(task_key)
-    poses, capabilities = jnp.asarray(poses, float), playing(task).draw(team_key, task.robots)
+    robot = Robots.draw(lab_of(task).models, jax.random.fold_in(team_key, int(Stream.FIGURES)), task.robots)
+    poses, capabilities = jnp.asarray(poses, float), playing(task).capabilities(team_key, robot, task.robots)
     health = jnp.ones(task.robots) if task.wear != "none" and not task.wears else None
-    return Moment(poses, capabilities, jax.tree.map(jnp.asarray, state), health, Physics.of(task).dynamics.init(poses))
+    robot_state = Physics.of(task).dynamics.init(robot, poses)
+    return Moment(poses, capabilities, jax.tree.map(jnp.asarray, state), health, robot_state, robot=robot)
 
 
 def worn(task: Task, now: Moment, time: Int[Array, ""], key: PRNGKeyArray) -> Moment:

@@ -25,11 +25,9 @@ def replay(
         memory, chosen = choose(actor, before.memory, before.state, before.step)
         actions = chosen if taken is None else taken
         solids, state = actor.env.solids(before.state.now), before.state
-        dynamics, unguarded = actor.env.dynamics, jnp.zeros(pose.heading.shape, bool)
-        counts = count_violations(
-            dynamics.robot, dynamics.arena, pose, unguarded, None if solids is None else solids[None]
-        )
-        motion = Motion(path[-1], jax.tree.map(jnp.sum, counts), path)
+        robot, unguarded = jax.tree.map(lambda x: x[None], state.now.robot), jnp.zeros(pose.heading.shape, bool)
+        counts = count_violations(robot, actor.env.world, pose, unguarded, None if solids is None else solids[None])
+        motion = Motion(path[-1], jax.tree.map(jnp.sum, counts), path, robot_state=state.now.robot_state)
         if disturbance := state.disturbance and state.disturbance.at(path[-1]):  # poses do not show what was in flight
             motion = motion._replace(sent=disturbance.sent, estimate=disturbance.estimate)
         stepped = actor.env.finish_step(state, actions, motion)

@@ -24,13 +24,16 @@ constexpr float kPi = 3.14159265358979f, kInfinity = __builtin_inff(), kNan = __
 #define UNROLL _Pragma("GCC unroll 16")
 
 inline FloatVec all(float x) { return x - FloatVec{}; }
+inline FloatVec all(FloatVec x) { return x; }
 inline FloatVec to_float(IntVec x) { return __builtin_convertvector(x, FloatVec); }
 inline FloatVec min(FloatVec a, FloatVec b) { return a < b ? a : b; }
 inline FloatVec max(FloatVec a, FloatVec b) { return a > b ? a : b; }
 inline FloatVec abs(FloatVec x) { return (FloatVec)((IntVec)x & INT32_MAX); }
 inline FloatVec clip(FloatVec x, FloatVec low, FloatVec high) { return min(max(x, low), high); }
+inline FloatVec clip(FloatVec x, FloatVec limit) { return clip(x, -limit, limit); }
 inline FloatVec clip(FloatVec x, float limit) { return clip(x, all(-limit), all(limit)); }
 inline FloatVec cube(FloatVec x) { return x * x * x; }
+inline FloatVec square(FloatVec x) { return x * x; }
 constexpr float square(float x) { return x * x; }
 
 inline FloatVec sqrt(FloatVec x) {

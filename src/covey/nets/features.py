@@ -10,11 +10,12 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from covey.nets.distributions import ActionDistribution
-from covey.sim.dynamics import Dynamics
+from covey.sim.lab import Lab
 from covey.sim.motion import Pose, Vector, direction, wrap
 from covey.sim.robots import NO_HIT, Robot
 from covey.tasks.fields import MATE_KINDS, MISSING, NOWHERE, Kind, Layout, Slot
 
+# Lengths are divided by the relative size of the robot that the policy was trained with, or by its relative speed.
 NEAR = 0.2  # the distance at which a point's closeness is halved: about one move
 CLOSE_UP = 0.03  # the same for the fine features: a fraction of a move
 STRIDE = 0.1  # the metres that a robot drives in a typical time step
@@ -38,7 +39,7 @@ class History(NamedTuple):
 
 
 def derive(
-    dynamics: Dynamics,
+    lab: Lab,
     layout: Layout,
     distribution: ActionDistribution,
     history: History,
@@ -50,19 +51,19 @@ def derive(
     own = own_pose(layout, parts, batch)
     me, columns = _frame(own), {}
     for slot in layout.slots:
-        columns[slot] = _field_columns(dynamics, slot, parts[slot.name], me, batch, fine)
+        columns[slot] = _field_columns(lab, slot, parts[slot.name], me, batch, fine)
         if layout.links and slot.kind in MATE_KINDS:
             columns[slot] = [jnp.where(_heard(parts[layout.links.name]), column, 0) for column in columns[slot]]
 
     first, last_action = distribution.encode(history.action)
-    moved = jnp.where(first, 0, own[..., :2] - history.position) / STRIDE
+    moved = jnp.where(first, 0, own[..., :2] - history.position) / (STRIDE * lab.models.largest.relative_speed)
     mean_step = STEP_DECAY * history.mean_step + (1 - STEP_DECAY) * moved
     columns[None] = [last_action, moved, mean_step, *_own_frame(Vector(moved[..., :1], moved[..., 1:]), me)]
     return History(history.action, own[..., :2], mean_step), columns
 
 
 def mate_rows(
-    layout: Layout, parts: Parts, batch: tuple[int, ...], features: str, capabilities: bool
+    lab: Lab, layout: Layout, parts: Parts, batch: tuple[int, ...], features: str, capabilities: bool
 ) -> Float[Array, "*batch mates row"]:
     """A graph network's row for each team-mate: whether it is heard, how recently, and its features."""
     me = _frame(own_pose(layout, parts, batch))
@@ -75,7 +76,7 @@ def mate_rows(
         elif slot.kind in MATE_KINDS and features == "raw":
             rows.append(values)
         elif slot.kind in MATE_KINDS:
-            rows.append(jnp.stack(_columns(slot, values, me, batch, features == "fine"), axis=-1))
+            rows.append(jnp.stack(_columns(lab, slot, values, me, batch, features == "fine"), axis=-1))
     return jnp.where(_heard(ages)[..., None], jnp.concatenate(rows, axis=-1), 0)
 
 
@@ -94,30 +95,37 @@ def _frame(own: Float[Array, "*batch 3"]) -> Pose:
 
 
 def _field_columns(
-    dynamics: Dynamics, slot: Slot, values: Float[Array, "..."], me: Pose, batch: tuple[int, ...], fine: bool
+    lab: Lab, slot: Slot, values: Float[Array, "..."], me: Pose, batch: tuple[int, ...], fine: bool
 ) -> list[Column]:
-    position = [coordinate / half for coordinate, half in zip(me.centre, dynamics.arena.half, strict=True)]
+    position = [
+        (x - middle) / half for x, middle, half in zip(me.centre, lab.arena.centre, lab.arena.half, strict=True)
+    ]
     match slot.kind:
         case Kind.OWN_POSE:
             return [*position, *me.forward]
         case Kind.OWN_POSITION:
             return position
         case Kind.RANGES:
-            return _surroundings(dynamics.robot, values, me)
-    return _columns(slot, values, me, batch, fine)
+            return _surroundings(lab.models.largest, values, me)
+    return _columns(lab, slot, values, me, batch, fine)
 
 
-def _columns(slot: Slot, values: Float[Array, "..."], me: Pose, batch: tuple[int, ...], fine: bool) -> list[Column]:
+def _columns(
+    lab: Lab, slot: Slot, values: Float[Array, "..."], me: Pose, batch: tuple[int, ...], fine: bool
+) -> list[Column]:
     def coordinate(index: int) -> Column:
         return values[..., index].reshape(*batch, -1)
 
     def place(origin: Vector | None, first: int = 0) -> list[Column]:
         offset = Vector(coordinate(first), coordinate(first + 1))
         offset = offset if origin is None else offset.minus(origin)
+        offset = Vector(*(part / lab.models.largest.relative_size for part in offset))
         return [*_place(offset, me), *(_close_up(offset, me) if fine else [])]
 
     def spot(first: int) -> list[Column]:
-        return [jnp.where(coordinate(first) > NOWHERE, column, 0.0) for column in (*place(me.centre, first), 1.0)]
+        known = (coordinate(first) != NOWHERE) | (coordinate(first + 1) != NOWHERE)
+        known = coordinate(first) > NOWHERE if lab.is_robotarium else known  # a larger arena reaches beyond it
+        return [jnp.where(known, column, 0.0) for column in (*place(me.centre, first), 1.0)]
 
     match slot.kind:
         case Kind.MATE_SPOTS:
@@ -159,7 +167,7 @@ def _link(ages: Float[Array, "*batch mates 1"]) -> list[Column]:
 
 def _surroundings(robot: Robot, ranges: Float[Array, "*batch rays"], me: Pose) -> list[Column]:
     """The closeness of each ray's hit, and the greatest closeness in each of eight directions of the arena."""
-    closeness = jnp.where(ranges == NO_HIT, 0, 2 * NEAR / (NEAR + jnp.abs(ranges)))
+    closeness = jnp.where(ranges == NO_HIT, 0, 2 * NEAR / (NEAR + jnp.abs(ranges) / robot.relative_size))
     turns = SECTORS[:, None] - np.array(robot.ray_angles)
     facing = me.forward.x[..., None] * np.cos(turns) + me.forward.y[..., None] * np.sin(turns)
     return [closeness, (closeness[..., None, :] * jnp.maximum(facing, 0) ** 6).max(axis=-1)]

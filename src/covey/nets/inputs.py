@@ -24,12 +24,12 @@ def read(
     network, batch, layout = settings.network, observation.shape[:-1], trained_in.layout
     layout = env.layout if network.any_team_size else layout
     parts = neighbours.view(env.layout, layout, env.layout.split(observation), batch, settings.mates == "nearest")
-    if (extra := network.extra_inputs(settings, trained_in.layout, layout, parts, batch)) is not None:
+    if (extra := network.extra_inputs(settings, trained_in, layout, parts, batch)) is not None:
         layout, parts = neighbours.without_mates(layout, parts)
     if settings.features == "raw":
         return history, {slot: [parts[slot.name].reshape(*batch, -1)] for slot in layout.slots}, extra
     fine = settings.features == "fine"
-    return *derive(trained_in.dynamics, layout, distribution_of(trained_in), history, parts, fine), extra
+    return *derive(trained_in.world, layout, distribution_of(trained_in), history, parts, fine), extra
 
 
 def joined(columns: Columns, extra: Array | None) -> Float[Array, "*batch inputs"]:

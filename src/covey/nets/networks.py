@@ -12,6 +12,7 @@ from annotated_types import Interval
 from jaxtyping import Array, Float, Int
 from numpy.random import Generator
 
+from covey.env import Env
 from covey.nets.attention import Attention
 from covey.nets.distributions import Scores
 from covey.nets.features import Parts, mate_rows
@@ -100,7 +101,7 @@ class Network(eqx.Module):
 
     @staticmethod
     def extra_inputs(
-        settings: NetSettings, trained: Layout, seen: Layout, parts: Parts, batch: tuple[int, ...]
+        settings: NetSettings, trained: Env, seen: Layout, parts: Parts, batch: tuple[int, ...]
     ) -> Array | None:
         """Return the inputs that replace the team-mates' features and follow the robot's own, or None to keep those."""
         return None
@@ -227,12 +228,10 @@ class Graph(Network):
         self.core = settings.network_named(settings.core)(rng, settings, sizes)
 
     @staticmethod
-    def extra_inputs(
-        settings: NetSettings, trained: Layout, seen: Layout, parts: Parts, batch: tuple[int, ...]
-    ) -> Array:
+    def extra_inputs(settings: NetSettings, trained: Env, seen: Layout, parts: Parts, batch: tuple[int, ...]) -> Array:
         read = seen.with_mates(min(settings.neighbours or seen.mate_count, seen.mate_count))
         parts = view(seen, read, parts, batch)
-        return mate_rows(read, parts, batch, settings.features, settings.capabilities == "shown")
+        return mate_rows(trained.world, read, parts, batch, settings.features, settings.capabilities == "shown")
 
     def start(self, batch: tuple[int, ...]) -> Hidden:
         return self.core.start(batch)

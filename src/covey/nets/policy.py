@@ -177,6 +177,11 @@ def check_transfer(trained_in: Env, settings: NetSettings, env: Env) -> None:
             f"This policy reads {_describe(trained_in)}, but these settings give {_describe(env)}. "
             "Train a policy with these settings."
         )
+    if (
+        "ranges" in env.task.sensors
+        and env.world.models.largest.ray_angles != trained_in.world.models.largest.ray_angles
+    ):
+        raise CoveyError("This policy reads rays at other angles than these robots have. Train a policy with them.")
     by_place = settings.mates != "nearest" and not settings.network.any_team_size
     if trained_in.sides and by_place and env.layout.mate_count != trained_in.layout.mate_count:
         raise CoveyError(

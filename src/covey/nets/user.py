@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 from numpy.random import Generator
 
+from covey.env import Env
 from covey.errors import CoveyError, place_of
 from covey.nets import neighbours
 from covey.nets.distributions import Scores
@@ -137,10 +138,8 @@ class UserFieldNetwork(UserNetwork):
     reads_observation = True
 
     @staticmethod
-    def extra_inputs(
-        settings: NetSettings, trained: Layout, seen: Layout, parts: Parts, batch: tuple[int, ...]
-    ) -> Array:
-        read = trained.with_mates(seen.mate_count)
+    def extra_inputs(settings: NetSettings, trained: Env, seen: Layout, parts: Parts, batch: tuple[int, ...]) -> Array:
+        read = trained.layout.with_mates(seen.mate_count)
         return read.join(neighbours.view(seen, read, parts, batch))
 
     def _unpacked(self, inputs: Float[Array, " inputs"]) -> FieldInputs:

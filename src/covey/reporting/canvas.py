@@ -6,6 +6,7 @@ from typing import Any, SupportsFloat
 import jax
 import numpy as np
 from jaxtyping import Float
+from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
@@ -16,11 +17,14 @@ from PIL import Image
 from covey import compiler
 from covey.evaluation.scoring import caption
 from covey.reporting.painter import Painter, Placed
+from covey.sim.arena import Arena
 from covey.tasks.declarations import Physics
 from covey.tasks.shapes import INK, forms
-from covey.tasks.task import Moment, Task, whole_scene
+from covey.tasks.solids import COLOUR
+from covey.tasks.task import Moment, Task, lab_of, whole_scene
 
-BORDER, CAPTION = 0.04, 0.16  # in metres, round the arena and below it
+LARGEST = (3.2, 2.6)  # in metres. Any arena is drawn at the scale at which it just fits this
+BORDER, CAPTION = 0.04, 0.16  # in those metres, round the arena and below it
 INCHES_PER_METRE = 2.5
 STRIDE_SECONDS = 0.165  # between the points of a trail, and at least between frames
 
@@ -35,16 +39,19 @@ SEGMENT = Outline([(0, 0), (1, 0)])
 class Canvas:
     def __init__(self, task: Task, example: Moment) -> None:
         self.task, self.dynamics = task, Physics.of(task).dynamics
-        arena = self.dynamics.view.half
+        view = self.dynamics.view(lab_of(task))
         self._view = compiler.jit(lambda now: (whole_scene(task, now), task.colours(now)), optimisation_level=0)
 
-        left, bottom = -arena[0] - BORDER, -arena[1] - CAPTION
-        width, height = -2 * left, arena[1] + BORDER - bottom
-        self.figure = Figure(figsize=(width * INCHES_PER_METRE, height * INCHES_PER_METRE), dpi=100)
+        scale, ((_, low), (_, high)) = max(np.divide((view.width, view.height), LARGEST)), view.corners
+        width, bottom = (LARGEST[0] + 2 * BORDER) * scale, low - CAPTION * scale  # a narrow arena's captions need room
+        width = min(width, max(view.width + 2 * BORDER * scale, 0.9 * width))
+        left, height = view.centre[0] - width / 2, high + BORDER * scale - bottom
+        self.figure = Figure(figsize=(width / scale * INCHES_PER_METRE, height / scale * INCHES_PER_METRE), dpi=100)
         self._canvas = FigureCanvasAgg(self.figure)
         axes = self.figure.add_axes((0, 0, 1, 1), xlim=(left, left + width), ylim=(bottom, bottom + height))
         axes.set_axis_off()
-        axes.add_patch(Rectangle((-arena[0], -arena[1]), 2 * arena[0], 2 * arena[1], fill=False, color=INK, lw=1.2))
+        axes.add_patch(Rectangle(view.corners[0], view.width, view.height, fill=False, color=INK, lw=1.2))
+        draw_walls(axes, view)
         self._painter = Painter(axes, forms(self._view(example)[0]))
         self._trails = Placed([], facecolors="none", linewidths=1.8, capstyle="butt", zorder=1)
         self._robots = Placed([], linewidths=0, zorder=2)
@@ -53,10 +60,10 @@ class Canvas:
         for artist in (self._trails, self._robots):
             axes.add_collection(artist, autolim=False)
         self._captions = [
-            axes.text(x, bottom + CAPTION / 2, "", ha=side, va="center", color=INK, size=11, parse_math=False)
-            for x, side in ((-arena[0], "left"), (arena[0], "right"))
+            axes.text(x, (bottom + low) / 2, "", ha=side, va="center", color=INK, size=11, parse_math=False)
+            for x, side in ((left + BORDER * scale, "left"), (left + width - BORDER * scale, "right"))
         ]
-        self._artists = sorted([*axes.patches, *axes.collections], key=lambda artist: artist.zorder)
+        self._artists = sorted([*axes.images, *axes.patches, *axes.collections], key=lambda artist: artist.zorder)
         self._background: tuple[int, Any] = (0, None)  # how many of those have stood still, and their pixels
         self._lettering: dict[Text, tuple[Image.Image, tuple[int, int, int, int]]] = {}
         self._dpi = 0.0  # of the last image, or 0 after any other drawing, which clears the marks that `image` reads
@@ -73,7 +80,9 @@ class Canvas:
         """`path` ends where the robots are, at the episode's `tick`."""
         scene, colours = jax.device_get(self._view(now._replace(poses=path[-1])))
         self._painter.paint(jax.tree.leaves(scene))
-        headings = self.dynamics.robot.radius * np.column_stack([np.cos(path[-1, :, 2]), np.sin(path[-1, :, 2])])
+        headings = np.reshape(now.robot.radius, (-1, 1)) * np.column_stack(
+            [np.cos(path[-1, :, 2]), np.sin(path[-1, :, 2])]
+        )
         _place(self._robots, self._outlines, path[-1, :, :2], headings)
         layers = np.concatenate(np.broadcast_arrays(INK, colours, 1.0))
         self._robots.set_facecolor(layers)  # pyright: ignore[reportArgumentType]
@@ -119,6 +128,13 @@ class Canvas:
         rgba[..., 3] = 0.85 - 0.7 * (tick - ticks[1:, None]) / length
         _place(self._trails, [SEGMENT], points[:-1].reshape(-1, 2), np.diff(points, axis=0).reshape(-1, 2))
         self._trails.set_edgecolor(rgba.reshape(-1, 4))  # pyright: ignore[reportArgumentType]
+
+
+def draw_walls(axes: Axes, arena: Arena) -> None:
+    if arena.walls:
+        (left, bottom), (right, top) = arena.corners
+        pixels = np.where(arena.walls.map.free[1:-1, 1:-1, None], np.uint8(255), np.uint8(255 * COLOUR))
+        axes.imshow(pixels, origin="lower", extent=(left, right, bottom, top), aspect=axes.get_aspect())
 
 
 def _place(artist: Placed, outlines: Sequence[Outline], origins: Points, x_axes: Points) -> None:

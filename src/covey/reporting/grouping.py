@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from covey.config.data_files import Checksums
 from covey.config.keys import by_side, dotted
-from covey.config.settings import RUNTIME_KEYS, Settings
-from covey.config.validation import defaults_of, values_of
+from covey.config.settings import RUNTIME_KEYS, Settings, usual_world
+from covey.config.validation import defaults_of
 from covey.runs.identity import STOPPED
 from covey.runs.names import brief
 from covey.tasks.declarations import Physics
@@ -88,9 +88,9 @@ def method_names(runs: Sequence[Identity]) -> list[tuple[str, str]]:
 
 def _defaults(settings: Settings) -> dict[str, Any]:
     """The task's and the world's default settings, under the run's preset."""
-    world, preset = Physics.of(settings.task).world, settings.world.preset
-    values = values_of(world if preset == world.preset else world.at(preset))
-    return dotted({"task": defaults_of(type(settings.task)), "world": values | {"preset": world.preset}})
+    world = Physics.of(settings.task).world
+    values = usual_world(settings.env).values | world.lab.values | {"preset": world.preset}
+    return dotted({"task": defaults_of(type(settings.task)), "world": values})
 
 
 def _family(settings: Settings) -> str:

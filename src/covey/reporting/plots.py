@@ -15,13 +15,14 @@ from covey.evaluation import published
 from covey.evaluation.episodes import Recording
 from covey.evaluation.scoring import Evaluation, caption
 from covey.evaluation.statistics import Runs
+from covey.reporting.canvas import draw_walls
 from covey.reporting.comparison import Cell, Overall
 from covey.reporting.painter import Painter
 from covey.runs.folder import EVAL
 from covey.sweeps.space import Trial
 from covey.tasks.declarations import Benchmark, Physics
 from covey.tasks.shapes import BLUE, GREEN, INK, ORANGE, PURPLE, RED, SKY, forms
-from covey.tasks.task import Task, whole_scene
+from covey.tasks.task import Task, lab_of, whole_scene
 
 CURVE_POINTS = 60  # in a learning curve. Each is the mean of the updates that it covers
 Styles = Mapping[str, dict]
@@ -150,8 +151,9 @@ def side_by_side(task: Task, both: Mapping[str, Recording], gaps: Float[np.ndarr
         path = np.concatenate([moments.poses[:1], np.reshape(recording.path, (-1, task.robots, 3))])
         for (x, y, _), colour in zip(path.transpose(1, 2, 0), colours, strict=True):
             axes.plot(x, y, color=colour, lw=1.3, marker="o", markevery=[-1])
-        width, height = dynamics.view.half
-        axes.set(xlim=(-width, width), ylim=(-height, height), aspect=1, xticks=[], yticks=[])
+        draw_walls(axes, view := dynamics.view(lab_of(task)))
+        (left, bottom), (right, top) = view.corners
+        axes.set(xlim=(left, right), ylim=(bottom, top), aspect=1, xticks=[], yticks=[])
         figures = caption(task, f"{score[-1]:.3g}", f"{recording.states.episode_return[-1]:.1f}")
         axes.set_title(f"{name}: {figures}", parse_math=False)
         scores.plot(np.arange(len(score)) * recording.path.shape[1] * dynamics.dt, score, line, color=INK, label=name)

@@ -71,8 +71,10 @@ def write(target: Path, content: bytes | str) -> None:
             draft.unlink()
 
 
-def free_name(wanted: Path, taken: Container[Path] = ()) -> Path:
+def free_name(wanted: Path, taken: Container[Path] = (), separator: str = "-") -> Path:
     """`wanted`, or the first of `wanted-2`, `wanted-3`, ... that neither exists nor is `taken`."""
     ending = wanted.suffix if wanted.suffix[1:].isalpha() else ""  # a run's name may hold a number like 0.97
-    numbered = (wanted.with_name(f"{wanted.name.removesuffix(ending)}-{number}{ending}") for number in count(2))
+    numbered = (
+        wanted.with_name(f"{wanted.name.removesuffix(ending)}{separator}{number}{ending}") for number in count(2)
+    )
     return next(path for path in chain([wanted], numbered) if not path.exists() and path not in taken)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from covey.actors.actor import Actor
+from covey.config import world_files
 from covey.config.classes import data_of, is_users
 from covey.config.code import code_of
 from covey.config.data_files import Checksums
@@ -36,6 +37,7 @@ def data(settings: Settings) -> Checksums:
 def _checksums(settings: Settings, start: Arrays) -> Checksums:
     found = {f"{kind.key.partition('.')[0]}.file": code.checksum for kind, code in settings.sources().items()}
     found |= {f"run.sides.{side}": _of_actor(actor) for side, actor in settings.fixed.items()}
+    found |= {"world.files": world_files.checksum(settings.world.files)} if settings.world.files else {}
     learners = tuple(prefixed(side, ".") for side in settings.own_sides())
     if start := {name: array for name, array in start.items() if name.startswith(learners)}:
         found["run.start.weights"] = damage.checksum(arrays.encode(start))

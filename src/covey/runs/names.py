@@ -21,6 +21,6 @@ def run_name(settings: Settings, varied: list[str]) -> str:
 
 def brief(key: str, value: Any) -> str:
     """A setting's value in a name. A list is too long, and gets a checksum, unless it is of a few words."""
-    if key in ("task.sensors", "world.drawn", "run.sides"):
+    if key in ("task.sensors", "world.drawn", "world.fleet", "run.sides"):
         return "+".join(value) or "none"
     return f"{zlib.crc32(repr(value).encode()):08x}" if isinstance(value, tuple) else str(value)

@@ -15,7 +15,7 @@ from covey.config.migrations import as_written
 from covey.config.overrides import listed
 from covey.config.registry import ACTOR, ALGORITHM, NETWORK, TASK, ClassLike, Registry, is_file
 from covey.config.resolution import resolve
-from covey.config.settings import ScriptedSettings, Settings, TrainingSettings, defaults
+from covey.config.settings import ScriptedSettings, Settings, TrainingSettings, defaults, inherited_world
 from covey.config.validation import values_of
 from covey.env import Env
 from covey.errors import CoveyError
@@ -104,7 +104,7 @@ class Resolver:
             # A default that has been edited since is what the user gives now, so it wins.
             before, now = before or defaults(type(env.task)), defaults(cls)
             edited = {key for key, value in before.items() if key not in now or now[key] != value}
-            inherited |= dotted({"task": asdict(env.task), "world": asdict(env.world)})
+            inherited |= dotted({"task": asdict(env.task), "world": inherited_world(env)})
             inherited = {key: value for key, value in inherited.items() if key not in edited}
         settings = resolve(self.registry.including(*classes), task or cls, None, inherited, keys, {"run.start": name})
         return settings, _first_weights(settings, start)

@@ -19,6 +19,7 @@ from covey.actors.actor import Actor
 from covey.actors.match import match_of
 from covey.actors.scripted import Scripted
 from covey.algorithms.ppo import PPO
+from covey.config import world_files
 from covey.config.classes import is_users
 from covey.config.migrations import Format3Task
 from covey.config.settings import RunSettings, ScriptedSettings, Settings, TrainingSettings, defaults
@@ -183,11 +184,18 @@ def _write_part(path: Path, settings: Settings, match: Actor, without: Container
 
 def _write_settings(run: Path, settings: Settings, without: Container[str] = ()) -> None:
     write(run / folder.SETTINGS, settings.as_toml(without))
+    write_world_files(run, settings)
     for kind, code in settings.sources().items():
         write(run / kind.file, code.text)
         for name, text in code.modules:
             (path := run / folder.MODULES / kind.noun / name).parent.mkdir(parents=True, exist_ok=True)
             write(path, text)
+
+
+def write_world_files(home: Path, settings: Settings) -> None:
+    for name, content in world_files.copies(settings.world).items():
+        (path := home / name).parent.mkdir(exist_ok=True)
+        write(path, content)
 
 
 def _write_weights(path: Path, weights: Arrays) -> dict[str, str]:

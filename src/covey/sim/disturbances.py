@@ -8,9 +8,9 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from covey.sim.control.compensation import PoseEstimate, Sent, due, queued
-from covey.sim.motion import Command, from_wheel_speeds, wheel_speeds
+from covey.sim.figures import Figures, shared
+from covey.sim.motion import Command, at_standstill, from_wheel_speeds, wheel_speeds
 from covey.sim.noise import Seed, normal, random_word
-from covey.sim.robots import Robot
 from covey.sim.world import World
 
 
@@ -27,7 +27,7 @@ class DisturbanceState(NamedTuple):
     @classmethod
     def draw(cls, world: World, key: PRNGKeyArray, poses: Float[Array, "robots 3"]) -> "DisturbanceState":
         robots, (size_key, gain_key) = len(poses), jax.random.split(key)
-        fractions = jax.random.uniform(size_key, (4,))
+        fractions, still = jax.random.uniform(size_key, (4,)), at_standstill(world.models.largest, robots)
 
         def size(index: int, name: str) -> Float[Array, ""]:
             return getattr(world, name) * jnp.where(name in world.drawn, fractions[index], 1)
@@ -38,8 +38,8 @@ class DisturbanceState(NamedTuple):
             pose_noise=size(1, "pose_noise"),
             latency=jnp.where("latency_ticks" in world.drawn, drawn, world.latency_ticks),
             gains=1 + size(2, "wheel_error") * jax.random.uniform(gain_key, (robots, 2), minval=-1),
-            sent=jnp.zeros((world.latency_ticks, robots, 2)),
-            estimate=PoseEstimate(poses, poses, jnp.zeros((robots, 2)), jnp.int32(world.assumed_latency))
+            sent=jnp.zeros((world.latency_ticks, *still.shape)),
+            estimate=PoseEstimate(poses, poses, still, jnp.int32(world.assumed_latency))
             if world.compensating
             else None,
         )
@@ -51,7 +51,7 @@ class DisturbanceState(NamedTuple):
     def undisturbed(self, max_latency: int) -> "DisturbanceState":
         """Return this state with no simulated disturbance. An exported script meets the testbed's real ones."""
         state = jax.tree.map(jnp.zeros_like, self)._replace(pose_noise=None)
-        return state._replace(gains=jnp.ones_like(self.gains), sent=jnp.zeros((max_latency, *self.gains.shape)))
+        return state._replace(gains=jnp.ones_like(self.gains), sent=jnp.zeros((max_latency, *self.sent.shape[1:])))
 
     def sample(self, seed: Seed, key: PRNGKeyArray | None = None) -> "DisturbanceSample":
         """Draw one time step's noise. Without `key`, action noise is 0. Resumed runs depend on these exact draws."""
@@ -74,17 +74,20 @@ class DisturbanceSample(NamedTuple):
     sent: Sent
     estimate: PoseEstimate | None = None
 
-    def pose_errors(self, robot: Robot, tick: ArrayLike) -> Float[Array, "*batch robots 3"]:
+    def pose_errors(self, robot: Figures, tick: ArrayLike) -> Float[Array, "*batch robots 3"]:
         robots = self.gains.shape[-2]
         # A heading is read from markers about a body apart.
-        scale = np.diag(np.tile([1, 1, 1 / robot.diameter], robots))
+        scale = np.diag(np.tile([1, 1, 1 / robot.largest.diameter], robots))
         # XLA computes a matrix product once, and would repeat any element-wise work for each robot that observes it.
         errors = jnp.matmul(normal(random_word(self.seed, tick), 3 * robots), scale, precision="highest")
-        return (self.pose_noise[..., None] * errors).reshape(*self.seed.shape, robots, 3)
+        errors = (self.pose_noise[..., None] * errors).reshape(*self.seed.shape, robots, 3)
+        return errors if shared(robot.radius) else errors.at[..., 2].multiply(robot.largest.radius / robot.radius.T)
 
-    def send(self, robot: Robot, command: Command, sent: Sent) -> tuple[Sent, Command]:
+    def send(self, robot: Figures, command: Command, sent: Sent) -> tuple[Sent, Command]:
         """Queue `command`, and return the new queue and the command that the wheels execute in this tick."""
         sent = queued(command, sent)
-        noisy = Command(*(due(sent, self.latency) + self.action_noise).T)
+        acting = due(sent, self.latency)
+        noisy = Command.unpack(acting[..., :2] + self.action_noise)
         left, right = (rim * gain for rim, gain in zip(wheel_speeds(robot, noisy), self.gains.T, strict=True))
-        return sent[..., :-1, :, :], from_wheel_speeds(robot, left, right)
+        slide = (acting[..., 2] * self.gains.mean(axis=-1)).T if robot.slides else None
+        return sent[..., :-1, :, :], from_wheel_speeds(robot, left, right, slide)

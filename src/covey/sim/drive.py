@@ -25,16 +25,19 @@ def drive(
     record: bool = False,
     conditions: Conditions = Conditions(),  # noqa: B008
 ) -> Motion:
-    library = native.library(loop, len(poses), conditions)
+    own = loop.of(conditions.robot)
+    library = native.library(own, len(poses), conditions)
     definition = partial(_run_ticks, loop, ticks, record)
+    run = partial(native.run_ticks, library, loop, ticks, record) if native.usable(loop.world, library) else definition
     # Neither the kernel nor `_batched` can be differentiated in reverse, so derivatives come from `definition`.
-    natively = native.usable(loop.world, library)
-    run = partial(native.run_ticks, library, loop, ticks, record) if natively else _batched(definition)
-    return differentiated_as(definition, run)(poses, loop.goals(poses, waypoints), conditions)
+    return differentiated_as(definition, _batched(run))(poses, own.goals(poses, waypoints), conditions)
 
 
 def _batched(function: Callable[..., Motion]) -> Callable[..., Motion]:
-    """Make vmap pass `function` the whole batch. Plain vmap would put environments first in the loop's arrays."""
+    """Make vmap pass `function` the whole batch.
+
+    Plain vmap would put environments first in the loop's arrays, and give the kernel a copy of the map for each.
+    """
     run = custom_vmap(function)
 
     @run.def_vmap
@@ -48,22 +51,22 @@ def _batched(function: Callable[..., Motion]) -> Callable[..., Motion]:
 def _run_ticks(
     loop: ControlLoop, ticks: int, record: bool, poses: Poses, goals: Poses, conditions: Conditions
 ) -> Motion:
-    start, goal, world, (sample, solids, active) = Pose.unpack(poses), Pose.unpack(goals), loop.world, conditions
+    start, goal, (sample, solids, active, velocity, robot) = Pose.unpack(poses), Pose.unpack(goals), conditions
+    loop, world = loop.of(robot), loop.world
     active = None if active is None else active.T
-    none_guarded = jnp.zeros(start.heading.shape, bool)
 
     def measured(pose: Pose, number: Int[Array, ""] | int) -> Pose:
         if sample is None or not world.pose_noise:
             return pose
         return Pose.unpack(pose.pack() + sample.pose_errors(loop.robot, number))
 
-    state = loop.cold_start(start, solids)
+    state = loop.cold_start(start, solids, velocity)
     if world.control == "held":
         # The QP is solved only once, with no warm start, so it gets the sweeps of all the ticks.
         command = loop.command(measured(start, 0), goal, state, world.sweeps * ticks, solids, active)[0]
 
         def control(pose: Pose, goal: Pose, state: FilterState) -> Tick:
-            return Tick(command, move(pose, command), none_guarded, state)
+            return loop.unguarded_tick(pose, command, state)
     else:
         control = partial(loop.tick, solids=solids, active=active)
 
@@ -78,12 +81,13 @@ def _run_ticks(
         if sample is not None:
             sent, command = sample.send(loop.robot, command, sent)
             moved = move(pose, command)
-        safety = safety.plus(count_violations(loop.robot, loop.arena, moved, guarded, solids, active))
+        safety = safety.plus(count_violations(loop.robot, world, moved, guarded, solids, active))
         return (moved, state, safety, sent, estimate), moved.pack() if record else None
 
-    clean = Safety.clean(none_guarded.shape[1:], solids)
+    clean = Safety.clean(start.heading.shape[1:], solids)
     first = (start, state, clean, sample and sample.sent, sample and sample.estimate)
     step = jax.checkpoint(advance, prevent_cse=False)  # a gradient keeps each tick's state, and not its sweeps
-    (pose, _, safety, sent, estimate), path = jax.lax.scan(step, first, sample and jnp.arange(ticks), length=ticks)
+    (pose, state, safety, sent, estimate), path = jax.lax.scan(step, first, sample and jnp.arange(ticks), length=ticks)
     path = None if path is None else jnp.moveaxis(path, 0, -3)
-    return Motion(pose.pack(), jax.tree.map(jnp.transpose, safety), path, sent, estimate=estimate)
+    velocity = None if state.velocity is None else state.velocity.pack()
+    return Motion(pose.pack(), jax.tree.map(jnp.transpose, safety), path, sent, velocity, estimate)

@@ -7,9 +7,10 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from covey.sim.arena import Arena
+from covey.sim.bodies import Robots
 from covey.sim.control.compensation import PoseEstimate, Sent
 from covey.sim.disturbances import DisturbanceSample
-from covey.sim.robots import Robot
+from covey.sim.lab import Lab
 from covey.sim.safety import Active, Safety
 from covey.sim.solids import Solids
 from covey.sim.world import World
@@ -21,11 +22,13 @@ Readings = dict[str, Float[Array, "robots size"]]
 
 
 class Conditions(NamedTuple):
-    """A time step's noise, solids and active robots. Each is None where it does not apply, and then costs nothing."""
+    """What a time step depends on beside the poses. Each is None where it does not apply, and then costs nothing."""
 
     noise: DisturbanceSample | None = None
     solids: Solids | None = None
     active: Active = None
+    robot_state: Any = None
+    robot: Robots | None = None  # by default, the world's one model
 
 
 class Motion(NamedTuple):
@@ -42,14 +45,7 @@ class Dynamics(Protocol):
     outline: ClassVar[Float[np.ndarray, "2 corners 2"]]  # polygons under and over the round body, in body radii
     collides: ClassVar[bool]  # whether there are violations to count
 
-    @property
-    def robot(self) -> Robot: ...
-
-    @property
-    def arena(self) -> Arena: ...
-
-    @property
-    def view(self) -> Arena:
+    def view(self, lab: Lab) -> Arena:
         """The rectangle that a picture shows."""
         ...
 
@@ -64,19 +60,28 @@ class Dynamics(Protocol):
         """Return a few words that describe the simulation, and a sentence on why it is slow, which may be empty."""
         ...
 
-    def init(self, poses: Poses) -> Any:
+    def init(self, robot: Robots, poses: Poses) -> Any:
         """The robots' initial state other than their poses, which tasks see as `now.robot_state`."""
 
-    def targets(self, world: World, poses: Poses, moves: Pairs, stride: Array, ticks: int, limit: Limit) -> Pairs:
+    def targets(
+        self, world: World, robot: Robots, poses: Poses, moves: Pairs, stride: Array, ticks: int, limit: Limit
+    ) -> Pairs:
         """Turn moves into waypoints, velocities or changes of velocity for `step`. NaN makes a robot do nothing."""
         ...
 
     def step(
-        self, world: World, poses: Poses, state: Any, targets: Pairs, ticks: int, record: bool, conditions: Conditions
+        self, world: World, poses: Poses, targets: Pairs, ticks: int, record: bool, conditions: Conditions
     ) -> Motion: ...
 
     def sense(
-        self, world: World, sensors: Sequence[str], path: Poses, obstacles: Array, active: Active, key: PRNGKeyArray
+        self,
+        world: World,
+        robot: Robots,
+        sensors: Sequence[str],
+        path: Poses,
+        obstacles: Array,
+        active: Active,
+        key: PRNGKeyArray,
     ) -> Readings:
         """Return the sensors' readings at the end of a path."""
         ...

@@ -9,9 +9,10 @@ import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from covey.errors import CoveyError
-from covey.sim.arena import ROBOTARIUM_ARENA, Arena
+from covey.sim.arena import Arena
+from covey.sim.bodies import Robots
 from covey.sim.dynamics import Conditions, Limit, Motion, Pairs, Poses, Readings
-from covey.sim.robots import ROBOTARIUM_ROBOT, Robot
+from covey.sim.lab import Lab
 from covey.sim.safety import Active, Safety
 from covey.sim.world import World
 
@@ -23,14 +24,14 @@ SETTINGS = ("kernel", "actions", "radio_range", "message_loss", "message_delay")
 
 @dataclass(frozen=True)
 class Particles:
-    # `robot` and `arena` set only the scale of features and of a particle's picture.
-    robot: Robot = ROBOTARIUM_ROBOT
-    arena: Arena = ROBOTARIUM_ARENA
-    view: Arena = VIEW
+    """The default robot and arena set the scale of features and of a particle's picture."""
 
     dt: ClassVar[float] = 0.1
     outline: ClassVar[np.ndarray] = np.zeros((2, 3, 2))  # a particle has no wheels and no front
     collides: ClassVar[bool] = False
+
+    def view(self, lab: Lab) -> Arena:
+        return VIEW
 
     def check(self, world: World, sensors: Sequence[str], si_units: bool) -> None:
         if si_units:
@@ -51,25 +52,35 @@ class Particles:
     def describe(self, world: World, robots: int) -> tuple[str, str]:
         return "particles", ""
 
-    def init(self, poses: Poses) -> Pairs:
+    def init(self, robot: Robots, poses: Poses) -> Pairs:
         return jnp.zeros((len(poses), 2))
 
-    def targets(self, world: World, poses: Poses, moves: Pairs, stride: Array, ticks: int, limit: Limit) -> Pairs:
+    def targets(
+        self, world: World, robot: Robots, poses: Poses, moves: Pairs, stride: Array, ticks: int, limit: Limit
+    ) -> Pairs:
         """A particle's step length is its acceleration."""
         return limit(self.dt * stride[..., None] * moves)
 
     def step(
-        self, world: World, poses: Poses, state: Pairs, targets: Pairs, ticks: int, record: bool, conditions: Conditions
+        self, world: World, poses: Poses, targets: Pairs, ticks: int, record: bool, conditions: Conditions
     ) -> Motion:
         """Explicit Euler uses the old velocities, so an action moves a particle only one step later. Headings are 0."""
         if conditions.solids is not None:
             raise CoveyError("These robots are particles, which pass through everything. Remove the task's solids.")
+        state = conditions.robot_state
         poses = poses + jnp.pad(self.dt * state, [(0, 0), (0, 1)])
         velocities = DAMPING * state + jnp.where(jnp.isfinite(targets), targets, 0)
         return Motion(poses, Safety.clean(), poses[None] if record else None, robot_state=velocities)
 
     def sense(
-        self, world: World, sensors: Sequence[str], path: Poses, obstacles: Array, active: Active, key: PRNGKeyArray
+        self,
+        world: World,
+        robot: Robots,
+        sensors: Sequence[str],
+        path: Poses,
+        obstacles: Array,
+        active: Active,
+        key: PRNGKeyArray,
     ) -> Readings:
         return {}
 

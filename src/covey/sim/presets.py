@@ -1,15 +1,16 @@
 """The `world` settings that disturb robots and their sensors, and the presets of them. This does not import JAX."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
-from typing import Annotated, Any, Literal, Self, get_args
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, get_args
 
 from annotated_types import Interval
 
 from covey.errors import require_known
-from covey.sim.robots import ROBOTARIUM_ROBOT
+from covey.sim.robots import ROBOTARIUM_ROBOT, Robot
 
 Preset = Literal["none", "mild", "moderate", "severe", "testbed"]
+MAX_POSE_NOISE = 0.1
 Disturbance = Literal["action_noise", "pose_noise", "latency_ticks", "wheel_error"]
 DISTURBANCES = get_args(Disturbance)
 Share = Annotated[float, Interval(ge=0, le=1)]
@@ -45,13 +46,14 @@ class Disturbances:
     preset: Preset = "none"
     """A named set of disturbances. `mild`, `moderate` and `severe` are disturbance levels, which set `action_noise`,
     `pose_noise`, `latency_ticks` and `wheel_error`. `testbed` also sets the errors of the range sensors and encoders. A
-    preset undoes an earlier preset and clears `drawn`. A setting that is given with it or after it overrides it."""
+    preset undoes an earlier preset and clears `drawn`. A setting that is given with it or after it overrides it.
+    Its pose noise scales with the smallest robot's size, and its action noise with the slowest robot's speed."""
     action_noise: Share = 0.0
     """The standard deviation of Gaussian noise on the linear velocity (m/s) and the angular velocity (rad/s). It is
     added after the safety filter and before the wheel limit, and drawn once in each time step, as in JaxRobotarium."""
-    pose_noise: Annotated[float, Interval(ge=0, le=0.1)] = 0.0
+    pose_noise: Annotated[float, Interval(ge=0, le=MAX_POSE_NOISE)] = 0.0
     """The standard deviation of Gaussian noise on each measured position, in metres. It is drawn at every tick, and the
-    heading gets this value divided by 0.11 m, in radians."""
+    heading gets this value divided by the robot's diameter, in radians."""
     latency_ticks: Annotated[int, Interval(ge=0, le=60)] = 0
     """The number of ticks between the computing of a command and its effect on the wheels."""
     wheel_error: Share = 0.0
@@ -77,27 +79,27 @@ class Disturbances:
     encoder_stale: Share = 0.0
     """The probability at each tick that the wheel encoders repeat their last reading. The counts then arrive late."""
     encoder_base: Annotated[float, Interval(ge=0.05, le=0.2)] = ROBOTARIUM_ROBOT.wheel_base
-    """The distance between the wheels that the encoders' counts imply, in metres. It does not change any motion."""
+    """The distance between the wheels that the encoders' counts imply, in metres. It does not change any motion.
+    Another robot's counts are off by the same share as those of the Robotarium's robot."""
 
     @property
     def disturbed(self) -> bool:
         return any(getattr(self, name) for name in DISTURBANCES)
 
-    def at(self, preset: str) -> Self:
-        """Return these settings with `preset` in place of their disturbances."""
-        return replace(self, **with_preset({"preset": preset}, before=asdict(self)))
 
-
-def with_preset(keys: Mapping[str, Any], prefix: str = "", before: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """Expand the preset in `keys` into its settings, which the other keys override.
-
-    `before` holds the earlier settings that the result will override. Whatever their own preset had set goes back to
-    its default, and whatever was set explicitly stays.
-    """
-    if (preset := keys.get(f"{prefix}preset")) is None:
-        return dict(keys)
+def preset_values(preset: str, robot: Robot) -> dict[str, Any]:
+    """What a preset sets, for robots that are at least as large and as fast as this one."""
     require_known("world.preset", preset, PRESETS)
-    before = before or {}
-    earlier = PRESETS[before.get(f"{prefix}preset", "none")]
-    undone = {name: getattr(Disturbances, name) for name, x in earlier.items() if before.get(prefix + name) == x}
-    return {prefix + name: value for name, value in (undone | PRESETS[preset] | {"drawn": ()}).items()} | dict(keys)
+    values = PRESETS[preset]
+    return values | {
+        "action_noise": min(round(values["action_noise"] * robot.relative_speed, 6), 1.0),
+        "pose_noise": min(round(values["pose_noise"] * robot.relative_size, 6), MAX_POSE_NOISE),
+        "drawn": (),
+    }
+
+
+def undone_by(preset: str, before: Mapping[str, Any]) -> set[str]:
+    """The settings that a preset takes over: its own, and whatever the preset of the settings `before` it had set."""
+    for name in (preset, earlier := before.get("preset", "none")):
+        require_known("world.preset", name, PRESETS)
+    return {"drawn", *PRESETS[preset], *(name for name, x in PRESETS[earlier].items() if before.get(name) == x)}

@@ -7,9 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from covey.sim.arena import Arena
+from covey.sim import walls
+from covey.sim.figures import Figure, Figures, shared
+from covey.sim.lab import Lab
 from covey.sim.motion import Pose, Vector
-from covey.sim.robots import Robot
 from covey.sim.solids import Solids, gap
 
 Flags = Bool[Array, " robots *batch"]
@@ -21,7 +22,7 @@ class Safety(NamedTuple):
 
     Attributes:
         too_close: Pairs of robots that were closer than the testbed allows, summed over ticks.
-        outside: Robots whose centre was outside the arena, summed over ticks.
+        outside: Robots that touched a wall, or whose centre left the Robotarium's arena, summed over ticks.
         guarded: Robots that the guard held still, summed over ticks.
         invalid_actions: Robots that stood still because their action was invalid, summed over time steps.
         touching: Robots that touched a solid, summed over ticks. It is `None` in a task without solids.
@@ -58,8 +59,13 @@ def squared_gaps(own: Vector, others: Vector, active: Active) -> Float[Array, "r
     return jnp.where(itself if active is None else itself | ~active | ~active[:, None], jnp.inf, offset.dot(offset))
 
 
+def pairwise(figure: Figure) -> Figure:
+    """The mean of each two robots' figures, `[robots, robots, *batch]`."""
+    return figure if shared(figure) else (figure + figure[:, None]) / 2
+
+
 def count_violations(
-    robot: Robot, arena: Arena, pose: Pose, guarded: Flags, solids: Solids | None = None, active: Active = None
+    robot: Figures, lab: Lab, pose: Pose, guarded: Flags, solids: Solids | None = None, active: Active = None
 ) -> Safety:
     """Count the violations and the guarded robots in one tick."""
 
@@ -67,10 +73,11 @@ def count_violations(
         return flags.sum(axis=0, dtype=jnp.int32, where=active)
 
     point = pose.ahead(robot.collision_reach)
-    too_close = squared_gaps(point, point, active) <= robot.collision_distance**2
+    too_close = squared_gaps(point, point, active) <= pairwise(robot.collision_distance) ** 2
+    room = walls.distance(lab.arena, pose.centre)
     return Safety(
         too_close.sum(axis=(0, 1), dtype=jnp.int32) // 2,
-        count((jnp.abs(pose.centre.x) > arena.half[0]) | (jnp.abs(pose.centre.y) > arena.half[1])),
+        count(room <= robot.radius if lab.walled else room < 0),
         count(guarded),
         jnp.zeros(guarded.shape[1:], jnp.int32),
         None if solids is None else count(gap(solids, pose.centre) <= robot.radius),

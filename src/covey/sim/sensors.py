@@ -5,6 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
+from covey.sim import walls
+from covey.sim.arena import Arena
+from covey.sim.figures import Figures, shared
 from covey.sim.motion import Command, Pose, Vector, direction, wheel_speeds, wrap
 from covey.sim.presets import ENCODER_NOISE, GYRO_NOISE, RANGE_NOISE, Disturbances
 from covey.sim.robots import NO_HIT, TICK, Robot
@@ -16,26 +19,28 @@ Path = Float[Array, "ticks+1 robots 3"]
 
 
 def ranges(
-    robot: Robot,
+    robots: Figures,
     poses: Float[Array, "robots 3"],
     segments: Float[Array, "segments 2 2"],
     spread: ArrayLike = 0.0,
     active: Active = None,
+    walled: Arena | None = None,
 ) -> Ranges:
-    """Noise-free range readings. Rays hit the segments and other robots, but not the arena's edge.
+    """Noise-free range readings. Rays hit the segments, other robots, and the walls of the `walled` arena.
 
     A ray also hits a robot that lies within `spread` radians of it. Segments are virtual, so no real beam meets them.
     """
+    robot, radius = robots.largest, robots.radius if shared(robots.radius) else robots.radius[:, None, None]
     pose = Pose.unpack(poses[None])  # each coordinate is [robots, 1], to spread over the rays
     centre, origin = pose.ahead(robot.sensing_centre), _ray_origins(robot, pose)
     ray = direction(wrap(pose.heading + np.array(robot.ray_angles)))
 
     # The robots or segments that a ray may hit lie along a new leading axis.
     to_robot = Vector(centre.x[:, None], centre.y[:, None]).minus(origin)
-    half_chord_squared = robot.radius**2 - to_robot.dot(ray.left()) ** 2
+    half_chord_squared = radius**2 - to_robot.dot(ray.left()) ** 2
     distance = to_robot.dot(ray) - jnp.sqrt(jnp.maximum(half_chord_squared, 0))
     margin = jnp.tan(spread) * to_robot.dot(ray)
-    in_beam = half_chord_squared + margin * (robot.diameter + margin) >= 0
+    in_beam = half_chord_squared + margin * (2 * radius + margin) >= 0
     hit = in_beam & (distance >= 0) & ~np.eye(len(poses), dtype=bool)[..., None]
     if active is not None:
         hit &= active[:, None, None]
@@ -46,6 +51,8 @@ def ranges(
         crosses = (first_side * last_side <= 0) & (first_side != last_side)
         distance = first.dot(last.left()) / jnp.where(crosses, first_side - last_side, 1)
         nearest = jnp.minimum(nearest, jnp.where(crosses & (distance >= 0), distance, jnp.inf).min(axis=0))
+    if walled:
+        nearest = jnp.minimum(nearest, walls.cast(walled, origin, ray, robot.max_range))
     return jnp.where(nearest <= robot.max_range, nearest, NO_HIT)
 
 
@@ -78,8 +85,8 @@ def noisy(robot: Robot, exact: Ranges, world: Disturbances, key: PRNGKeyArray) -
 
 def encoders(robot: Robot, path: Path, world: Disturbances, key: PRNGKeyArray) -> Float[Array, "robots 2"]:
     """The counts of the left and right wheels along a path."""
-    speed, turn = _velocities(path)
-    rims = wheel_speeds(robot, Command(speed, turn * (world.encoder_base / robot.wheel_base)))
+    speed, turn, _ = _velocities(path)
+    rims = wheel_speeds(robot, Command(speed, turn * (world.encoder_base / Disturbances.encoder_base)))
     counts = robot.counts_per_metre * TICK * jnp.stack(rims, axis=-1)
     noise = ENCODER_NOISE * jnp.sqrt(jnp.maximum(jnp.abs(counts), 1)) * jax.random.normal(key, counts.shape)
     counts = jnp.round(counts + noise)

@@ -1,11 +1,13 @@
 """The `world` settings. Importing them does not import JAX."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from annotated_types import Interval
 
-from covey.sim.presets import Disturbances, Share
+from covey.sim.lab import Lab
+from covey.sim.presets import Disturbances, Share, preset_values, undone_by
 
 MAX_SWEEPS = 10_000
 EVERYWHERE = 100.0  # a radio range that reaches every robot
@@ -16,7 +18,7 @@ KernelName = Literal["auto", "jax", "native"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class World(Disturbances):
+class World(Disturbances, Lab):
     barrier: BarrierName = "robust"
     """The control barrier function that keeps robots apart and inside the arena. `none` also turns off the guard."""
     controller: ControllerName = "approach"
@@ -63,6 +65,39 @@ class World(Disturbances):
         """The latency that the controller assumes. It is not told a drawn latency, so it takes half of the maximum."""
         return self.latency_ticks // 2 if "latency_ticks" in self.drawn else self.latency_ticks
 
+    def at(self, preset: str) -> "World":
+        """Return this world with `preset` in place of its disturbances."""
+        return World(**preset_values(preset, self.models.smallest) | layered(self.values, {"preset": preset}))
+
     def filtered(self) -> "World":
         """Return this world with a safety filter at every tick, for a script: the testbed rejects collisions."""
         return replace(self, control="tick", barrier="robust" if self.barrier == "none" else self.barrier)
+
+
+# A setting that is given in place of others, with their defaults.
+RIVALS = {
+    "robot": {"fleet": Lab.fleet},
+    "fleet": {"robot": Lab.robot},
+    "map": {"width": Lab.width, "height": Lab.height},
+    "width": {"map": Lab.map},
+    "height": {"map": Lab.map},
+}
+
+
+def layered(before: Mapping[str, Any], after: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """`after` over `before`, less what it takes the place of. The keys of the world's settings begin with `prefix`.
+
+    A preset's own values depend on the robots, so they are filled in only once every layer is known.
+    """
+    old, new = (
+        {key.removeprefix(prefix): x for key, x in keys.items() if key.startswith(prefix)} for keys in (before, after)
+    )
+    undone = undone_by(new["preset"], old) if new.get("preset") is not None else set()
+    reset = {
+        prefix + name: x
+        for key, rivals in RIVALS.items()
+        if new.get(key)
+        for name, x in rivals.items()
+        if old.get(name)
+    }
+    return {key: x for key, x in before.items() if key.removeprefix(prefix) not in undone} | reset | dict(after)

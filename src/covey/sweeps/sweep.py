@@ -10,7 +10,7 @@ from typing import NamedTuple
 from filelock import AcquireReturnProxy, FileLock, Timeout
 
 from covey import devices, stages
-from covey.config import data_files
+from covey.config import data_files, world_files
 from covey.config.keys import dotted
 from covey.config.registry import Registry
 from covey.config.settings import Settings
@@ -157,7 +157,7 @@ def _without_seed(settings: Settings) -> Settings:
 
 def work_item(group: Group, home: Path, trust: bool) -> pools.WorkItem:
     sources = {kind.noun: code.as_json() for kind, code in next(iter(group.values())).sources().items()}
-    runs = {str(path): settings.tables() for path, settings in group.items()}
+    runs = {str(path): world_files.as_paths(settings.tables()) for path, settings in group.items()}
     return pools.WorkItem(runs=runs, sources=sources, trust=trust, cwd=str(Path.cwd()), home=str(home.resolve()))
 
 

@@ -1,5 +1,6 @@
 """The built-in tasks, and what you need to write your own. `task.py` has the interface."""
 
+from covey.errors import CoveyError
 from covey.tasks import fields, lattices, shapes, solids, steering, teams
 from covey.tasks.builtin.arctic_transport import ArcticTransport
 from covey.tasks.builtin.arctic_transport_v2 import ArcticTransportV2
@@ -24,7 +25,7 @@ from covey.tasks.builtin.tag import Tag
 from covey.tasks.builtin.warehouse import Warehouse
 from covey.tasks.builtin.warehouse_v2 import WarehouseV2
 from covey.tasks.declarations import Benchmark, Competition, VariableTeam
-from covey.tasks.task import Moment, Task
+from covey.tasks.task import Moment, Task, lab_of
 
 __all__ = [
     "Benchmark",
@@ -47,3 +48,16 @@ COORDINATION = (Coverage, Formation, Doorway)
 TASKS: dict[str, type[Task]] = {
     task.name: task for task in (*BENCHMARK, *CASH, ClutteredNavigation, Crowd, *SECOND_EDITIONS, *COORDINATION, Tag)
 }
+
+
+def require_fitting(task: Task) -> None:
+    """Refuse robots or an arena that the task was not laid out for."""
+    lab = lab_of(task)
+    unfit = ["robotarium"] * (not lab.is_robotarium) + ["rectangles"] * bool(lab.map)
+    if task.arenas in unfit:
+        plan = "the Robotarium's robots and floor" if task.arenas == "robotarium" else "a rectangle, and not for a map"
+        fitting = ", ".join(name for name, cls in TASKS.items() if cls.arenas not in unfit)
+        raise CoveyError(
+            f"{task.name} is laid out for {plan}. The tasks that fit this world are {fitting}, and those that "
+            "`covey new` writes."
+        )

@@ -1,7 +1,7 @@
 """The interface that every task fills in."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 import jax.numpy as jnp
@@ -10,7 +10,10 @@ from annotated_types import Interval, MaxLen
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Shaped
 
 from covey.errors import CoveyError
-from covey.sim.robots import MAX_ROBOTS
+from covey.sim.arena import Arena
+from covey.sim.bodies import Robots
+from covey.sim.lab import Lab
+from covey.sim.robots import MAX_ROBOTS, Robot
 from covey.tasks.declarations import Benchmark, Competition, Physics, VariableTeam
 from covey.tasks.fields import Field, MateOrder, cyclic_order
 from covey.tasks.shapes import PALETTE, Shapes
@@ -52,6 +55,9 @@ class Moment(NamedTuple, Generic[State]):
     robot_state: Any = None  # what the dynamics keep beside the poses, such as velocities
     active: Bool[Array, " robots"] | None = None
     """Which robots play in this episode, or None if the whole team does. See `VariableTeam`."""
+    robot: Robots = Robots()
+    """The figures of this episode's robots, such as `now.robot.radius`. Each is one number, or an array with an entry
+    for each robot if they differ. `relative_size` and `relative_speed` are 1 for the Robotarium's robot."""
 
     @property
     def positions(self) -> Float[Array, "robots 2"]:
@@ -82,7 +88,10 @@ class Task(ABC, Generic[State]):
     """How reports read the task's score."""
     variable_team: ClassVar[VariableTeam | None] = None
     """Declares that the task can train on a range of team sizes."""
+    arenas: ClassVar[Literal["any", "rectangles", "robotarium"]] = "any"
+    """Where the task can be played: anywhere, anywhere but on a map, or only with the Robotarium's robots and floor."""
     physics: ClassVar[Physics | None] = None
+    _lab: ClassVar[Lab] = Lab()  # `in_lab` gives a task its own
 
     robots: Annotated[int, Interval(ge=1, le=MAX_ROBOTS)]
     """The number of robots."""
@@ -108,6 +117,16 @@ class Task(ABC, Generic[State]):
             check_given(self.teams, self.lineup(), self.robots)
         if self.team == "unseen":
             self.unseen()  # raises if there are none
+
+    @property
+    def arena(self) -> Arena:
+        """The arena of its world, with `width`, `height`, `centre`, and `relative_size` along x and y."""
+        return self._lab.arena
+
+    @property
+    def robot(self) -> Robot:
+        """A robot with the greatest size and speed of any in its world. Lay the task out for this one."""
+        return self._lab.models.largest
 
     def lineup(self) -> Team:
         """The distribution of training teams. By default, a robot's capabilities are a one-hot of its index.
@@ -138,8 +157,18 @@ class Task(ABC, Generic[State]):
         """
 
     def stride(self, now: Moment[State]) -> Float[ArrayLike, "*robots"]:
-        """The step length, for all robots or for each: how far a move puts the waypoint. The default is 0.2 m."""
-        return 0.2
+        """The step length, for all robots or for each: how far a move puts the waypoint, in metres.
+
+        The default is 0.2 m for the Robotarium's robot, and scales with a robot's top speed.
+        """
+        return 0.2 * now.robot.relative_speed
+
+    def speed_limits(self, now: Moment[State]) -> Float[ArrayLike, "*robots"] | None:
+        """A lower top speed in m/s, for all robots or for each, during the next time step. By default there is none.
+
+        The turn rate falls in proportion. Unlike a short step, it binds the safety filter too: at 0 a robot stays put.
+        """
+        return None
 
     def moves(self, actions: Actions) -> Float[Array, "robots 2"]:
         """Each action as a displacement in step lengths. Rules that use this also take continuous actions."""
@@ -215,6 +244,18 @@ class Task(ABC, Generic[State]):
     def to_all(self, values: Shaped[ArrayLike, "..."]) -> Shaped[Array, "robots ..."]:
         """Repeat the values along a new first axis, so that every robot gets the same ones."""
         return jnp.broadcast_to(values, (self.robots, *jnp.shape(values)))
+
+
+def lab_of(task: Task) -> Lab:
+    """Covey reads this, and not `arena` or `robot`, which a task may have as options of its own."""
+    return task._lab
+
+
+def in_lab(task: Task, lab: Lab) -> Task:
+    """The task, with this lab's robots and arena as its attributes. They are no settings of the task."""
+    if lab_of(task) != lab:
+        object.__setattr__(task := replace(task), "_lab", lab)
+    return task
 
 
 def has_expert(task: Task) -> bool:

@@ -10,12 +10,21 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from covey.errors import CoveyError
+from covey.errors import CoveyError, require_known
+from covey.sim.bodies import Robots
 from covey.tasks.fields import Field, Kind, MateOrder
 
 Visibility = Literal["hidden", "own", "full"]
 """The type of a task's `visibility`."""
 Rows = Sequence[Sequence[float]]
+TYPICAL_GREATEST = {
+    "radius": 0.25,
+    "max_speed": 1.2,
+    "max_turn_rate": 6.0,
+    "max_acceleration": 5.0,
+    "lag": 0.3,
+    "holonomic": 1.0,
+}
 
 
 def assign_kinds(kinds: int, robots: int) -> Int[np.ndarray, " robots"]:
@@ -32,6 +41,10 @@ class Team(ABC):
     @abstractmethod
     def bounds(self) -> tuple[Sequence[float], Sequence[float]]:
         """The least and the greatest value of each capability."""
+
+    def capabilities(self, key: PRNGKeyArray, robot: Robots, robots: int) -> Float[Array, "robots traits"]:
+        """Those of an episode whose robots have these figures."""
+        return self.draw(key, robots)
 
     def show(
         self, capabilities: Float[Array, "robots traits"], visibility: Visibility, order: MateOrder
@@ -111,6 +124,31 @@ class Kinds(Team):
 
     def bounds(self) -> tuple[Sequence[float], Sequence[float]]:
         return np.min(self.values, axis=(0, 2)), np.max(self.values, axis=(0, 2))
+
+
+@dataclass(frozen=True)
+class Physical(Team):
+    """Each robot's capabilities are its own figures, by name.
+
+    The default is all six: `radius`, `max_speed`, `max_turn_rate`, `max_acceleration` (up to 5), `lag` and `holonomic`.
+    Their bounds do not depend on the fleet, so a policy reads those of any other robot on the same scale.
+    """
+
+    figures: Sequence[str] = tuple(TYPICAL_GREATEST)
+
+    def __post_init__(self) -> None:
+        for name in self.figures:
+            require_known("figure of a robot", name, TYPICAL_GREATEST)
+
+    def draw(self, key: PRNGKeyArray, robots: int) -> Float[Array, "robots traits"]:
+        return self.capabilities(key, Robots(), robots)
+
+    def capabilities(self, key: PRNGKeyArray, robot: Robots, robots: int) -> Float[Array, "robots traits"]:
+        rows = jnp.column_stack([jnp.broadcast_to(getattr(robot, name), robots) for name in self.figures])
+        return jnp.minimum(rows, np.where(np.equal(self.figures, "max_acceleration"), self.bounds()[1], np.inf))
+
+    def bounds(self) -> tuple[Sequence[float], Sequence[float]]:
+        return [0.0] * len(self.figures), [TYPICAL_GREATEST[name] for name in self.figures]
 
 
 def check_given(given: Sequence[Rows], usual: Team, robots: int) -> None:

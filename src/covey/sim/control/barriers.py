@@ -6,7 +6,7 @@ h = |p_i - p_j|^2 - radius^2, and each pair must satisfy dh/dt = 2 (p_i - p_j) .
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -18,8 +18,8 @@ from covey.sim.arena import Arena
 from covey.sim.control import solver
 from covey.sim.control.parameters import Parameters, parameters_of
 from covey.sim.control.solver import DROPPED, MIN_OFFSET, Duals, IntervalConstraint, PairConstraints, PerRound
+from covey.sim.figures import Figure, Figures, choose, ever, shared
 from covey.sim.motion import Command, Each, Number, Pose, Vector, point_velocity, steer
-from covey.sim.robots import Robot
 from covey.sim.safety import Active
 from covey.sim.solids import HalfPlane
 
@@ -28,28 +28,31 @@ SAME_PLACE = 0.001  # centres that are nearer than this give no direction
 
 @dataclass(frozen=True, kw_only=True)
 class Barrier(ABC):
-    robot: Robot
+    robot: Figures
     arena: Arena
+    parameters: Parameters
     reach: Number
     radius: Number
     gain: Number
-    cutoff: float  # pairs that are further apart are dropped
-    allowance: float = 0.0  # the error allowed in a predicted pose. Above 0, robots that drift close are pushed apart
+    cutoff: Figure  # pairs that are further apart are dropped
+    allowance: Figure = 0.0  # the error allowed in a predicted pose. Above 0, robots that drift close are pushed apart
+    walls: bool = True  # whether it keeps robots within the Robotarium's edge. Real walls come as half-planes
 
     @classmethod
-    def of(cls, robot: Robot, arena: Arena, **changes: Any) -> Self:
+    def of(cls, robot: Figures, arena: Arena, **changes: Any) -> Self:
         given = parameters_of(robot)
         reach, radius = cls.distances(given)
         defaults = {"reach": reach, "radius": radius, "gain": given.barrier_gain, "cutoff": given.cutoff}
-        return cls(robot=robot, arena=arena, **defaults | changes)
-
-    @property
-    def parameters(self) -> Parameters:
-        return parameters_of(self.robot)
+        return cls(robot=robot, arena=arena, parameters=given, **defaults | changes)
 
     @property
     def wall_allowance(self) -> float:
         return 0.4 * self.allowance if self.allowance > self.parameters.wall_slack else 0.0
+
+    @property
+    def clearance(self) -> Figure:
+        """How near to a solid or a wall the look-ahead point may come."""
+        return self.reach + self.parameters.solid_gap + self.allowance
 
     @staticmethod
     @abstractmethod
@@ -60,7 +63,7 @@ class Barrier(ABC):
     def intervals(self, pose: Pose) -> list[IntervalConstraint]:
         """The constraints on each robot alone: its speed limit and the walls."""
 
-    def margin(self, offset: Vector, forward: Vector) -> PerRound | float:
+    def margin(self, offset: Vector, forward: Vector, whose: Callable[[Figure], Figure]) -> PerRound | float:
         """One robot's term in the robustness margin. It is halved, like the rest of the pair's constraint."""
         return 0.0
 
@@ -68,7 +71,7 @@ class Barrier(ABC):
         return jnp.maximum(self.parameters.linear_gain * room, -self.parameters.max_push)
 
     def off_solid(self, pose: Pose, plane: HalfPlane) -> IntervalConstraint:
-        room = plane.distance(pose.ahead(self.reach)) - (self.reach + self.parameters.solid_gap + self.allowance)
+        room = plane.distance(pose.ahead(self.reach)) - self.clearance
         return IntervalConstraint(plane.normal, -self.approach_speed(room), -DROPPED)
 
     def cold_start(self, pose: Pose, planes: int = 0) -> Duals:
@@ -76,20 +79,31 @@ class Barrier(ABC):
         return solver.zero_duals(pose.heading, planes + len(self.intervals(pose)))
 
     def pairs(self, pose: Pose, active: Active = None) -> PairConstraints:
-        partner = solver.partners(len(pose.heading))
-        point = pose.ahead(self.reach)
+        partner, trailing = solver.partners(len(pose.heading)), [1] * (pose.heading.ndim - 1)
+
+        def theirs(figure: Figure) -> Figure:
+            """A tuned gain is an array too, but has no axis of robots."""
+            return figure[partner] if jnp.ndim(figure) else figure
+
+        def mean(figure: Figure) -> Figure:
+            return (figure + theirs(figure)) / 2 if jnp.ndim(figure) else figure
+
+        point, radius, gain = pose.ahead(self.reach), mean(self.radius), mean(self.gain)
+        if not shared(self.robot.radius):  # the gain has metres to the power -4
+            gain = mean(self.gain * self.radius**4) / radius**4
         offset = point.minus(solver.of_partner(point, partner))
-        h = offset.dot(offset) - self.radius**2
-        margin = self.margin(offset, pose.forward) + self.margin(offset, solver.of_partner(pose.forward, partner))
+        h = offset.dot(offset) - radius**2
+        margin = self.margin(offset, pose.forward, lambda own: own)
+        margin += self.margin(offset, solver.of_partner(pose.forward, partner), theirs)
         # A robot that is its own partner is dropped too, or its multiplier would grow and swamp the derivatives.
-        limit = np.where(partner == np.arange(len(pose.heading)), 0, self.cutoff**2)
-        near = offset.dot(offset) < limit.reshape(*partner.shape, *[1] * (pose.heading.ndim - 1))
+        itself = (partner == np.arange(len(pose.heading))).reshape(*partner.shape, *trailing)
+        near = offset.dot(offset) < jnp.where(itself, 0, mean(self.cutoff) ** 2)
         if active is not None:
             near &= active & active[partner]
-        bound = margin - self.gain / 2 * h**3
-        if self.allowance:
-            intrusion = (self.radius + 2 * self.allowance) ** 2 - offset.dot(offset)
-            bound = jnp.maximum(bound, self.parameters.linear_gain / 2 * intrusion)
+        bound = margin - gain / 2 * h**3
+        if ever(self.allowance):
+            intrusion = (radius + 2 * mean(self.allowance)) ** 2 - offset.dot(offset)
+            bound = jnp.maximum(bound, mean(self.parameters.linear_gain) / 2 * intrusion)
         return PairConstraints(_separating(offset, pose.centre, partner), jnp.where(near, bound, DROPPED))
 
     def filter(
@@ -104,7 +118,7 @@ class Barrier(ABC):
         velocity = point_velocity(pose, nominal, self.reach)
         intervals = [*(self.off_solid(pose, plane) for plane in planes), *self.intervals(pose)]
         velocity, duals = solver.solve(velocity, self.pairs(pose, active), intervals, duals, sweeps)
-        return steer(pose, velocity, self.reach), duals
+        return steer(pose, velocity, self.reach, self.robot.holonomic, nominal.turn), duals
 
 
 def _separating(offset: Vector, centre: Vector, partner: Int[np.ndarray, "rounds robots"]) -> Vector:
@@ -127,18 +141,24 @@ class Robust(Barrier):
     def distances(parameters: Parameters) -> tuple[float, float]:
         return parameters.robust_reach, parameters.robust_radius
 
-    def margin(self, offset: Vector, forward: Vector) -> PerRound:
+    @property
+    def lever(self) -> Figure:
+        """The speed that a wheel needs for each unit of the point's sideways speed."""
+        return choose(self.robot.holonomic, 1.0, self.robot.track / 2 / choose(self.robot.holonomic, 1.0, self.reach))
+
+    def margin(self, offset: Vector, forward: Vector, whose: Callable[[Figure], Figure]) -> PerRound:
         # The worst errors either add up to speed or oppose each other in a turn.
-        sideways = jnp.abs(offset.dot(forward.left())) * (2 * self.reach / self.robot.wheel_base)
-        error = self.parameters.wheel_rate_error * self.robot.wheel_radius
-        return error * jnp.maximum(jnp.abs(offset.dot(forward)), sideways)
+        sideways = jnp.abs(offset.dot(forward.left())) * whose(1 / self.lever)
+        error = self.parameters.wheel_rate_error * self.parameters.wheel_radius
+        return whose(error) * jnp.maximum(jnp.abs(offset.dot(forward)), sideways)
 
     def intervals(self, pose: Pose) -> list[IntervalConstraint]:
-        lever = self.robot.wheel_base / 2 / self.reach
-        length = (1 + lever**2) ** 0.5
+        length = (1 + (lever := self.lever) ** 2) ** 0.5
         forward = Vector(pose.forward.x / length, pose.forward.y / length)
-        limit = self.robot.max_speed / length
+        limit = self.robot.speed_limit / length
         wheels = [IntervalConstraint(forward.along(forward.left(), side * lever), -limit, limit) for side in (-1, 1)]
+        if not self.walls:
+            return wheels
         backwards, forwards = (self._speed_to_wall(pose, sign) for sign in (-1, 1))
         if self.allowance:  # in a corner, a robot may be too near to one wall ahead and to another behind
             conflict = jnp.minimum(backwards + forwards, 0) / 2
@@ -165,14 +185,13 @@ class Standard(Barrier):
     """The official simulator's barrier with boundaries. Its speed limit is an octagon, and it ignores the wheels."""
 
     speed_limit: Number | None = None  # by default, the robot's
-    walls: bool = True
 
     @staticmethod
     def distances(parameters: Parameters) -> tuple[float, float]:
         return parameters.standard_reach, parameters.standard_radius
 
     def intervals(self, pose: Pose) -> list[IntervalConstraint]:
-        octagon = (self.robot.max_speed if self.speed_limit is None else self.speed_limit) * math.cos(math.pi / 8)
+        octagon = (self.robot.speed_limit if self.speed_limit is None else self.speed_limit) * math.cos(math.pi / 8)
 
         def facing(x: float, y: float) -> Vector:
             return Vector(jnp.asarray(x), jnp.asarray(y))

@@ -1,39 +1,68 @@
-"""The guard behind the barrier, which holds a robot still if its move could be a violation."""
+"""The guard behind the barrier, which brakes a robot if its move could end in a violation."""
+
+from typing import NamedTuple
 
 import jax.numpy as jnp
+from jaxtyping import Array, Float
 
-from covey.sim.arena import Arena
-from covey.sim.control.parameters import parameters_of
-from covey.sim.motion import Pose
-from covey.sim.robots import Robot
-from covey.sim.safety import Active, Flags, squared_gaps
+from covey.sim import walls
+from covey.sim.figures import Figure, Figures
+from covey.sim.lab import Lab
+from covey.sim.motion import Command, Pose, Vector
+from covey.sim.motors import Braking
+from covey.sim.safety import Active, Flags, pairwise, squared_gaps
 from covey.sim.solids import Solids, distances
 
 
+class Disc(NamedTuple):
+    """It holds every place that a robot's centre would pass if the robot braked. While it brakes, the disc shrinks."""
+
+    centre: Vector
+    point: Vector  # that collisions are judged by
+    radius: Figure
+
+    @classmethod
+    def of(cls, robot: Figures, pose: Pose, velocity: Command | None) -> "Disc":
+        if velocity is None:
+            return cls(pose.centre, pose.ahead(robot.collision_reach), 0.0)
+        shift, distance, turn = Braking.of(robot, pose, velocity)
+        middle = pose.centre.along(shift, 0.5)
+        return cls(middle, middle, distance / 2 * (1 + jnp.abs(turn)))
+
+
 def guard(
-    robot: Robot,
-    arena: Arena,
-    old: Pose,
-    new: Pose,
-    allowance: float = 0.0,
+    robot: Figures,
+    lab: Lab,
+    old: Disc,
+    new: Disc,
+    margin: Figure,
+    allowance: Figure = 0.0,
     solids: Solids | None = None,
     active: Active = None,
 ) -> Flags:
-    """Which robots must stay at `old` for this tick.
+    """Which robots must brake in this tick.
 
-    Every robot ends the tick at its old pose or its new one, and a move is checked against both of every other
-    robot's. So whoever else is held, no gap falls below the rule plus the margin, or shrinks if it is already there.
+    Every robot ends the tick within its old disc or its new one, and a move is checked against both of every other
+    robot's. So whoever else brakes, no gap falls below the rule plus the margin, or shrinks if it is already there.
     `allowance` is how far each robot may be from its given pose.
     """
-    margin = parameters_of(robot).guard_margin
-    before, after = old.ahead(robot.collision_reach), new.ahead(robot.collision_reach)
-    least = robot.collision_distance + margin + 2 * allowance
-    allowed = jnp.minimum(squared_gaps(before, before, active), least**2)
-    nearest = jnp.minimum(squared_gaps(after, before, active), squared_gaps(after, after, active))
-    held = (nearest - allowed).min(axis=0) < 0
-    for before, after, half in zip(old.centre, new.centre, arena.half, strict=True):
-        held |= jnp.abs(after) > jnp.maximum(jnp.abs(before), half - margin - allowance)
+
+    def gaps(own: Disc, others: Disc) -> Float[Array, "robots robots *batch"]:
+        """Between points, squares are in the same order and cheaper."""
+        squared = squared_gaps(own.point, others.point, active)
+        return jnp.sqrt(squared) - (own.radius + others.radius[:, None]) if robot.coasts else squared
+
+    least = pairwise(robot.collision_distance + margin + 2 * allowance)
+    allowed = jnp.minimum(gaps(old, old), least if robot.coasts else least**2)
+    held = (jnp.minimum(gaps(new, old), gaps(new, new)) - allowed).min(axis=0) < 0
+    clearance = robot.radius + margin + allowance
+    if lab.walled:
+        before, after = (walls.distance(lab.arena, disc.centre) - disc.radius for disc in (old, new))
+        held |= after < jnp.minimum(before, clearance)
+    else:
+        for before, after, half in zip(old.centre, new.centre, lab.arena.half, strict=True):
+            held |= jnp.abs(after) > jnp.maximum(jnp.abs(before), half - margin - allowance)
     if solids is not None:
-        before, after = (distances(solids, pose.centre)[0] for pose in (old, new))
-        held |= (after < jnp.minimum(before, robot.radius + margin + allowance)).any(axis=0)
+        before, after = (distances(solids, disc.centre)[0] - disc.radius for disc in (old, new))
+        held |= (after < jnp.minimum(before, clearance)).any(axis=0)
     return held

@@ -1,29 +1,36 @@
 """The gains, distances and limits of the controllers and the safety filter. The kernel is compiled with these too."""
 
-from dataclasses import dataclass, field, fields
-from functools import cache
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from covey.sim.robots import ROBOTARIUM_ROBOT, Robot
+from covey.sim.figures import Figure, Figures, choose, greater, lesser
+
+MAX_RATE = 2.0  # times the Robotarium's. Higher gains would overshoot within a tick
+
+
+def _of_control(value: float, m: int = 0) -> Any:
+    """A value for the Robotarium's robot, with the power of metres in its unit. It scales with the step length."""
+    return field(default=value, metadata={"speed": m})
 
 
 def _quantity(value: float, m: int = 0, s: int = 0) -> Any:
-    """A value for the Robotarium's robot, with the powers of metres and seconds in its unit."""
-    return field(default=value, metadata={"m": m, "s": s})
+    """The same with the power of seconds too, for a value that scales with the body."""
+    return field(default=value, metadata={"size": m, "rate": -s})
 
 
 @dataclass(frozen=True, kw_only=True)
 class Parameters:
     # The controllers.
-    gain: float = _quantity(0.8, s=-1)
-    turn_gain: float = _quantity(3.0, m=-1, s=-1)
-    point_speed: float = _quantity(0.15, m=1, s=-1)
-    point_reach: float = _quantity(0.03, m=1)
-    pose_gain: float = _quantity(1.0, s=-1)
-    pose_turn_gain: float = _quantity(2.7, s=-1)
-    pose_heading_gain: float = _quantity(1.0)
-    pose_wheel_rate: float = _quantity(10.0, s=-1)
-    pose_wheel_base: float = _quantity(0.105, m=1)  # the official controller still assumes the older robot
+    gain: float = _of_control(0.8)
+    turn_gain: float = _of_control(3.0, m=-1)
+    point_speed: float = _of_control(0.15, m=1)
+    point_reach: float = _of_control(0.03, m=1)
+    pose_gain: float = _of_control(1.0)
+    pose_turn_gain: float = _of_control(2.7)
+    pose_heading_gain: float = _of_control(1.0)
+    pose_wheel_rate: float = _of_control(10.0)
+    pose_wheel_radius: float = _of_control(0.016, m=1)
+    pose_wheel_base: float = _of_control(0.105, m=1)  # the official controller still assumes the older robot
     waypoint_margin: float = _quantity(0.1, m=1)  # no waypoint is nearer to a wall
 
     # The barriers. A reach is how far the look-ahead point lies ahead, and a radius how far apart two such points stay.
@@ -34,9 +41,10 @@ class Parameters:
     barrier_gain: float = _quantity(150.0, m=-4, s=-1)
     cutoff: float = _quantity(0.45, m=1)  # with these gains and radii, a pair beyond it cannot break its constraint
     wheel_rate_error: float = _quantity(5.0, s=-1)  # the error in each wheel's rate that `robust` allows for
-    wall_gap: float = _quantity(0.05, m=1)  # how near to a wall `robust` lets a centre come
+    wheel_radius: float = _quantity(0.016, m=1)
+    wall_gap: float = _quantity(0.05, m=1)  # how near to the Robotarium's edge `robust` lets a centre come
     standard_wall_share: float = _quantity(0.4, m=2)  # the walls' gain, as a multiple of `barrier_gain`
-    solid_gap: float = _quantity(0.07, m=1)  # how near to a solid a centre may come, whichever way the robot faces
+    solid_gap: float = _quantity(0.07, m=1)  # how near a centre may come to a solid or a wall, however it faces
     linear_gain: float = _quantity(4.0, s=-1)  # unlike h^3, a linear constraint pushes back a robot that is too near
     max_push: float = _quantity(0.15, m=1, s=-1)
     guard_margin: float = _quantity(0.005, m=1)
@@ -50,10 +58,23 @@ class Parameters:
     max_drift_turn: float = _quantity(0.8, s=-1)
 
 
-@cache
-def parameters_of(robot: Robot) -> Parameters:
-    """By dimensional analysis: a robot that is larger or faster in proportion drives the same paths, to scale."""
-    length = robot.radius / ROBOTARIUM_ROBOT.radius
-    time = length / (robot.max_speed / ROBOTARIUM_ROBOT.max_speed)
-    scales = {x.name: length ** x.metadata["m"] * time ** x.metadata["s"] for x in fields(Parameters)}
-    return Parameters(**{name: getattr(Parameters, name) * scale for name, scale in scales.items()})
+def parameters_of(robot: Figures) -> Parameters:
+    """By dimensional analysis: a robot that is larger and faster in proportion drives the same paths, to scale.
+
+    A time step lasts as long for every robot, so the controllers cover the same share of a step length in it.
+    """
+    size, speed = robot.relative_size, robot.relative_speed
+    units = {"size": size, "speed": speed, "rate": lesser(speed / size, MAX_RATE)}
+    values: dict[str, Any] = {x.name: x.default for x in fields(Parameters)}
+    for x in fields(Parameters):
+        for unit, power in x.metadata.items():
+            values[x.name] = values[x.name] * units[unit] ** power if power else values[x.name]
+    scaled = Parameters(**values)
+
+    def distances(barrier: str) -> dict[str, Figure]:
+        """The radius keeps two robots apart however they face."""
+        reach = choose(robot.holonomic, 0.0, values[f"{barrier}_reach"])
+        least = robot.collision_distance + 2 * (abs(reach - robot.collision_reach) + scaled.guard_margin)
+        return {f"{barrier}_reach": reach, f"{barrier}_radius": greater(values[f"{barrier}_radius"], least)}
+
+    return replace(scaled, **distances("robust"), **distances("standard"))

@@ -1,24 +1,24 @@
 """One tick of control: what training, evaluation and an exported script all run."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from covey.sim.arena import ROBOTARIUM_ARENA, Arena
+from covey.sim import motors, walls
 from covey.sim.control.barriers import BARRIERS, Barrier
 from covey.sim.control.compensation import PoseEstimate, Sent
-from covey.sim.control.controllers import ALL_CONTROLLERS
-from covey.sim.control.guard import guard
-from covey.sim.control.parameters import Parameters, parameters_of
+from covey.sim.control.controllers import nominal
+from covey.sim.control.guard import Disc, guard
+from covey.sim.control.parameters import parameters_of
 from covey.sim.control.solver import Duals
 from covey.sim.derivatives import angle
+from covey.sim.figures import Figure, Figures, choose, lesser
 from covey.sim.motion import Command, Pose, Vector, limit_wheels, move
-from covey.sim.robots import ROBOTARIUM_ROBOT, TICK, Robot
+from covey.sim.robots import TICK
 from covey.sim.safety import Active, Flags
 from covey.sim.solids import REFRESH_TICKS, HalfPlane, Solids, nearest_two
 from covey.sim.world import World
@@ -33,83 +33,116 @@ class FilterState(NamedTuple):
     """What the safety filter carries from tick to tick within a time step."""
 
     duals: Duals | None
-    planes: tuple[HalfPlane, ...] = ()  # the half-planes of each robot's nearest solids
-    ticks: Int[Array, ""] | None = None  # the ticks so far, if there are solids
+    planes: tuple[HalfPlane, ...] = ()  # the half-planes of each robot's nearest solids and walls
+    ticks: Int[Array, ""] | None = None  # the ticks so far, if there are any
+    velocity: Command | None = None  # what the motors have made of the commands so far, if any robot coasts
 
 
 class Tick(NamedTuple):
-    command: Command  # within the wheel limit
+    command: Command  # within the wheel limit, and as the motors carry it out
     pose: Pose  # after the tick
     guarded: Flags
     state: FilterState
 
 
-@dataclass(frozen=True)
 class ControlLoop:
-    """The controller, the safety filter and the compensation that `world` chooses, for a robot in an arena."""
+    """The controller, the safety filter and the compensation that `world` chooses.
 
-    world: World
-    robot: Robot = ROBOTARIUM_ROBOT
-    arena: Arena = ROBOTARIUM_ARENA
+    `robot` holds an episode's figures, if robots differ. What follows from them is worked out here, outside any loop.
+    """
 
-    @property
-    def parameters(self) -> Parameters:
-        return parameters_of(self.robot)
+    def __init__(self, world: World, robot: Figures | None = None) -> None:
+        self.world, self.robot, self.arena = world, robot or world.models.largest, world.arena
+        self.parameters = parameters_of(self.robot)
+        self.allowance = self._allowance()
+        self.barrier = self._barrier()
+
+    def of(self, robot: Figures | None) -> Self:
+        return self if robot is None else type(self)(self.world, robot)
 
     @property
     def tracking_gains(self) -> tuple[float, float]:
         """The alpha-beta filter's gains: steady-state Kalman for a random walk, and Benedict and Bordner's beta."""
-        world = self.world
-        wander = TICK * (self.parameters.min_wander + 2 * world.action_noise + self.robot.max_speed * world.wheel_error)
+        world, robot = self.world, self.robot.largest
+        wander = TICK * (parameters_of(robot).min_wander + 2 * world.action_noise + robot.max_speed * world.wheel_error)
         alpha = 2 / (1 + math.hypot(1, 2 * world.pose_noise / wander))
         return alpha, min(alpha**2 / (2 - alpha), MAX_BETA)
 
     @property
-    def allowance(self) -> float:
+    def refresh_ticks(self) -> int:
+        """The ticks between two searches for the nearest solids and walls, in which a robot covers about its radius."""
+        rate = max(high.relative_speed / low.relative_size for low, high in self.world.models.models)
+        return min(max(round(REFRESH_TICKS / rate), 1), REFRESH_TICKS)
+
+    def _allowance(self) -> Figure:
         """How far a robot may be from the pose that the safety filter is given."""
         world, speed = self.world, self.robot.max_speed
+        if not world.disturbed:
+            return 0.0
         if not world.compensating:
-            return min(world.latency_ticks * TICK * speed + 2 * world.pose_noise, self.parameters.max_allowance)
+            return lesser(world.latency_ticks * TICK * speed + 2 * world.pose_noise, self.parameters.max_allowance)
         unforeseen = 3 * world.action_noise + speed * world.wheel_error  # until the filter has tracked it
         seconds, unknown = (world.latency_ticks + TRACKING_TICKS) * TICK, world.latency_ticks - world.assumed_latency
         error = world.pose_noise + unforeseen * seconds + unknown * TICK * speed + 0.001  # never 0, which is off
-        return min(error, self.parameters.max_prediction_error)
+        return lesser(error, self.parameters.max_prediction_error)
 
-    @cached_property
-    def barrier(self) -> Barrier | None:
-        kind = BARRIERS[self.world.barrier]
-        return kind and kind.of(self.robot, self.arena, allowance=self.allowance if self.world.compensating else 0.0)
+    def _barrier(self) -> Barrier | None:
+        kind, allowance = BARRIERS[self.world.barrier], self.allowance if self.world.compensating else 0.0
+        return kind and kind.of(self.robot, self.arena, allowance=allowance, walls=not self.world.walled)
 
-    def cold_start(self, pose: Pose, solids: Solids | None = None) -> FilterState:
+    def cold_start(
+        self, pose: Pose, solids: Solids | None = None, velocity: Float[Array, "*batch robots parts"] | None = None
+    ) -> FilterState:
         """The state at the start of a time step. The old multipliers are of little use for new goals."""
-        if self.barrier is None or solids is None:
-            return FilterState(self.barrier and self.barrier.cold_start(pose))
+        moving = None if velocity is None else Command.unpack(velocity)
+        if self.barrier is None or not (planes := 2 * (solids is not None) + 2 * self.world.walled):
+            return FilterState(self.barrier and self.barrier.cold_start(pose), velocity=moving)
         unset = HalfPlane(pose.forward, pose.heading)  # until the first tick
-        return FilterState(self.barrier.cold_start(pose, planes=2), (unset, unset), jnp.int32(0))
+        return FilterState(self.barrier.cold_start(pose, planes), (unset,) * planes, jnp.int32(0), moving)
 
     def command(
         self, pose: Pose, goal: Pose, state: FilterState, sweeps: int, solids: Solids | None, active: Active = None
     ) -> tuple[Command, FilterState]:
         """Apply the nominal controller, then the barrier's QP, then the wheel limit."""
-        command = ALL_CONTROLLERS[self.world.active_controller](self.robot, self.parameters, pose, goal)
-        barrier, (duals, planes, ticks) = self.barrier, state
-        if barrier and solids is not None and ticks is not None:
+        barrier, (duals, planes, ticks, velocity) = self.barrier, state
+        pose = motors.at_rest(self.robot, pose, velocity)
+        command = nominal(self.world.active_controller, self.robot, self.parameters, pose, goal)
+        if barrier and ticks is not None:
             point = pose.ahead(barrier.reach)
-            planes = jax.lax.cond(ticks % REFRESH_TICKS == 0, lambda: nearest_two(solids, point), lambda: state.planes)
+
+            def search() -> tuple[HalfPlane, ...]:
+                found = () if solids is None else nearest_two(solids, point)
+                return (
+                    (*found, *walls.nearest_two(self.arena, point, barrier.clearance)) if self.world.walled else found
+                )
+
+            planes = jax.lax.cond(ticks % self.refresh_ticks == 0, search, lambda: state.planes)
             ticks += 1
         if barrier and duals:
             command, duals = barrier.filter(pose, command, duals, sweeps, planes, active)
-        return limit_wheels(self.robot, command), FilterState(duals, planes, ticks)
+        return limit_wheels(self.robot, command), FilterState(duals, planes, ticks, velocity)
+
+    def unguarded_tick(self, pose: Pose, command: Command, state: FilterState) -> Tick:
+        driven = motors.respond(self.robot, state.velocity, command)
+        state = state._replace(velocity=state.velocity and driven)
+        return Tick(driven, move(pose, driven), jnp.zeros(pose.heading.shape, bool), state)
+
+    def braking_tick(self, pose: Pose, state: FilterState) -> Tick:
+        stop = Command(*[jnp.zeros_like(pose.heading)] * (2 + self.robot.slides))
+        tick = self.unguarded_tick(pose, stop, state)
+        return tick if state.velocity else tick._replace(pose=pose)
 
     def tick(
         self, pose: Pose, goal: Pose, state: FilterState, solids: Solids | None = None, active: Active = None
     ) -> Tick:
         command, state = self.command(pose, goal, state, self.world.sweeps, solids, active)
-        moved, held = move(pose, command), jnp.zeros(pose.heading.shape, bool)
-        if self.barrier:
-            held = guard(self.robot, self.arena, pose, moved, self.allowance, solids, active)
-        command = Command(*(jnp.where(held, 0, part) for part in command))
-        return Tick(command, jax.tree.map(lambda old, new: jnp.where(held, old, new), pose, moved), held, state)
+        driven = self.unguarded_tick(pose, command, state)
+        if not self.barrier:
+            return driven
+        discs = Disc.of(self.robot, pose, state.velocity), Disc.of(self.robot, driven.pose, driven.state.velocity)
+        held = guard(self.robot, self.world, *discs, self.parameters.guard_margin, self.allowance, solids, active)
+        command, moved = jax.tree.map(partial(jnp.where, held), self.braking_tick(pose, state)[:2], driven[:2])
+        return Tick(command, moved, held, state._replace(velocity=state.velocity and command))
 
     def compensated_tick(
         self,
@@ -122,7 +155,7 @@ class ControlLoop:
         active: Active = None,
     ) -> tuple[Tick, PoseEstimate]:
         """Run a tick on the poses predicted for when its command will begin to act."""
-        estimate = estimate.corrected(measured, *self.tracking_gains, self.parameters)
+        estimate = estimate.corrected(measured, *self.tracking_gains, self.parameters, self.robot.holonomic)
         tick = self.tick(estimate.prediction(sent), goal, state, solids, active)
         command = limit_wheels(self.robot, estimate.cancelling_drift(tick.command))
         return tick._replace(command=command), estimate.advanced(sent, command, tick.pose)
@@ -148,5 +181,7 @@ class ControlLoop:
         """The goals for which the controller asks for no motion."""
         if self.world.active_controller == "projected":
             pose = Pose.unpack(poses)
-            return pose._replace(centre=pose.ahead(self.parameters.point_reach)).pack()
+            return pose._replace(
+                centre=pose.ahead(choose(self.robot.holonomic, 0.0, self.parameters.point_reach))
+            ).pack()
         return jnp.zeros_like(poses) if self.world.active_controller == "direct" else poses

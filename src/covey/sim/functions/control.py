@@ -112,7 +112,7 @@ def _move(poses: Array, commands: Pairs) -> Array:
 @partial(jax.jit, static_argnums=0)
 def _control(controller: Callable[..., Command], poses: Array, goals: Array, **gains: Any) -> Pairs:
     goals = jnp.pad(goals, [(0, 0), (0, 3 - goals.shape[1])])
-    return controller(ROBOTARIUM_ROBOT, Parameters(**gains), Pose.unpack(poses), Pose.unpack(goals)).pack()
+    return controller(Parameters(**gains), Pose.unpack(poses), Pose.unpack(goals)).pack()
 
 
 @jax.jit

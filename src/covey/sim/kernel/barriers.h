@@ -2,12 +2,32 @@
 // wheel limit is a constant and a command needs no rotation.
 #pragma once
 
+#include <type_traits>
+
 #include "solids.h"
 
 namespace covey {
 
-inline float wall_allowance(float allowance) { return allowance > kWallSlack ? 0.4f * allowance : 0; }
-inline FloatVec approach_speed(FloatVec room) { return max(kLinearGain * room, all(-kMaxPush)); }
+// What the barrier allows for. Without compensation, only the guard has an allowance.
+inline auto allowance_of(const Body& body) { return kCompensated ? body.allowance : 0 * body.allowance; }
+inline auto edge_allowance(const Body& body) {
+  return body.allowance > body.wall_slack ? 0.4f * body.allowance : 0 * body.allowance;
+}
+inline FloatVec approach_speed(const Body& body, FloatVec room) {
+  return max(body.linear_gain * room, all(-body.max_push));
+}
+
+inline auto edge_gain(const Body& body) { return body.max_speed / (kArenaX - body.wall_gap - kBoxX); }
+
+// A pair's gain. It has metres to the power -4, so robots of different sizes take the mean of what is left.
+template <class Figure>
+inline auto pair_gain(const Body& a, const Body& b, Figure radius) {
+  if constexpr (std::is_same_v<Figure, float>)
+    return mean(a.barrier_gain, b.barrier_gain);
+  else
+    return mean(a.barrier_gain * square(square(a.barrier_radius)), b.barrier_gain * square(square(b.barrier_radius))) /
+           square(square(radius));
+}
 
 // Tracks convergence in one sweep. A change that is only rounding becomes exactly zero, so that further sweeps leave a
 // converged lane as it is. Stopping once all lanes have converged then makes no lane's result depend on the others.
@@ -39,15 +59,17 @@ class Pair {
  public:
   // Sets the constraint for this tick, and applies the last tick's multiplier.
   template <class Barrier>
-  void warm_start(Vector offset, FloatVec squared, Vector forward_i, Vector forward_j, Vector& velocity_i,
-                  Vector& velocity_j, float allowance) {
-    FloatVec h = squared - square(Barrier::kRadius);
+  void warm_start(const Body& a, const Body& b, Vector offset, FloatVec squared, Vector forward_i, Vector forward_j,
+                  Vector& velocity_i, Vector& velocity_j) {
+    const auto radius = mean(a.barrier_radius, b.barrier_radius);
+    FloatVec h = squared - square(radius);
     normal_i_ = offset.in_frame(forward_i);
     normal_j_ = offset.in_frame(forward_j);
-    IntVec near = squared < square(kCutoff);
-    FloatVec bound = Barrier::margin(normal_i_, normal_j_) - kBarrierGain / 2 * cube(h);
+    IntVec near = squared < square(mean(a.cutoff, b.cutoff));
+    FloatVec bound = Barrier::margin(a, b, normal_i_, normal_j_) - pair_gain(a, b, radius) / 2 * cube(h);
     if constexpr (kCompensated)
-      bound = max(bound, kLinearGain / 2 * (square(Barrier::kRadius + 2 * allowance) - squared));
+      bound =
+          max(bound, mean(a.linear_gain, b.linear_gain) / 2 * (square(radius + (a.allowance + b.allowance)) - squared));
     bound_ = near ? bound : all(-kInfinity);
     multiplier_ = near ? multiplier_ : FloatVec{};
     step_size_ = 0.5f / max(squared, all(square(kMinOffset)));
@@ -86,16 +108,18 @@ class Pair {
   FloatVec bound_, step_size_, multiplier_;
 };
 
-// Keeps the look-ahead point off the two nearest solids.
+// Keeps the look-ahead point off the two nearest solids, or walls.
 class SolidConstraints {
  public:
+  static auto clearance(const Body& body) { return body.reach + body.solid_gap + allowance_of(body); }
+
   // Returns the point's distance from the nearer one.
-  FloatVec warm_start(const Nearest& nearest, Vector point, Vector forward, float clearance, Vector& velocity) {
+  FloatVec warm_start(const Body& body, const Nearest& nearest, Vector point, Vector forward, Vector& velocity) {
     FloatVec distances[2];
     UNROLL for (int k = 0; k < 2; ++k) {
       distances[k] = nearest.planes[k].distance(point);
       normals_[k] = nearest.planes[k].normal.in_frame(forward);
-      highs_[k] = approach_speed(distances[k] - clearance);
+      highs_[k] = approach_speed(body, distances[k] - clearance(body));
     }
     active_ = active_ && any(multipliers_[0] + multipliers_[1] > 0);
     if (active_) velocity = velocity.along(normals_[0], multipliers_[0]).along(normals_[1], multipliers_[1]);
@@ -123,100 +147,101 @@ class SolidConstraints {
   bool active_;
 };
 
-// A barrier object holds one robot's speed and wall constraints, with a `warm_start` and a `relax` like a pair's.
+// A barrier object holds one robot's limits on speed and at the Robotarium's edge, with a `warm_start` and a `relax`.
 class Robust {
  public:
-  static constexpr float kReach = kRobustReach, kRadius = kRobustRadius;
-
-  static FloatVec margin(Vector normal_i, Vector normal_j) {
-    return kWheelRateError * kWheelRadius *
-           (max(abs(normal_i.x), abs(normal_i.y) * (1 / kLever)) +
-            max(abs(normal_j.x), abs(normal_j.y) * (1 / kLever)));
+  static FloatVec margin(const Body& a, const Body& b, Vector normal_i, Vector normal_j) {
+    const auto error_i = a.wheel_rate_error * a.wheel_radius, error_j = b.wheel_rate_error * b.wheel_radius;
+    const FloatVec i = max(abs(normal_i.x), abs(normal_i.y) * (1 / a.lever)),
+                   j = max(abs(normal_j.x), abs(normal_j.y) * (1 / b.lever));
+    return std::is_same_v<decltype(error_i), const float> ? error_i * (i + j) : error_i * i + error_j * j;
   }
 
-  void warm_start(const Pose& pose, Vector& velocity, float allowance) {
-    FloatVec room = min(kLastX - abs(pose.centre.x), kLastY - abs(pose.centre.y));
-    if constexpr (kCompensated) allowance_ = wall_allowance(allowance), room -= allowance_;
-    safe_speed_ = min(kWallGain * room, all(kMaxSpeed));
-    active_ = active_ && any(abs(wall_multiplier_) + abs(left_multiplier_) + abs(right_multiplier_) > 0);
-    if (!active_) return;
-    find_walls(pose);
-    velocity.x += wall_multiplier_ + kAhead * (left_multiplier_ + right_multiplier_);
-    velocity.y += kAside * (right_multiplier_ - left_multiplier_);
-  }
-
-  void relax(Sweep& sweep, const Pose& pose, Vector& velocity) {
-    if (!active_) {
-      // Usually no lane is near a wall or a wheel's limit, and then the intervals would change nothing.
-      if (!any(abs(velocity.x) + kLever * abs(velocity.y) > safe_speed_)) return;
-      active_ = true;
-      find_walls(pose);
+  void warm_start(const Body& body, const Pose& pose, Vector& velocity) {
+    safe_speed_ = all(body.speed_limit);
+    if constexpr (!kWalled) {
+      FloatVec room = min(kArenaX - body.wall_gap - abs(pose.centre.x), kArenaY - body.wall_gap - abs(pose.centre.y));
+      if constexpr (kCompensated) room -= edge_allowance(body);
+      safe_speed_ = min(edge_gain(body) * room, safe_speed_);
     }
-    relax_interval(sweep, velocity, wall_multiplier_, {all(1), FloatVec{}}, backwards_, forwards_);
-    relax_interval(sweep, velocity, left_multiplier_, {all(kAhead), all(-kAside)}, all(-kRim), all(kRim));
-    relax_interval(sweep, velocity, right_multiplier_, {all(kAhead), all(kAside)}, all(-kRim), all(kRim));
+    active_ = active_ && any(abs(edge_multiplier_) + abs(left_multiplier_) + abs(right_multiplier_) > 0);
+    if (!active_) return;
+    find_edges(body, pose);
+    velocity.x += edge_multiplier_ + body.wheel_cosine * (left_multiplier_ + right_multiplier_);
+    velocity.y += body.lever * body.wheel_cosine * (right_multiplier_ - left_multiplier_);
+  }
+
+  void relax(Sweep& sweep, const Body& body, const Pose& pose, Vector& velocity) {
+    if (!active_) {
+      // Usually no lane is near an edge or a wheel's limit, and then the intervals would change nothing.
+      if (!any(abs(velocity.x) + body.lever * abs(velocity.y) > safe_speed_)) return;
+      active_ = true;
+      find_edges(body, pose);
+    }
+    const FloatVec ahead = all(body.wheel_cosine), aside = all(body.lever * body.wheel_cosine),
+                   rim = all(body.speed_limit * body.wheel_cosine);
+    if constexpr (!kWalled)
+      relax_interval(sweep, velocity, edge_multiplier_, {all(1), FloatVec{}}, backwards_, forwards_);
+    relax_interval(sweep, velocity, left_multiplier_, {ahead, -aside}, -rim, rim);
+    relax_interval(sweep, velocity, right_multiplier_, {ahead, aside}, -rim, rim);
   }
 
  private:
-  static constexpr float kLastX = kArenaX - kWallGap, kLastY = kArenaY - kWallGap;
-  static constexpr float kWallGain = kMaxSpeed / (kLastX - kBoxX);
-  static constexpr float kLever = kWheelBase / 2 / kReach, kAhead = kWheelCosine;  // 1 / hypot(1, kLever)
-  static constexpr float kAside = kLever * kAhead, kRim = kMaxSpeed * kAhead;
-
-  void find_walls(const Pose& pose) {
+  void find_edges(const Body& body, const Pose& pose) {
+    if constexpr (kWalled) return;
+    const auto last_x = kArenaX - body.wall_gap, last_y = kArenaY - body.wall_gap;
     Vector facing = pose.forward, at = pose.centre;
-    FloatVec x = facing.x < 0 ? -at.x : at.x, gain_x = kWallGain / max(abs(facing.x), all(1e-6f));
-    FloatVec y = facing.y < 0 ? -at.y : at.y, gain_y = kWallGain / max(abs(facing.y), all(1e-6f));
+    FloatVec x = facing.x < 0 ? -at.x : at.x, gain_x = edge_gain(body) / max(abs(facing.x), all(1e-6f));
+    FloatVec y = facing.y < 0 ? -at.y : at.y, gain_y = edge_gain(body) / max(abs(facing.y), all(1e-6f));
     if constexpr (kCompensated) {
       auto limit = [&](FloatVec room, FloatVec gain, FloatVec facing) {
         const FloatVec cosine = max(abs(facing), all(0.5f));
-        room -= allowance_;
-        return room < 0 ? approach_speed(room / (cosine * cosine) * abs(facing)) : gain * room;
+        room -= edge_allowance(body);
+        return room < 0 ? approach_speed(body, room / (cosine * cosine) * abs(facing)) : gain * room;
       };
-      const FloatVec forwards = min(limit(kLastX - x, gain_x, facing.x), limit(kLastY - y, gain_y, facing.y));
-      const FloatVec backwards = min(limit(kLastX + x, gain_x, facing.x), limit(kLastY + y, gain_y, facing.y));
+      const FloatVec forwards = min(limit(last_x - x, gain_x, facing.x), limit(last_y - y, gain_y, facing.y));
+      const FloatVec backwards = min(limit(last_x + x, gain_x, facing.x), limit(last_y + y, gain_y, facing.y));
       const FloatVec conflict = 0.5f * min(backwards + forwards, FloatVec{});
       forwards_ = forwards - conflict, backwards_ = conflict - backwards;
       return;
     }
-    forwards_ = max(min(gain_x * (kLastX - x), gain_y * (kLastY - y)), FloatVec{});
-    backwards_ = -max(min(gain_x * (kLastX + x), gain_y * (kLastY + y)), FloatVec{});
+    forwards_ = max(min(gain_x * (last_x - x), gain_y * (last_y - y)), FloatVec{});
+    backwards_ = -max(min(gain_x * (last_x + x), gain_y * (last_y + y)), FloatVec{});
   }
 
-  FloatVec safe_speed_, backwards_, forwards_, wall_multiplier_, left_multiplier_, right_multiplier_;
-  float allowance_;
+  FloatVec safe_speed_, backwards_, forwards_, edge_multiplier_, left_multiplier_, right_multiplier_;
   bool active_;
 };
 
 class Standard {
  public:
-  static constexpr float kReach = kStandardReach, kRadius = kStandardRadius;
+  static FloatVec margin(const Body&, const Body&, Vector, Vector) { return FloatVec{}; }
 
-  static FloatVec margin(Vector, Vector) { return FloatVec{}; }
-
-  void warm_start(const Pose& pose, Vector& velocity, float allowance) {
-    auto towards_wall = [allowance](FloatVec distance) {
-      FloatVec speed = kStandardWallShare * kBarrierGain * cube(distance - kRadius / 2);
+  void warm_start(const Body& body, const Pose& pose, Vector& velocity) {
+    const FloatVec octagon = all(body.speed_limit * 0.923879533f);  // cos(pi / 8)
+    auto towards_edge = [&](FloatVec distance) {
+      if constexpr (kWalled) return octagon;
+      FloatVec speed = body.standard_wall_share * body.barrier_gain * cube(distance - body.barrier_radius / 2);
       if constexpr (kCompensated)
-        speed = min(speed, kLinearGain * (distance - kRadius / 2 - wall_allowance(allowance)));
-      return clip(speed, kOctagon);
+        speed = min(speed, body.linear_gain * (distance - body.barrier_radius / 2 - edge_allowance(body)));
+      return clip(speed, octagon);
     };
-    Vector point = pose.ahead(kReach), facing = pose.forward;
+    Vector point = pose.ahead(body.reach), facing = pose.forward;
     FloatVec sum = kDiagonal * (facing.x + facing.y), difference = kDiagonal * (facing.x - facing.y);
-    intervals_[0] = {{sum, difference}, all(-kOctagon), all(kOctagon)};
-    intervals_[1] = {{difference, -sum}, all(-kOctagon), all(kOctagon)};
-    intervals_[2] = {{facing.x, -facing.y}, -towards_wall(kArenaX + point.x), towards_wall(kArenaX - point.x)};
-    intervals_[3] = {{facing.y, facing.x}, -towards_wall(kArenaY + point.y), towards_wall(kArenaY - point.y)};
+    intervals_[0] = {{sum, difference}, -octagon, octagon};
+    intervals_[1] = {{difference, -sum}, -octagon, octagon};
+    intervals_[2] = {{facing.x, -facing.y}, -towards_edge(kArenaX + point.x), towards_edge(kArenaX - point.x)};
+    intervals_[3] = {{facing.y, facing.x}, -towards_edge(kArenaY + point.y), towards_edge(kArenaY - point.y)};
     UNROLL for (int k = 0; k < 4; ++k) velocity = velocity.along(intervals_[k].normal, multipliers_[k]);
   }
 
-  void relax(Sweep& sweep, const Pose&, Vector& velocity) {
+  void relax(Sweep& sweep, const Body&, const Pose&, Vector& velocity) {
     UNROLL for (int k = 0; k < 4; ++k)
         relax_interval(sweep, velocity, multipliers_[k], intervals_[k].normal, intervals_[k].low, intervals_[k].high);
   }
 
  private:
-  static constexpr float kDiagonal = 0.707106781f, kOctagon = kMaxSpeed * 0.923879533f;  // cos(pi / 8)
+  static constexpr float kDiagonal = 0.707106781f;
 
   struct IntervalConstraint {
     Vector normal;

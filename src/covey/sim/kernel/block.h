@@ -29,8 +29,17 @@ struct Block {
     return {gather(first, stride), gather(first + 1, stride)};
   }
 
-  void scatter_pair(Vector values, float* first, int64_t stride) const {
-    scatter(values.x, first, stride), scatter(values.y, first + 1, stride);
+  // Row `row` of an array [envs, rows, parts].
+  Command load_command(const float* array, int row, int rows) const {
+    Command command;
+    UNROLL for (int k = 0; k < Command::kParts; ++k) command.parts[k] =
+        gather(array + row * Command::kParts + k, rows * Command::kParts);
+    return command;
+  }
+
+  void store_command(Command command, float* array, int row, int rows) const {
+    UNROLL for (int k = 0; k < Command::kParts; ++k)
+        scatter(command.parts[k], array + row * Command::kParts + k, rows * Command::kParts);
   }
 
   OUT_OF_LINE Pose load(const float* row, int64_t stride) const {

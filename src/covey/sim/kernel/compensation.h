@@ -17,18 +17,22 @@ class Compensator {
     for (int lane = 0; lane < kLanes; ++lane) latency_[lane] = arrays_.latency[block.env(lane)];
     for (int i = 0; i < team.size(); ++i) {
       const Pose pose = block.load(arrays_.poses + 3 * i, 3 * team.size());
-      robots_.push_back({pose, pose, block.gather_pair(arrays_.drift + 2 * i, 2 * team.size())});
+      robots_.push_back({pose, pose, block.load_command(arrays_.drift, i, team.size())});
     }
   }
 
   // Corrects the estimate by the measured poses, and replaces those with the predicted ones.
-  void predict(Poses& poses, const Disturbance<kFixed>& disturbance) {
+  void predict(Poses& poses, const Robots& bodies, const Disturbance<kFixed>& disturbance) {
     team_.each_robot([&](int i) {
       Robot& robot = robots_[i];
       const Vector error = poses[i].centre - robot.pose.centre;
       const FloatVec turned = wrap(poses[i].heading - robot.pose.heading);
-      const Vector drift = robot.drift.along({error.dot(robot.pose.forward), turned}, all(arrays_.beta / kTick));
-      robot.drift = {clip(drift.x, kMaxDriftSpeed), clip(drift.y, kMaxDriftTurn)};
+      const Body& body = bodies[i];
+      const Command innovation =
+          Command::of(error.dot(robot.pose.forward), turned, body.holonomic * error.dot(robot.pose.left()));
+      const Command drift = robot.drift + innovation * all(arrays_.beta / kTick);
+      robot.drift = Command::of(clip(drift.speed(), body.max_drift_speed), clip(drift.turn(), body.max_drift_turn),
+                                clip(drift.slide(), body.max_drift_speed));
       robot.pose =
           Pose::at(robot.pose.centre.along(error, all(arrays_.alpha)), robot.pose.heading + arrays_.alpha * turned);
       poses[i] = robot.pose;
@@ -36,20 +40,20 @@ class Compensator {
     for (int age = disturbance.max_latency() - 1; age >= 0; --age) {
       if (!any(age < latency_)) continue;
       team_.each_robot([&](int i) {
-        const Vector acting = where(age < latency_, disturbance.sent(age, i).along(robots_[i].drift, all(1)), Vector{});
-        poses[i] = move(poses[i], {acting.x, acting.y});
+        poses[i] = move(poses[i], where(age < latency_, disturbance.sent(age, i) + robots_[i].drift, Command{}));
       });
     }
   }
 
   // Returns what to send so that the robot carries out `wanted`, and moves the estimate on by a tick.
-  Vector advance(int i, Vector wanted, const Pose& predicted, const Disturbance<kFixed>& disturbance) {
+  Command advance(int i, const Body& body, Command wanted, const Pose& predicted,
+                  const Disturbance<kFixed>& disturbance) {
     Robot& robot = robots_[i];
-    const Command limited = limit_wheels({wanted.x - robot.drift.x, wanted.y - robot.drift.y});
-    Vector command{limited.speed, limited.turn}, due = command;
+    const Command command = limit_wheels(body, wanted - robot.drift);
+    Command due = command;
     for (int age = 0; age < disturbance.max_latency(); ++age)
       due = where(latency_ == age + 1, disturbance.sent(age, i), due);
-    robot.pose = move(robot.pose, {due.x + robot.drift.x, due.y + robot.drift.y});
+    robot.pose = move(robot.pose, due + robot.drift);
     robot.predicted = predicted;
     return command;
   }
@@ -59,14 +63,14 @@ class Compensator {
       const auto& [pose, predicted, drift] = robots_[i];
       block_.store(pose.centre.x, pose.centre.y, pose.heading, arrays_.final_poses + 3 * i, 3 * robots);
       block_.store(predicted.centre.x, predicted.centre.y, predicted.heading, arrays_.predicted + 3 * i, 3 * robots);
-      block_.scatter_pair(drift, arrays_.final_drift + 2 * i, 2 * robots);
+      block_.store_command(drift, arrays_.final_drift, i, robots);
     }
   }
 
  private:
   struct Robot {
     Pose pose, predicted;
-    Vector drift;
+    Command drift;
   };
 
   const EstimateArrays arrays_;

@@ -7,6 +7,7 @@
 #include "job.h"
 #include "noise.h"
 #include "robot_loops.h"
+#include "robots.h"
 
 namespace covey {
 
@@ -15,8 +16,12 @@ class Disturbance {
  public:
   using Poses = typename RobotLoops<kFixed>::template PerRobot<Pose>;
 
-  OUT_OF_LINE Disturbance(const Job& job, Block block, RobotLoops<kFixed> team)
-      : arrays_(job.disturbance), block_(block), team_(team), pose_noise_(block.gather(arrays_.pose_noise, 1)) {
+  OUT_OF_LINE Disturbance(const Job& job, Block block, RobotLoops<kFixed> team, const Robots& robots)
+      : arrays_(job.disturbance),
+        block_(block),
+        team_(team),
+        robots_(robots),
+        pose_noise_(block.gather(arrays_.pose_noise, 1)) {
     for (int lane = 0; lane < kLanes; ++lane)
       seed_[lane] = arrays_.seed[block.env(lane)], latency_[lane] = arrays_.latency[block.env(lane)];
     for (int i = 0; i < team.size(); ++i) {
@@ -24,7 +29,7 @@ class Disturbance {
       gains_.push_back(block.gather_pair(arrays_.gains + 2 * i, 2 * team.size()));
     }
     const int rows = arrays_.max_latency * team.size();
-    for (int row = 0; row < rows; ++row) sent_.push_back(block.gather_pair(arrays_.sent + 2 * row, 2 * rows));
+    for (int row = 0; row < rows; ++row) sent_.push_back(block.load_command(arrays_.sent, row, rows));
   }
 
   void measure(const Poses& poses, int tick, Poses& measured) const {
@@ -33,7 +38,7 @@ class Disturbance {
       measured[i] = poses[i];
       if (!arrays_.noisy) return;
       const Vector shift{normal(seed, 3 * i), normal(seed, 3 * i + 1)};
-      const FloatVec turn = normal(seed, 3 * i + 2) * (pose_noise_ * (1 / (2 * kBodyRadius)));
+      const FloatVec turn = normal(seed, 3 * i + 2) * (pose_noise_ * (1 / (2 * robots_[i].radius)));
       const Vector forward = poses[i].forward.in_frame(direction(wrap(-turn)));
       measured[i] = {poses[i].centre.along(shift, pose_noise_), poses[i].heading + turn, forward};
     });
@@ -41,32 +46,36 @@ class Disturbance {
 
   int max_latency() const { return arrays_.max_latency; }
   // The command that was sent `age` + 1 ticks ago.
-  Vector sent(int age, int robot) const { return sent_[age * team_.size() + robot]; }
+  Command sent(int age, int robot) const { return sent_[age * team_.size() + robot]; }
 
   // Queues `command`, and returns the one that the wheels execute in this tick, with noise and wheel error.
-  Command send(Vector command, int robot) {
-    Vector due = command;
+  Command send(Command command, int robot) {
+    Command due = command;
     for (int delay = 0; delay < arrays_.max_latency; ++delay) {
       std::swap(command, sent_[delay * team_.size() + robot]);
       due = where(latency_ == delay + 1, command, due);
     }
-    const Vector speeds = wheel_speeds({due.x + action_noise_[robot].x, due.y + action_noise_[robot].y});
-    return from_wheel_speeds({speeds.x * gains_[robot].x, speeds.y * gains_[robot].y});
+    const Vector noise = action_noise_[robot], gains = gains_[robot];
+    const Vector speeds = wheel_speeds(robots_[robot], Command::of(due.speed() + noise.x, due.turn() + noise.y));
+    return from_wheel_speeds(robots_[robot], {speeds.x * gains.x, speeds.y * gains.y},
+                             due.slide() * mean(gains.x, gains.y));
   }
 
   OUT_OF_LINE void store() const {
     const int rows = sent_.size();
-    for (int row = 0; row < rows; ++row) block_.scatter_pair(sent_[row], arrays_.final_sent + 2 * row, 2 * rows);
+    for (int row = 0; row < rows; ++row) block_.store_command(sent_[row], arrays_.final_sent, row, rows);
   }
 
  private:
   const DisturbanceArrays arrays_;
   const Block block_;
   const RobotLoops<kFixed> team_;
+  const Robots& robots_;
   const FloatVec pose_noise_;
   WordVec seed_;
   IntVec latency_;
-  std::vector<Vector> action_noise_, gains_, sent_;
+  std::vector<Vector> action_noise_, gains_;
+  std::vector<Command> sent_;
 };
 
 }  // namespace covey

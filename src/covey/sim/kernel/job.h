@@ -6,11 +6,13 @@
 namespace covey {
 
 constexpr bool kDisturbed = DISTURBED, kCompensated = COMPENSATED, kSolids = SOLIDS, kMasked = MASKED;
+constexpr bool kCoasts = COASTS, kSlides = SLIDES, kCapped = CAPPED, kWalled = WALLED, kMap = MAP;
+constexpr int kColumns = COLUMNS;  // the figures in which robots differ
 
 // The arrays of PoseEstimate in compensation.py, and the gains of its filter.
 struct EstimateArrays {
   float alpha, beta;
-  const float *poses, *drift;  // [envs, robots, 3] and [envs, robots, 2]
+  const float *poses, *drift;  // [envs, robots, 3] and [envs, robots, parts]
   const int32_t* latency;      // [envs]
   float *final_poses, *predicted, *final_drift;
 };
@@ -23,8 +25,15 @@ struct DisturbanceArrays {
   const float* pose_noise;            // [envs]
   const float *action_noise, *gains;  // [envs, robots, 2]
   const int32_t* latency;             // [envs]
-  const float* sent;                  // [envs, max_latency, robots, 2]
+  const float* sent;                  // [envs, max_latency, robots, parts]
   float* final_sent;
+};
+
+// The DistanceField of maps.py, which all environments share.
+struct MapArrays {
+  const float* values;
+  int rows, columns;
+  float x, y, per_metre;  // its lower left corner, and its nodes in a metre
 };
 
 struct Job {
@@ -40,8 +49,12 @@ struct Job {
   DisturbanceArrays disturbance;
   EstimateArrays estimate;
   int solid_count;
-  const float* solids;  // [envs, solid_count, 7]
-  const bool* active;   // [envs, robots]
+  const float* solids;      // [envs, solid_count, 7]
+  const bool* active;       // [envs, robots]
+  const float* velocities;  // [envs, robots, parts]
+  float* final_velocities;
+  const float* figures;  // [envs, robots, kColumns]
+  MapArrays map;
 };
 
 // Runs one block.

@@ -58,12 +58,21 @@ EstimateArrays estimate(const Call& call) {
           call.arg(11).data<int32_t>(),   call.result(4).data(),         call.result(5).data(), call.result(6).data()};
 }
 
+MapArrays map(const Call& call, Buffer values) {
+  return {values.data(),
+          static_cast<int>(values.dim(0)),
+          static_cast<int>(values.dim(1)),
+          call.attribute<float>("map_x"),
+          call.attribute<float>("map_y"),
+          call.attribute<float>("per_metre")};
+}
+
 // (poses, goals) -> (final_poses, counts, path). In a disturbed world, a DisturbanceSample follows, and gives `sent`
-// and any estimate. Then come any solids, and any mask of active robots.
+// and any estimate. Then come any solids, mask of active robots, velocities (which give new ones), figures and map.
 void drive(const Call& call) {
   const int robots = call.arg(0).dim(-2), ticks = call.attribute<int32_t>("ticks");
   const int64_t envs = call.result(1).size() / 4;
-  constexpr int kSolidsArg = 2 + 6 * kDisturbed + 4 * kCompensated;
+  constexpr int kSolidsArg = 2 + 6 * kDisturbed + 4 * kCompensated, kVelocitiesArg = kSolidsArg + kSolids + kMasked;
 
   auto queue = std::make_shared<Queue>();
   queue->job = {envs,
@@ -82,7 +91,11 @@ void drive(const Call& call) {
                 kCompensated ? estimate(call) : EstimateArrays{},
                 kSolids ? static_cast<int>(call.arg(kSolidsArg).dim(-2)) : 0,
                 kSolids ? call.arg(kSolidsArg).data() : nullptr,
-                kMasked ? call.arg(kSolidsArg + kSolids).data<bool>() : nullptr};
+                kMasked ? call.arg(kSolidsArg + kSolids).data<bool>() : nullptr,
+                kCoasts ? call.arg(kVelocitiesArg).data() : nullptr,
+                kCoasts ? call.result(3 + kDisturbed + 3 * kCompensated).data() : nullptr,
+                kColumns ? call.arg(kVelocitiesArg + kCoasts).data() : nullptr,
+                kMap ? map(call, call.arg(kVelocitiesArg + kCoasts + (kColumns > 0))) : MapArrays{}};
   queue->blocks = (envs + kLanes - 1) / kLanes;
 
   const int64_t threads = std::min({call.pool_threads() / call.attribute<int32_t>("devices"), queue->blocks,

@@ -1,18 +1,23 @@
-// The robot and its controllers. The definitions, and the reasons for them, are in motion.py and controllers.py.
+// A robot's figures and motion. The definitions, and the reasons for them, are in motion.py and motors.py.
 #pragma once
 
-#include <algorithm>
-
+#include "job.h"
 #include "lanes.h"
 
 namespace covey {
 
-// The robot's and the arena's measurements, and the parameters of control. `_constants` in __init__.py lists them.
 constexpr float CONSTANTS;
 
-// How far a look-ahead point or a collision point can move in one tick, by driving or by turning.
-constexpr float kMaxReach = std::max({kRobustReach, kStandardReach, kCollisionReach});
-constexpr float kMaxTravel = 1.1f * kTick * kMaxSpeed * std::max(1.f, 2 * kMaxReach / kWheelBase);
+// A robot's figures and the parameters of its control, which `_figures` in __init__.py lists. One that the whole team
+// shares is a static float, and any other is a FloatVec, so code that reads them declares its variables `auto`.
+struct Body {
+  FIGURES;
+};
+
+template <class A, class B>
+inline auto mean(A a, B b) {
+  return 0.5f * (a + b);
+}
 
 struct Pose {
   Vector centre;
@@ -20,71 +25,97 @@ struct Pose {
   Vector forward;
 
   static Pose at(Vector centre, FloatVec heading) { return {centre, wrap(heading), direction(wrap(heading))}; }
-  Vector ahead(float distance) const { return centre.along(forward, all(distance)); }
+  template <class Figure>
+  Vector ahead(Figure distance) const {
+    return centre.along(forward, all(distance));
+  }
+  Vector left() const { return {-forward.y, forward.x}; }
 };
 
+// A velocity in the robot's own frame. It has a slide only if some robot is holonomic.
 struct Command {
-  FloatVec speed, turn;
+  static constexpr int kParts = 2 + kSlides;
+  FloatVec parts[kParts];
+
+  static Command of(FloatVec speed, FloatVec turn, FloatVec slide = FloatVec{}) {
+    Command command{{speed, turn}};
+    if constexpr (kSlides) command.parts[kParts - 1] = slide;
+    return command;
+  }
+
+  FloatVec speed() const { return parts[0]; }
+  FloatVec turn() const { return parts[1]; }
+  FloatVec slide() const { return kSlides ? parts[kParts - 1] : FloatVec{}; }
+  FloatVec squared_speed() const { return kSlides ? square(speed()) + square(slide()) : square(speed()); }
+  FloatVec ground_speed() const { return kSlides ? sqrt(squared_speed()) : abs(speed()); }
+
+  Command operator+(Command b) const { return of(speed() + b.speed(), turn() + b.turn(), slide() + b.slide()); }
+  Command operator-(Command b) const { return of(speed() - b.speed(), turn() - b.turn(), slide() - b.slide()); }
+  Command operator*(FloatVec scale) const { return of(scale * speed(), scale * turn(), scale * slide()); }
 };
+
+inline Command where(IntVec mask, Command a, Command b) {
+  return Command::of(mask ? a.speed() : b.speed(), mask ? a.turn() : b.turn(), mask ? a.slide() : b.slide());
+}
 
 // The rim speeds of the left and right wheels.
-inline Vector wheel_speeds(Command command) {
-  FloatVec spin = command.turn * (kWheelBase / 2);
-  return {command.speed - spin, command.speed + spin};
+inline Vector wheel_speeds(const Body& body, Command command) {
+  FloatVec spin = command.turn() * (body.track / 2);
+  return {command.speed() - spin, command.speed() + spin};
 }
 
-inline Command from_wheel_speeds(Vector speeds) {
-  FloatVec left = clip(speeds.x, kMaxSpeed), right = clip(speeds.y, kMaxSpeed);
-  return {0.5f * (left + right), (right - left) * (1 / kWheelBase)};
+inline Command from_wheel_speeds(const Body& body, Vector speeds, FloatVec slide) {
+  FloatVec left = clip(speeds.x, body.wheel_limit), right = clip(speeds.y, body.wheel_limit);
+  return Command::of(0.5f * (left + right), (right - left) * (1 / body.track), slide);
 }
 
-inline Command limit_wheels(Command command) { return from_wheel_speeds(wheel_speeds(command)); }
+inline Command limit_wheels(const Body& body, Command command) {
+  if constexpr (kCapped) {
+    const FloatVec asked =
+        max(command.squared_speed() * square(body.per_speed), square(command.turn() * body.per_turn));
+    const FloatVec allowed = max(all(square(body.throttle)), all(1e-12f));
+    command = command * (body.throttle / sqrt(max(asked, allowed)));
+  }
+  return from_wheel_speeds(body, wheel_speeds(body, command), command.slide());
+}
+
+// Where a velocity takes a robot's centre in this many seconds, without turning.
+inline Vector shifted(const Pose& pose, Command velocity, FloatVec seconds) {
+  const Vector ahead = pose.centre.along(pose.forward, seconds * velocity.speed());
+  return kSlides ? ahead.along(pose.left(), seconds * velocity.slide()) : ahead;
+}
 
 // A tick turns a robot by a small angle, so a short series rotates `forward`. The heading is left unwrapped.
-inline Pose move(const Pose& pose, Command command) {
-  FloatVec turn = kTick * command.turn, squared = turn * turn;
+inline Pose move(const Pose& pose, Command velocity) {
+  FloatVec turn = kTick * velocity.turn(), squared = turn * turn;
   FloatVec cos_less_one = squared * (squared * (1 / 24.f) - 0.5f),
            sin = turn + turn * squared * (squared * (1 / 120.f) - 1 / 6.f);
-  Vector forward = pose.forward.along(pose.forward, cos_less_one).along({-pose.forward.y, pose.forward.x}, sin);
-  return {pose.centre.along(pose.forward, kTick * command.speed), pose.heading + turn, forward};
+  Vector forward = pose.forward.along(pose.forward, cos_less_one).along(pose.left(), sin);
+  return {shifted(pose, velocity, all(kTick)), pose.heading + turn, forward};
 }
 
-enum class Controller { kApproach, kPoint, kProjected, kPose, kDirect };
-
-inline Command towards_point(Vector forward, Vector error) {
-  Vector velocity = error.in_frame(forward) * (kPointSpeed / max(sqrt(error.squared()), all(kPointSpeed / kGain)));
-  return {velocity.x, velocity.y * (1 / kPointReach)};
+inline Command respond(const Body& body, Command velocity, Command command) {
+  if constexpr (!kCoasts) return command;
+  const Command change = (command - velocity) * all(body.response);
+  const FloatVec turn = velocity.turn() + clip(change.turn(), kTick * body.max_turn_acceleration);
+  if constexpr (!kSlides)
+    return Command::of(velocity.speed() + clip(change.speed(), kTick * body.max_acceleration), turn);
+  const Command next = velocity + change * (kTick / max(change.ground_speed() * (2 * body.braking), all(kTick)));
+  return Command::of(next.speed(), turn, next.slide());
 }
 
-OUT_OF_LINE inline Command towards_pose(Pose pose, Pose goal) {
-  constexpr float kRimSpeed = kPoseWheelRate * kWheelRadius;
-  Vector error = goal.centre - pose.centre;
-  FloatVec goal_bearing = bearing(error.in_frame(goal.forward));
-  FloatVec heading_error = wrap(goal_bearing - (pose.heading - goal.heading));
-  Vector facing = direction(heading_error);
-  FloatVec sinc = abs(heading_error) < 1e-6f ? all(1) : facing.y / heading_error;
-  FloatVec speed = kPoseGain * sqrt(error.squared()) * facing.x,
-           turn = kPoseTurnGain * heading_error +
-                  kPoseGain * facing.x * sinc * (heading_error + kPoseHeadingGain * goal_bearing);
-  FloatVec scale = kRimSpeed / max(abs(speed) + abs(turn) * (kPoseWheelBase / 2), all(kRimSpeed));
-  return {scale * speed, scale * turn};
+inline FloatVec braking_seconds(const Body& body, Command velocity) {
+  return body.lag + velocity.ground_speed() * body.braking;
 }
 
-inline Command control(Controller controller, const Pose& pose, const Pose& goal) {
-  switch (controller) {
-    case Controller::kPoint:
-      return towards_point(pose.forward, goal.centre - pose.centre);
-    case Controller::kProjected:
-      return towards_point(pose.forward, goal.centre - pose.ahead(kPointReach));
-    case Controller::kPose:
-      return towards_pose(pose, goal);
-    case Controller::kDirect:
-      return {goal.centre.x, goal.centre.y};
-    case Controller::kApproach:
-      break;
-  }
-  Vector error = (goal.centre - pose.centre).in_frame(pose.forward);
-  return {kGain * error.x, kTurnGain * error.y};
+inline FloatVec braking_turn(const Body& body, Command velocity) {
+  return (body.lag + abs(velocity.turn()) * body.turn_braking) * velocity.turn();
+}
+
+inline Pose at_rest(const Body& body, const Pose& pose, Command velocity) {
+  const FloatVec turn = braking_turn(body, velocity), scale = 1 / (1 + 0.25f * turn * turn);
+  const Vector forward = (pose.forward * (2 * scale - 1)).along(pose.left(), turn * scale);
+  return {shifted(pose, velocity, braking_seconds(body, velocity)), pose.heading + turn, forward};
 }
 
 }  // namespace covey

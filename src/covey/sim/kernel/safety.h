@@ -1,75 +1,120 @@
 // The guard of guard.py, and the violations of safety.py.
 #pragma once
 
-#include "presence.h"
 #include "robot_loops.h"
-#include "solids.h"
+#include "robots.h"
+#include "walls.h"
 
 namespace covey {
 
-// If no two collision points end a tick this near, the guard holds no robot and no pair breaks the rule.
-constexpr float kClearance = kCollisionDistance + kGuardMargin + kMaxTravel;
+// It holds every place that a robot's centre would pass if the robot braked.
+struct Disc {
+  Vector centre, point;
+  FloatVec radius;
+
+  static Disc of(const Body& body, const Pose& pose, Command velocity) {
+    if constexpr (!kCoasts) return {pose.centre, kCollisionReach ? pose.ahead(kCollisionReach) : pose.centre, FloatVec{}};
+    const FloatVec seconds = 0.5f * braking_seconds(body, velocity);
+    const Vector middle = shifted(pose, velocity, seconds);
+    return {middle, middle, seconds * velocity.ground_speed() * (1 + abs(braking_turn(body, velocity)))};
+  }
+
+  // Between points, squares are in the same order and cheaper.
+  FloatVec gap(const Disc& other) const {
+    const FloatVec squared = (point - other.point).squared();
+    return kCoasts ? sqrt(squared) - (radius + other.radius) : squared;
+  }
+};
 
 template <int kFixed>
 class Safety {
  public:
-  using Poses = typename RobotLoops<kFixed>::template PerRobot<Pose>;
+  template <class T>
+  using PerRobot = typename RobotLoops<kFixed>::template PerRobot<T>;
 
   IntVec too_close{}, outside{}, guarded{}, touching{};
 
-  Safety(RobotLoops<kFixed> team, const Presence& presence) : team_(team), presence_(presence) {
-    team.resize(held_, team.size());
-    team.resize(old_points_, team.size());
-    team.resize(new_points_, team.size());
+  Safety(RobotLoops<kFixed> team, const Robots& robots, const Solids& solids, const Walls& walls)
+      : team_(team), robots_(robots), solids_(solids), walls_(walls) {
+    team.resize(moves_, team.size());
+    team.resize(known_, team.size());
   }
 
-  // Positive in the lanes where every robot is further from the walls than the guard's margin.
-  FloatVec wall_clearance(const Poses& poses) const {
+  // Positive in the lanes where every robot is further from the Robotarium's edge than the guard's margin.
+  FloatVec edge_clearance(const PerRobot<Pose>& poses) const {
     Vector furthest{};
     team_.each_robot(
         [&](int i) { furthest = {max(furthest.x, abs(poses[i].centre.x)), max(furthest.y, abs(poses[i].centre.y))}; });
-    return min(kArenaX - kGuardMargin - furthest.x, kArenaY - kGuardMargin - furthest.y);
+    return min(kArenaX - furthest.x, kArenaY - furthest.y) - (robots_[0].guard_margin + robots_[0].allowance);
   }
 
-  IntVec held(int robot) const { return held_[robot]; }
-
-  // Undoes the moves that could break the rejection rule.
-  void guard(const Poses& old, Poses& moved, float allowance, const Solids& solids) {
-    const float margin = kGuardMargin + allowance;
+  // Brakes the robots whose moves could end in a violation. Returns false if none ends near anything.
+  bool guard(const PerRobot<Pose>& old, const PerRobot<Command>& velocities, PerRobot<Pose>& moved,
+             PerRobot<Command>& driven) {
+    bool near = !kWalled || kSolids;
     team_.each_robot([&](int i) {
-      old_points_[i] = old[i].ahead(kCollisionReach), new_points_[i] = moved[i].ahead(kCollisionReach);
-      const Vector before = old[i].centre, after = moved[i].centre;
-      held_[i] = (abs(after.x) > max(abs(before.x), all(kArenaX - margin))) |
-                 (abs(after.y) > max(abs(before.y), all(kArenaY - margin)));
-      if constexpr (kSolids) held_[i] |= solids.approaches(before, after, kBodyRadius + margin);
+      const Body& body = robots_[i];
+      const Disc before = Disc::of(body, old[i], velocities[i]), after = Disc::of(body, moved[i], driven[i]);
+      const Vector way = after.point - before.point;
+      const auto margin = body.guard_margin + body.allowance;
+      IntVec held{};
+      if constexpr (kWalled) {
+        const FloatVec clearance = all(body.radius + margin);
+        const FloatVec room =
+            walls_.distance_if_within(clearance + after.radius, after.centre, known_[i]) - after.radius;
+        if (any(room < clearance))
+          near = true, held = room < min(walls_.distance(before.centre) - before.radius, clearance);
+      } else {
+        held = (abs(after.centre.x) > max(abs(before.centre.x), all(kArenaX - margin))) |
+               (abs(after.centre.y) > max(abs(before.centre.y), all(kArenaY - margin)));
+      }
+      if constexpr (kSolids)
+        held |= solids_.approaches(before.centre, before.radius, after.centre, after.radius, all(body.radius + margin));
+      const FloatVec extent = max(after.radius, before.radius + abs(way.x) + abs(way.y));
+      moves_[i] = {before, after, extent + 0.501f * (body.collision_distance + margin + body.allowance), held};
     });
     team_.each_pair([&](PairIndex index) {
-      const int i = index.i, j = index.j;
-      const FloatVec least =
-          min((old_points_[i] - old_points_[j]).squared(), all(square(kCollisionDistance + margin + allowance)));
-      const FloatVec allowed = presence_.if_both(i, j, least, FloatVec{});
-      const FloatVec both_move = (new_points_[i] - new_points_[j]).squared();
-      held_[i] |= min(both_move, (new_points_[i] - old_points_[j]).squared()) < allowed;
-      held_[j] |= min(both_move, (old_points_[i] - new_points_[j]).squared()) < allowed;
+      Move &first = moves_[index.i], &second = moves_[index.j];
+      const FloatVec squared = robots_.squared_gap(index.i, index.j, first.after.point - second.after.point);
+      if (!any(squared < square(first.reach + second.reach))) return;
+      near = true;
+      const Body &a = robots_[index.i], &b = robots_[index.j];
+      const auto allowance = mean(a.allowance, b.allowance);
+      const auto least = mean(a.collision_distance, b.collision_distance) +
+                         (mean(a.guard_margin, b.guard_margin) + allowance) + allowance;
+      const FloatVec gap = min(first.before.gap(second.before), all(kCoasts ? least : square(least)));
+      const FloatVec allowed = robots_.if_both(index.i, index.j, gap, all(-kInfinity));
+      const FloatVec both_move = first.after.gap(second.after);
+      first.held |= min(both_move, first.after.gap(second.before)) < allowed;
+      second.held |= min(both_move, first.before.gap(second.after)) < allowed;
     });
+    if (!near) return false;
     team_.each_robot([&](int i) {
-      const IntVec held = held_[i];
-      moved[i] = {where(held, old[i].centre, moved[i].centre), held ? old[i].heading : moved[i].heading,
-                  where(held, old[i].forward, moved[i].forward)};
-      guarded -= presence_.only(i, held);
+      const IntVec held = moves_[i].held;
+      if (!any(held)) return;
+      const Command braking = respond(robots_[i], velocities[i], Command{});
+      const Pose stopped = kCoasts ? move(old[i], braking) : old[i];
+      driven[i] = where(held, braking, driven[i]);
+      moved[i] = {where(held, stopped.centre, moved[i].centre), held ? stopped.heading : moved[i].heading,
+                  where(held, stopped.forward, moved[i].forward)};
+      guarded -= robots_.only(i, held);
     });
+    return true;
   }
 
-  void count_violations(const Poses& poses, const Solids& solids) {
+  void count_violations(const PerRobot<Pose>& poses) {
     IntVec pairs{}, robots{};
     team_.each_robot([&](int i) {
-      new_points_[i] = poses[i].ahead(kCollisionReach);
-      robots -= presence_.only(i, max(abs(poses[i].centre.x) - kArenaX, abs(poses[i].centre.y) - kArenaY) > 0);
-      if constexpr (kSolids) touching -= presence_.only(i, solids.touches(poses[i].centre));
+      const FloatVec radius = all(robots_[i].radius),
+                     room = walls_.distance_if_within(radius, poses[i].centre, known_[i]);
+      moves_[i].after.point = kCollisionReach ? poses[i].ahead(kCollisionReach) : poses[i].centre;
+      robots -= robots_.only(i, kWalled ? room <= radius : room < 0);
+      if constexpr (kSolids) touching -= robots_.only(i, solids_.touches(poses[i].centre, radius));
     });
     team_.each_robot([&](int i) {
       team_.repeat(i, [&](int j) {
-        pairs -= presence_.squared_gap(i, j, new_points_[i] - new_points_[j]) <= square(kCollisionDistance);
+        const auto least = mean(robots_[i].collision_distance, robots_[j].collision_distance);
+        pairs -= robots_.squared_gap(i, j, moves_[i].after.point - moves_[j].after.point) <= square(least);
       });
     });
     too_close += pairs;
@@ -77,10 +122,18 @@ class Safety {
   }
 
  private:
+  struct Move {
+    Disc before, after;
+    FloatVec reach;  // two robots cannot matter to each other if their new discs' points are further apart than these
+    IntVec held;
+  };
+
   const RobotLoops<kFixed> team_;
-  const Presence& presence_;
-  typename RobotLoops<kFixed>::template PerRobot<IntVec> held_{};
-  typename RobotLoops<kFixed>::template PerRobot<Vector> old_points_{}, new_points_{};  // collision points
+  const Robots& robots_;
+  const Solids& solids_;
+  const Walls& walls_;
+  PerRobot<Move> moves_{};
+  PerRobot<Walls::Known> known_{};
 };
 
 }  // namespace covey

@@ -57,8 +57,8 @@ class Solids {
     }
   }
 
-  Nearest nearest(Vector point) const {
-    constexpr float kFar = 100;
+  // The point moves by at most `travel` in a tick.
+  Nearest nearest(Vector point, FloatVec travel) const {
     FloatVec gaps[3] = {all(kFar), all(kFar), all(kFar)};
     Vector aways[2]{};
     for (const Solid& solid : solids_) {
@@ -71,7 +71,7 @@ class Solids {
       gaps[1] = min(gaps[1], max(gaps[0], gap));
       gaps[0] = min(gaps[0], gap);
     }
-    Nearest found{{}, gaps[2] - kRefreshTicks * kMaxTravel};
+    Nearest found{{}, gaps[2] - static_cast<float>(kRefreshTicks) * travel};
     UNROLL for (int k = 0; k < 2; ++k) {
       const Vector normal = aways[k] * (1 / max(sqrt(aways[k].squared()), all(1e-6f)));
       found.planes[k] = {normal, gaps[k] - normal.dot(point)};
@@ -79,16 +79,18 @@ class Solids {
     return found;
   }
 
-  // Whether a move ends within `margin` of a solid, and nearer to it than before.
-  OUT_OF_LINE IntVec approaches(Vector before, Vector after, float margin) const {
+  // Whether a disc's move ends within `margin` of a solid, and nearer to it than before.
+  OUT_OF_LINE IntVec approaches(Vector before, FloatVec old_radius, Vector after, FloatVec radius,
+                                FloatVec margin) const {
     IntVec found{};
-    for (const Solid& solid : solids_) found |= solid.distance(after) < min(solid.distance(before), all(margin));
+    for (const Solid& solid : solids_)
+      found |= solid.distance(after) - radius < min(solid.distance(before) - old_radius, margin);
     return found;
   }
 
-  OUT_OF_LINE IntVec touches(Vector centre) const {
+  OUT_OF_LINE IntVec touches(Vector centre, FloatVec radius) const {
     IntVec found{};
-    for (const Solid& solid : solids_) found |= solid.distance(centre) <= kBodyRadius;
+    for (const Solid& solid : solids_) found |= solid.distance(centre) <= radius;
     return found;
   }
 

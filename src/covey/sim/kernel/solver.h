@@ -2,8 +2,9 @@
 #pragma once
 
 #include "barriers.h"
-#include "presence.h"
 #include "robot_loops.h"
+#include "robots.h"
+#include "walls.h"
 
 namespace covey {
 
@@ -13,28 +14,37 @@ class Solver {
   template <class T>
   using PerRobot = typename RobotLoops<kFixed>::template PerRobot<T>;
 
-  Solver(RobotLoops<kFixed> team, const Presence& presence, float allowance)
-      : team_(team), presence_(presence), allowance_(allowance) {
+  Solver(RobotLoops<kFixed> team, const Robots& bodies) : team_(team), bodies_(bodies) {
     team.resize(robots_, team.size());
     team.resize(pairs_, team.pairs());
     if constexpr (!kFixed) near_.resize(team.pairs());
   }
 
+  // Finds each robot's nearest solids and walls. A point moves by at most `travel` in a tick.
+  void search(const PerRobot<Pose>& poses, const Solids& solids, const Walls& walls, FloatVec travel) {
+    team_.each_robot([&](int i) {
+      const Vector point = poses[i].ahead(bodies_[i].reach);
+      if constexpr (kSolids) robots_[i].nearest[0] = solids.nearest(point, travel);
+      if constexpr (kWalled)
+        robots_[i].nearest[kSolids] = walls.nearest(point, all(SolidConstraints::clearance(bodies_[i])));
+    });
+  }
+
   // Solves the QP for safe commands. Returns the smallest squared gap between look-ahead points.
-  FloatVec filter(const PerRobot<Pose>& poses, PerRobot<Command>& commands, int sweeps,
-                  const PerRobot<Nearest>& nearest) {
+  FloatVec filter(const PerRobot<Pose>& poses, PerRobot<Command>& commands, int sweeps) {
     solid_gap_ = all(kInfinity);
     team_.each_robot([&](int i) {
       Robot& robot = robots_[i];
-      robot.point = poses[i].ahead(Barrier::kReach);
-      robot.velocity = {commands[i].speed, Barrier::kReach * commands[i].turn};
-      if constexpr (kSolids) {
-        const float clearance = Barrier::kReach + kSolidGap + allowance_;
+      const Body& body = bodies_[i];
+      robot.point = poses[i].ahead(body.reach);
+      robot.velocity = {commands[i].speed(), body.reach * commands[i].turn()};
+      if constexpr (kSlides) robot.velocity.y += commands[i].slide();
+      UNROLL for (int k = 0; k < kSurfaces; ++k) {
         const FloatVec gap =
-            robot.solids.warm_start(nearest[i], robot.point, poses[i].forward, clearance, robot.velocity);
-        solid_gap_ = min(solid_gap_, min(gap, nearest[i].others));
+            robot.surfaces[k].warm_start(body, robot.nearest[k], robot.point, poses[i].forward, robot.velocity);
+        solid_gap_ = min(solid_gap_, min(gap, robot.nearest[k].others));
       }
-      robot.limits.warm_start(poses[i], robot.velocity, allowance_);
+      robot.limits.warm_start(body, poses[i], robot.velocity);
     });
     const FloatVec min_gap = warm_start_pairs(poses);
     if (__builtin_expect(any(min_gap < square(kMinOffset)), false)) separate_coincident_pairs(poses);
@@ -45,14 +55,19 @@ class Solver {
         pairs_[index.pair].relax(sweep, robots_[index.i].velocity, robots_[index.j].velocity);
       });
       team_.each_robot([&](int i) {
-        if constexpr (kSolids) robots_[i].solids.relax(sweep, robots_[i].velocity);
-        robots_[i].limits.relax(sweep, poses[i], robots_[i].velocity);
+        UNROLL for (int k = 0; k < kSurfaces; ++k) robots_[i].surfaces[k].relax(sweep, robots_[i].velocity);
+        robots_[i].limits.relax(sweep, bodies_[i], poses[i], robots_[i].velocity);
       });
       if (!sweep.changed()) break;
     }
 
-    team_.each_robot(
-        [&](int i) { commands[i] = {robots_[i].velocity.x, robots_[i].velocity.y * (1 / Barrier::kReach)}; });
+    team_.each_robot([&](int i) {
+      const auto [speed, left] = robots_[i].velocity;
+      const Command turning = Command::of(speed, left * (1 / (bodies_[i].reach + bodies_[i].holonomic)));
+      commands[i] = kSlides
+                        ? where(all(bodies_[i].holonomic) > 0, Command::of(speed, commands[i].turn(), left), turning)
+                        : turning;
+    });
     return min_gap;
   }
 
@@ -60,10 +75,13 @@ class Solver {
   FloatVec solid_gap() const { return solid_gap_; }
 
  private:
+  static constexpr int kSurfaces = kSolids + kWalled;
+
   struct Robot {
     Vector point, velocity;  // of the look-ahead point
     Barrier limits;
-    std::conditional_t<kSolids, SolidConstraints, std::nullptr_t> solids;
+    std::array<Nearest, kSurfaces> nearest;
+    std::array<SolidConstraints, kSurfaces> surfaces;
   };
 
   // If the team's size is not fixed, this lists the pairs that are near in any lane, and only those are swept.
@@ -74,14 +92,14 @@ class Solver {
       Robot &first = robots_[index.i], &second = robots_[index.j];
       Pair& pair = pairs_[index.pair];
       const Vector offset = first.point - second.point;
-      const FloatVec squared = presence_.squared_gap(index.i, index.j, offset);
+      const FloatVec squared = bodies_.squared_gap(index.i, index.j, offset);
       min_gap = min(min_gap, squared);
       if constexpr (!kFixed) {
-        if (!any(squared < square(kCutoff))) return pair.deactivate();
+        if (!any(squared < square(mean(bodies_[index.i].cutoff, bodies_[index.j].cutoff)))) return pair.deactivate();
         near_[listed++] = index;
       }
-      pair.warm_start<Barrier>(offset, squared, poses[index.i].forward, poses[index.j].forward, first.velocity,
-                               second.velocity, allowance_);
+      pair.warm_start<Barrier>(bodies_[index.i], bodies_[index.j], offset, squared, poses[index.i].forward,
+                               poses[index.j].forward, first.velocity, second.velocity);
     });
     listed_ = listed;
     return min_gap;
@@ -90,7 +108,7 @@ class Solver {
   void separate_coincident_pairs(const PerRobot<Pose>& poses) {
     each_near_pair([&](PairIndex index) {
       Robot &first = robots_[index.i], &second = robots_[index.j];
-      const IntVec meet = presence_.squared_gap(index.i, index.j, first.point - second.point) < square(kMinOffset);
+      const IntVec meet = bodies_.squared_gap(index.i, index.j, first.point - second.point) < square(kMinOffset);
       pairs_[index.pair].separate(meet, poses[index.i], poses[index.j], index.i < index.j, first.velocity,
                                   second.velocity);
     });
@@ -103,8 +121,7 @@ class Solver {
   }
 
   const RobotLoops<kFixed> team_;
-  const Presence& presence_;
-  const float allowance_;
+  const Robots& bodies_;
   FloatVec solid_gap_;
   PerRobot<Robot> robots_{};
   typename RobotLoops<kFixed>::template PerPair<Pair> pairs_{};

@@ -2,6 +2,7 @@
 // `library` in __init__.py defines the macros. BARRIER is an index into BARRIERS, and ROBOTS is 0 for any team size.
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <optional>
 #include <tuple>
 #include <vector>
@@ -14,10 +15,27 @@
 #endif
 
 #include "compensation.h"
+#include "controllers.h"
 #include "safety.h"
 #include "solver.h"
 
 namespace covey {
+
+// How far a look-ahead point or a collision point can move in one tick, by driving or by turning.
+inline FloatVec max_travel(const Body& body) {
+  return 1.1f * kTick * body.max_speed * max(all(1), 2 * max(all(body.reach), all(kCollisionReach)) / body.track);
+}
+
+// The Robotarium's robots are alike and stop at once, so the barrier's own gaps often show that the guard can be
+// skipped. Those are measured from other points than the collision rule's, and before the move.
+inline FloatVec robotarium_slack(const Body& body, FloatVec squared_gap, FloatVec solid_gap) {
+  const FloatVec travel = max_travel(body), shift = abs(all(body.reach - kCollisionReach));
+  const FloatVec safe = body.collision_distance + body.guard_margin + 3 * travel + 2 * (shift + body.allowance);
+  if constexpr (!kSolids) return squared_gap - square(safe);
+  return kDisturbed
+             ? FloatVec{}
+             : min(squared_gap - square(safe), solid_gap - (body.radius + body.guard_margin + body.reach + travel));
+}
 
 // Barrier is void for no filter. Every call is inlined, so that a team of fixed size becomes straight-line code.
 template <class Barrier, int kFixed>
@@ -28,27 +46,26 @@ __attribute__((flatten)) void run_ticks(const Job& shared_job, int64_t first_env
   const Block block{first_env, static_cast<int>(std::min<int64_t>(kLanes, job.envs - first_env))};
   const int64_t row = 3 * team.size();
 
-  typename RobotLoops<kFixed>::template PerRobot<Pose> poses, goals, moved, measured;
-  typename RobotLoops<kFixed>::template PerRobot<Command> commands{};
-  for (auto* list : {&poses, &goals, &moved}) team.resize(*list, team.size());
-  team.resize(commands, team.size());
-  const float allowance = kDisturbed ? job.allowance : 0;
-  const Presence presence(job, block);
+  typename RobotLoops<kFixed>::template PerRobot<Pose> poses, goals, moved, measured, resting;
+  typename RobotLoops<kFixed>::template PerRobot<Command> commands{}, driven{}, velocities{};
+  for (auto* list : {&poses, &goals, &moved, &measured, &resting}) team.resize(*list, team.size());
+  for (auto* list : {&commands, &driven, &velocities}) team.resize(*list, team.size());
+  const Robots robots(job, block);
+  const Solids solids(job, block);
+  const Walls walls(job);
   auto solver = [&] {
     if constexpr (kFiltered)
-      return Solver<Barrier, kFixed>(team, presence, kCompensated ? allowance : 0);
+      return Solver<Barrier, kFixed>(team, robots);
     else
       return nullptr;
   }();
-  Safety<kFixed> safety(team, presence);
+  Safety<kFixed> safety(team, robots, solids, walls);
   std::optional<Disturbance<kFixed>> disturbance;
-  if constexpr (kDisturbed) disturbance.emplace(job, block, team), team.resize(measured, team.size());
+  if constexpr (kDisturbed) disturbance.emplace(job, block, team, robots);
   std::optional<Compensator<kFixed>> compensator;
   if constexpr (kCompensated) compensator.emplace(job, block, team);
   const auto& observed = kDisturbed ? measured : poses;
-  const Solids solids(job, block);
-  typename RobotLoops<kFixed>::template PerRobot<Nearest> nearest;
-  if constexpr (kSolids) team.resize(nearest, team.size());
+  const auto& planned = kCoasts ? resting : observed;
 
   auto store = [&](float* rows, int64_t stride) {
     team.each_robot(
@@ -57,49 +74,47 @@ __attribute__((flatten)) void run_ticks(const Job& shared_job, int64_t first_env
   team.each_robot([&](int i) {
     poses[i] = block.load(job.poses + 3 * i, row);
     goals[i] = block.load(job.goals + 3 * i, row);
+    if constexpr (kCoasts) velocities[i] = block.load_command(job.velocities, i, team.size());
   });
 
   for (int tick = 0; tick < job.ticks; ++tick) {
     if constexpr (kDisturbed) disturbance->measure(poses, tick, measured);
-    if constexpr (kCompensated) compensator->predict(measured, *disturbance);
-    // Positive where every pair is sure to end this tick at least kClearance apart, and off the solids.
-    FloatVec slack{};
+    if constexpr (kCompensated) compensator->predict(measured, robots, *disturbance);
+    FloatVec slack{};  // positive where the guard is sure to hold no robot, and no rule can be broken
     if (!job.held || tick == 0) {
-      team.each_robot(
-          [&](int i) { commands[i] = control(static_cast<Controller>(job.controller), observed[i], goals[i]); });
+      team.each_robot([&](int i) {
+        if constexpr (kCoasts) resting[i] = at_rest(robots[i], observed[i], velocities[i]);
+        commands[i] = control(static_cast<Controller>(job.controller), robots[i], planned[i], goals[i]);
+      });
       if constexpr (kFiltered) {
-        // The barrier measures its gaps from other points than the collision rule does, and before the move.
-        constexpr float kShift = std::max(Barrier::kReach - kCollisionReach, kCollisionReach - Barrier::kReach);
-        constexpr float kSafeGap = kClearance + 2 * (kShift + kMaxTravel);
-        const int sweeps = job.held ? job.sweeps * job.ticks : job.sweeps;
-        if (kSolids && tick % kRefreshTicks == 0)
-          team.each_robot([&](int i) { nearest[i] = solids.nearest(observed[i].ahead(Barrier::kReach)); });
-        slack = solver.filter(observed, commands, sweeps, nearest) - square(kSafeGap + 2 * allowance);
-        constexpr float kSafeSolidGap = kBodyRadius + kGuardMargin + Barrier::kReach + kMaxTravel;
-        if constexpr (kSolids) slack = kDisturbed ? FloatVec{} : min(slack, solver.solid_gap() - kSafeSolidGap);
+        if ((kSolids || kWalled) && tick % kRefreshTicks == 0)
+          solver.search(planned, solids, walls, max_travel(robots[0]));
+        const FloatVec gap = solver.filter(planned, commands, job.held ? job.sweeps * job.ticks : job.sweeps);
+        if constexpr (!kWalled) slack = robotarium_slack(robots[0], gap, solver.solid_gap());
       }
-      team.each_robot([&](int i) { commands[i] = limit_wheels(commands[i]); });
+      team.each_robot([&](int i) { commands[i] = limit_wheels(robots[i], commands[i]); });
     }
 
-    team.each_robot([&](int i) { moved[i] = move(observed[i], commands[i]); });
-    const bool near_trouble = any(min(slack, safety.wall_clearance(moved) - allowance) <= 0);
-    const bool guarding = near_trouble && kFiltered && !job.held;
-    if (guarding) safety.guard(observed, moved, allowance, solids);
-    if constexpr (kDisturbed) {
-      team.each_robot([&](int i) {
-        const IntVec held = guarding ? safety.held(i) : IntVec{};
-        Vector command = where(held, Vector{}, Vector{commands[i].speed, commands[i].turn});
-        if constexpr (kCompensated) command = compensator->advance(i, command, moved[i], *disturbance);
-        moved[i] = move(poses[i], disturbance->send(command, i));
-      });
-    }
-    if (near_trouble || kDisturbed) safety.count_violations(moved, solids);
+    team.each_robot([&](int i) {
+      driven[i] = respond(robots[i], velocities[i], commands[i]);
+      moved[i] = move(observed[i], driven[i]);
+    });
+    bool near_trouble = kWalled || any(min(slack, safety.edge_clearance(moved)) <= 0);
+    if (near_trouble && kFiltered && !job.held) near_trouble = safety.guard(observed, velocities, moved, driven);
+    team.each_robot([&](int i) {
+      if constexpr (kCoasts) velocities[i] = driven[i];
+      if constexpr (kCompensated) driven[i] = compensator->advance(i, robots[i], driven[i], moved[i], *disturbance);
+      if constexpr (kDisturbed) moved[i] = move(poses[i], disturbance->send(driven[i], i));
+    });
+    if (near_trouble || kDisturbed) safety.count_violations(moved);
     const bool refresh = tick % 32 == 31;  // before rounding lets `forward` drift from the heading
     team.each_robot([&](int i) { poses[i] = refresh ? Pose::at(moved[i].centre, moved[i].heading) : moved[i]; });
     if (job.path) store(job.path + tick * row, job.ticks * row);
   }
 
   store(job.final_poses, row);
+  if constexpr (kCoasts)
+    team.each_robot([&](int i) { block.store_command(velocities[i], job.final_velocities, i, team.size()); });
   if constexpr (kDisturbed) disturbance->store();
   if constexpr (kCompensated) compensator->store();
   for (int lane = 0; lane < block.used_lanes; ++lane) {

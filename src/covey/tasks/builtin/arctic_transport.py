@@ -42,6 +42,7 @@ class ArcticTransport(Task[State]):
 
     name = "arctic-transport"
     headline = "success"
+    arenas = "robotarium"
     benchmark = Benchmark({"success": 1.0, "return": -3.4})
     physics = Physics(limit_targets=avoid_wrong_terrain)
 

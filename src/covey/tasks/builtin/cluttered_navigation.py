@@ -38,6 +38,7 @@ class ClutteredNavigation(Task[State]):
 
     name = "cluttered-navigation"
     headline = "success"
+    arenas = "robotarium"
 
     robots: Annotated[int, Interval(ge=1, le=len(STARTS))] = 3
     horizon: Horizon = 70

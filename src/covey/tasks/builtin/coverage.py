@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from covey.tasks import fields, lattices, shapes, steering, teams
 from covey.tasks.task import Actions, Horizon, Moment, RobotRewards, Task
 
+# Places are for the Robotarium's arena, and stretch with any other. Patches and sensing ranges scale with its size.
 STARTS = lattices.lattice((-1.4, -0.8), 0.4, columns=3, rows=5)
 REGION = np.array([(-1.05, -0.95), (1.3, 0.95)])  # the corners within which the patches lie
 NARROWEST, WIDEST, LAYOUTS, POINTS = 0.1, 0.42, 16, 20
@@ -48,6 +49,7 @@ class Coverage(Task[State]):
 
     name = "coverage"
     headline = "coverage"
+    arenas = "rectangles"
     wears = (0,)
 
     robots: Annotated[int, Interval(ge=1, le=len(STARTS))] = 4
@@ -58,29 +60,38 @@ class Coverage(Task[State]):
     known: bool = False
     """Whether every patch starts as found."""
 
+    @property
+    def scale(self) -> float:
+        return min(self.arena.relative_size)
+
+    @property
+    def grid(self) -> lattices.Lattice:
+        return GRID * self.arena.relative_size
+
     def lineup(self) -> teams.Team:
-        return teams.Distribution([0.12], [0.4])  # sensing range
+        return teams.Distribution([0.12 * self.scale], [0.4 * self.scale])  # sensing range
 
     def unseen(self) -> teams.Team:
-        return teams.CapabilitySet([(0.08,), (0.1,), (0.45,), (0.5,)], sampled=True)
+        return teams.CapabilitySet([(reach * self.scale,) for reach in (0.08, 0.1, 0.45, 0.5)], sampled=True)
 
     def start(self, key: PRNGKeyArray) -> tuple[Float[Array, "robots 3"], State]:
         robot_key, radius_key, centre_key = jax.random.split(key, 3)
         shares = (jax.random.uniform(radius_key, (self.patches,)) + np.arange(self.patches)) / self.patches
-        radii = NARROWEST + (WIDEST - NARROWEST) * shares
-        low, high = REGION[0] + radii[:, None], REGION[1] - radii[:, None]
+        radii, region = (NARROWEST + (WIDEST - NARROWEST) * shares) * self.scale, REGION * self.arena.relative_size
+        low, high = region[0] + radii[:, None], region[1] - radii[:, None]
         # Of several layouts, the one whose patches overlap least is kept.
         layouts = jax.random.uniform(centre_key, (LAYOUTS, self.patches, 2), float, low, high)
         overlaps = jnp.maximum(radii + radii[:, None] - jax.vmap(steering.gaps)(layouts, layouts), 0)
         centres = layouts[(overlaps * (1 - np.eye(self.patches))).sum(axis=(1, 2)).argmin()]
-        poses = lattices.scatter(robot_key, STARTS[: 5 * -(-self.robots // 5)], self.robots)  # in the fewest columns
+        sites = lattices.fitted(self, STARTS)[: 5 * -(-self.robots // 5)]  # the fewest columns
+        poses = lattices.scatter(robot_key, sites, self.robots)
         found, searched = jnp.full(self.patches, self.known), jnp.zeros(len(GRID), bool)
         return poses, State(centres, radii, found, searched, jnp.zeros(()), jnp.zeros(()))
 
     def advance(self, now: Moment[State], actions: Actions, key: PRNGKeyArray) -> tuple[Moment[State], RobotRewards]:
         old = now.state
         finds = in_range(now, old.centres) & ~old.found
-        found, searched = old.found | finds.any(axis=0), old.searched | in_range(now, GRID).any(axis=0)
+        found, searched = old.found | finds.any(axis=0), old.searched | in_range(now, self.grid).any(axis=0)
         sensed = in_range(now, old.points) & jnp.repeat(found, POINTS)
         watchers = sensed.sum(axis=0)
         covered, alone = (old.weights * (watchers > 0)).sum(), (old.weights * sensed * (watchers == 1)).sum(axis=1)
@@ -90,8 +101,10 @@ class Coverage(Task[State]):
     def observe(self, now: Moment[State]) -> dict[str, fields.Field]:
         state = now.state
         mapped = jnp.where(state.found[:, None], jnp.column_stack([state.centres, state.radii]), fields.NOWHERE)
-        rows = mapped[jax.lax.top_k(-steering.gaps(now.positions, mapped[:, :2]), self.patches)[1]]  # nearest first
-        return fields.team_poses(now.poses) | {"patches": fields.sightings(rows, NARROWEST, WIDEST)}
+        gaps = jnp.where(state.found, steering.gaps(now.positions, state.centres), jnp.inf)
+        rows = mapped[jax.lax.top_k(-gaps, self.patches)[1]]  # nearest first
+        patches = fields.sightings(rows, NARROWEST * self.scale, WIDEST * self.scale)
+        return fields.team_poses(now.poses) | {"patches": patches}
 
     def metrics(self, now: Moment[State]) -> dict[str, Array]:
         state = now.state
@@ -100,16 +113,17 @@ class Coverage(Task[State]):
     def expert(self, now: Moment[State]) -> Int[Array, " robots"]:
         """Lloyd's algorithm on a power diagram. The missing patches' weight is spread over the unsearched sites."""
         state, left = now.state, ~now.state.searched
-        missing = (~state.found).sum() * (NARROWEST + WIDEST) / 2
+        missing = (~state.found).sum() * (NARROWEST + WIDEST) / 2 * self.scale
         mapped = jnp.repeat(state.found * state.radii / POINTS, POINTS)
         weights = jnp.concatenate([mapped, missing * left / jnp.maximum(left.sum(), 1)])
-        places = jnp.vstack([state.points, GRID])
+        places = jnp.vstack([state.points, self.grid])
         power = steering.gaps(now.positions, places) ** 2 - now.capabilities**2
         # Far points weigh less, or a robot would stop between two patches. The 1e-4 moves a robot whose cell is empty.
         cells = np.arange(self.robots)[:, None] == power.argmin(axis=0)
         pull = weights * (cells + 1e-4) / (power + 2 * now.capabilities**2 + 1e-6)
         centroids = pull @ places / jnp.maximum(pull.sum(axis=1, keepdims=True), 1e-12)
-        return steering.towards(now.positions, centroids, within=0.03, swerve=0.8)
+        size = self.robot.relative_size
+        return steering.towards(now.positions / size, centroids / size, within=0.03, swerve=0.8)
 
     def scene(self, now: Moment[State]) -> list[shapes.Shapes]:
         state, colours = now.state, self.colours(now)
@@ -119,6 +133,6 @@ class Coverage(Task[State]):
         dots = jnp.where(covered[:, None], shapes.GREEN, jnp.repeat(shades, POINTS, axis=0))
         return [
             shapes.discs(state.centres, state.radii, shades, opacity=jnp.where(state.found, 0.15, 0.05)),
-            shapes.discs(state.points, 0.018, dots, opacity=jnp.where(found, 1, 0.2)),
+            shapes.discs(state.points, 0.018 * self.scale, dots, opacity=jnp.where(found, 1, 0.2)),
             shapes.rings(now.positions, now.capabilities[:, 0], colours),
         ]

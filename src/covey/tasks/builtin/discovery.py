@@ -28,6 +28,7 @@ class Discovery(Task[State]):
 
     name = "discovery"
     headline = "tagged"
+    arenas = "robotarium"
     benchmark = Benchmark({"tagged": 5.7, "return": 30.0})
     wears = (0, 1)
 

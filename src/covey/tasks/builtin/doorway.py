@@ -40,6 +40,7 @@ class Doorway(Task[State]):
 
     name = "doorway"
     headline = "time_arrived"
+    arenas = "robotarium"
     benchmark = Benchmark(upper_bound=max_time_arrived)
 
     robots: Annotated[int, Interval(ge=2, le=TESTBED_ROBOTS)] = 6

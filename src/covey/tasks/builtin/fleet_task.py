@@ -27,6 +27,7 @@ def renumbered(actions: Int[Array, " robots"]) -> Int[Array, " robots"]:
 @dataclass(frozen=True, kw_only=True)
 class FleetTask(Task[State]):
     headline = "completion"
+    arenas = "robotarium"
     physics = Physics(
         Wheeled(waypoints_within=Arena(2.8, 1.8)),
         World(controller="projected", barrier="standard"),

@@ -1,9 +1,10 @@
 """The Robotarium, for the tasks that are laid out on its floor."""
 
-from covey.sim.robots import ROBOTARIUM_FLEET_SIZE
+from covey.sim.arena import ROBOTARIUM_ARENA
+from covey.sim.robots import ROBOTARIUM_FLEET_SIZE, ROBOTARIUM_ROBOT
 from covey.sim.wheeled import Wheeled
 
-ROBOT = Wheeled().robot
-ARENA = Wheeled().arena.half
-WAYPOINT_BOX = Wheeled().waypoint_box.half
+ROBOT = ROBOTARIUM_ROBOT
+ARENA = ROBOTARIUM_ARENA.half
+WAYPOINT_BOX = Wheeled().waypoint_box(ROBOTARIUM_ARENA, ROBOT).half
 TESTBED_ROBOTS = ROBOTARIUM_FLEET_SIZE

@@ -27,6 +27,7 @@ class Foraging(Task[State]):
 
     name = "foraging"
     headline = "foraged"
+    arenas = "robotarium"
     benchmark = Benchmark({"foraged": 1.3, "return": 7.1})
 
     robots: Annotated[int, Interval(ge=2, le=4)] = 3  # the whole team has to fit within reach of one resource

@@ -29,6 +29,7 @@ class MaterialTransport(Task[State]):
 
     name = "material-transport"
     headline = "material_left"
+    arenas = "robotarium"
     benchmark = Benchmark({"material_left": 4.2, "return": 4.6}, idle_score=float(STOCK_MEAN.sum()))
     ticks = 60
     wears = (0,)

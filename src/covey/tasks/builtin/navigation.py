@@ -21,10 +21,13 @@ def distances(now: Moment) -> Float[Array, " robots"]:
 
 
 def goal_shapes(now: Moment, colours: Float[Array, "robots 3"]) -> list[shapes.Shapes]:
+    size = now.robot.relative_size
     return [
-        shapes.discs(now.state.goals, GOAL_RADIUS, colours, jnp.where(distances(now) < GOAL_RADIUS, 0.4, 0.12)),
-        shapes.rings(now.state.goals, GOAL_RADIUS, colours),
-        shapes.discs(now.state.goals, 0.015, shapes.INK),
+        shapes.discs(
+            now.state.goals, GOAL_RADIUS * size, colours, jnp.where(distances(now) < GOAL_RADIUS * size, 0.4, 0.12)
+        ),
+        shapes.rings(now.state.goals, GOAL_RADIUS * size, colours),
+        shapes.discs(now.state.goals, 0.015 * size, shapes.INK),
     ]
 
 
@@ -34,6 +37,7 @@ class Navigation(Task[State]):
 
     name = "navigation"
     headline = "success"
+    arenas = "robotarium"
     benchmark = Benchmark({"success": 0.97, "return": -12.7})
 
     robots: Annotated[int, Interval(ge=1, le=len(lattices.FINE) // 2)] = 3

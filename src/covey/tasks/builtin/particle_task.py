@@ -16,6 +16,7 @@ class ParticleTask(Task[State]):
     """A task whose robots are point masses. Few `world` settings apply, and it cannot be exported."""
 
     physics = Physics(particles.Particles(), moves=particles.DIRECTIONS)
+    arenas = "robotarium"
     ticks = 1
 
     horizon: Horizon = 50

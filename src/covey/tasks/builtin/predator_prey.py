@@ -47,6 +47,7 @@ class PredatorPrey(Task[State]):
 
     name = "predator-prey"
     headline = "tags"
+    arenas = "robotarium"
     benchmark = Benchmark({"tags": 5.9, "return": 58.8})
 
     robots: Annotated[int, Interval(ge=1, le=len(lattices.COARSE) - 1)] = 3

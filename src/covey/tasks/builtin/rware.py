@@ -60,6 +60,7 @@ class Rware(Task[State]):
 
     name = "rware"
     headline = "deliveries"
+    arenas = "robotarium"
     benchmark = Benchmark({"deliveries": 5.9, "return": 5.9})
     physics = Physics(limit_targets=avoid_shelves)
     ticks = 60

@@ -57,6 +57,7 @@ class Warehouse(Task[State]):
 
     name = "warehouse"
     headline = "deliveries"
+    arenas = "robotarium"
     benchmark = Benchmark({"deliveries": 1.7, "return": 8.4})
 
     robots: Annotated[int, Interval(ge=1, le=len(lattices.FINE))] = 4

@@ -12,7 +12,8 @@ from typing import Any
 from covey import stages
 from covey.errors import CoveyError, require_whole
 from covey.runs.files import draft_folder, free_name, writing_in
-from covey.sim.presets import Disturbances, with_preset
+from covey.sim.presets import Disturbances, preset_values
+from covey.testbeds.robotarium.constants import ROBOT
 from covey.testbeds.robotarium.runner import inputs, migration, sources, versions
 from covey.testbeds.robotarium.runner.outcome import Job, Outcome
 from covey.testbeds.robotarium.runner.processes import Processes
@@ -94,7 +95,8 @@ def _world(settings: Mapping[str, Any] | None) -> Disturbances:
             f"{key} does not apply to a script, which has its own task, controller and barrier. "
             f"Choose from: {', '.join(known)}."
         )
-    return build(Disturbances, "world", with_preset({key.removeprefix("world."): x for key, x in settings.items()}))
+    given = {key.removeprefix("world."): x for key, x in settings.items()}
+    return build(Disturbances, "world", preset_values(given.get("preset", "none"), ROBOT) | given)
 
 
 def _new_folder(script: Path) -> Path:

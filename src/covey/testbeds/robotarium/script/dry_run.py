@@ -9,7 +9,6 @@ import re
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -17,12 +16,11 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Shaped
 
-from covey.codegen.agreement import Reference
 from covey.errors import CoveyError
+from covey.testbeds.agreement import check_agreement, with_references
+from covey.testbeds.calls import Calls
 from covey.testbeds.robotarium.script import player
 from covey.testbeds.robotarium.script.program import Program
-
-REPORTED_FIRST = ("for actions", "for commands", ".step.reward", ".step.metrics")  # in preference to any state
 
 
 class Play(NamedTuple):
@@ -31,8 +29,7 @@ class Play(NamedTuple):
     printed: str
     figures: dict[str, float]
     altered: int  # the ticks in which it sent other commands than those it had computed
-    # For each function, stacked over its calls: the call's number and time step, its arguments, and its results.
-    calls: dict[str, list[np.ndarray]]
+    calls: Calls
 
 
 class DryRun(NamedTuple):
@@ -57,16 +54,9 @@ def checked_dry_run(
     program: Program, script: Path, simulator: Path | None = None, python: str = sys.executable
 ) -> DryRun:
     """Raises unless the testbed would accept the script, and it does what `program` does."""
-    with ThreadPoolExecutor(1) as pool:  # JAX compiles while the script plays
-        compiling = {
-            name: pool.submit(Reference, function, examples, player.CHECKED[name])
-            for function, examples in program.examples.items()
-            if (name := function.__name__) in player.CHECKED
-        }
-        result = dry_run(script, simulator, python)
-    references = {name: future.result() for name, future in compiling.items()}
+    result, references = with_references(program, lambda: dry_run(script, simulator, python))
     for conditions, play in result.plays.items():
-        _check_agreement(references, play, conditions)
+        check_agreement(references, play.calls, conditions)
     return result
 
 
@@ -101,22 +91,3 @@ def _verdict(play: Play, rejection: str) -> str:
     if not (accepted := re.search(r"^No (errors or warnings|hard errors).*", play.printed, re.MULTILINE)):
         raise CoveyError(rejection.format(" ".join(play.printed[play.printed.find("Errors detected") :].split())))
     return " ".join(accepted[0].split())
-
-
-@np.errstate(all="ignore")
-def _check_agreement(references: dict[str, Reference], play: Play, conditions: str) -> None:
-    """Raises at the first action, command, reward, metric, observation or state in which the script differs."""
-    suspects = [
-        (tuple(when[index]), name, row, expected)
-        for name, (when, *columns) in play.calls.items()
-        for index, row, expected in references[name].mismatches(columns)
-    ]
-    for (_, step), name, row, expected in sorted(suspects, key=lambda suspect: suspect[0]):
-        if differences := references[name].differences(row, expected):
-            difference = max(differences, key=lambda text: any(words in text for words in REPORTED_FIRST))
-            when = f"At time step {step}" if step else "At the start"
-            raise CoveyError(
-                f"The script does not do what Covey does. {when}{conditions}, {difference}, from the same poses and "
-                "state. Write that part of the task or network with other operations, and report the difference as a "
-                "bug."
-            )

@@ -8,8 +8,8 @@ The start-up frees a robot from a deadlock with a detour, but not its robots 0 a
 deadlock each other most often when their goals lie along the rows of chargers, so they get goals that lie across them.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import jax
@@ -27,8 +27,9 @@ from covey.sim.solids import Solids, distances
 from covey.sim.wheeled import Wheeled
 from covey.sim.world import World
 from covey.testbeds.control import Commands, ControlState, Found, Latency, control_tick
+from covey.testbeds.robotarium.constants import ARENA, ROBOT
 
-WAYPOINT_BOX = Wheeled().waypoint_box.half
+WAYPOINT_BOX = Wheeled().waypoint_box(ARENA, ROBOT).half
 START_UP_GAP = 0.6  # between centres. Twenty robots still fit, and the start-up's barrier lets a robot pass between two
 FIRST_TWO_GAP, FIRST_TWO_OFFSET = 1.3, 0.1  # along y and along x, between the goals of the testbed's robots 0 and 1
 MAX_ITERATIONS = 2000
@@ -51,13 +52,12 @@ class ParkingBarrier(Robust):
 
     distances = staticmethod(Standard.distances)
 
-    def margin(self, offset: Vector, forward: Vector) -> PerRound:
+    def margin(self, offset: Vector, forward: Vector, whose: Callable) -> PerRound:
         return jnp.zeros_like(offset.x)
 
 
 class ParkingLoop(ControlLoop):
-    @cached_property
-    def barrier(self) -> ParkingBarrier:
+    def _barrier(self) -> ParkingBarrier:
         return ParkingBarrier.of(self.robot, self.arena, gain=BARRIER_GAIN, allowance=self.allowance)
 
 
@@ -103,7 +103,7 @@ class Parking:
         speed = ahead * jnp.where(arrived, GAIN, SPEED / jnp.maximum(distance.max(), SPEED / GAIN) * jnp.cos(bearing))
         turn = jnp.clip(TURN_GAIN * jnp.where(arrived, misaligned, bearing), -TURN_RATE, TURN_RATE)
         nominal = jnp.column_stack([speed, turn, jnp.zeros_like(turn)])
-        commands, loop = control_tick(self.control, poses, nominal, state.loop, latency, found)
+        commands, loop, _ = control_tick(self.control, poses, nominal, state.loop, latency, found)
         parked = jnp.all(found & arrived & (jnp.abs(misaligned) < HEADING_TOLERANCE))
         return commands, ParkingState(loop, arrived), parked
 

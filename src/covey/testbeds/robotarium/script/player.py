@@ -9,10 +9,8 @@ import io
 import pickle
 import runpy
 import sys
-from collections.abc import Callable
 from contextlib import redirect_stdout
 from importlib import import_module
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -22,15 +20,7 @@ from matplotlib.backend_bases import FigureCanvasBase
 
 MAX_START_UP_SECONDS = 900
 DISTURBED_TICKS = 150  # of the episode, rounded up to whole time steps
-# The functions that are compared with Covey's, and the names of their results.
-CHECKED = {
-    "begin_parking": ["state"],
-    "park": ["commands", "state", "parked"],
-    "begin": ["episode"],
-    "decide": ["episode", "actions", "goals", "loop"],
-    "control": ["commands", "loop"],
-    "apply_rules": ["episode", "over"],
-}
+Recorder = runpy.run_path(str(Path(__file__).parents[2] / "calls.py"))["Recorder"]  # Covey may not be installed
 
 
 def load(simulator: str) -> Any:
@@ -56,9 +46,9 @@ def load(simulator: str) -> Any:
 
 def play(script: dict[str, Any], simulator: Any, disturbed: bool) -> dict[str, Any]:
     """Run the script, and return the fields of a `dry_run.Play`."""
-    experiment, order, calls = script["EXPERIMENT"], count(), {}
+    experiment = script["EXPERIMENT"]
     testbed: Any = None
-    computed = steps = altered = 0  # `computed` holds the commands that have yet to be sent
+    computed = altered = 0  # `computed` holds the commands that have yet to be sent
 
     class Watched(simulator):
         def __init__(self, **options: Any) -> None:
@@ -73,28 +63,20 @@ def play(script: dict[str, Any], simulator: Any, disturbed: bool) -> dict[str, A
                 computed = 0
             super().set_velocities(ids, commands)
 
-    def watched(name: str) -> Callable[..., tuple]:
-        def call(*arguments: Any) -> tuple:
-            nonlocal computed, steps
-            steps += name == "decide"
-            results = getattr(experiment, name)(*arguments)
-            arrays = [x for part in (*arguments, *results) for x in (part if isinstance(part, list) else [part])]
-            calls.setdefault(name, []).append([(next(order), steps), *arrays])
-            if name == "control" or (name == "park" and not results[2]):
-                computed = results[0][experiment.order].T
-            if name == "apply_rules" and disturbed and steps * experiment.ticks >= DISTURBED_TICKS:
-                return results[0], True
-            return results
+    def after(name: str, results: tuple) -> tuple:
+        nonlocal computed
+        if name == "control" or (name == "park" and not results[2]):
+            computed = results[0][experiment.order].T
+        if name == "apply_rules" and disturbed and recorder.steps * experiment.ticks >= DISTURBED_TICKS:
+            return results[0], True
+        return results
 
-        return call
-
-    wrapped = experiment._replace(**{name: watched(name) for name in CHECKED if getattr(experiment, name)})
+    recorder = Recorder(experiment, after)
     with redirect_stdout(io.StringIO()) as printed:
-        figures = script["run"](wrapped, Watched, show=not disturbed, real_time=False)
+        figures = script["run"](recorder.experiment, Watched, show=not disturbed, real_time=False)
     if not disturbed:
         testbed._axes_handle.figure.savefig("projector.png")
-    columns = {name: [np.array(column) for column in zip(*rows, strict=True)] for name, rows in calls.items()}
-    return {"printed": printed.getvalue(), "figures": figures, "altered": altered, "calls": columns}
+    return {"printed": printed.getvalue(), "figures": figures, "altered": altered, "calls": recorder.calls}
 
 
 def main(path: str, *simulators: str) -> None:

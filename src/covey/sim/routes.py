@@ -1,0 +1,124 @@
+"""The shortest ways through a map to a bounded set of stations. Reading one costs the same on any map."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import dijkstra
+
+from covey.sim.maps import DistanceField, largest_region
+
+MAX_STATIONS, MAX_NODES = 48, 150_000
+# From a wall to the centre of the Robotarium's robot: where the barrier lets it pass, where it may stand for long, and
+# where it drives unhindered. These, and the distance between stations, scale with the robot.
+PASSABLE, STANDING, UNHINDERED, SPACING = 0.105, 0.14, 0.17, 0.3
+DOUBLINGS = 6  # a robot aims at a node up to 64 steps along its way
+EIGHTHS = 8  # lengths are stored in eighths of the grid's spacing
+
+Points = Float[Array, "robots 2"]
+
+
+@dataclass(frozen=True)
+class Routes:
+    """They are planned on a grid of the distance field's nodes, for a robot of this relative size."""
+
+    field: DistanceField
+    size: float
+
+    def way(self, positions: Points, stations: Int[Array, " robots"]) -> Points:
+        """A vector along the shortest way to each robot's station, as long as that way. Near it, it is the offset."""
+        (rows, columns), (aims, lengths) = self._clearance.shape, self._tables
+        corner, last = np.array(self.field.map.corner), np.array([columns - 1, rows - 1])
+        node = jnp.clip(jnp.round((positions - corner) / self._spacing), 0, last).astype(jnp.int32)
+        entry = (stations * rows + node[:, 1]) * columns + node[:, 0]
+        offset = corner + self._spacing * (node + jnp.take(aims, entry, 0, mode="clip")) - positions
+        beyond = self._spacing / EIGHTHS * jnp.take(lengths, entry, mode="clip").astype(float)
+        return offset * (1 + beyond / jnp.maximum(jnp.linalg.norm(offset, axis=1), 1e-6))[:, None]
+
+    def stations(self, spacing: float = 0.0) -> Float[np.ndarray, "stations 2"]:
+        """The first few, as many as lie at least `spacing` apart. Every one can be reached from every other."""
+        nodes, gaps = self._stations
+        return self.field.map.corner + self._spacing * self._cells[nodes[gaps >= spacing]]
+
+    @cached_property
+    def _stride(self) -> int:
+        return math.ceil(math.sqrt(self.field.values.size / MAX_NODES))
+
+    @property
+    def _spacing(self) -> float:
+        return self._stride * self.field.spacing
+
+    @property
+    def _passable(self) -> float:
+        """No less than the spacing, so that no wall lies between two passable neighbours."""
+        return max(PASSABLE * self.size, self._spacing)
+
+    @cached_property
+    def _clearance(self) -> Float[np.ndarray, "rows columns"]:
+        return self.field.values[:: self._stride, :: self._stride]
+
+    @cached_property
+    def _cells(self) -> Int[np.ndarray, "nodes 2"]:
+        return np.indices(self._clearance.shape)[::-1].reshape(2, -1).T
+
+    @cached_property
+    def _stations(self) -> tuple[Int[np.ndarray, " stations"], Float[np.ndarray, " stations"]]:
+        """Farthest-point sampling. Returns the nodes, and each one's distance from those before it."""
+        roomy = self._clearance >= min(STANDING * self.size, self._clearance.max())
+        (candidates,) = np.nonzero((largest_region(self._clearance >= self._passable) & roomy).ravel())
+        nodes, gaps, nearest = [], [], 1e6 + self._clearance.ravel()[candidates].astype(float)
+        while len(nodes) < MAX_STATIONS and nearest.max(initial=0) >= SPACING * self.size:
+            nodes.append(candidates[nearest.argmax()])
+            gaps.append(nearest.max())
+            nearest = np.minimum(
+                nearest, self._spacing * np.hypot(*(self._cells[candidates] - self._cells[nodes[-1]]).T)
+            )
+        return np.array(nodes, int), np.array(gaps)
+
+    @cached_property
+    def _tables(self) -> tuple[Int[np.ndarray, "entries 2"], Int[np.ndarray, " entries"]]:
+        """For each station and node: the offset of the node to aim at, and the length of the way on from there."""
+        aims, lengths, nodes = [], [], np.arange(len(self._cells))
+        for parent in dijkstra(self._graph(), directed=False, indices=self._stations[0], return_predecessors=True)[1]:
+            aim = self._furthest_in_sight(np.where(parent < 0, nodes, parent))
+            aims.append((self._cells[aim] - self._cells).astype(np.int8))
+            length, further = np.hypot(*aims[-1].T.astype(float)), aim
+            while length[further].any():  # pointer doubling, until every node has reached the station
+                length, further = length + length[further], further[further]
+            lengths.append(np.minimum(np.round(EIGHTHS * length[aim]), 2**16 - 1).astype(np.uint16))
+        return np.concatenate(aims), np.concatenate(lengths)
+
+    def _graph(self) -> coo_array:
+        """Each node is joined to its eight neighbours. Walls only cost much, so a node inside one has a way out."""
+        clearance, index = (
+            self._clearance,
+            np.arange(self._clearance.size, dtype=np.int32).reshape(self._clearance.shape),
+        )
+        hindrance = np.clip((UNHINDERED - clearance / self.size) / (UNHINDERED - PASSABLE), 0, 1)
+        cost = (1 + hindrance + 1e4 * (clearance < self._passable) + 1e8 * (clearance < self._passable / 3)).ravel()
+        pairs = [
+            (index[:, :-1], index[:, 1:]),
+            (index[:-1], index[1:]),
+            (index[:-1, :-1], index[1:, 1:]),
+            (index[:-1, 1:], index[1:, :-1]),
+        ]
+        first, second = (np.concatenate([pair[end].ravel() for pair in pairs]) for end in (0, 1))
+        lengths = np.hypot(*(self._cells[first] - self._cells[second]).T)
+        return coo_array((lengths * (cost[first] + cost[second]), (first, second)), shape=(index.size, index.size))
+
+    def _furthest_in_sight(self, parent: Int[np.ndarray, " nodes"]) -> Int[np.ndarray, " nodes"]:
+        """A straight line between two nodes is passable if the free discs about them overlap."""
+        room = np.maximum(self._clearance.ravel() - self._passable, 0) / self._spacing
+        aim = ancestor = parent
+        for _ in range(DOUBLINGS):
+            ancestor = ancestor[ancestor]
+            apart = np.hypot(*(self._cells[ancestor] - self._cells).T)
+            aim = np.where(apart <= np.maximum(room + room[ancestor], self._passable / self._spacing), ancestor, aim)
+        return aim
+
+
+routes = lru_cache(maxsize=4)(Routes)
