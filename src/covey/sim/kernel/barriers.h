@@ -79,8 +79,8 @@ class Pair {
   // Where the points coincide h has no gradient, so the centres give the direction, or else the robots' order does.
   void separate(IntVec meet, const Pose& pose_i, const Pose& pose_j, bool i_is_first, Vector& velocity_i,
                 Vector& velocity_j) {
-    const Vector centres = pose_i.centre - pose_j.centre, order{all(i_is_first ? -kMinOffset : kMinOffset), FloatVec{}};
-    const Vector normal = where(centres.squared() < square(kSamePlace), order, centres);
+    Vector centres = pose_i.centre - pose_j.centre, order{all(i_is_first ? -kMinOffset : kMinOffset), FloatVec{}};
+    Vector normal = where(centres.squared() < square(kSamePlace), order, centres);
     const FloatVec applied = meet ? multiplier_ : FloatVec{};
     apply(-applied, velocity_i, velocity_j);
     normal_i_ = where(meet, normal.in_frame(pose_i.forward), normal_i_);

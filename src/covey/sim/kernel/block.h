@@ -31,15 +31,15 @@ struct Block {
 
   // Row `row` of an array [envs, rows, parts].
   Command load_command(const float* array, int row, int rows) const {
-    Command command;
-    UNROLL for (int k = 0; k < Command::kParts; ++k) command.parts[k] =
-        gather(array + row * Command::kParts + k, rows * Command::kParts);
-    return command;
+    const float* first = array + row * kParts;
+    return Command::of(gather(first, rows * kParts), gather(first + 1, rows * kParts),
+                       kSlides ? gather(first + 2, rows * kParts) : FloatVec{});
   }
 
   void store_command(Command command, float* array, int row, int rows) const {
-    UNROLL for (int k = 0; k < Command::kParts; ++k)
-        scatter(command.parts[k], array + row * Command::kParts + k, rows * Command::kParts);
+    float* first = array + row * kParts;
+    scatter(command.speed, first, rows * kParts), scatter(command.turn, first + 1, rows * kParts);
+    if constexpr (kSlides) scatter(command.slide, first + 2, rows * kParts);
   }
 
   OUT_OF_LINE Pose load(const float* row, int64_t stride) const {

@@ -16,7 +16,7 @@ class Compensator {
       : arrays_(job.estimate), block_(block), team_(team) {
     for (int lane = 0; lane < kLanes; ++lane) latency_[lane] = arrays_.latency[block.env(lane)];
     for (int i = 0; i < team.size(); ++i) {
-      const Pose pose = block.load(arrays_.poses + 3 * i, 3 * team.size());
+      Pose pose = block.load(arrays_.poses + 3 * i, 3 * team.size());
       robots_.push_back({pose, pose, block.load_command(arrays_.drift, i, team.size())});
     }
   }
@@ -25,14 +25,14 @@ class Compensator {
   void predict(Poses& poses, const Robots& bodies, const Disturbance<kFixed>& disturbance) {
     team_.each_robot([&](int i) {
       Robot& robot = robots_[i];
-      const Vector error = poses[i].centre - robot.pose.centre;
+      Vector error = poses[i].centre - robot.pose.centre;
       const FloatVec turned = wrap(poses[i].heading - robot.pose.heading);
       const Body& body = bodies[i];
       const Command innovation =
           Command::of(error.dot(robot.pose.forward), turned, body.holonomic * error.dot(robot.pose.left()));
-      const Command drift = robot.drift + innovation * all(arrays_.beta / kTick);
-      robot.drift = Command::of(clip(drift.speed(), body.max_drift_speed), clip(drift.turn(), body.max_drift_turn),
-                                clip(drift.slide(), body.max_drift_speed));
+      Command drift = robot.drift + innovation * all(arrays_.beta / kTick);
+      robot.drift = Command::of(clip(drift.speed, body.max_drift_speed), clip(drift.turn, body.max_drift_turn),
+                                clip(drift.slide, body.max_drift_speed));
       robot.pose =
           Pose::at(robot.pose.centre.along(error, all(arrays_.alpha)), robot.pose.heading + arrays_.alpha * turned);
       poses[i] = robot.pose;
@@ -49,7 +49,7 @@ class Compensator {
   Command advance(int i, const Body& body, Command wanted, const Pose& predicted,
                   const Disturbance<kFixed>& disturbance) {
     Robot& robot = robots_[i];
-    const Command command = limit_wheels(body, wanted - robot.drift);
+    Command command = limit_wheels(body, wanted - robot.drift);
     Command due = command;
     for (int age = 0; age < disturbance.max_latency(); ++age)
       due = where(latency_ == age + 1, disturbance.sent(age, i), due);

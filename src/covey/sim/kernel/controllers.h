@@ -45,11 +45,11 @@ inline Command differential(Controller controller, const Body& body, const Pose&
 }
 
 inline Command control(Controller controller, const Body& body, const Pose& pose, const Pose& goal) {
-  const Command command = differential(controller, body, pose, goal);
+  Command command = differential(controller, body, pose, goal);
   if (!kSlides || controller == Controller::kDirect) return command;
-  const Vector error = (goal.centre - pose.centre).in_frame(pose.forward);
+  Vector error = (goal.centre - pose.centre).in_frame(pose.forward);
   const FloatVec turn = controller == Controller::kPose ? wrap(goal.heading - pose.heading) : FloatVec{};
-  const Command straight = Command::of(body.gain * error.x, body.pose_turn_gain * turn, body.gain * error.y);
+  Command straight = Command::of(body.gain * error.x, body.pose_turn_gain * turn, body.gain * error.y);
   return where(all(body.holonomic) > 0, straight, command);
 }
 

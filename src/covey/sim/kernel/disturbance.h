@@ -39,7 +39,7 @@ class Disturbance {
       if (!arrays_.noisy) return;
       const Vector shift{normal(seed, 3 * i), normal(seed, 3 * i + 1)};
       const FloatVec turn = normal(seed, 3 * i + 2) * (pose_noise_ * (1 / (2 * robots_[i].radius)));
-      const Vector forward = poses[i].forward.in_frame(direction(wrap(-turn)));
+      Vector forward = poses[i].forward.in_frame(direction(wrap(-turn)));
       measured[i] = {poses[i].centre.along(shift, pose_noise_), poses[i].heading + turn, forward};
     });
   }
@@ -55,10 +55,10 @@ class Disturbance {
       std::swap(command, sent_[delay * team_.size() + robot]);
       due = where(latency_ == delay + 1, command, due);
     }
-    const Vector noise = action_noise_[robot], gains = gains_[robot];
-    const Vector speeds = wheel_speeds(robots_[robot], Command::of(due.speed() + noise.x, due.turn() + noise.y));
+    Vector noise = action_noise_[robot], gains = gains_[robot];
+    Vector speeds = wheel_speeds(robots_[robot], Command::of(due.speed + noise.x, due.turn + noise.y));
     return from_wheel_speeds(robots_[robot], {speeds.x * gains.x, speeds.y * gains.y},
-                             due.slide() * mean(gains.x, gains.y));
+                             due.slide * mean(gains.x, gains.y));
   }
 
   OUT_OF_LINE void store() const {

@@ -7,7 +7,8 @@ namespace covey {
 
 constexpr bool kDisturbed = DISTURBED, kCompensated = COMPENSATED, kSolids = SOLIDS, kMasked = MASKED;
 constexpr bool kCoasts = COASTS, kSlides = SLIDES, kCapped = CAPPED, kWalled = WALLED, kMap = MAP;
-constexpr int kColumns = COLUMNS;  // the figures in which robots differ
+constexpr int kParts = 2 + kSlides;  // of a command
+constexpr int kColumns = COLUMNS;    // the figures in which robots differ
 
 // The arrays of PoseEstimate in compensation.py, and the gains of its filter.
 struct EstimateArrays {

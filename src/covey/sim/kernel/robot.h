@@ -19,6 +19,7 @@ inline auto mean(A a, B b) {
   return 0.5f * (a + b);
 }
 
+// No local struct is `const` in these headers: GCC would keep it in memory, and stall on loading it.
 struct Pose {
   Vector centre;
   FloatVec heading;
@@ -34,34 +35,31 @@ struct Pose {
 
 // A velocity in the robot's own frame. It has a slide only if some robot is holonomic.
 struct Command {
-  static constexpr int kParts = 2 + kSlides;
-  FloatVec parts[kParts];
+  FloatVec speed, turn;
+#if SLIDES
+  FloatVec slide;
+  static Command of(FloatVec speed, FloatVec turn, FloatVec slide = FloatVec{}) { return {speed, turn, slide}; }
+#else
+  static constexpr FloatVec slide{};
+  static Command of(FloatVec speed, FloatVec turn, FloatVec = FloatVec{}) { return {speed, turn}; }
+#endif
 
-  static Command of(FloatVec speed, FloatVec turn, FloatVec slide = FloatVec{}) {
-    Command command{{speed, turn}};
-    if constexpr (kSlides) command.parts[kParts - 1] = slide;
-    return command;
-  }
+  FloatVec squared_speed() const { return kSlides ? square(speed) + square(slide) : square(speed); }
+  FloatVec ground_speed() const { return kSlides ? sqrt(squared_speed()) : abs(speed); }
 
-  FloatVec speed() const { return parts[0]; }
-  FloatVec turn() const { return parts[1]; }
-  FloatVec slide() const { return kSlides ? parts[kParts - 1] : FloatVec{}; }
-  FloatVec squared_speed() const { return kSlides ? square(speed()) + square(slide()) : square(speed()); }
-  FloatVec ground_speed() const { return kSlides ? sqrt(squared_speed()) : abs(speed()); }
-
-  Command operator+(Command b) const { return of(speed() + b.speed(), turn() + b.turn(), slide() + b.slide()); }
-  Command operator-(Command b) const { return of(speed() - b.speed(), turn() - b.turn(), slide() - b.slide()); }
-  Command operator*(FloatVec scale) const { return of(scale * speed(), scale * turn(), scale * slide()); }
+  Command operator+(Command b) const { return of(speed + b.speed, turn + b.turn, slide + b.slide); }
+  Command operator-(Command b) const { return of(speed - b.speed, turn - b.turn, slide - b.slide); }
+  Command operator*(FloatVec scale) const { return of(scale * speed, scale * turn, scale * slide); }
 };
 
 inline Command where(IntVec mask, Command a, Command b) {
-  return Command::of(mask ? a.speed() : b.speed(), mask ? a.turn() : b.turn(), mask ? a.slide() : b.slide());
+  return Command::of(mask ? a.speed : b.speed, mask ? a.turn : b.turn, mask ? a.slide : b.slide);
 }
 
 // The rim speeds of the left and right wheels.
 inline Vector wheel_speeds(const Body& body, Command command) {
-  FloatVec spin = command.turn() * (body.track / 2);
-  return {command.speed() - spin, command.speed() + spin};
+  FloatVec spin = command.turn * (body.track / 2);
+  return {command.speed - spin, command.speed + spin};
 }
 
 inline Command from_wheel_speeds(const Body& body, Vector speeds, FloatVec slide) {
@@ -71,23 +69,22 @@ inline Command from_wheel_speeds(const Body& body, Vector speeds, FloatVec slide
 
 inline Command limit_wheels(const Body& body, Command command) {
   if constexpr (kCapped) {
-    const FloatVec asked =
-        max(command.squared_speed() * square(body.per_speed), square(command.turn() * body.per_turn));
+    const FloatVec asked = max(command.squared_speed() * square(body.per_speed), square(command.turn * body.per_turn));
     const FloatVec allowed = max(all(square(body.throttle)), all(1e-12f));
     command = command * (body.throttle / sqrt(max(asked, allowed)));
   }
-  return from_wheel_speeds(body, wheel_speeds(body, command), command.slide());
+  return from_wheel_speeds(body, wheel_speeds(body, command), command.slide);
 }
 
 // Where a velocity takes a robot's centre in this many seconds, without turning.
 inline Vector shifted(const Pose& pose, Command velocity, FloatVec seconds) {
-  const Vector ahead = pose.centre.along(pose.forward, seconds * velocity.speed());
-  return kSlides ? ahead.along(pose.left(), seconds * velocity.slide()) : ahead;
+  Vector ahead = pose.centre.along(pose.forward, seconds * velocity.speed);
+  return kSlides ? ahead.along(pose.left(), seconds * velocity.slide) : ahead;
 }
 
 // A tick turns a robot by a small angle, so a short series rotates `forward`. The heading is left unwrapped.
 inline Pose move(const Pose& pose, Command velocity) {
-  FloatVec turn = kTick * velocity.turn(), squared = turn * turn;
+  FloatVec turn = kTick * velocity.turn, squared = turn * turn;
   FloatVec cos_less_one = squared * (squared * (1 / 24.f) - 0.5f),
            sin = turn + turn * squared * (squared * (1 / 120.f) - 1 / 6.f);
   Vector forward = pose.forward.along(pose.forward, cos_less_one).along(pose.left(), sin);
@@ -96,12 +93,11 @@ inline Pose move(const Pose& pose, Command velocity) {
 
 inline Command respond(const Body& body, Command velocity, Command command) {
   if constexpr (!kCoasts) return command;
-  const Command change = (command - velocity) * all(body.response);
-  const FloatVec turn = velocity.turn() + clip(change.turn(), kTick * body.max_turn_acceleration);
-  if constexpr (!kSlides)
-    return Command::of(velocity.speed() + clip(change.speed(), kTick * body.max_acceleration), turn);
-  const Command next = velocity + change * (kTick / max(change.ground_speed() * (2 * body.braking), all(kTick)));
-  return Command::of(next.speed(), turn, next.slide());
+  Command change = (command - velocity) * all(body.response);
+  const FloatVec turn = velocity.turn + clip(change.turn, kTick * body.max_turn_acceleration);
+  if constexpr (!kSlides) return Command::of(velocity.speed + clip(change.speed, kTick * body.max_acceleration), turn);
+  Command next = velocity + change * (kTick / max(change.ground_speed() * (2 * body.braking), all(kTick)));
+  return Command::of(next.speed, turn, next.slide);
 }
 
 inline FloatVec braking_seconds(const Body& body, Command velocity) {
@@ -109,12 +105,12 @@ inline FloatVec braking_seconds(const Body& body, Command velocity) {
 }
 
 inline FloatVec braking_turn(const Body& body, Command velocity) {
-  return (body.lag + abs(velocity.turn()) * body.turn_braking) * velocity.turn();
+  return (body.lag + abs(velocity.turn) * body.turn_braking) * velocity.turn;
 }
 
 inline Pose at_rest(const Body& body, const Pose& pose, Command velocity) {
   const FloatVec turn = braking_turn(body, velocity), scale = 1 / (1 + 0.25f * turn * turn);
-  const Vector forward = (pose.forward * (2 * scale - 1)).along(pose.left(), turn * scale);
+  Vector forward = (pose.forward * (2 * scale - 1)).along(pose.left(), turn * scale);
   return {shifted(pose, velocity, braking_seconds(body, velocity)), pose.heading + turn, forward};
 }
 

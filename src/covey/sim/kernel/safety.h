@@ -13,9 +13,10 @@ struct Disc {
   FloatVec radius;
 
   static Disc of(const Body& body, const Pose& pose, Command velocity) {
-    if constexpr (!kCoasts) return {pose.centre, kCollisionReach ? pose.ahead(kCollisionReach) : pose.centre, FloatVec{}};
+    if constexpr (!kCoasts)
+      return {pose.centre, kCollisionReach ? pose.ahead(kCollisionReach) : pose.centre, FloatVec{}};
     const FloatVec seconds = 0.5f * braking_seconds(body, velocity);
-    const Vector middle = shifted(pose, velocity, seconds);
+    Vector middle = shifted(pose, velocity, seconds);
     return {middle, middle, seconds * velocity.ground_speed() * (1 + abs(braking_turn(body, velocity)))};
   }
 
@@ -54,8 +55,8 @@ class Safety {
     bool near = !kWalled || kSolids;
     team_.each_robot([&](int i) {
       const Body& body = robots_[i];
-      const Disc before = Disc::of(body, old[i], velocities[i]), after = Disc::of(body, moved[i], driven[i]);
-      const Vector way = after.point - before.point;
+      Disc before = Disc::of(body, old[i], velocities[i]), after = Disc::of(body, moved[i], driven[i]);
+      Vector way = after.point - before.point;
       const auto margin = body.guard_margin + body.allowance;
       IntVec held{};
       if constexpr (kWalled) {
@@ -92,8 +93,8 @@ class Safety {
     team_.each_robot([&](int i) {
       const IntVec held = moves_[i].held;
       if (!any(held)) return;
-      const Command braking = respond(robots_[i], velocities[i], Command{});
-      const Pose stopped = kCoasts ? move(old[i], braking) : old[i];
+      Command braking = respond(robots_[i], velocities[i], Command{});
+      Pose stopped = kCoasts ? move(old[i], braking) : old[i];
       driven[i] = where(held, braking, driven[i]);
       moved[i] = {where(held, stopped.centre, moved[i].centre), held ? stopped.heading : moved[i].heading,
                   where(held, stopped.forward, moved[i].forward)};

@@ -40,7 +40,7 @@ class Solid {
 
  private:
   Vector beyond(Vector point) const {
-    const Vector local = (point - centre_).in_frame(axis_);
+    Vector local = (point - centre_).in_frame(axis_);
     return local - Vector{clip(local.x, -half_.x, half_.x), clip(local.y, -half_.y, half_.y)};
   }
 
@@ -73,7 +73,7 @@ class Solids {
     }
     Nearest found{{}, gaps[2] - static_cast<float>(kRefreshTicks) * travel};
     UNROLL for (int k = 0; k < 2; ++k) {
-      const Vector normal = aways[k] * (1 / max(sqrt(aways[k].squared()), all(1e-6f)));
+      Vector normal = aways[k] * (1 / max(sqrt(aways[k].squared()), all(1e-6f)));
       found.planes[k] = {normal, gaps[k] - normal.dot(point)};
     }
     return found;

@@ -23,7 +23,7 @@ class Solver {
   // Finds each robot's nearest solids and walls. A point moves by at most `travel` in a tick.
   void search(const PerRobot<Pose>& poses, const Solids& solids, const Walls& walls, FloatVec travel) {
     team_.each_robot([&](int i) {
-      const Vector point = poses[i].ahead(bodies_[i].reach);
+      Vector point = poses[i].ahead(bodies_[i].reach);
       if constexpr (kSolids) robots_[i].nearest[0] = solids.nearest(point, travel);
       if constexpr (kWalled)
         robots_[i].nearest[kSolids] = walls.nearest(point, all(SolidConstraints::clearance(bodies_[i])));
@@ -37,8 +37,8 @@ class Solver {
       Robot& robot = robots_[i];
       const Body& body = bodies_[i];
       robot.point = poses[i].ahead(body.reach);
-      robot.velocity = {commands[i].speed(), body.reach * commands[i].turn()};
-      if constexpr (kSlides) robot.velocity.y += commands[i].slide();
+      robot.velocity = {commands[i].speed, body.reach * commands[i].turn};
+      if constexpr (kSlides) robot.velocity.y += commands[i].slide;
       UNROLL for (int k = 0; k < kSurfaces; ++k) {
         const FloatVec gap =
             robot.surfaces[k].warm_start(body, robot.nearest[k], robot.point, poses[i].forward, robot.velocity);
@@ -62,11 +62,10 @@ class Solver {
     }
 
     team_.each_robot([&](int i) {
-      const auto [speed, left] = robots_[i].velocity;
-      const Command turning = Command::of(speed, left * (1 / (bodies_[i].reach + bodies_[i].holonomic)));
-      commands[i] = kSlides
-                        ? where(all(bodies_[i].holonomic) > 0, Command::of(speed, commands[i].turn(), left), turning)
-                        : turning;
+      auto [speed, left] = robots_[i].velocity;
+      Command turning = Command::of(speed, left * (1 / (bodies_[i].reach + bodies_[i].holonomic)));
+      commands[i] =
+          kSlides ? where(all(bodies_[i].holonomic) > 0, Command::of(speed, commands[i].turn, left), turning) : turning;
     });
     return min_gap;
   }
@@ -91,7 +90,7 @@ class Solver {
     team_.each_pair([&](PairIndex index) {
       Robot &first = robots_[index.i], &second = robots_[index.j];
       Pair& pair = pairs_[index.pair];
-      const Vector offset = first.point - second.point;
+      Vector offset = first.point - second.point;
       const FloatVec squared = bodies_.squared_gap(index.i, index.j, offset);
       min_gap = min(min_gap, squared);
       if constexpr (!kFixed) {

@@ -17,7 +17,7 @@ class Walls {
 
   Nearest nearest(Vector point, FloatVec step) const {
     if constexpr (kMap) {
-      const HalfPlane first = tangent(point);
+      HalfPlane first = tangent(point);
       return {{first, tangent(point.along(first.normal, step))}, all(kFar)};
     }
     const FloatVec x = point.x < 0 ? all(1) : all(-1), y = point.y < 0 ? all(1) : all(-1);
@@ -43,7 +43,7 @@ class Walls {
   HalfPlane tangent(Vector point) const {
     Vector gradient;
     const FloatVec gap = interpolated(point, gradient), slope = sqrt(gradient.squared());
-    const Vector normal = where(slope < kRidge, Vector{}, gradient * (1 / max(slope, all(kRidge))));
+    Vector normal = where(slope < kRidge, Vector{}, gradient * (1 / max(slope, all(kRidge))));
     return {normal, slope < kRidge ? all(kFar) : gap - normal.dot(point)};
   }
 
