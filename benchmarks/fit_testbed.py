@@ -13,7 +13,7 @@ import numpy as np
 from common import report, save
 from scipy.ndimage import uniform_filter1d
 
-from covey.sim.presets import Disturbances
+from covey.sim.presets import PRESETS, Disturbances
 from covey.sim.robots import TICK
 from covey.sim.sensors import noisy
 from covey.testbeds.identification import (
@@ -157,7 +157,7 @@ def main():
     fitted_on, held_out = recordings = [Recording(paths.slam / "data" / name) for name in ("slam15", "slam16")]
     rows, fits = [first_look(x) for x in recordings], {x.name: fit(x) for x in recordings}
     rows += [report(fitted_on=name, **values) for name, values in fits.items()]
-    worlds = {"default": Disturbances(), "testbed": Disturbances().at("testbed")}
+    worlds = {"default": Disturbances(), "testbed": Disturbances(**PRESETS["testbed"])}
     worlds |= {f"fitted on {name}": Disturbances(**values) for name, values in fits.items()}
     rows += [test(x, name, world) for x in (held_out, fitted_on) for name, world in worlds.items()]
     rows += [console_log(path) for path in sorted(paths.nurse.glob("10Runs_11Jun26/logs/Run*.txt"))]

@@ -38,7 +38,9 @@ def rounds(*servers):
         processes = [stack.enter_context(subprocess.Popen(command, env=x, **pipes)) for command, x in commands]
         for process in processes:
             turn(process)
-        return [list(zip(*own, strict=True)) for own in zip(*([*map(turn, processes)] for _ in range(ROUNDS)), strict=True)]
+        return [
+            list(zip(*own, strict=True)) for own in zip(*([*map(turn, processes)] for _ in range(ROUNDS)), strict=True)
+        ]
 
 
 def turn(process):

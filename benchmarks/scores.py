@@ -14,7 +14,7 @@ import covey
 from covey.api.process import REGISTRY
 from covey.reporting import tables
 from covey.reporting.comparison import Result, gather
-from covey.runs import folder
+from covey.runs import folder, writing
 from covey.tasks import TASKS
 
 SWEEPS = Path(__file__).with_name("sweeps")
@@ -43,10 +43,11 @@ def record(name):
     return cells
 
 
-def ship(run):
-    (home := folder.SHIPPED / run.settings.task.name).mkdir(exist_ok=True)
-    for name in (folder.MANIFEST, folder.SETTINGS, folder.WEIGHTS, folder.EVALUATION):
-        shutil.copy(run.path / name, home)
+def ship(run, name=None):
+    (home := folder.SHIPPED / (name or run.settings.task.name)).mkdir(exist_ok=True)
+    for file in (folder.MANIFEST, folder.SETTINGS, folder.WEIGHTS, folder.EVALUATION):
+        shutil.copy(run.path / file, home)
+    writing.write_world_files(home, run.settings)
 
 
 def expert(task):
@@ -60,5 +61,7 @@ if __name__ == "__main__":
         cells = record(name)
         for cell in cells if name.endswith("recipes") and "--ship" in sys.argv else []:
             ship(cell.results[0])
+        if name == "cash-bodies" and "--ship" in sys.argv:
+            ship(next(x.results[0] for x in cells if x.results[0].settings.net.core == "cash"), "crowd-fleet")
         if name == "recipes":
             save("experts", [expert(cell.task.name) for cell in cells])

@@ -14,17 +14,18 @@ import numpy as np
 from common import report, save
 
 import covey
-from covey.sim.presets import Disturbances
+from covey.sim.presets import PRESETS, Disturbances
 from covey.sim.robots import TICK
 from covey.tasks import TASKS
+from covey.testbeds.controller import Controller
 from covey.testbeds.robotarium.constants import ROBOT
 from covey.testbeds.robotarium.rps.base import Harness
 from covey.testbeds.robotarium.rps.v2.robotarium import Robotarium
 from covey.testbeds.robotarium.script.parking import PARKING_SECONDS
-from covey.testbeds.robotarium.script.program import START_UP_SECONDS, Program, has_robots_for
-from covey.testbeds.robotarium.script.runtime import ExperimentLog, park_team, rows
+from covey.testbeds.robotarium.script.program import START_UP_SECONDS, Program
+from covey.testbeds.robotarium.script.runtime import park_team, rows
 
-ERRORS = Disturbances().at("testbed")
+ERRORS = Disturbances(**PRESETS["testbed"])
 
 
 class Bounded(Robotarium):
@@ -41,14 +42,14 @@ def trial(experiment, seed):
     Bounded._harness = Harness(ERRORS, seed)
     try:
         testbed = Bounded(
-            number_of_robots=len(experiment.start), initial_conditions=experiment.requested[experiment.order].T
+            number_of_robots=len(experiment.order), initial_conditions=experiment.requested[experiment.order].T
         )
     except TimeoutError:
         return np.inf, 0, 0, 0
     if experiment.park:
-        park_team(experiment, testbed, ExperimentLog(experiment))
+        park_team(experiment, testbed, Controller(0, experiment))
     monitor, reached = testbed._monitor.judged(), rows(experiment, testbed.get_poses())
-    error = np.linalg.norm((reached - experiment.start)[:, :2], axis=1).max()
+    error = np.linalg.norm((reached - experiment.starts[0])[:, :2], axis=1).max()
     return TICK * monitor.start_up_ticks, TICK * monitor.ticks, error, monitor.too_close + monitor.outside
 
 
@@ -62,11 +63,11 @@ def measure(parking, trials):
     experiment = SimpleNamespace(
         order=parking.order,
         requested=parking.requested,
-        start=parking.start,
+        starts=[parking.start],
         parking_ticks=int(PARKING_SECONDS / TICK),
         latency=ERRORS.latency_ticks,
         max_latency=parking.max_latency,
-        radius=ROBOT.radius,
+        radii=[ROBOT.radius],
         tick=TICK,
         begin_parking=jax.jit(parking.begin_parking),
         park=park if parking.needed else None,
@@ -87,7 +88,7 @@ def measure(parking, trials):
 if __name__ == "__main__":
     trials, names, results, measured = int(sys.argv[1]) if sys.argv[1:] else 200, sys.argv[2:], [], {}
     for name in names or [*TASKS, "cluttered-navigation-testbed"]:
-        if has_robots_for((policy := covey.load(name)).env):
+        if (policy := covey.load(name)).env.dynamics.collides:
             parking = Program(policy, seed=0).parking
             if (key := (parking.start.tobytes(), parking.control.allowance)) not in measured:  # some tasks start alike
                 measured[key] = measure(parking, trials)

@@ -8,6 +8,7 @@ deployment files, and control at every tick, as in their evaluation.
 import inspect
 import os
 import sys
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
@@ -22,7 +23,6 @@ from scipy.optimize import nnls
 
 import covey
 from covey.evaluation.statistics import Estimate
-from covey.sim.arena import Arena
 from covey.sim.control.tick import ControlLoop
 from covey.sim.wheeled import Wheeled
 
@@ -146,7 +146,7 @@ def repeated(name, seen):
 
 def without_walls(policy):
     """Covey's own score when its barrier and guard take the arena to be vast. The task still has the real one."""
-    with mock.patch.object(Wheeled, "loop", lambda self, world: ControlLoop(world, self.robot, Arena(198, 198))):
+    with mock.patch.object(Wheeled, "loop", lambda self, world: ControlLoop(replace(world, width=198, height=198))):
         played = covey.evaluate(policy, episodes=EPISODES, settings={"world.kernel": "jax"})
     mean, sem = played.metrics[policy.env.task.headline]
     return {"covey_score_without_walls": mean, "covey_score_without_walls_sem": sem}

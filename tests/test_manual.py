@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 import pytest
 import typer
+from rooms import write_map
 from support import ROOT, covey_here
 
 import covey
@@ -42,6 +43,8 @@ NOT_RUN = {
     "pip install": "the package's own checks install it, outside the checkout",
     "git clone": "it needs the network; ROBOTARIUM_SIMULATOR names a checkout of the simulator instead",
     "jupyter lab": "it opens a browser; test_notebook.py executes the notebook",
+    "ros2 ": "it needs a ROS 2 installation; testbeds/ros2 runs the node in a network of its own",
+    "colcon ": "so does this",
     "pytest": "it is what runs this file",
 }
 NOT_CODE = {"text", "json", "csv", "yaml", "bibtex"}
@@ -158,6 +161,14 @@ def test_own_task():
     assert len(Path("forestry.py").read_text(encoding="utf-8").splitlines()) < 80
     assert exist("expert.png", "runs/forestry/task.py", "forestry-experiment.py", "my-task.py")
     assert covey.evaluate("forestry.py", expert=True, episodes=64).metrics["hauled"].mean > 5
+
+
+@slow
+def test_own_robots():
+    write_map(Path())
+    trained, exported, *_ = follow(TUTORIALS / "own-robots.md")
+    assert "outside: 0" in trained and "No violation" in exported
+    assert exist("runs/lab/world/map.pgm", "runs/lab/controller.py", "covey_team/config/params.yaml", "comparison.png")
 
 
 @slow

@@ -24,7 +24,7 @@ from covey.reporting.comparison import Result, gather, overall
 from covey.reporting.matches import play_matches
 from covey.reporting.page import page
 from covey.runs import folder
-from covey.sim.presets import with_preset
+from covey.sim.world import layered
 from covey.tasks import TASKS
 from covey.tasks.declarations import Benchmark
 
@@ -35,7 +35,7 @@ def fake_run(path, score, settings, task="foraging", sem=0.0):
     shutil.copytree(folder.SHIPPED / task, path)
     chosen = parse(
         REGISTRY,
-        dotted(folder.load_settings(REGISTRY, path).tables()) | {"algo.name": "ippo"} | with_preset(settings, "world."),
+        layered(dotted(folder.load_settings(REGISTRY, path).tables()) | {"algo.name": "ippo"}, settings, "world."),
     )
     (path / folder.SETTINGS).write_text(chosen.as_toml())
     final = json.loads((path / folder.EVALUATION).read_text())

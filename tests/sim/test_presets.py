@@ -6,11 +6,12 @@ import pytest
 
 import covey
 from covey.config.registry import Registry
-from covey.config.resolution import merged
+from covey.config.resolution import resolve
 from covey.config.settings import adjust
-from covey.sim.presets import PRESETS, Disturbances, with_preset
+from covey.sim.presets import PRESETS
+from covey.sim.world import World
 
-TESTBED = Disturbances().at("testbed")
+TESTBED = World().at("testbed")
 
 
 def test_the_preset_is_what_was_fitted():
@@ -21,22 +22,23 @@ def test_the_preset_is_what_was_fitted():
 
 
 def test_a_preset_undoes_the_one_before_and_keeps_what_the_user_chose():
-    assert TESTBED.at("none") == Disturbances()
-    assert TESTBED.at("mild") == Disturbances().at("mild")
-    assert Disturbances(ray_dropout=0.5).at("severe").ray_dropout == 0.5
-    assert replace(TESTBED, ray_dropout=0.5).at("none") == Disturbances(ray_dropout=0.5)
+    assert TESTBED.at("none") == World()
+    assert TESTBED.at("mild") == World().at("mild")
+    assert World(ray_dropout=0.5).at("severe").ray_dropout == 0.5
+    assert replace(TESTBED, ray_dropout=0.5).at("none") == World(ray_dropout=0.5)
 
 
 def test_later_settings_undo_a_preset_in_the_same_way():
     env = covey.make("cluttered-navigation", world={"preset": "testbed", "ray_bias": 0.01})
     assert adjust(env, {"world.preset": "none"}).world == replace(covey.make(env.task.name).world, ray_bias=0.01)
-    keys = merged(Registry(), None, {"world.preset": "testbed", "world.ray_bias": 0.01}, {"world.preset": "mild"})
-    assert (keys["world.ray_spurious"], keys["world.ray_bias"], keys["world.latency_ticks"]) == (0, 0.01, 3)
+    layers = {"world.preset": "testbed", "world.ray_bias": 0.01}, {"world.preset": "mild"}
+    world = resolve(Registry(), "navigation", None, *layers).world
+    assert (world.ray_spurious, world.ray_bias, world.latency_ticks) == (0, 0.01, 3)
 
 
 def test_stored_values_outlast_their_preset():
-    stored = asdict(replace(TESTBED, ray_spurious=0.1, latency_ticks=0))
-    assert with_preset(stored) == stored
+    stored = replace(TESTBED, ray_spurious=0.1, latency_ticks=0)
+    assert covey.make("navigation", world=asdict(stored)).world == stored
 
 
 def test_particles_refuse_it():

@@ -35,7 +35,7 @@ def test_motion(case):
 
 @pytest.mark.parametrize("case", REFERENCE["violations"])
 def test_violations(case):
-    counts = count_violations(ROBOT, ARENA, pose_of(case["poses"]), jnp.zeros(3, bool))
+    counts = count_violations(ROBOT, World(), pose_of(case["poses"]), jnp.zeros(3, bool))
     assert (counts.too_close, counts.outside > 0) == (case["pairs_too_close"], case["outside"])
 
 
@@ -43,7 +43,7 @@ def test_violations(case):
 def test_controllers(case):
     goals = np.array(case["goals"])
     pose, goal = pose_of(case["poses"]), pose_of(np.pad(goals, [(0, 0), (0, 3 - goals.shape[1])]))
-    output = controllers.CONTROLLERS[case["name"]](ROBOT, Parameters(), pose, goal)
+    output = controllers.CONTROLLERS[case["name"]](Parameters(), pose, goal)
     if case["name"] == "point":  # recorded as a planar velocity
         assert_allclose(
             np.transpose(controllers.planar_velocity(pose.centre, goal.centre, 0.8, 0.15)), case["output"], atol=1e-6

@@ -7,8 +7,7 @@ import pytest
 from support import inside, least_gap
 
 from covey.sim import follow
-from covey.sim.arena import ROBOTARIUM_ARENA as ARENA
-from covey.sim.control.guard import guard
+from covey.sim.control.guard import Disc, guard
 from covey.sim.control.tick import ControlLoop
 from covey.sim.disturbances import DisturbanceState
 from covey.sim.drive import drive
@@ -149,11 +148,15 @@ def test_impossible_starts_give_finite_motion_within_the_wheel_limit(kernel, bar
     assert np.linalg.norm(np.diff(path[..., :2], axis=0), axis=-1).max() <= 0.2 * 0.033 + 1e-6
 
 
+def held_by_guard(*poses):
+    return guard(ROBOT, World(), *(Disc.of(ROBOT, Pose.unpack(x), None) for x in poses), margin=0.005)
+
+
 def test_the_guard_alone_keeps_the_rule_against_any_moves():
     rng = np.random.default_rng(0)
     grid = (1.59, 0.99) - 0.195 * np.indices((3, 3)).reshape(2, -1).T
     poses = np.tile(np.column_stack([grid, np.zeros(9)]), (50, 1, 1)).astype(np.float32)
-    held_for = jax.jit(lambda old, new: guard(ROBOT, ARENA, Pose.unpack(old), Pose.unpack(new)).T)
+    held_for = jax.jit(lambda old, new: held_by_guard(old, new).T)
     holds = 0
     for _ in range(200):
         wanted = poses + rng.normal(0, (0.02, 0.02, 0.5), poses.shape).astype(np.float32)
@@ -166,7 +169,7 @@ def test_the_guard_alone_keeps_the_rule_against_any_moves():
 
 def test_the_guard_lets_a_robot_out_of_trouble_but_not_further_in():
     old = jnp.array([[0, 0, 0], [0.1, 0, 0], [1.7, 0.5, 0], [-1.7, 0.5, 0]])
-    assert guard(ROBOT, ARENA, Pose.unpack(old), Pose.unpack(old.at[:, 0].add(0.005))).tolist() == [
+    assert held_by_guard(old, old.at[:, 0].add(0.005)).tolist() == [
         True,
         False,
         True,

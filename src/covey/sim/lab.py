@@ -100,6 +100,7 @@ class Lab:
         for file in self.files:
             if any(other != file and other.copies.keys() & file.copies.keys() for other in self.files):
                 raise CoveyError(f"Two different files are named {file}, and a run keeps them together. Rename one.")
+        _ = self.arena  # which refuses a robot that fits nowhere
 
     @property
     def values(self) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import covey
 from covey.codegen import rules
 from covey.codegen.agreement import Reference
 from covey.env import Env
-from covey.testbeds.robotarium.script.player import CHECKED
+from covey.testbeds.calls import CHECKED
 from covey.testbeds.robotarium.script.program import Program
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import covey
-from covey.testbeds.robotarium.result import read
+from covey.testbeds.result import read
 from covey.testbeds.robotarium.script.program import write_script
 from covey.testbeds.robotarium.script.simulators import Undisturbed
 

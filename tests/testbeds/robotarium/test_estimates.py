@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from covey.sim.presets import Disturbances
-from covey.testbeds.robotarium.result import ESTIMATED, Saved, estimate
+from covey.sim.presets import PRESETS, Disturbances
+from covey.sim.world import World
+from covey.testbeds.result import ESTIMATED, Saved, estimate
 from covey.testbeds.robotarium.rps.base import Harness
 from covey.testbeds.robotarium.rps.v2.robotarium import Robotarium
 
@@ -43,7 +44,7 @@ def record(world, ticks=600):
     "world",
     [
         pytest.param(Disturbances(), marks=pytest.mark.slow),
-        Disturbances().at("testbed"),
+        Disturbances(**PRESETS["testbed"]),
         pytest.param(
             Disturbances(action_noise=0.02, pose_noise=0.0005, latency_ticks=3, wheel_error=0.15, ray_bias=-0.03),
             marks=pytest.mark.slow,
@@ -52,7 +53,7 @@ def record(world, ticks=600):
 )
 def test_known_settings_are_recovered(world):
     saved, gains = record(world)
-    found = {key.removeprefix("world."): value for key, value in estimate(saved, WALL).items()}
+    found = {key.removeprefix("world."): value for key, value in estimate(saved, World(), WALL).items()}
     assert len(found) == len(ESTIMATED)
     assert found.pop("wheel_error") == pytest.approx(np.sqrt(3 * np.mean((gains - 1) ** 2)), abs=0.01)
     for name, value in found.items():
@@ -61,12 +62,14 @@ def test_known_settings_are_recovered(world):
 
 def test_what_a_result_cannot_tell_is_left_out():
     saved, _ = record(Disturbances(pose_noise=0.01), ticks=200)
-    assert list(estimate(Saved(saved.trajectory), WALL)) == ["world.pose_noise"]
-    assert estimate(Saved(saved.trajectory[:10]), WALL) == {}
-    assert not [key for key in estimate(saved, WALL) if "ray" in key]
+    assert list(estimate(Saved(saved.trajectory), World(), WALL)) == ["world.pose_noise"]
+    assert estimate(Saved(saved.trajectory[:10]), World(), WALL) == {}
+    assert not [key for key in estimate(saved, World(), WALL) if "ray" in key]
     still = Saved(np.tile(START.T, (200, 1, 1)), commands=0 * saved.commands, encoders=0 * saved.encoders)
-    assert estimate(still, WALL) == {"world.pose_noise": 0}
-    assert estimate(still._replace(commands=saved.commands), WALL) == {"world.pose_noise": 0}  # the batteries are flat
+    assert estimate(still, World(), WALL) == {"world.pose_noise": 0}
+    assert estimate(still._replace(commands=saved.commands), World(), WALL) == {
+        "world.pose_noise": 0
+    }  # the batteries are flat
 
 
 def steer(world, *, lag=0.0, movers=6, ticks=900):
@@ -87,7 +90,7 @@ def steer(world, *, lag=0.0, movers=6, ticks=900):
         testbed.step()
     np.random.set_state(state)
     poses, commands, counts = map(np.array, zip(*log, strict=True))
-    found = estimate(Saved(poses, commands=commands, encoders=counts), WALL)
+    found = estimate(Saved(poses, commands=commands, encoders=counts), World(), WALL)
     return {key.removeprefix("world."): value for key, value in found.items()}, testbed._disturbance.gains
 
 

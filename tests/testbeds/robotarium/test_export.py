@@ -146,7 +146,7 @@ def spy(*arguments, seen=[]):
     if len(seen) == 6 and not Path({str(given)!r}).exists():  # later ones are from under latency and noise
         np.save({str(given)!r}, seen)
     return apply_rules(*arguments)
-EXPERIMENT = EXPERIMENT._replace(apply_rules=spy)
+EXPERIMENT = __import__('dataclasses').replace(EXPERIMENT, apply_rules=spy)
 """
     trial = rehearse(tmp_path, policy, simulator=SIMULATOR and Path(SIMULATOR), edit=lambda source: source + spy)
     now, key = env.reset(episode_keys(0, 1)[0])[0].now, jax.random.key(0)
@@ -198,11 +198,13 @@ HALVING = """
 def halved(*arguments):
     (commands, *rest), latency = {name}(*arguments), arguments[-2]
     return commands / 2 if {condition} else commands, *rest
-EXPERIMENT = EXPERIMENT._replace({name}=halved)
+EXPERIMENT = __import__('dataclasses').replace(EXPERIMENT, {name}=halved)
 """
 SENT = "HEADROOM * commands[experiment.order].T.astype(float)"
 RECKLESS_IF_LATE = f"np.c_[[0.2, 0]] if testbed._disturbance else {SENT}"
-NEVER_HALTS = "EXPERIMENT = EXPERIMENT._replace(control=lambda *given: control(*given[:-1], np.True_))"
+NEVER_HALTS = (
+    "EXPERIMENT = __import__('dataclasses').replace(EXPERIMENT, control=lambda *given: control(*given[:-1], np.True_))"
+)
 
 
 def halving(name, condition):

@@ -17,7 +17,8 @@ from covey.sim.presets import DISTURBANCES, PRESETS, Disturbances
 from covey.sim.world import World
 from covey.tasks import Navigation, solids
 from covey.testbeds.latency import LatencyEstimator
-from covey.testbeds.robotarium.script.program import script_world, write_script
+from covey.testbeds.program import deployed_world
+from covey.testbeds.robotarium.script.program import write_script
 from covey.testbeds.robotarium.script.simulators import Disturbed, Undisturbed
 
 
@@ -48,7 +49,7 @@ def test_the_estimate_is_right_through_noise(latency):
     ],
 )
 def test_a_script_allows_for_the_larger_of_its_policy_s_errors_and_the_testbed_s(trained, allowed):
-    world = script_world(World(**trained))
+    world = deployed_world(World(**trained), "testbed")
     assert tuple(getattr(world, name) for name in DISTURBANCES) == allowed
     assert world.assumed_latency == allowed[2]
     assert ControlLoop(world).allowance >= ControlLoop(World().at("testbed")).allowance

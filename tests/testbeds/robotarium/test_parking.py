@@ -12,15 +12,16 @@ from support import inside, least_gap
 import covey
 from covey.sim.world import World
 from covey.tasks.lattices import FINE
+from covey.testbeds.program import deployed_world
 from covey.testbeds.robotarium.rps.base import Harness
 from covey.testbeds.robotarium.rps.v2.robotarium import Robotarium
 from covey.testbeds.robotarium.script.parking import Parking
-from covey.testbeds.robotarium.script.program import Program, script_of, script_world
+from covey.testbeds.robotarium.script.program import Program, script_of
 from covey.testbeds.robotarium.script.simulators import Disturbed
 
 
 def parking(poses):
-    return Parking(script_world(World()), np.array(poses, float), None, max_latency=15)
+    return Parking(deployed_world(World(), "testbed"), np.array(poses, float), None, max_latency=15)
 
 
 def centre_gap(poses):
