@@ -55,6 +55,7 @@ nav:
       - tutorials/first-experiment.md
       - tutorials/notebook.md
       - tutorials/own-task.md
+      - tutorials/own-robots.md
       - tutorials/own-algorithm.md
       - tutorials/own-controller.md
       - tutorials/robotarium-script.md
@@ -77,6 +78,8 @@ nav:
   - Reference:
       - reference/gallery.md
       - reference/tasks.md
+      - reference/robots.md
+      - reference/exports.md
       - reference/commands.md
       - reference/settings.md
       - reference/python.md
@@ -96,4 +99,5 @@ nav:
       - results/benchmark.md
       - results/speed.md
       - results/robustness.md
+      - results/robots.md
       - results/cash.md

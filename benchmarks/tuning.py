@@ -38,7 +38,12 @@ FIRST_SEED = 100
 def searched(task, fixed, minutes, out, random):
     only_random = mock.patch("covey.sweeps.space.RANDOM_TRIALS", math.inf) if random else nullcontext()
     no_median = mock.patch("covey.sweeps.search.MEDIAN_TRIALS", math.inf) if random else nullcontext()
-    with only_random, no_median:
+    # Both searches begin with the same trials, so the second would otherwise find their programs compiled.
+    with (
+        only_random,
+        no_median,
+        mock.patch.dict(os.environ, JAX_COMPILATION_CACHE_DIR=str(out.with_name(f"{out.name} cache"))),
+    ):
         return covey.tune(task, minutes=minutes, out=out, algo="ippo", settings=fixed, ranges=RANGES)
 
 

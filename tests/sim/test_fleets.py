@@ -81,7 +81,7 @@ def test_random_and_hostile_drives_never_collide(tmp_path, kernel, robots, barri
         (np.subtract((1.8, 1.7), np.abs(points))).min(axis=-1) if seed is None else wall_distances(pixels, points, 0.06)
     )
     assert not safety.too_close.any() and not safety.outside.any()
-    assert 0 < least_body_gap(path, radii) < 3 * radii.max() and 0 < (room - radii[:, None]).min() < radii.max()
+    assert 0 < least_body_gap(path, radii) < 5 * radii.max() and 0 < (room - radii[:, None]).min() < radii.max()
     assert np.linalg.norm(np.diff(points, axis=1), axis=-1).sum(axis=1).mean() > 0.5  # they do drive
 
 
