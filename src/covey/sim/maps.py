@@ -34,7 +34,7 @@ class Map:
         ((rows, columns),) = ndimage.find_objects(region.astype(np.uint8))
         region = np.pad(region[rows, columns], 1)
         corner = corner[0] + (columns.start - 1) * cell, corner[1] + (rows.start - 1) * cell
-        if (furthest := np.abs([corner, corner + cell * np.array(region.shape[::-1])]).max()) > MAX_COORDINATE:
+        if (furthest := np.abs(corner + cell * np.array([(0, 0), region.shape[::-1]])).max()) > MAX_COORDINATE:
             raise CoveyError(
                 f"its free space reaches {furthest:,.0f} m from the origin, and the limit is {MAX_COORDINATE:,.0f}. "
                 "Its resolution and origin must be in metres."

@@ -35,7 +35,7 @@ class Routes:
         corner, last = np.array(self.field.map.corner), np.array([columns - 1, rows - 1])
         node = jnp.clip(jnp.round((positions - corner) / self._spacing), 0, last).astype(jnp.int32)
         entry = (stations * rows + node[:, 1]) * columns + node[:, 0]
-        offset = corner + self._spacing * (node + jnp.take(aims, entry, 0, mode="clip")) - positions
+        offset = jnp.add(corner, self._spacing * (node + jnp.take(aims, entry, 0, mode="clip"))) - positions
         beyond = self._spacing / EIGHTHS * jnp.take(lengths, entry, mode="clip").astype(float)
         return offset * (1 + beyond / jnp.maximum(jnp.linalg.norm(offset, axis=1), 1e-6))[:, None]
 

@@ -42,8 +42,8 @@ class Barrier(ABC):
     def of(cls, robot: Figures, arena: Arena, **changes: Any) -> Self:
         given = parameters_of(robot)
         reach, radius = cls.distances(given)
-        defaults = {"reach": reach, "radius": radius, "gain": given.barrier_gain, "cutoff": given.cutoff}
-        return cls(robot=robot, arena=arena, parameters=given, **defaults | changes)
+        changes = {"reach": reach, "radius": radius, "gain": given.barrier_gain, "cutoff": given.cutoff} | changes
+        return cls(robot=robot, arena=arena, parameters=given, **changes)
 
     @property
     def wall_allowance(self) -> float:

@@ -80,6 +80,7 @@ class Parking:
         self.needed = not np.array_equal(self.requested, self.start)
         if self.needed:  # a start that the barrier forbids gives way to the nearest that it allows
             barrier = self.control.barrier
+            assert barrier is not None
             self.start[:, :2] = np.clip(self.start[:, :2], np.negative(WAYPOINT_BOX), WAYPOINT_BOX)
             self.start = spread(self.start, float(barrier.radius + 2 * (barrier.reach + barrier.allowance)), solids)
 

@@ -9,7 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from covey.sim.presets import PRESETS, Disturbances
+from covey.sim.presets import Disturbances, preset_values
+from covey.testbeds.robotarium.constants import ROBOT
 from covey.testbeds.robotarium.rps.arrays import Poses
 from covey.testbeds.robotarium.rps.base import Harness
 from covey.testbeds.robotarium.rps.geometry import gaps
@@ -51,7 +52,7 @@ class Undisturbed(Robotarium):
 class Disturbed(Undisturbed):
     """With the errors that were fitted to the real testbed, and a pose that is lost now and then."""
 
-    disturbances = Disturbances(**PRESETS["testbed"])
+    disturbances = Disturbances(**preset_values("testbed", ROBOT))
 
     def get_poses(self) -> Poses:
         poses = super().get_poses()
