@@ -210,7 +210,9 @@ def test_nothing_in_the_readme_or_a_tutorial_is_left_unrun(page):
     assert [x for x in typed if not " ".join(x).startswith(("covey ", *NOT_RUN))] == []
     for block in blocks(page):
         if block.file:
-            assert any(block.file in words for words in typed), f"no command uses {block.file}"
+            assert any(block.file == x.rpartition("=")[2] for words in typed for x in words), (
+                f"no command uses {block.file}"
+            )
         elif block.language == "toml":  # part of a package's pyproject.toml, which is parsed below
             assert block.text.startswith("[project.")
         else:

@@ -56,13 +56,14 @@ def test_the_wheel_holds_the_whole_package_and_its_licence(wheel):
 def test_the_package_holds_no_stray_data(wheel):
     shipped = {name for name in wheel.namelist() if name.startswith("covey/runs/shipped/")}
     assert {Path(name).name for name in shipped} == {
+        "drawn.toml",
         "evaluation.json",
         "run.json",
         "settings.toml",
         "weights.safetensors",
     }
     others = {name for name in wheel.namelist() if name.startswith("covey/")} - shipped
-    assert {Path(name).suffix for name in others} == {".py", ".typed", ".cc", ".h", ".toml", ".css", ".jinja"}
+    assert {Path(name).suffix for name in others} == {".py", ".typed", ".cc", ".h", ".toml", ".css", ".jinja", ".in"}
     assert Path(wheel.filename).stat().st_size < 3e6
 
 

@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose
 
 from covey.nets.distributions import Categorical
 from covey.nets.features import History, derive
-from covey.nets.inputs import joined
-from covey.sim.wheeled import Wheeled
+from covey.nets.inputs import Columns
+from covey.sim.lab import Lab
 from covey.tasks import fields
 
 POSE = jnp.array([[0.8, -0.5, np.pi / 2]])
@@ -14,8 +14,8 @@ OWN, HISTORY = 4, 5 + 6  # columns
 
 def features(history=None, fine=False, **seen):
     layout, history = fields.Layout.of(seen), history or History.start(Categorical(5), (1,))
-    history, columns = derive(Wheeled(), layout, Categorical(5), history, layout.split(fields.flatten(seen)), fine)
-    return history, joined(columns, None)
+    history, columns = derive(Lab(), layout, Categorical(5), history, layout.split(fields.flatten(seen)), fine)
+    return history, Columns(columns, None, None).joined()
 
 
 def test_a_place_is_seen_from_the_robot_whether_given_as_a_point_or_an_offset():

@@ -49,7 +49,7 @@ def test_controllers(case):
             np.transpose(controllers.planar_velocity(pose.centre, goal.centre, 0.8, 0.15)), case["output"], atol=1e-6
         )
         output = Vector(*point_velocity(pose, output, 0.03))
-    assert_allclose(np.transpose(output), case["output"], atol=1e-5)
+    assert_allclose(np.transpose(output[:2]), case["output"], atol=1e-5)
 
 
 @pytest.mark.parametrize("case", REFERENCE["barriers"], ids=lambda case: f"{case['name']}-{len(case['poses'])}")

@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -47,7 +49,7 @@ def test_a_goal_is_reached_in_formation_and_then_moves_away(shape, x, goals):
 
 
 def test_the_next_goal_is_any_far_site_or_else_the_furthest():
-    keys, draw = jax.random.split(jax.random.key(0), 64), jax.vmap(next_goal, (0, None, None))
+    keys, draw = jax.random.split(jax.random.key(0), 64), jax.vmap(partial(next_goal, size=1.0), (0, None, None))
     sites = jnp.array([(0.25, 0), (0.75, 0), (1, 0), (2, 0)])
     assert set(draw(keys, sites, jnp.zeros(2))[:, 0].tolist()) == {1, 2}
     assert set(draw(keys, sites[:2], jnp.zeros(2))[:, 0].tolist()) == {0.75}

@@ -5,6 +5,7 @@ from covey.algorithms.buffers import OnPolicy, Replay
 from covey.algorithms.dagger import DAgger
 from covey.algorithms.exploration import epsilon_greedy
 from covey.algorithms.iql import IQL
+from covey.algorithms.lagrangian import LagrangianPPO
 from covey.algorithms.masac import MASAC
 from covey.algorithms.ppo import PPO
 from covey.algorithms.qlearning import PQN, QMIX
@@ -17,7 +18,7 @@ from covey.nets.critics import CentralCritic, LocalCritic
 
 ALGORITHMS: dict[str, type[Algorithm]] = {
     **{"ippo": PPO, "mappo": PPO, "pqn": PQN, "qmix": QMIX, "dagger": DAgger},
-    **{"vdn": VDN, "iql": IQL, "masac": MASAC},
+    **{"vdn": VDN, "iql": IQL, "masac": MASAC, "ppo-lagrangian": LagrangianPPO},
 }
 
 __all__ = [

@@ -41,6 +41,7 @@ class TrainContext(NamedTuple):
         return_stats: The running `mean`, `std` and `rms` of the samples that `Algorithm.returns` gives.
         target_params: An earlier copy of the `Params`, if the algorithm has a `target_period`.
         key: In `loss`, a fresh random key for each gradient step and shard.
+        state: The algorithm's own state, if it has `init_state`.
     """
 
     remaining: Scalar
@@ -48,6 +49,7 @@ class TrainContext(NamedTuple):
     return_stats: RunningMeanStd
     target_params: Any = None
     key: PRNGKeyArray | None = None
+    state: Any = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,8 +77,8 @@ class Algorithm(ABC, Generic[Batch]):
     """The number of updates between copies of the weights to `context.target_params`. At 0 there is no copy."""
 
     name: str
-    """The algorithm: `ippo`, `mappo`, `pqn`, `qmix`, `vdn`, `iql`, `masac`, `dagger` or the name of your own. The flag
-    is `--algo`."""
+    """The algorithm: `ippo`, `mappo`, `pqn`, `qmix`, `vdn`, `iql`, `masac`, `dagger`, `ppo-lagrangian` or the name of your
+    own. The flag is `--algo`."""
     envs: Annotated[int, Interval(ge=1, le=MAX_ENVS)] = 64
     """The number of parallel environments. It must be a multiple of `shards`, or of `shards` times `minibatches` if the
     algorithm has minibatches."""
@@ -132,6 +134,23 @@ class Algorithm(ABC, Generic[Batch]):
         This method is optional. Without it, the mean stays 0 and the standard deviation stays 1.
         """
         return None
+
+    def init_state(self) -> Any:
+        """Return the first `context.state`: any tree of arrays that the optimiser must not train, such as a multiplier.
+
+        This method is optional. The state is saved in checkpoints, and each learning side has its own.
+        """
+        return None
+
+    def update_state(self, context: TrainContext, batch: Batch, logged: Diagnostics) -> Any:
+        """Return the next `context.state`. This is called once in each update, after its gradient steps.
+
+        Args:
+            batch: What `collect` returned in this update, for all the environments.
+            logged: This update's row of the log: the number of `episodes` that ended, their mean `return` and metrics,
+                which are NaN if none did, and the means of what `loss` logged.
+        """
+        return context.state
 
     def lr_schedule(self, context: TrainContext) -> Scalar:
         """Return the learning rate.

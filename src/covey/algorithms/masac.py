@@ -90,7 +90,7 @@ class MASAC(ReplayAlgorithm[QBatch]):
         distribution, temperature = policy.distribution, stop_gradient(jnp.exp(critics.log_temperature))
         embedding = embed(policy, batch)
         scores = fusion.rowwise(
-            policy.scores, policy.network.independent_axes(embedding.shape[:-1]), embedding, batch.inputs
+            policy.scores, policy.team.independent_axes(embedding.shape[:-1]), embedding, batch.inputs
         )
         actions = distribution.sample(scores, distribution.noise(context.key, (*scores.shape[:-1], 2)))  # pyright: ignore
         entropy, next_entropy = batch.split(distribution.entropy(scores))

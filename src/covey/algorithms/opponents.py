@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
+from covey import fusion
 from covey.actors.actor import Actor, View
 from covey.actors.match import joined, select_by_side
 from covey.env import EnvState, masks
@@ -80,7 +81,8 @@ class Opponents(NamedTuple):
 
         def act(actors: dict[str, Actor], memory: Any, state: EnvState, observation: Array) -> tuple[Any, dict]:
             view = View(layout.split(observation), state.now)
-            memory, chosen = select_by_side(actors, memory, view, state.draw(Stream.ACTOR))
+            with fusion.enabled(False):  # under `vmap` the kernel would be called for each environment
+                memory, chosen = select_by_side(actors, memory, view, state.draw(Stream.ACTOR))
             return memory, {x: masks.invalidated(layout, actors[x].side.own(observation), chosen[x]) for x in actors}
 
         in_envs = jax.vmap(act, (None, 0, 0, 0))

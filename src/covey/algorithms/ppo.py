@@ -14,7 +14,7 @@ from covey.algorithms.buffers import Epochs, Minibatches, OnPolicy
 from covey.algorithms.returns import advantages, bounded_next_values
 from covey.algorithms.rollout import Active, PerStep, Rollout
 from covey.algorithms.unrolling import unroll_head
-from covey.nets.critics import CentralCritic, LocalCritic
+from covey.nets.critics import CentralCritic, LocalCritic, State
 from covey.nets.distributions import ActionDistribution, Scores
 from covey.nets.networks import Embedding, Inputs
 from covey.nets.policy import Policy, PolicyOutput
@@ -32,6 +32,7 @@ class Batch(NamedTuple):
     target: PerStep
     expert_actions: Shaped[Array, "time envs robots ..."] | None = None  # what the task's expert would have done
     active: Active = None
+    state: State = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +77,8 @@ class PPO(Algorithm[Batch]):
 
     def collect(self, params: Params, context: TrainContext, run_rollout: Rollout) -> Batch:
         def value_fn(output: PolicyOutput) -> Float[Array, "envs robots"]:
-            return context.return_stats.mean + context.return_stats.std * params.critic(output.inputs, output.embedding)
+            value = params.critic(output.inputs, output.embedding, output.state)
+            return context.return_stats.mean + context.return_stats.std * value
 
         steps = run_rollout(params.policy, value_fn=value_fn, expert_labels=self.imitation_weight > 0)
         ended = steps.terminated | (steps.truncated & (self.time_limit == "ending"))
@@ -93,6 +95,7 @@ class PPO(Algorithm[Batch]):
             target=advantage + steps.value,
             expert_actions=steps.expert_actions,
             active=steps.active,
+            state=steps.state,
         )
 
     def returns(self, batch: Batch) -> PerStep:
@@ -106,8 +109,8 @@ class PPO(Algorithm[Batch]):
             scores, value = policy.scores(embedding, inputs), critic.value(inputs, embedding, of_team)
             return self._robot_loss(policy.distribution, context, sample, scores, value)
 
-        samples = batch._replace(hidden=None, inputs=None, first=None)
-        terms = unroll_head(policy, head, batch, (samples, critic.of_team(batch.inputs)))
+        samples = batch._replace(hidden=None, inputs=None, first=None, state=None)
+        terms = unroll_head(policy, head, batch, (samples, critic.of_team(batch.inputs, batch.state)))
         return jax.tree.map(lambda x: x.mean(where=batch.active), terms)
 
     def _robot_loss(

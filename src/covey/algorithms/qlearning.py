@@ -141,7 +141,7 @@ def action_values(params: Params, batch: QBatch) -> ActionValues:
     """Return the Q-values for every row of `batch.inputs`."""
 
     def values(embedding: Embedding, inputs: Inputs) -> ActionValues:
-        scores = params.policy.network.scores(embedding, inputs)
+        scores = params.policy.team.scores(embedding, inputs)
         if baseline := params.critic.baseline:
             scores = scores - scores.mean(axis=-1, keepdims=True) + baseline.value(inputs, embedding)[..., None]
         return params.policy.masked(scores, inputs)

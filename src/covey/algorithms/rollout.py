@@ -1,8 +1,9 @@
 """Many environments played side by side. Episodes may end at any time step, and carry on across rollouts."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -12,7 +13,8 @@ from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, Shaped
 from covey import fusion
 from covey.algorithms.exploration import Exploration, RoamingBonus, first_visits, sampling
 from covey.algorithms.opponents import CURRENT, NO_OPPONENTS, DrawnOpponents, Opponents
-from covey.env import EnvState, masks
+from covey.env import EnvState, masks, signals
+from covey.nets.messages import Connected
 from covey.nets.policy import Memory, Policy, PolicyOutput
 
 MAX_ENVS = 65_536
@@ -50,6 +52,9 @@ class Transition(NamedTuple):
         hidden: `[robots, width]`, the network's state before the first time step. Its time axis has length 1.
         expert_actions: The actions that the task's expert would have taken, if `expert_labels` was true.
         active: `[robots]`, which robots played. It is `None` if the team's size does not vary.
+        signals: The task's signals after the time step, by name, each `[robots, ...]`.
+        state: `[robots, size]`, the signal `state` at the moment of `inputs`, for a critic. It is `None` if the task
+            has no such signal.
     """
 
     inputs: Float[Array, "time envs robots inputs"]
@@ -66,6 +71,8 @@ class Transition(NamedTuple):
     ends: Any = None  # [ends, envs]: the time steps that a time limit or the rollout's end follows, and then others
     expert_actions: Any = None
     active: Active = None
+    signals: Mapping[str, Float[Array, "time envs robots ..."]] = {}
+    state: Float[Array, "time envs robots state"] | None = None
 
 
 class EpisodeStats(NamedTuple):
@@ -104,7 +111,8 @@ class Rollout:
             explore: What chooses the actions, such as `epsilon_greedy(0.1)`. Without it, they are drawn from the
                 policy's distribution.
             value_fn: A function that returns values `[envs, robots]`. Its one argument has the network's `inputs`,
-                `embedding` and outputs (`scores`) as attributes. Without it, every value is 0.
+                `embedding` and outputs (`scores`) as attributes, and the task's privileged `state`. Without it, every
+                value is 0.
             expert_labels: Whether to record the actions of the task's expert.
             expert_share: The probability at each time step that a whole team takes the expert's actions.
         """
@@ -172,8 +180,12 @@ def _play(
             actions = actions if expert is None else jnp.where(expert[0], expert[1], actions)
             return output, actions, distribution.log_prob(output.scores, actions)
 
-        batch = policy.network.independent_axes((envs, side.robots))
+        batch = policy.team.independent_axes((envs, side.robots))
         return fusion.rowwise(robot, batch, memory, side.own(observation, 1), noise, expert)
+
+    def privileged(output: PolicyOutput, runner: RunnerState) -> PolicyOutput:
+        state = jax.vmap(partial(signals.privileged_state, side.task))(runner.state.now)
+        return output._replace(state=None if state is None else side.own(state, 1))
 
     def time_step(carry: tuple[RunnerState, Any], row: tuple) -> tuple[tuple, tuple]:
         (runner, slots), (noise, reset_key, last, follow_expert), expert = carry, row, None
@@ -181,6 +193,7 @@ def _play(
             advice = jax.vmap(side.expert_actions)(runner.state.now)
             expert = jax.lax.broadcast_in_dim(follow_expert, advice.shape, [0]), advice
         output, actions, log_prob = act(runner.memory, runner.observation, noise, expert)
+        output = privileged(output, runner)
         playing = drawn and drawn._replace(slots=jnp.where(runner.state.time == 0, CURRENT, slots))
         opponent_memory, joint = opponents.join(
             side, playing, runner.opponent_memory, runner.state, runner.observation, actions
@@ -192,7 +205,7 @@ def _play(
         over, value = step.terminated | step.truncated, value_fn(output)
 
         def finish_episodes() -> tuple[RunnerState, Array, Array, Array]:
-            final, *_ = act(moved.memory, moved.observation, noise, expert)
+            final = privileged(act(moved.memory, moved.observation, noise, expert)[0], moved)
             fresh = _new_episodes(policy, reset_key, envs, opponents)
             return _where(over, fresh, moved), final.inputs, value_fn(final), fault(moved.observation)
 
@@ -212,9 +225,16 @@ def _play(
             terminated=step.terminated,
             truncated=step.truncated,
             active=state.now.active,
+            signals={name: side.own(x, 1) for name, x in step.signals.items()},
+            state=output.state,
         )
         sums = {name: jnp.where(over, x, 0) for name, x in {"return": episode_return, **step.metrics}.items()}
         faults = {"observation": fault(runner.observation) + final_fault, "reward": fault(step.reward)}
+        faults |= {f"signal {name}": fault(x) for name, x in step.signals.items()}
+        if output.state is not None:
+            faults[f"signal {signals.STATE}"] += fault(output.state)
+        if isinstance(team := policy.team, Connected):
+            faults["message"] = team.sent_invalid(memory.hidden).astype(float)
         faults["action"] = step.safety.invalid_actions.any().astype(float)
         empty_before, empty_after = (masks.none_left(side.layout, x.observation) for x in (runner, step))
         faults["mask"] = (empty_before | empty_after & ~step.terminated).any().astype(float)

@@ -26,7 +26,7 @@ def unroll(policy: Policy, batch: Any) -> tuple[Float[Array, "time envs robots w
 
 def unroll_head(policy: Policy, head: Head[Tree], batch: Any, others: Any = None) -> Tree:
     """The head's results along a batch's sequences. The arrays in `others` begin `[time, envs, robots]`."""
-    network, start, first = policy.network, batch.hidden[0], batch.first[..., None]
+    network, start, first = policy.team, batch.hidden[0], batch.first[..., None]
     inputs = batch.inputs[: len(first)]
 
     def step(hidden: Hidden, row: tuple) -> tuple[Hidden, Tree]:
@@ -34,14 +34,19 @@ def unroll_head(policy: Policy, head: Head[Tree], batch: Any, others: Any = None
         hidden, embedding = network.step(jnp.where(first[..., None], 0, hidden), inputs)
         return hidden, head(hidden, embedding, inputs, others)
 
+    def in_stages() -> Tree:
+        hidden, embedding = network.unroll(start, inputs, first)
+        of_head = policy.network.independent_axes(inputs.shape[:-1]) if batch is None else None
+        return fusion.rowwise(head, of_head, hidden, embedding, inputs, others)
+
     rows = inputs, jnp.broadcast_to(first, inputs.shape[:-1]), others
     batch = network.independent_axes(start.shape[:-1])
-    return fusion.scan(step, batch, start, rows, lambda: head(*network.unroll(start, inputs, first), inputs, others))
+    return fusion.scan(step, batch, start, rows, in_stages)
 
 
 def step_head(policy: Policy, head: Head[Tree], hidden: Hidden, inputs: Inputs) -> Tree:
     """The head's results after one time step."""
-    batch = policy.network.independent_axes(inputs.shape[:-1])
+    batch = policy.team.independent_axes(inputs.shape[:-1])
     return fusion.rowwise(
-        lambda hidden, inputs: head(*policy.network.step(hidden, inputs), inputs, None), batch, hidden, inputs
+        lambda hidden, inputs: head(*policy.team.step(hidden, inputs), inputs, None), batch, hidden, inputs
     )

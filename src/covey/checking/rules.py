@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from covey.actors.scripted import Expert
 from covey.config.classes import in_code_of
-from covey.env import Env, EnvState, Step, masks
+from covey.env import Env, EnvState, Step, masks, signals
 from covey.env.checks import empty_mask_message
 from covey.env.state import Stream
 from covey.errors import CoveyError
@@ -84,10 +84,9 @@ def _play(env: Env, keys: PRNGKeyArray, actions: Array) -> tuple[Array, list[dic
             "The metric {!r}": step.metrics,
             "The {} of the method stride": {"result": jnp.asarray(env.task.stride(state.now))},
         }
-        return [
-            {label.format(name): jnp.isfinite(x).all() for name, x in group.items() if not is_key(x)}
-            for label, group in groups.items()
-        ]
+        named = [{label.format(name): x for name, x in group.items()} for label, group in groups.items()]
+        named.insert(3, {signals.title(env.task, name): x for name, x in step.signals.items()})
+        return [{name: jnp.isfinite(x).all() for name, x in group.items() if not is_key(x)} for group in named]
 
     def episode(key: PRNGKeyArray, actions: Array) -> tuple[Array, list[dict[str, Array]], Array]:
         def time_step(carry: tuple[EnvState, Array, Array], actions: Array) -> tuple[tuple, tuple]:

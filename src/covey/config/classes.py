@@ -71,10 +71,9 @@ def check_declarations(task: Any) -> None:
             raise CoveyError(
                 f"{title}, {kind.attribute} must be a {kind.__name__} or None. If it means something else, rename it."
             )
-    if not callable(task.obstacles):
-        raise CoveyError(f"{title}, obstacles must be a method that returns solids. Give this one another name.")
-    if not callable(task.speed_limits):
-        raise CoveyError(f"{title}, speed_limits must be a method that returns speeds. Give this one another name.")
+    for name, result in {"obstacles": "solids", "speed_limits": "speeds", "signals": "named arrays"}.items():
+        if not callable(getattr(task, name)):
+            raise CoveyError(f"{title}, {name} must be a method that returns {result}. Give this one another name.")
 
 
 def check_network(cls: Any) -> None:

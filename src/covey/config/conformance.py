@@ -16,6 +16,7 @@ from covey.config.classes import in_code_of, is_users, require_storable
 from covey.config.migrations import Format3Task
 from covey.env import Env, starts
 from covey.env.checks import moves_solids, require_guarded_solids, require_legal_starts, require_unchanged_poses
+from covey.env.signals import title as signal_title
 from covey.env.team import first_moment
 from covey.errors import CoveyError, place_of, require_whole
 from covey.sim.motion import Vector
@@ -84,6 +85,7 @@ def _trace(env: Env, key: Array) -> None:
     _check_observation(task.observe(now), robots)
     _check_mask(env, task.observe(now))
     _check_metrics(env, task.metrics(now))
+    _check_signals(env, task.signals(now), task.metrics(now))
     _require_shape("The result of stride", task.stride(now), [(), (robots,)])
     if (limits := task.speed_limits(now)) is not None:
         _require_shape("The result of speed_limits", limits, [(), (robots,)])
@@ -134,10 +136,13 @@ def _pair(method: str, result: Any, parts: str) -> tuple[Any, Any]:
     return result
 
 
-def _require_shape(what: str, value: Any, shapes: list[tuple[int, ...]]) -> None:
+def _shape(value: Any) -> tuple[int, ...] | None:
     numeric = isinstance(value, int | float | list | tuple) or hasattr(value, "shape")
-    found = jnp.asarray(value).shape if numeric else None
-    if found not in shapes:
+    return jnp.asarray(value).shape if numeric else None
+
+
+def _require_shape(what: str, value: Any, shapes: list[tuple[int, ...]]) -> None:
+    if (found := _shape(value)) not in shapes:
         given = f"a {type(value).__name__}" if found is None else str(list(found))
         raise CoveyError(f"{what} must have the shape {' or '.join(str(list(x)) for x in shapes)}, not {given}.")
 
@@ -168,8 +173,30 @@ def _check_mask(env: Env, seen: dict[str, Field]) -> None:
         )
 
 
+def _reserved(env: Env) -> set[str]:
+    return RESERVED | {f"{side}_{name}" for side in env.sides for name in BY_SIDE}
+
+
+def _check_signals(env: Env, signals: Any, metrics: dict[str, Any]) -> None:
+    method, robots = type(env.task).signals, env.robots
+    if not isinstance(signals, dict):
+        raise CoveyError(f'{place_of(method)}: signals must return a dict of arrays, such as {{"cost": ...}}.')
+    for name, value in signals.items():
+        title, shape = signal_title(env.task, name), _shape(value)
+        if not (isinstance(name, str) and name.isidentifier()):
+            raise CoveyError(f"{title} needs a name of letters, digits and underscores.")
+        if {name, *(f"{side}_{name}" for side in env.sides)} & {*metrics, *_reserved(env), "multiplier"}:
+            raise CoveyError(f"{title} is logged, and a metric or a value of Covey's own has that name. Rename it.")
+        if shape is None or shape[:1] not in [(), (robots,)] or 0 in shape:
+            raise CoveyError(
+                f"{title} must be a scalar, or have the shape [{robots}, ...] with a row for each robot, not "
+                f"{f'a {type(value).__name__}' if shape is None else list(shape)}. self.to_all(values) gives every "
+                "robot the same row."
+            )
+
+
 def _check_metrics(env: Env, metrics: Any) -> None:
-    task, reserved = env.task, RESERVED | {f"{side}_{name}" for side in env.sides for name in BY_SIDE}
+    task, reserved = env.task, _reserved(env)
     reserved -= {"touching"} if isinstance(task, Format3Task) else set()
     if not isinstance(metrics, dict) or task.headline not in metrics:
         raise CoveyError(f"metrics must return a dict that has the headline metric, {task.headline!r}.")

@@ -11,12 +11,15 @@ from covey.algorithms.algorithm import Algorithm, Params
 from covey.algorithms.opponents import Opponents
 from covey.algorithms.rollout import reset_envs
 from covey.config.classes import in_code_of, is_users, require_storable
+from covey.config.validation import build
 from covey.env import Env
 from covey.env.side import Side
 from covey.errors import CoveyError, place_of
+from covey.nets.inputs import observed_layout
 from covey.nets.layers import SHAPES_ONLY
 from covey.nets.networks import NetSettings
 from covey.nets.policy import Policy
+from covey.nets.user import own_settings
 from covey.training import update
 
 ENVS = 13  # an odd number, so that no other axis is likely to pass for that of environments
@@ -25,7 +28,14 @@ ENVS = 13  # an odd number, so that no other axis is likely to pass for that of 
 def conform_learner(env: Env, net: NetSettings, algo: Algorithm) -> None:
     """Trace a user's network and algorithm. The built-in ones are covered by their tests."""
     if net.user_network:
-        with in_code_of(net.user_network.user_class):
+        cls = net.user_network.user_class
+        for name in (name for name in own_settings(cls) if hasattr(NetSettings, name)):
+            raise CoveyError(
+                f"{place_of(cls)}: a field with a default is a setting, and net.{name} is one of Covey's own. "
+                f"Give the field {name} another name."
+            )
+        with in_code_of(cls):
+            build(type(net), "net", {name: vars(net)[name] for name in own_settings(cls)})  # as loading it will
             Policy.blank(env, net)
     if is_users(type(algo)):
         require_storable(algo)
@@ -39,10 +49,12 @@ def require_any_team_size(env: Env, net: NetSettings, algo: Algorithm) -> None:
         raise CoveyError(f"net.individual gives each robot its own weights, {problem}. Remove it, {otherwise}")
     if not net.network.any_team_size:
         raise CoveyError(f"The network {net.name} reads a team of one size, {problem}. Use --net graph, {otherwise}")
-    if net.network.reads_observation and not env.world.radio_limited:  # it must get the same fields when it is scored
+    if (
+        net.network.reads_observation and not observed_layout(env, net).links
+    ):  # it must get the same fields when it is scored
         raise CoveyError(
             f"The network {net.name} can tell absent team-mates only by the field links, which this world lacks. "
-            f"Add it with a radio that reaches every robot, such as world.radio_range = 10, {otherwise}"
+            f'Add "links" to task.sensors, {otherwise}'
         )
     declarer = next(base for base in type(algo).__mro__ if "any_team_size" in vars(base))
     if is_users(type(algo)) and not (is_users(declarer) and algo.any_team_size):
@@ -94,3 +106,8 @@ def _trace(algo: Algorithm, policy: Policy) -> None:
     jax.grad(algo.loss, has_aux=True)(params, context._replace(key=key), batch)
     require(jnp.shape(algo.lr_schedule(context)) == (), "lr_schedule", "return a scalar")
     algo.returns(batch)
+    overridden = type(algo).update_state is not Algorithm.update_state
+    require(context.state is not None or not overridden, "update_state", "have a first state, from init_state")
+    after = update.next_state(algo, policy.side, context, batch, stats, result[1])
+    first, then = (jax.tree.map(lambda x: f"{x.dtype}{list(x.shape)}", state) for state in (context.state, after))
+    require(first == then, "update_state", f"keep the shapes and types that init_state gave, {first}, not {then}")

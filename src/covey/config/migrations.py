@@ -12,8 +12,8 @@ from covey.tasks.declarations import DECLARATIONS
 
 
 class Format3Task:
-    """Up to format 3, declarations were found by their types, so a task could use their names, `obstacles` and
-    `speed_limits` for anything. Covey gets what it read then, and the task's own code gets what that code defines.
+    """Up to format 3, declarations were found by their types, so a task could use their names, `obstacles`, `signals`
+    and `speed_limits` for anything. Covey gets what it read then, and the task's own code gets what that code defines.
     """
 
     written: ClassVar[type[Task]]
@@ -25,8 +25,8 @@ class Format3Task:
             return value
         if name == "obstacles" and not callable(value):
             return Task.obstacles.__get__(self)
-        if name == "speed_limits":
-            return Task.speed_limits.__get__(self)
+        if name in ("speed_limits", "signals"):
+            return getattr(Task, name).__get__(self)
         return type(self).declared.get(name, value)
 
 

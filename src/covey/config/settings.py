@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Container, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, make_dataclass, replace
 from functools import cache
 from typing import Annotated, Any, Literal
 
@@ -28,9 +28,9 @@ from covey.env import Env
 from covey.env.side import Side
 from covey.errors import CoveyError, place_of
 from covey.evaluation.episodes import MAX_EPISODES, MAX_SEED
-from covey.nets.networks import NetSettings
+from covey.nets.networks import Graph, NetSettings
 from covey.nets.policy import check_network, check_transfer
-from covey.nets.user import FieldNetwork, adapted
+from covey.nets.user import FieldNetwork, RobotNetwork, adapted, own_settings
 from covey.sim.lab import FILE_SETTINGS, Lab
 from covey.sim.presets import DISTURBANCES, preset_values
 from covey.sim.robots import MAX_ROBOTS
@@ -305,8 +305,11 @@ def parse(registry: Registry, given: Keys) -> Settings:
                 f"algo.{name} is a setting of {', '.join(owners)}, and not of {keys['algo.name']}. Remove it."
             )
     keys = {"net.squashed": algo.squashes_actions} | keys
-    tables = _tables(keys, {"task": task, "world": World, "net": NetSettings, "algo": algo, "run": RunSettings})
-    env, net = environment(task, tables["task"], tables["world"]), _network(registry, tables["net"])
+    network = _own_network(registry, keys)
+    sections = {"task": task, "world": World, "net": _net_settings(network), "algo": algo, "run": RunSettings}
+    tables = _tables(keys, sections)
+    env = environment(task, tables["task"], tables["world"])
+    net = build(sections["net"], "net", tables["net"], user_network=network and adapted(network))
     run = build(RunSettings, "run", tables["run"])
     if tables["algo"].get("rollout") == "episode":
         tables["algo"]["rollout"] = _episode_rollout(min(run.training_horizon or env.horizon, env.horizon))
@@ -335,13 +338,22 @@ def as_stored(keys: Keys) -> dict[str, Any]:
     }
 
 
-def _network(registry: Registry, table: Keys) -> NetSettings:
-    net = build(NetSettings, "net", table)
-    outer, core = registry.find(NETWORK, net.name), registry.find(NETWORK, net.core)
-    if net.core == "graph" or issubclass(core, FieldNetwork):
-        raise CoveyError(f"net.core gets team-mates pooled into one vector, so it cannot be {net.core}. Try rnn.")
-    used = core if net.name == "graph" else outer
-    return replace(net, user_network=adapted(used)) if is_users(used) else net
+def _own_network(registry: Registry, keys: Keys) -> type[RobotNetwork] | None:
+    """The user's network that these settings use, if any."""
+    named = build(NetSettings, "net", {x: keys[f"net.{x}"] for x in ("name", "core") if f"net.{x}" in keys})
+    outer, core = registry.find(NETWORK, named.name), registry.find(NETWORK, named.core)
+    if issubclass(core, Graph | FieldNetwork):
+        raise CoveyError(f"net.core gets team-mates pooled into one vector, so it cannot be {named.core}. Try rnn.")
+    used = core if issubclass(outer, Graph) else outer
+    return used if is_users(used) else None
+
+
+@cache
+def _net_settings(network: type[RobotNetwork] | None) -> type[NetSettings]:
+    """`NetSettings`, with the network's own. `conform_learner` refuses a name that is both, except in a stored run."""
+    own = {name: x for name, x in own_settings(network).items() if not hasattr(NetSettings, name)} if network else {}
+    added = [(name, options(network)[name], default) for name, default in own.items()]
+    return make_dataclass("NetSettings", added, bases=(NetSettings,), frozen=True, kw_only=True) if own else NetSettings
 
 
 def adjust(env: Env, given: Keys) -> Env:

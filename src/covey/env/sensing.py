@@ -17,4 +17,6 @@ def added(task: Task, now: Moment, readings: Readings, seen: dict[str, Field]) -
     fields |= {name: numbers(readings[name], -limit, limit) for name, limit in most.items() if name in readings}
     if "mates" in task.sensors and not any(field.kind in MATE_KINDS for field in seen.values()):
         fields["mates"] = mate_poses(jnp.asarray(now.poses), task.order)
+    if "links" in task.sensors:  # all are fresh, until a limited radio gives their ages
+        fields["links"] = Field(Kind.LINKS, jnp.zeros((task.robots, task.robots - 1, 1)))
     return fields

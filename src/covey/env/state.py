@@ -7,6 +7,7 @@ import jax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from covey.env import radio
+from covey.env.signals import Signals
 from covey.sim.disturbances import DisturbanceState
 from covey.sim.dynamics import Readings
 from covey.sim.noise import Seed, random_word
@@ -40,6 +41,7 @@ class EnvState(NamedTuple):
     returns: Float[Array, " robots"] | None = None  # each robot's so far, if the task has sides
     # The action mask that `reset` or `step` last returned. It cannot be worked out again, because wear has acted since.
     allowed: Bool[Array, "robots moves"] | None = None
+    totals: Signals | None = None  # of the task's signals so far
 
     @property
     def steps(self) -> Int[Array, ""]:
@@ -77,6 +79,8 @@ class Step(NamedTuple):
             outside the arena, or touching its walls), `guarded` (robots that the guard braked) and `touching` (robots
             that touched a solid) are summed over ticks. `touching` is `None` in a task without solids.
             `invalid_actions` is summed over time steps.
+        signals: The task's signals after this time step, by name, each `[robots, ...]`. Like the reward, those that
+            are summed into metrics are 0 at the start.
     """
 
     observation: Float[Array, "robots size"]
@@ -85,3 +89,4 @@ class Step(NamedTuple):
     truncated: Bool[Array, ""]
     metrics: dict[str, Float[Array, ""]]
     safety: Safety
+    signals: Signals

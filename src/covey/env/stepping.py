@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
-from covey.env import absence, masks, starts, team
+from covey.env import absence, masks, signals, starts, team
 from covey.env.actions import ActionSpace
 from covey.env.perception import Perception
 from covey.env.precision import full_precision
@@ -103,6 +103,14 @@ class Env:
     @property
     def metric_names(self) -> list[str]:
         return list(jax.eval_shape(lambda: self.reset(jax.random.key(0)))[1].metrics)
+
+    @cached_property
+    def signal_shapes(self) -> dict[str, tuple[int, ...]]:
+        return {name: x.shape for name, x in jax.eval_shape(lambda: self.reset(jax.random.key(0)))[1].signals.items()}
+
+    @cached_property
+    def summed_signals(self) -> list[str]:
+        return list(jax.eval_shape(lambda: self.reset(jax.random.key(0)))[0].totals or ())
 
     def at(self, preset: str) -> "Env":
         return replace(self, world=self.world.at(preset))
@@ -223,9 +231,11 @@ class Env:
 
     @full_precision
     def report(self, state: EnvState, reward: Float[Array, "*robots"], ended: Bool[Array, ""]) -> Step:
-        metrics = self.task.metrics(state.now)
-        if state.returns is not None:
-            metrics |= {f"{side}_return": state.returns[np.array(rows)].mean() for side, rows in self.sides.items()}
+        """The signals that are summed are 0 here, as they are until the rules have been applied."""
+        metrics, totals, given = self.task.metrics(state.now), state.totals or {}, signals.of(self.task, state.now)
+        metrics = metrics | {name: x.mean(where=state.now.active) for name, x in totals.items()}
+        for name, values in ({"return": state.returns} | totals).items():
+            metrics |= {f"{side}_{name}": jnp.mean(values[np.array(rows)]) for side, rows in self.sides.items()}  # pyright: ignore
         if self.task.complete(state.now) is not None:
             metrics |= {"makespan": jnp.where(state.completed > 0, state.completed, state.time)}
         return Step(
@@ -235,6 +245,7 @@ class Env:
             truncated=(state.time >= self.horizon) & ~ended,
             metrics={name: jnp.asarray(value, float) for name, value in metrics.items()},
             safety=state.safety,
+            signals=given | signals.zero_totals(given),
         )
 
     def _judge(self, state: EnvState, actions: Actions, poses: Poses) -> tuple[EnvState, Step]:
@@ -245,9 +256,12 @@ class Env:
         if (complete := self.task.complete(now)) is not None:
             completed = jnp.where(jnp.asarray(complete, bool) & (completed == 0), time, completed)
         returns = None if state.returns is None else state.returns + reward
-        state = self._perception.exchange(state._replace(now=now, time=time, completed=completed, returns=returns))
+        given = signals.of(self.task, now)
+        totals = state.totals and {name: x + given[name] for name, x in state.totals.items()}
+        state = state._replace(now=now, time=time, completed=completed, returns=returns, totals=totals)
+        state = self._perception.exchange(state)
         # Wear acts on the next time step, and the observation after that one shows it.
-        step = self.report(state, reward, jnp.asarray(self.task.ended(now), bool))
+        step = self.report(state, reward, jnp.asarray(self.task.ended(now), bool))._replace(signals=given)
         return state._replace(now=team.worn(self.task, now, time, state.draw(Stream.WEAR))), step
 
     def _for_rules(self, state: EnvState, actions: Actions) -> Actions:
@@ -283,6 +297,7 @@ class Env:
         if (rows := self.solids(now)) is not None:
             now = now._replace(poses=starts.clear_of(self.world, rows, now.poses, now.active))
         state = EnvState(now, jnp.int32(0), Safety.clean((), rows), key, jnp.int32(0), None, {}, None)
+        state = state._replace(totals=signals.zero_totals(signals.of(self.task, now)) or None)
         if self.sides:
             state = state._replace(returns=jnp.zeros(self.robots))
         if self.world.disturbed:

@@ -15,7 +15,7 @@ def at_step(policy: Policy, memory: Memory, observation: Float[Array, "robots si
 
     def probs(donors: Int[Array, " robots"]) -> Float[Array, "robots actions"]:
         """Each robot keeps its observation and memory, and takes its donor's capabilities and weights."""
-        network, borrowed = policy.network.with_weights_of(donors), policy.with_capabilities(inputs, inputs[donors])
+        network, borrowed = policy.team.with_weights_of(donors), policy.with_capabilities(inputs, inputs[donors])
         scores = network.scores(network.step(memory.hidden, borrowed)[1], borrowed)
         return jax.nn.softmax(policy.masked(scores, borrowed))
 

@@ -26,6 +26,7 @@ from covey.fusion.program import TILE, Program, encode
 from covey.native.targets import Library
 
 Tree = TypeVar("Tree")
+Batch = tuple[int, ...] | None
 
 LIBRARY = Library(Path(__file__).with_name("kernel"), ("interpret",))
 _ENABLED = ContextVar("fusion", default=False)
@@ -44,24 +45,25 @@ def enabled(wanted: bool = True) -> Iterator[None]:
         _ENABLED.reset(token)
 
 
-def rowwise(function: Callable[..., Tree], batch: tuple[int, ...], *arguments: Any) -> Tree:
+def rowwise(function: Callable[..., Tree], batch: Batch, *arguments: Any) -> Tree:
     """Call a function that takes any batch shape, and in which no row depends on another.
 
-    Every array in its arguments has the leading axes `batch`. It may close over arrays that all rows share.
+    Every array in its arguments has the leading axes `batch`. It may close over arrays that all rows share. If
+    `batch` is None it is simply called, and the calls inside it are fused.
     """
     return _fused(lambda _, row: ((), function(*row)), (), arguments, batch, 0, lambda: function(*arguments))
 
 
-def scan(step: Callable, batch: tuple[int, ...], carry: Any, xs: Any, otherwise: Callable[[], Tree]) -> Tree:
+def scan(step: Callable, batch: Batch, carry: Any, xs: Any, otherwise: Callable[[], Tree]) -> Tree:
     """The stacked outputs of `jax.lax.scan`, for a `step` such as `rowwise` takes. `otherwise` computes them in XLA."""
     return _fused(step, carry, xs, batch, 1, otherwise)
 
 
-def _fused(step: Callable, carry: Any, xs: Any, batch: tuple[int, ...], time_axes: int, otherwise: Callable) -> Any:
+def _fused(step: Callable, carry: Any, xs: Any, batch: Batch, time_axes: int, otherwise: Callable) -> Any:
     def one_row(tree: Any, axes: int) -> Any:
         return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[axes:], x.dtype), tree)
 
-    if not _ENABLED.get() or 0 in batch:
+    if not _ENABLED.get() or batch is None or 0 in batch:
         return otherwise()
     with enabled(False):  # a fused part is now just a part of this function
         rows = one_row(carry, len(batch)), one_row(xs, time_axes + len(batch))

@@ -1,5 +1,5 @@
 """Policies: features, networks, and the two together."""
 
-from covey.nets.user import FieldNetwork, RobotNetwork
+from covey.nets.user import FieldNetwork, MessageNetwork, RobotNetwork
 
-__all__ = ["FieldNetwork", "RobotNetwork"]
+__all__ = ["FieldNetwork", "MessageNetwork", "RobotNetwork"]

@@ -1,5 +1,6 @@
 """Critics and mixing networks. Only training uses them, so they are not saved with a policy."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 
@@ -10,12 +11,14 @@ from jaxtyping import Array, Float
 from numpy.random import Generator
 
 from covey import fusion
+from covey.env.signals import STATE
 from covey.nets.layers import Dense, DenseBlock, Head
 from covey.nets.networks import Embedding, Inputs
 from covey.nets.policy import Policy
 
 TeamInputs = Float[Array, "*batch robots inputs"]
 TeamEmbedding = Float[Array, "*batch robots width"]
+State = Float[Array, "*batch robots state"] | None  # privileged
 EachRobot = Float[Array, "*batch robots"]
 Mixer = Callable[[TeamInputs, EachRobot], Array]
 
@@ -28,7 +31,7 @@ def global_state(inputs: TeamInputs) -> Float[Array, "*batch state"]:
 class StateCritic(eqx.Module):
     """A critic in two stages, of which only the first reads the whole team. The second can be fused with the policy."""
 
-    def of_team(self, inputs: TeamInputs) -> TeamEmbedding | None:
+    def of_team(self, inputs: TeamInputs, state: State = None) -> TeamEmbedding | None:
         return None
 
     @abstractmethod
@@ -36,8 +39,8 @@ class StateCritic(eqx.Module):
         self, inputs: Inputs, embedding: Embedding, of_team: Embedding | None = None
     ) -> Float[Array, "*batch"]: ...
 
-    def __call__(self, inputs: TeamInputs, embedding: TeamEmbedding) -> EachRobot:
-        return fusion.rowwise(self.value, embedding.shape[:-1], inputs, embedding, self.of_team(inputs))
+    def __call__(self, inputs: TeamInputs, embedding: TeamEmbedding, state: State = None) -> EachRobot:
+        return fusion.rowwise(self.value, embedding.shape[:-1], inputs, embedding, self.of_team(inputs, state))
 
 
 class LocalCritic(StateCritic):
@@ -64,22 +67,28 @@ class CentralCritic(StateCritic):
     """MAPPO's critic, which values each robot from the inputs of the whole team.
 
     It also reads the robot's embedding, which says whose value is meant and what that robot remembers. It is built and
-    called as `LocalCritic` is.
+    called as `LocalCritic` is. Given a rollout's `state` as a third argument, it reads the whole team's rows of that.
     """
 
     team: Dense
     own: Dense
     head: Head
+    team_state: Dense | None
+    own_state: Dense | None
 
     def __init__(self, rng: Generator, policy: Policy) -> None:
-        width = policy.settings.width
+        width, shape = policy.settings.width, policy.side.env.signal_shapes.get(STATE)
         self.team = Dense(rng, policy.env.robots * policy.sizes.inputs, width, gain=1.0)
         self.own = Dense(rng, width, width)
         self.head = Head(rng, width, max(policy.settings.head_depth - 1, 0), 1, gain=1.0)
+        self.team_state = Dense(rng, policy.env.robots * math.prod(shape[1:]), width, gain=1.0) if shape else None
+        self.own_state = Dense(rng, math.prod(shape[1:]), width, gain=1.0) if shape else None
 
-    def of_team(self, inputs: TeamInputs) -> TeamEmbedding:
-        shared = fusion.rowwise(self.team, inputs.shape[:-2], global_state(inputs))
-        return jnp.broadcast_to(shared[..., None, :], (*inputs.shape[:-1], shared.shape[-1]))
+    def of_team(self, inputs: TeamInputs, state: State = None) -> TeamEmbedding:
+        shared = fusion.rowwise(self.team, inputs.shape[:-2], global_state(inputs))[..., None, :]
+        if state is not None and self.team_state and self.own_state:
+            shared = shared + self.team_state(global_state(state))[..., None, :] + self.own_state(state)
+        return jnp.broadcast_to(shared, (*inputs.shape[:-1], shared.shape[-1]))
 
     def value(self, inputs: Inputs, embedding: Embedding, of_team: Embedding | None = None) -> Float[Array, "*batch"]:
         return self.head(jax.nn.relu(self.own(embedding) + of_team))[..., 0]  # pyright: ignore[reportOperatorIssue]

@@ -17,23 +17,25 @@ from covey.nets.attention import Attention
 from covey.nets.distributions import Scores
 from covey.nets.features import Parts, mate_rows
 from covey.nets.hyper import AdaptiveDecoder
-from covey.nets.layers import GRU, DenseBlock, First, Head, Hidden, MinGRU
-from covey.nets.neighbours import view
+from covey.nets.layers import GRU, Dense, DenseBlock, First, Head, Hidden, MinGRU
 from covey.ranges import Choice
 from covey.sim.robots import MAX_ROBOTS
 from covey.tasks.fields import Layout
 
 Inputs = Float[Array, "*batch inputs"]
 Embedding = Float[Array, "*batch width"]
+Message = Float[Array, "*batch message_size"]
+Heard = Float[Array, "*batch heard"]  # for each team-mate, 1 and its message, or zeros
 Width = Annotated[int, Interval(ge=1, le=4096)]
 
 
 @dataclass(frozen=True, kw_only=True)
 class NetSettings:
     name: str = "rnn"
-    """The policy's network: `mlp`, `rnn`, `mingru`, `cash`, `graph` or the name of your own. The flag is `--net`."""
+    """The policy's network: `mlp`, `rnn`, `mingru`, `cash`, `graph`, `comm` or the name of your own. The flag is
+    `--net`."""
     core: str = "rnn"
-    """The network that follows a `graph` network's attention: `mlp`, `rnn`, `mingru`, `cash` or your own
+    """The network that follows the attention in `graph` and `comm`: `mlp`, `rnn`, `mingru`, `cash` or your own
     `RobotNetwork`."""
     width: Annotated[Width, Choice(16, 32, 64)] = 32
     """The number of units in each layer."""
@@ -49,7 +51,9 @@ class NetSettings:
     mates: Literal["listed", "nearest"] = "listed"
     """The order in which the network reads team-mates: as the task lists them, or nearest first."""
     neighbours: Annotated[int, Interval(ge=0, le=MAX_ROBOTS)] = 0
-    """The number of nearest team-mates that a `graph` network reads. At 0 it reads them all."""
+    """The number of nearest team-mates that `graph` and `comm` read. At 0 they read them all."""
+    message_size: Annotated[int, Interval(ge=1, le=256)] = 8
+    """The number of values in a learnt message, which `comm` or your own `MessageNetwork` sends."""
     capabilities: Literal["shown", "hidden"] = "shown"
     """Whether the network gets the capabilities in the observation. `hidden` puts zeros in their place."""
     individual: bool = False
@@ -76,7 +80,7 @@ class NetSettings:
     @property
     def generated(self) -> bool:
         """Whether the decoder's weights come from CASH's hypernetworks."""
-        return (self.core if self.name == "graph" else self.name) == "cash"
+        return (self.core if issubclass(self.network, Graph) else self.name) == "cash"
 
 
 class Sizes(NamedTuple):
@@ -87,6 +91,7 @@ class Sizes(NamedTuple):
     links: range  # the same for the ages of team-mates' messages, if the radio is limited
     own: int  # the number of inputs before the extra inputs
     row: int  # the size of the extra inputs' last axis, such as a team-mate's row in a graph network
+    addresses: int  # the number of the last inputs, which say whose messages are heard
     layout: Layout
 
 
@@ -95,6 +100,7 @@ class Network(eqx.Module):
 
     any_team_size: ClassVar[bool] = False  # whether it reads every team-mate of a team of any size
     reads_observation: ClassVar[bool] = False  # whether its extra inputs are the observation itself
+    sends_messages: ClassVar[bool] = False  # whether `communicate` takes the place of `step`
 
     @abstractmethod
     def __init__(self, rng: Generator, settings: NetSettings, sizes: Sizes) -> None: ...
@@ -105,6 +111,11 @@ class Network(eqx.Module):
     ) -> Array | None:
         """Return the inputs that replace the team-mates' features and follow the robot's own, or None to keep those."""
         return None
+
+    @staticmethod
+    def most_mates(settings: NetSettings) -> int:
+        """The number of nearest team-mates that it reads, or 0 for no limit."""
+        return 0
 
     @abstractmethod
     def start(self, batch: tuple[int, ...]) -> Hidden: ...
@@ -119,8 +130,12 @@ class Network(eqx.Module):
     @abstractmethod
     def scores(self, embedding: Embedding, inputs: Inputs) -> Scores: ...
 
-    def independent_axes(self, batch: tuple[int, ...]) -> tuple[int, ...]:
-        """The leading axes of a batch `[..., robots]` whose rows the network could be given one at a time."""
+    def communicate(self, hidden: Hidden, inputs: Inputs, heard: Heard) -> tuple[Hidden, Embedding, Message]:
+        """`step`, given the messages that the robot hears. It also returns the one that the robot sends."""
+        raise NotImplementedError
+
+    def independent_axes(self, batch: tuple[int, ...]) -> tuple[int, ...] | None:
+        """The leading axes of a batch `[..., robots]` whose rows it could be given one at a time, if it is fused whole."""
         return batch
 
     def with_weights_of(self, donors: Int[Array, " robots"]) -> "Network":
@@ -229,9 +244,11 @@ class Graph(Network):
 
     @staticmethod
     def extra_inputs(settings: NetSettings, trained: Env, seen: Layout, parts: Parts, batch: tuple[int, ...]) -> Array:
-        read = seen.with_mates(min(settings.neighbours or seen.mate_count, seen.mate_count))
-        parts = view(seen, read, parts, batch)
-        return mate_rows(trained.world, read, parts, batch, settings.features, settings.capabilities == "shown")
+        return mate_rows(trained.world, seen, parts, batch, settings.features, settings.capabilities == "shown")
+
+    @staticmethod
+    def most_mates(settings: NetSettings) -> int:
+        return settings.neighbours
 
     def start(self, batch: tuple[int, ...]) -> Hidden:
         return self.core.start(batch)
@@ -244,6 +261,36 @@ class Graph(Network):
 
     def scores(self, embedding: Embedding, inputs: Inputs) -> Scores:
         return self.core.scores(embedding, self.attention(inputs))
+
+
+class Comm(Graph):
+    """A graph network whose row for each team-mate ends with that robot's learnt message.
+
+    As in TarMAC (Das et al., 2019), a message's weight depends on both what it says and the robot that hears it.
+    """
+
+    sends_messages = True
+
+    sender: Dense
+
+    def __init__(self, rng: Generator, settings: NetSettings, sizes: Sizes) -> None:
+        super().__init__(rng, settings, sizes._replace(row=sizes.row + 1 + settings.message_size))
+        self.sender = Dense(rng, settings.width, settings.message_size, gain=1.0)
+
+    def communicate(self, hidden: Hidden, inputs: Inputs, heard: Heard) -> tuple[Hidden, Embedding, Message]:
+        hidden, embedding = self.step(hidden, self._with_messages(inputs, heard))
+        return hidden, embedding, jnp.tanh(self.sender(embedding))
+
+    def scores(self, embedding: Embedding, inputs: Inputs) -> Scores:
+        """Messages reach the scores through the embedding alone."""
+        return super().scores(embedding, self._with_messages(inputs, None))
+
+    def _with_messages(self, inputs: Inputs, heard: Heard | None) -> Inputs:
+        (own, row, _), size, batch = self.attention.sizes, 1 + self.sender.bias.shape[-1], inputs.shape[:-1]
+        mates = (inputs.shape[-1] - own) // (row - size)
+        messages = jnp.zeros((*batch, mates, size)) if heard is None else heard.reshape(*batch, mates, size)
+        rows = jnp.concatenate([inputs[..., own:].reshape(*batch, mates, row - size), messages], axis=-1)
+        return jnp.concatenate([inputs[..., :own], rows.reshape(*batch, mates * row)], axis=-1)
 
 
 class Individual(Network):
@@ -266,20 +313,27 @@ class Individual(Network):
     def scores(self, embedding: Embedding, inputs: Inputs) -> Scores:
         return self._each(type(self.copies).scores, embedding, inputs)
 
+    def communicate(self, hidden: Hidden, inputs: Inputs, heard: Heard) -> tuple[Hidden, Embedding, Message]:
+        return self._each(type(self.copies).communicate, hidden, inputs, heard)
+
     def independent_axes(self, batch: tuple[int, ...]) -> tuple[int, ...]:
         return batch[:-1]
 
     def with_weights_of(self, donors: Int[Array, " robots"]) -> Network:
         return jax.tree.map(lambda weights: weights[donors], self)
 
-    def _each(self, function: Callable[..., Any], first: Array, second: Array) -> Any:
-        return jax.vmap(function, in_axes=(0, -2, -2), out_axes=-2)(self.copies, first, second)
+    def _each(self, function: Callable[..., Any], *arrays: Array) -> Any:
+        return jax.vmap(function, in_axes=(0, *[-2] * len(arrays)), out_axes=-2)(self.copies, *arrays)
 
 
-NETWORKS: dict[str, type[Network]] = {"mlp": MLP, "rnn": RNN, "mingru": MinimalRNN, "cash": Cash, "graph": Graph}
+NETWORKS: dict[str, type[Network]] = {
+    **{"mlp": MLP, "rnn": RNN, "mingru": MinimalRNN, "cash": Cash},
+    **{"graph": Graph, "comm": Comm},
+}
 
 
 def build(rng: Generator, settings: NetSettings, sizes: Sizes, robots: int) -> Network:
+    sizes = sizes._replace(inputs=sizes.inputs - sizes.addresses)
     if settings.individual:
         return Individual([settings.network(rng, settings, sizes) for _ in range(robots)])
     return settings.network(rng, settings, sizes)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,14 +10,16 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from numpy.random import Generator
 
+from covey import fusion
 from covey.actors.actor import View
 from covey.env import Env
 from covey.env.side import Side
 from covey.errors import CoveyError
-from covey.nets import inputs, neighbours
+from covey.nets import inputs, messages, neighbours
 from covey.nets.distributions import MASKED, ActionDistribution, Scores, distribution_of
 from covey.nets.features import History
 from covey.nets.layers import SHAPES_ONLY, Hidden
+from covey.nets.messages import Connected, Outboxes
 from covey.nets.networks import Embedding, Inputs, NetSettings, Network, Sizes, build
 from covey.tasks.fields import Kind
 from covey.tasks.task import Actions
@@ -38,6 +40,7 @@ class PolicyOutput(NamedTuple):
     inputs: Inputs
     embedding: Embedding
     scores: Float[Array, "*batch actions"]
+    state: Float[Array, "*batch state"] | None = None  # the task's privileged state, which a rollout adds for critics
 
 
 @jax.tree_util.register_dataclass
@@ -54,6 +57,7 @@ class Policy:
     env: Env = field(metadata={"static": True})
     settings: NetSettings = field(metadata={"static": True})
     trained_in: Env = field(metadata={"static": True})  # which decides what the network reads
+    sampling: bool = field(default=False, metadata={"static": True})  # whether it draws its actions when it is played
     privileged = False
 
     @classmethod
@@ -69,6 +73,18 @@ class Policy:
     @property
     def side(self) -> Side:
         return Side.of(self.env)
+
+    @property
+    def team(self) -> Network:
+        """The network as the team runs it, with its messages delivered if it sends any."""
+        if not self.settings.network.sends_messages:
+            return self.network
+        return Connected(self.network, Outboxes.of(self.side, self.settings.message_size), self._addresses)
+
+    @property
+    def _addresses(self) -> int:
+        layout = inputs.read_layout(self.env, self.trained_in, self.settings)
+        return layout.mate_count if self.settings.network.sends_messages else 0
 
     @property
     def parameters(self) -> int:
@@ -99,7 +115,7 @@ class Policy:
     def start(self) -> Memory:
         """Return the team's memory at the start of an episode."""
         team = (self.env.robots,)
-        return Memory(self.network.start(team), History.start(self.distribution, team))
+        return Memory(self.team.start(team), History.start(self.distribution, team))
 
     @jax.jit
     def act(self, memory: Memory, observation: Float[ArrayLike, "robots size"]) -> tuple[Memory, Actions]:
@@ -119,14 +135,29 @@ class Policy:
         return output.memory.after(self.distribution, actions), actions
 
     def select_action(self, memory: Memory, view: View, key: PRNGKeyArray) -> tuple[Memory, Actions]:
-        return self.act(memory, self.env.layout.join(view.observation))
+        observation = self.env.layout.join(view.observation)
+        if not self.sampling:
+            return self.act(memory, observation)
+        output, distribution = self.forward(memory, observation), self.distribution
+        actions = distribution.sample(output.scores, distribution.noise(key, (self.env.robots, distribution.size)))
+        actions = actions if self.env.world.continuous else jnp.where(distribution.mode(output.scores) < 0, -1, actions)
+        return output.memory.after(distribution, actions), distribution.taken(actions)
 
     def forward(self, memory: Memory, observation: Float[Array, "*batch size"]) -> PolicyOutput:
-        history, columns, extra = inputs.read(self.env, self.trained_in, self.settings, memory.history, observation)
-        features = inputs.joined(columns, extra)
-        if self.settings.capabilities == "hidden":
-            features = self.with_capabilities(features, 0.0)
-        hidden, embedding = self.network.step(memory.hidden, features)
+        def read(*rows: Any) -> tuple[History, Inputs]:
+            history, columns = inputs.read(self.env, self.trained_in, self.settings, *rows)
+            features = columns.joined()
+            return history, self.with_capabilities(
+                features, 0.0
+            ) if self.settings.capabilities == "hidden" else features
+
+        if self.settings.network.sends_messages:  # the stages before and after their delivery are fused separately
+            batch, senders = observation.shape[:-1], messages.senders(self.side).astype(np.float32)
+            senders = jnp.broadcast_to(senders, (*batch, senders.shape[-1]))
+            history, features = fusion.rowwise(read, batch, memory.history, observation, senders)
+        else:
+            history, features = read(memory.history, observation)
+        hidden, embedding = self.team.step(memory.hidden, features)
         return PolicyOutput(Memory(hidden, history), features, embedding, self.scores(embedding, features))
 
     def scores(self, embedding: Embedding, features: Inputs) -> Scores:
@@ -134,7 +165,7 @@ class Policy:
 
         The output of a masked action is -1e9, so leave it out of any mean over actions.
         """
-        return self.masked(self.network.scores(embedding, features), features)
+        return self.masked(self.team.scores(embedding, features), features)
 
     def masked(self, scores: Scores, features: Inputs) -> Scores:
         """The mask is among the inputs, so it is stored and replayed with them, and every algorithm honours it."""
@@ -146,7 +177,8 @@ class Policy:
         columns, network = np.isin(np.arange(features.shape[-1]), self.sizes.capabilities), self.settings.network
         last = (self.env if network.any_team_size else self.trained_in).layout.slots[-1]
         if network.reads_observation and last.kind is Kind.CAPABILITIES:
-            columns[-math.prod(last.shape) :] = True
+            end = len(columns) - self._addresses
+            columns[end - math.prod(last.shape) : end] = True
         return jnp.where(columns, others, features)
 
 
@@ -154,6 +186,16 @@ def check_network(env: Env, settings: NetSettings) -> None:
     if settings.generated and (env.task.visibility == "hidden" or settings.capabilities == "hidden"):
         remedy = "task.visibility to own or full" if env.task.visibility == "hidden" else "net.capabilities to shown"
         raise CoveyError(f"CASH generates its decoder from capabilities, and these robots see none. Set {remedy}.")
+    _require_links(env, settings)
+
+
+def _require_links(env: Env, settings: NetSettings) -> None:
+    whole = Side.of(env).env
+    if settings.network.sends_messages and (env.world.radio_limited or whole.least_robots) and not env.layout.links:
+        raise CoveyError(
+            f"{env.task.name} shows no team-mates, so its robots cannot tell whose messages they hear. "
+            'Add "links" to task.sensors.'
+        )
 
 
 def check_transfer(trained_in: Env, settings: NetSettings, env: Env) -> None:
@@ -167,7 +209,9 @@ def check_transfer(trained_in: Env, settings: NetSettings, env: Env) -> None:
             f"This policy's world.actions is {trained_in.world.actions}, not {env.world.actions}. "
             "Train a policy with these settings."
         )
-    if not neighbours.fits(env.layout, trained_in.layout, settings.network.any_team_size):
+    _require_links(env, settings)
+    observed, expected = (inputs.observed_layout(x, settings) for x in (env, trained_in))
+    if not neighbours.fits(observed, expected, settings.network.any_team_size):
         if trained_in.robots == 1 < env.robots and trained_in.task.visibility == env.task.visibility == "full":
             raise CoveyError(
                 "This policy was trained with one robot, so it reads no team-mate's capabilities. "

@@ -41,7 +41,7 @@ class Particles:
         ]
         if world.actions == "velocity":
             unfit.append("world.actions = velocity")
-        if set(sensors) - {"mates"}:
+        if set(sensors) - {"mates", "links"}:
             unfit.append("task.sensors")
         if unfit:
             raise CoveyError(f"These robots are particles, with no wheels or sensors. Remove {', '.join(unfit)}.")

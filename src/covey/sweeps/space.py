@@ -9,7 +9,6 @@ from covey.config.keys import assignments
 from covey.config.settings import TrainingSettings
 from covey.config.validation import declared_range, options
 from covey.errors import CoveyError, require_known
-from covey.nets.networks import NetSettings
 from covey.ranges import Choice, Range
 
 RANDOM_TRIALS = 5  # before TPE takes over. Optuna's 10 would be a third of a ten-minute search
@@ -43,7 +42,7 @@ class Trial:
 
 def space_of(settings: TrainingSettings, fixed: Container[str], given: Ranges) -> Space:
     """The declared ranges of the settings that are not fixed, and the ranges that the user has given."""
-    sections = {"net": NetSettings, "algo": type(settings.algo)}
+    sections = {"net": type(settings.net), "algo": type(settings.algo)}
     hints = {f"{section}.{name}": hint for section, cls in sections.items() for name, hint in options(cls).items()}
     del hints["algo.name"]  # each algorithm has other settings
     declared = {key: found for key, hint in hints.items() if (found := declared_range(hint))}

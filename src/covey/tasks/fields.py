@@ -220,6 +220,11 @@ class Layout:
 
         return Layout(tuple(map(resized, self.slots)))
 
+    def with_links(self, mates: int) -> "Layout":
+        """Return the layout that a limited radio gives."""
+        slots = self.slots if self.links else (*self.slots, Slot("links", Kind.LINKS, (mates, 1), 0.0, 1.0))
+        return Layout(tuple(sorted(slots, key=lambda slot: slot.kind is Kind.CAPABILITIES)))
+
     def split(self, observation: Float[Array, "*batch size"]) -> dict[str, Float[Array, "..."]]:
         parts, start = {}, 0
         for slot in self.slots:

@@ -29,8 +29,8 @@ GivenTeams = Annotated[
     MaxLen(1000),
     "a list of up to 1,000 teams, each a list of robots, each a list of numbers from 0 to 1,000",
 ]
-Sensor = Literal["ranges", "encoders", "gyro", "mates"]
-Sensors = Annotated[tuple[Sensor, ...], 'a list of any of ranges, encoders, gyro and mates, such as ["ranges"]']
+Sensor = Literal["ranges", "encoders", "gyro", "mates", "links"]
+Sensors = Annotated[tuple[Sensor, ...], 'a list of any of ranges, encoders, gyro, mates and links, such as ["ranges"]']
 Actions = Int[Array, " robots"] | Float[Array, "robots 2"]  # continuous ones are from -1 to 1
 TeamReward = Float[Array, ""]  # every robot receives it
 RobotRewards = Float[Array, " robots"]
@@ -224,6 +224,17 @@ class Task(ABC, Generic[State]):
 
         Each name must be an identifier that the training log does not already use for a column.
         """
+
+    def signals(self, now: Moment[State]) -> dict[str, ArrayLike]:
+        """Named values for algorithms and recordings, such as costs or the terms of the reward. No policy sees them.
+
+        Each is an array with a row for each robot, or a scalar that every robot gets. They are read from the moment that
+        `advance` returns, so keep in the state whatever `advance` works out. A signal with one number for each robot is
+        also a metric: its total over the episode, averaged over robots as the return is.
+
+        The signal named `state` is for critics. MAPPO's reads it as it is, so scale its numbers to about 1.
+        """
+        return {}
 
     def expert(self, now: Moment[State]) -> Int[Array, " robots"]:
         """A scripted team's actions. The expert may read the whole state, which a policy cannot.

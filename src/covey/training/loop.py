@@ -20,10 +20,10 @@ from covey.actors.match import actors_of, match_of
 from covey.algorithms.algorithm import Algorithm, Diagnostics, Params
 from covey.algorithms.opponents import entry
 from covey.algorithms.rollout import EpisodeStats
-from covey.env import Env
+from covey.env import Env, signals
 from covey.env.checks import empty_mask_message
 from covey.env.side import Side
-from covey.errors import CoveyError
+from covey.errors import CoveyError, place_of
 from covey.fusion.calls import LIBRARY
 from covey.nets.networks import NetSettings
 from covey.nets.policy import Policy
@@ -114,7 +114,8 @@ class Training:
         """
         self._began, mesh = time.perf_counter(), shards.mesh(algo.shards)
         hosts.connect(mesh)
-        self._env, self._seeds, self._steps = env, list(starts), algo.envs * algo.rollout
+        self._env, self._net, self._algo = env, net, algo
+        self._seeds, self._steps = list(starts), algo.envs * algo.rollout
         self.done, self.updates = 0, math.ceil(steps / self._steps)
         with ThreadPoolExecutor() as threads:  # building, tracing and compiling overlap
             threads.submit(lambda: env.kernel)
@@ -179,7 +180,7 @@ class Training:
     def _progress(self, seed: int, stats: EpisodeStats, diagnostics: Diagnostics) -> LogRow:
         steps, names = self.done * self._steps, dict.fromkeys([self._env.task.headline, *stats.sums])
         if any(stats.faults.values()) or not np.isfinite([*stats.sums.values(), *diagnostics.values()]).all():
-            cause = _first_fault(self._env, stats, diagnostics)
+            cause = _first_fault(self._env, self._net, self._algo, stats, diagnostics)
             raise Diverged(f"Training stopped at step {steps:,} of seed {seed}: {cause}")
         return LogRow(
             steps=steps,
@@ -212,7 +213,7 @@ def _first_params(
     return params
 
 
-def _first_fault(env: Env, stats: EpisodeStats, diagnostics: Diagnostics) -> str:
+def _first_fault(env: Env, net: NetSettings, algo: Algorithm, stats: EpisodeStats, diagnostics: Diagnostics) -> str:
     """The message for the first invalid quantity. A cause is looked for before its effects."""
     in_task = "is NaN or infinite. `covey check` looks for the cause in a task."
     in_algorithm = "is NaN or infinite. Try a lower algo.learning_rate, or smaller rewards."
@@ -220,12 +221,18 @@ def _first_fault(env: Env, stats: EpisodeStats, diagnostics: Diagnostics) -> str
     of_action = f"an action, or the waypoint that it sets, {in_task}"
     if env.sides:
         of_action += " The actor of a fixed side may also have chosen a masked move, or one that does not exist."
+    sender = getattr(getattr(net.user_network, "user_class", None), "message", None)
+    of_message = f"{place_of(sender)}: the message is NaN or infinite." if sender else f"a message {in_algorithm}"
+    of_state = f"{place_of(type(algo).update_state)}: the algorithm's state is NaN or infinite."
     faults = {
         **{f"the {name} {in_task}": stats.faults[name] for name in ("observation", "reward")},
+        **{f"{signals.title(env.task, x)} is NaN or infinite.": stats.faults[f"signal {x}"] for x in env.signal_shapes},
+        of_message: stats.faults.get("message"),
         **{f"the metric {name} {in_task}": not np.isfinite(total) for name, total in stats.sums.items()},
         f"a robot could not act. {empty_mask_message(env)}": stats.faults["mask"],
         **{f"{name} {in_algorithm}": not np.isfinite(value) for name, value in diagnostics.items()},
         f"a weight {in_algorithm}": stats.faults["weights"],
+        f"{of_state} So is each logged metric, in an update in which no episode ends.": stats.faults.get("state"),
         of_expert: stats.faults.get("expert"),
         of_action: stats.faults["action"],
     }

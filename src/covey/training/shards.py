@@ -34,8 +34,13 @@ def each(function: Callable[..., Tree], *arguments: Any, select: Callable[..., t
     return jax.lax.map(lambda shard: reproducible.call(function, *select(*shard)), arguments)
 
 
+def gathered(tree: Tree) -> Tree:
+    """The shards of all devices."""
+    return jax.lax.all_gather(tree, AXIS, tiled=True)
+
+
 def mean(tree: Tree) -> Tree:
     """The mean over the shards of all devices, in one all-gather."""
     _, unflatten = ravel_pytree(jax.tree.map(lambda x: x[0], tree))
     rows = jax.vmap(lambda shard: ravel_pytree(shard)[0])(tree)
-    return unflatten(reproducible.call(lambda every: every.mean(axis=0), jax.lax.all_gather(rows, AXIS, tiled=True)))
+    return unflatten(reproducible.call(lambda every: every.mean(axis=0), gathered(rows)))

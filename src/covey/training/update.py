@@ -17,6 +17,7 @@ from covey.algorithms.opponents import NO_OPPONENTS, Opponents
 from covey.algorithms.returns import RunningMeanStd, active_mask
 from covey.algorithms.rollout import EpisodeStats, Rollout, RunnerState, fault, reset_envs
 from covey.env import Env
+from covey.env.side import Side, prefixed
 from covey.errors import CoveyError, place_of
 from covey.nets.policy import Policy
 from covey.training import kernel, reproducible, shards
@@ -42,7 +43,8 @@ def init_params(algo: Algorithm, rng: Generator, policy: Policy) -> Params:
 
 
 def first_context(algo: Algorithm, params: Params) -> TrainContext:
-    return TrainContext(jnp.ones(()), jnp.int32(0), RunningMeanStd.start(), params if algo.target_period else None)
+    target, own = params if algo.target_period else None, jax.tree.map(_typed, algo.init_state())
+    return TrainContext(jnp.ones(()), jnp.int32(0), RunningMeanStd.start(), target, state=own)
 
 
 def start(algo: Algorithm, keys: Keys, params: Params, opponents: Opponents) -> LearnerState:
@@ -114,9 +116,27 @@ def update(
 
     carry, rows = (state.params, state.opt_state), jax.vmap(schedule, out_axes=1)(batch_keys)
     (params, opt_state), diagnostics = jax.lax.scan(gradient_step, carry, rows)
+    stats, diagnostics = jax.tree.map(lambda mean: mean * algo.shards, stats), jax.tree.map(jnp.mean, diagnostics)
+    faults = {"weights": fault(ravel_pytree(params)[0])}
+    if context.state is not None:
+        batch = jax.tree.map(lambda x: x.swapaxes(0, 1).reshape(x.shape[1], -1, *x.shape[3:]), shards.gathered(batches))
+        own = reproducible.call(partial(next_state, algo, params.policy.side), context, batch, stats, diagnostics)
+        context, faults["state"] = context._replace(state=own), fault(ravel_pytree(own)[0])
     state = LearnerState(params, opt_state, context._replace(updates=context.updates + 1), runner, keys, replay)
-    stats = stats._replace(faults=stats.faults | {"weights": fault(ravel_pytree(params)[0])})
-    return state, jax.tree.map(lambda mean: mean * algo.shards, stats), jax.tree.map(jnp.mean, diagnostics)
+    return state, stats._replace(faults=stats.faults | faults), diagnostics
+
+
+def next_state(
+    algo: Algorithm, side: Side, context: TrainContext, batch: Any, stats: EpisodeStats, diagnostics: Diagnostics
+) -> Any:
+    means = {name: total / stats.episodes for name, total in stats.sums.items()}
+    means |= {name: means[prefixed(side.name, "_", name)] for name in side.env.summed_signals}
+    return jax.tree.map(_typed, algo.update_state(context, batch, {"episodes": stats.episodes} | means | diagnostics))
+
+
+def _typed(value: Any) -> Array:
+    """An array with a fixed type, which a Python number lacks."""
+    return jnp.asarray(value, jnp.result_type(value))
 
 
 def wants_native_layers(algo: Algorithm, env: Env) -> bool:

@@ -2,6 +2,7 @@
 
 import runpy
 import signal
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -147,8 +148,8 @@ def test_the_team_waits_while_a_robot_is_lost(names, capsys):
 
 def test_a_command_that_is_not_finite_is_never_sent(names):
     spoilt = np.array([[np.nan], [1]], np.float32)
-    broken = names["EXPERIMENT"]._replace(
-        control=lambda poses, goals, *rest: names["control"](poses, spoilt * goals, *rest)
+    broken = replace(
+        names["EXPERIMENT"], control=lambda poses, goals, *rest: names["control"](poses, spoilt * goals, *rest)
     )
     names["run"](broken, Driving, show=False)
     assert not np.any(Driving.built[0].sent[1:])
@@ -160,7 +161,8 @@ def test_a_reading_that_is_not_finite_reads_nothing(names):
             return np.tile([0.5, np.nan], (7, 1))
 
     sensed, blind = [], names["EXPERIMENT"]
-    sensing = blind._replace(
+    sensing = replace(
+        blind,
         sensors=["ranges"],
         begin=lambda poses, readings: sensed.extend(readings) or blind.begin(poses, []),
         apply_rules=lambda *given: blind.apply_rules(*given[:-1], []),

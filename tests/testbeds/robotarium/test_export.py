@@ -164,7 +164,7 @@ EXPERIMENT = __import__('dataclasses').replace(EXPERIMENT, apply_rules=spy)
 
 
 def test_particles_have_no_export(tmp_path):
-    with pytest.raises(CoveyError, match="particles, which the testbed cannot run"):
+    with pytest.raises(CoveyError, match="particles, which no testbed can run"):
         covey.export("mining", tmp_path / "experiment.py")
 
 
