@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from covey.api.compare import compare
     from covey.api.policies import evaluate, export, render
     from covey.api.process import load, make, register
+    from covey.api.record import Episodes, record
     from covey.api.report import report
     from covey.api.robustness import robustness
     from covey.api.sweep import sweep
@@ -28,6 +29,7 @@ __version__ = "0.3.0"
 __all__ = [
     "Choice",
     "CoveyError",
+    "Episodes",
     "Range",
     "Sides",
     "actor",
@@ -40,6 +42,7 @@ __all__ = [
     "load",
     "make",
     "nets",
+    "record",
     "register",
     "render",
     "report",
@@ -58,6 +61,7 @@ _MODULES = {
     "actors.scripted": ["actor"],
     "api.policies": ["evaluate", "export", "render"],
     "api.process": ["load", "make", "register"],
+    "api.record": ["Episodes", "record"],
     "api.train": ["resume", "train"],
     **{f"api.{name}": [name] for name in ("check", "compare", "report", "robustness", "sweep", "tune")},
 }

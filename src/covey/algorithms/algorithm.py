@@ -77,8 +77,8 @@ class Algorithm(ABC, Generic[Batch]):
     """The number of updates between copies of the weights to `context.target_params`. At 0 there is no copy."""
 
     name: str
-    """The algorithm: `ippo`, `mappo`, `pqn`, `qmix`, `vdn`, `iql`, `masac`, `dagger`, `ppo-lagrangian` or the name of your
-    own. The flag is `--algo`."""
+    """The algorithm: `ippo`, `mappo`, `pqn`, `qmix`, `vdn`, `iql`, `masac`, `dagger`, `ppo-lagrangian` or the name
+    of your own. The flag is `--algo`."""
     envs: Annotated[int, Interval(ge=1, le=MAX_ENVS)] = 64
     """The number of parallel environments. It must be a multiple of `shards`, or of `shards` times `minibatches` if the
     algorithm has minibatches."""

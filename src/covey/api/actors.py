@@ -1,17 +1,21 @@
 """Resolving the arguments that name an actor, once for every job."""
 
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
+import jax
+
 from covey.actors.actor import Actor
-from covey.actors.match import Sides
-from covey.actors.scripted import TRAINED, Expert, Scripted
+from covey.actors.match import Sides, actors_of
+from covey.actors.scripted import TRAINED, Expert, Scripted, name_of
 from covey.api.process import REGISTRY, load, make, on_every_core
 from covey.config.conformance import conform_actor
 from covey.config.keys import Keys
 from covey.config.registry import ACTOR
 from covey.config.settings import adjust
 from covey.errors import CoveyError
+from covey.nets.policy import Policy
 from covey.runs.folder import names_a_task
 from covey.runs.start import ActorLike, SidesLike, side_actors
 
@@ -26,6 +30,7 @@ def resolve_actor(
     actor: ScriptedLike = None,
     trust: bool = False,
     sides: SidesLike | None = None,
+    sample: bool = False,
 ) -> Actor:
     """The one actor that a job's arguments name, in the environment of `policy` as changed by `settings`.
 
@@ -47,7 +52,19 @@ def resolve_actor(
         kept = chosen.actors if isinstance(chosen, Sides) else {side: chosen for side in env.sides if chosen}
         chosen = Sides(**kept | side_actors(REGISTRY, sides, trust))
     assert chosen is not None
+    chosen = _sampling(chosen) if sample else chosen
     return conform_actor(chosen.on(adjust(env, settings) if settings else env))
+
+
+def _sampling(match: Actor) -> Actor:
+    """The match, in which each trained policy draws its actions."""
+
+    def is_policy(node: object) -> bool:
+        return isinstance(node, Policy)
+
+    if not any(map(is_policy, actors_of(match).values())):
+        raise CoveyError(f"Only a trained policy has a distribution to sample, and {name_of(match)} is scripted.")
+    return jax.tree.map(lambda policy: replace(policy, sampling=True), match, is_leaf=is_policy)
 
 
 def scripted_class(actor: ScriptedLike) -> type[Scripted] | None:

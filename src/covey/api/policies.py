@@ -51,6 +51,7 @@ def evaluate(
     diversity: bool = False,
     actor: ScriptedLike = None,
     sides: SidesLike | None = None,
+    sample: bool = False,
 ) -> Evaluation:
     """Play episodes without exploration, and report the mean of each metric.
 
@@ -65,11 +66,13 @@ def evaluate(
             `"constant"`, a Python file that defines one actor, or the result of `covey.actor`.
         sides: In a task with sides, a mapping from a side to the actor that plays it: an actor, a run, a built-in
             actor's name or a Python file. The other sides keep their actors.
+        sample: Draw each trained policy's actions from its distribution, in place of taking the best. A Q-learner's is
+            the softmax of its values.
 
     Returns:
         The evaluation.
     """
-    return score(resolve_actor(policy, settings, expert, actor, sides=sides), episodes, seed, diversity)
+    return score(resolve_actor(policy, settings, expert, actor, sides=sides, sample=sample), episodes, seed, diversity)
 
 
 def render(

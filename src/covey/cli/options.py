@@ -19,11 +19,12 @@ Assignments = Annotated[
 Algo = Annotated[
     str | None,
     typer.Option(
-        metavar="NAME", help="The algorithm: ippo, mappo, pqn, qmix, vdn, iql, masac, dagger, or a Python file."
+        metavar="NAME",
+        help="The algorithm: ippo, mappo, pqn, qmix, vdn, iql, masac, dagger, ppo-lagrangian, or a Python file.",
     ),
 ]
 Net = Annotated[
-    str | None, typer.Option(metavar="NAME", help="The network: mlp, rnn, mingru, cash, graph, or a Python file.")
+    str | None, typer.Option(metavar="NAME", help="The network: mlp, rnn, mingru, cash, graph, comm, or a Python file.")
 ]
 EpisodeSeed = Annotated[int, typer.Option(help="The evaluation seed, which decides the episodes that are played.")]
 AsExpert = Annotated[bool, typer.Option("--expert", help="Play the task's scripted expert in place of the policy.")]

@@ -45,6 +45,12 @@ def evaluate(
         Path | None,
         typer.Option(metavar="FILE", help="The file for the plot of --robustness.  [default: robustness.png]"),
     ] = None,
+    sample: Annotated[
+        bool, typer.Option("--sample", help="Draw the actions from the policy's distribution, and not its greedy ones.")
+    ] = False,
+    record: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also save the episodes as named arrays in this .npz file.")
+    ] = None,
     as_json: AsJson = False,
     trust: Trust = False,
 ) -> None:
@@ -57,22 +63,26 @@ def evaluate(
     from covey.api.actors import resolve_actor
     from covey.cli import messages
 
-    if robustness and diversity:
-        raise covey.CoveyError("--robustness does not measure diversity. Use --robustness and --diversity separately.")
+    flags = {"--robustness": robustness, "--diversity": diversity, "--record": record}
+    if len(given := [flag for flag, value in flags.items() if value]) > 1:
+        raise covey.CoveyError(f"Use {' and '.join(given)} separately.")
     if out is not None and not robustness:
         raise covey.CoveyError("--out names the plot of --robustness. Add --robustness, or remove --out.")
-    resolved = resolve_actor(policy, as_keys(assignments), expert, actor, trust, as_sides(sides))
+    resolved = resolve_actor(policy, as_keys(assignments), expert, actor, trust, as_sides(sides), sample)
     if robustness:
         stages.begin("Compiling, and playing the episodes at each disturbance level")
         scored = covey.robustness(resolved, out, episodes=episodes, seed=seed)
         show = partial(messages.show_robustness, scored)
     else:
-        scored = covey.evaluate(resolved, episodes=episodes, seed=seed, diversity=diversity)
+        recorded = record and covey.record(resolved, record, episodes=episodes, seed=seed).evaluation
+        scored = recorded or covey.evaluate(resolved, episodes=episodes, seed=seed, diversity=diversity)
         show = partial(messages.show_evaluation, scored)
     if as_json:
         print(json.dumps(scored.as_dict()))
     else:
         show(resolved.env)
+        if record:
+            print(f"Wrote {record}")
 
 
 def render(

@@ -12,6 +12,7 @@ from covey.actors.actor import Actor, choose
 from covey.env import EnvState, Step
 from covey.errors import require_whole
 from covey.sim.dynamics import Readings
+from covey.tasks.task import Actions
 
 MAX_SEED, MAX_EPISODES = 2**31 - 1, 100_000
 EVALUATION_STREAM = 1
@@ -63,7 +64,12 @@ def begin_at(
 
 
 def decide(actor: Actor, before: EpisodeState, record: bool) -> tuple[EpisodeState, Recording | None]:
-    memory, actions = choose(actor, before.memory, before.state, before.step)
+    return take(actor, before, *choose(actor, before.memory, before.state, before.step), record)
+
+
+def take(
+    actor: Actor, before: EpisodeState, memory: Any, actions: Actions, record: bool = False
+) -> tuple[EpisodeState, Recording | None]:
     motion = actor.env.simulate(before.state, actions, record)
     after = before._replace(memory=memory).after(*actor.env.finish_step(before.state, actions, motion))
     after = jax.tree.map(lambda old, new: jax.lax.select(before.over, old, new), before, after)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import jax
@@ -13,12 +13,12 @@ from covey import compiler
 from covey.actors.actor import Actor
 from covey.actors.match import Sides
 from covey.actors.scripted import TRAINED, Expert, name_of
-from covey.env import Env
+from covey.env import Env, signals
 from covey.env.checks import require_allowed_action
 from covey.errors import CoveyError, require_whole
 from covey.evaluation import markup
 from covey.evaluation.diversity import in_episodes
-from covey.evaluation.episodes import MAX_EPISODES, begin, compile_play, episode_keys, play, record_from
+from covey.evaluation.episodes import MAX_EPISODES, EpisodeState, begin, compile_play, episode_keys, play, record_from
 from covey.evaluation.statistics import Estimate
 from covey.nets.policy import Policy
 from covey.sim.safety import Safety
@@ -31,7 +31,7 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The results of episodes that were played without exploration. A notebook displays them as a table.
+    """The results of episodes that were played, by default without exploration. A notebook displays them as a table.
 
     Attributes:
         task: The task's name.
@@ -45,6 +45,8 @@ class Evaluation:
             task with solids, `touching`.
         guard_rate: The share of all robots' ticks in which the guard held a robot still.
         diversity: How differently the robots behave, from 0 to 1, or `None` if that was not asked for.
+        per_episode: The `return` and each metric by name, as NumPy arrays with an entry for each episode. It is empty
+            in a stored evaluation that did not keep them.
     """
 
     task: str
@@ -56,6 +58,7 @@ class Evaluation:
     violations: dict[str, int]
     guard_rate: float
     diversity: Estimate | None = None
+    per_episode: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def as_dict(self) -> dict[str, Any]:
         """Return the object that `covey eval --json` prints, in which `episode_return` has the key `return`."""
@@ -123,16 +126,22 @@ def score(actor: Actor, episodes: int, seed: int, diversity: bool = False) -> Ev
         raise CoveyError("Diversity is measured on a network's outputs, and this actor has none. Leave it out.")
     if diversity and actor.env.world.continuous:
         raise CoveyError("Diversity compares the probabilities of moves, and this policy has none. Leave it out.")
-    require_whole("The number of episodes", episodes, 1, MAX_EPISODES)
+    keys = batches(seed, episodes)
+    evaluation = evaluation_of(actor, keys, [outcomes(play(actor, batch)) for batch in keys], episodes, seed)
+    if not diversity:
+        return evaluation
+    diversities = np.concatenate([compiler.jit(in_episodes)(actor, batch) for batch in keys])
+    return replace(evaluation, diversity=Estimate.of(diversities[:episodes]))
+
+
+def evaluation_of(actor: Actor, keys: PRNGKeyArray, kept: list[tuple], episodes: int, seed: int) -> Evaluation:
+    """`kept` has the `outcomes` of each batch of `keys`."""
     env = actor.env
-    keys = _batches(seed, episodes)
-    kept = [_outcomes(actor, batch) for batch in keys]
     episode_return, metrics, safety, steps = jax.tree.map(lambda *parts: np.concatenate(parts)[:episodes], *kept)
     if env.layout.action_mask and safety.invalid_actions.any():
         invalid = keys.ravel()[safety.invalid_actions.argmax()]
         require_allowed_action(env, record_from(actor, begin(actor, invalid)).states.step)
     _check_sound(actor, episode_return, metrics, safety)
-    diversities = [compiler.jit(in_episodes)(actor, batch) for batch in keys if diversity]
     return Evaluation(
         task=env.task.name,
         episodes=int(episodes),
@@ -142,22 +151,22 @@ def score(actor: Actor, episodes: int, seed: int, diversity: bool = False) -> Ev
         metrics={name: Estimate.of(values) for name, values in metrics.items()},
         violations={kind: int((counts > 0).sum()) for kind, counts in safety.violations.items()},
         guard_rate=float(safety.guarded.sum() / (steps.sum() * env.task.ticks * env.robots)),
-        diversity=Estimate.of(np.concatenate(diversities)[:episodes]) if diversity else None,
+        per_episode={"return": episode_return, **metrics},
     )
 
 
 def compile_score(actor: Actor, episodes: int) -> None:
     """Compile ahead of time. JAX keeps the programs, which serve this actor with any weights."""
-    compile_play(actor, next(iter(_batches(0, episodes))))
+    compile_play(actor, next(iter(batches(0, episodes))))
 
 
-def _batches(seed: int, episodes: int) -> PRNGKeyArray:
+def batches(seed: int, episodes: int) -> PRNGKeyArray:
+    require_whole("The number of episodes", episodes, 1, MAX_EPISODES)
     return episode_keys(seed, math.ceil(episodes / BATCH) * BATCH).reshape(-1, BATCH)
 
 
-def _outcomes(actor: Actor, keys: PRNGKeyArray) -> tuple:
+def outcomes(end: EpisodeState) -> tuple:
     """Only what scoring needs of a batch's last state, so that the rest is freed before the next batch."""
-    end = play(actor, keys)
     return jax.device_get((end.episode_return, end.step.metrics, end.step.safety, end.state.time))
 
 
@@ -170,12 +179,13 @@ def _check_sound(actor: Actor, episode_return: np.ndarray, metrics: dict[str, np
     }.get(name, (f"actor {name}", "Correct its function."))
     if isinstance(actor, Sides) and name != TRAINED:
         who, cause = f"match {name}", f"Correct the function of its scripted actor. {in_task}"
-    space = actor.env.action_space
+    task, space = actor.env.task, actor.env.action_space
     moves = "" if space.continuous else f", or not one of the moves 0 to {len(space.moves) - 1}"
     moves += ", or masked" if actor.env.layout.action_mask else ""
     faults = {
         f"an action of the {who} is NaN or infinite{moves}. {cause}": safety.invalid_actions > 0,
         f"the reward is NaN or infinite. {in_task}": ~np.isfinite(episode_return),
+        **{f"{signals.title(task, x)} is NaN or infinite.": ~np.isfinite(metrics[x]) for x in actor.env.summed_signals},
         **{f"the metric {name} is NaN or infinite. {in_task}": ~np.isfinite(x) for name, x in metrics.items()},
     }
     for fault, invalid in faults.items():

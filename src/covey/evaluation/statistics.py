@@ -76,6 +76,32 @@ def interval(tasks: Sequence[Runs], episodes: int) -> tuple[float, float] | None
     return float(ends.min()), float(ends.max())
 
 
+class Difference(NamedTuple):
+    mean: float
+    interval: tuple[float, float] | None
+
+
+def paired_difference(
+    first: Float[np.ndarray, "_seeds episodes"], second: Float[np.ndarray, "_seeds episodes"]
+) -> Difference:
+    """The first method's mean less the second's on the same episodes, with a 95% interval.
+
+    Its variance is that of the episodes' differences, plus that of each method's seeds if it has several. The degrees
+    of freedom are Welch's.
+    """
+    from scipy.special import stdtrit  # slow to import
+
+    by_episode = first.mean(axis=0, dtype=float) - second.mean(axis=0, dtype=float)
+    mean, samples = float(by_episode.mean()), [by_episode, *(x.mean(axis=1, dtype=float) for x in (first, second))]
+    if len(by_episode) < 2:
+        return Difference(mean, None)
+    variances, freedoms = np.array([(x.var(ddof=1) / len(x), len(x) - 1) for x in samples if len(x) > 1]).T
+    if not (total := variances.sum()):
+        return Difference(mean, (mean, mean))
+    half = float(stdtrit(total**2 / (variances**2 / freedoms).sum(), TAILS[1])) * math.sqrt(total)
+    return Difference(mean, (mean - half, mean + half))
+
+
 @cache
 def _student(freedom: int) -> Float[np.ndarray, " draws"]:
     """Evenly spaced quantiles of Student's t, whose tails are more exact than those of random draws."""

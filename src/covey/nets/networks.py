@@ -135,7 +135,7 @@ class Network(eqx.Module):
         raise NotImplementedError
 
     def independent_axes(self, batch: tuple[int, ...]) -> tuple[int, ...] | None:
-        """The leading axes of a batch `[..., robots]` whose rows it could be given one at a time, if it is fused whole."""
+        """The leading axes of a batch `[..., robots]` whose rows it could be given one at a time, if any."""
         return batch
 
     def with_weights_of(self, donors: Int[Array, " robots"]) -> "Network":

@@ -95,7 +95,7 @@ class MessageNetwork(FieldNetwork):
 
     Its `inputs` have two more attributes. `inputs.messages`, `[mates, net.message_size]`, holds the latest message that
     the radio has brought from each team-mate, in the order of the fields' rows. `inputs.heard`, `[mates]`, says whether
-    there is one, and otherwise the row is zero. `scores` is given no messages, so keep what it needs in the hidden state.
+    there is one, and otherwise the row is zero. `scores` gets no messages, so keep what it needs in the state.
     """
 
     @abstractmethod

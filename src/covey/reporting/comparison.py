@@ -20,7 +20,14 @@ from covey.env import Env
 from covey.errors import CoveyError
 from covey.evaluation import published
 from covey.evaluation.scoring import Evaluation
-from covey.evaluation.statistics import INTERVAL_SEEDS, Runs, interquartile_mean, interval
+from covey.evaluation.statistics import (
+    INTERVAL_SEEDS,
+    Difference,
+    Runs,
+    interquartile_mean,
+    interval,
+    paired_difference,
+)
 from covey.reporting import grouping
 from covey.runs import damage, folder, identity
 from covey.runs.fit import evaluations
@@ -240,6 +247,21 @@ def gather(results: Sequence[Result]) -> list[Cell]:
 
 def by_problem(cells: Sequence[Cell]) -> dict[str, list[Cell]]:
     return {problem: [x for x in cells if x.problem == problem] for problem in dict.fromkeys(x.problem for x in cells)}
+
+
+def differences(cells: Sequence[Cell]) -> list[tuple[Cell, Cell, Difference]]:
+    """Each method's paired difference from the best in one problem, if their runs kept each episode's score."""
+    scores = [(cell, [x.per_episode.get(cell.task.headline, ()) for x in cell.results]) for cell in cells]
+    scores = [(cell, runs) for cell, runs in scores if all(map(len, runs))]
+    if len(scores) < 2:
+        return []
+    (best, of_best), *others = sorted(scores, key=lambda x: -x[0].sign * x[0].each("score").mean())
+
+    def from_best(runs: list) -> Difference:
+        shared = min(map(len, [*runs, *of_best]))
+        return paired_difference(*(np.array([x[:shared] for x in own]) for own in (runs, of_best)))
+
+    return [(cell, best, from_best(runs)) for cell, runs in others]
 
 
 def overall(cells: Sequence[Cell]) -> dict[str, Overall]:

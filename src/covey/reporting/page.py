@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from covey.evaluation import published
 from covey.evaluation.baselines import Constant
 from covey.evaluation.matches import Matches
-from covey.evaluation.statistics import INTERVAL_SEEDS
+from covey.evaluation.statistics import INTERVAL_SEEDS, Difference
 from covey.reporting import plots, tables
-from covey.reporting.comparison import Cell, Overall, Result, by_problem, overall
+from covey.reporting.comparison import Cell, Overall, Result, by_problem, differences, overall
 
 TEMPLATES = Environment(
     loader=PackageLoader("covey.reporting", ""),
@@ -45,6 +45,7 @@ def page(
         evaluations=[result for cell in with_trials for result in cell.results],
         verdicts=[verdict for cell in cells if (verdict := cell.matches_published()) is not None],
         trials={trial: [cell for cell in with_trials if cell.trial == trial] for trial in trials},
+        differences=[_difference_row(*pair) for own in problems.values() for pair in differences(own)],
         across_tasks=[_method_row(*method) for method in methods.items()],
         intervals=_svg(plots.intervals(methods, styles)) if methods else None,
         curves={problem: _svg(plots.curves(problems[problem], styles)) for problem in episodes},
@@ -64,6 +65,16 @@ def _method_row(name: str, score: Overall) -> dict[str, str]:
         "Tasks": str(len(score.cells)),
         "Training steps": f"{sum(cell.steps for cell in score.cells):,}",
         "IQM [95%]": f"{tables.number(score.iqm)} {tables.in_brackets(score.interval)}".strip(),
+    }
+
+
+def _difference_row(cell: Cell, best: Cell, difference: Difference) -> dict[str, str]:
+    return {
+        "Task": cell.problem,
+        "Method": cell.label,
+        "Minus the best": best.label,
+        "Seeds": f"{len(cell.results)} and {len(best.results)}",
+        "Difference [95%]": f"{tables.number(difference.mean, '.3f')} {tables.in_brackets(difference.interval, '.3f')}",
     }
 
 

@@ -92,9 +92,7 @@ def _evaluate(settings: Settings, match: Callable[[], Actor]) -> dict[str, float
 
 
 def _finish(path: Path, settings: Settings, match: Actor, log: list[LogRow]) -> None:
-    evaluation, trials = evaluations(settings, match)
-    of_trials = {"trials": {name: trial.as_dict() for name, trial in trials.items()}} if trials else {}
-    writing.finish(path, settings, match, log, evaluation.as_dict() | of_trials)
+    writing.finish(path, settings, match, log, *evaluations(settings, match))
 
 
 def fit(held: Mapping[Path, Settings], progress: Callback | None = None) -> None:

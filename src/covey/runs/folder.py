@@ -34,7 +34,7 @@ from covey.runs.arrays import Arrays
 from covey.runs.migrations import FORMAT
 
 MANIFEST, SETTINGS, WEIGHTS = "run.json", "settings.toml", "weights.safetensors"
-METRICS, EVALUATION = "metrics.csv", "evaluation.json"
+METRICS, EVALUATION, EPISODES = "metrics.csv", "evaluation.json", "episodes.safetensors"
 EVAL = "eval/"  # begins the columns of `METRICS` that hold the evaluations during training
 STARTED, START = "started.json", "start.safetensors"
 SIDES, POOL = "sides", "pool"  # folders of run folders: each fixed side's actor, and self-play's earlier weights
@@ -115,15 +115,19 @@ def read_json(path: Path) -> Any:
 def read_evaluations(folder: Path, settings: Settings) -> tuple[Evaluation, dict[str, Evaluation]]:
     """A finished run's evaluation, and those of its trials."""
 
-    def checked(stored: dict[str, Any]) -> Evaluation:
+    def checked(stored: dict[str, Any], number: int) -> Evaluation:
         evaluation = TypeAdapter(Evaluation).validate_python(vars(Evaluation.from_dict(stored)))
         if settings.task.headline not in evaluation.metrics:
             raise KeyError(settings.task.headline)
-        return evaluation
+        return replace(evaluation, per_episode=arrays.under(f"{number}.", per_episode))
 
-    stored = read_json(path := folder / EVALUATION)
+    stored, per_episode = read_json(path := folder / EVALUATION), {}
+    if (folder / EPISODES).is_file():
+        with damage.reading(folder / EPISODES):
+            per_episode = arrays.decode((folder / EPISODES).read_bytes())
     with damage.reading(path):
-        return checked(stored), {name: checked(trial) for name, trial in stored.get("trials", {}).items()}
+        trials = enumerate(stored.get("trials", {}).items(), 1)
+        return checked(stored, 0), {name: checked(trial, number) for number, (name, trial) in trials}
 
 
 def read_history(folder: Path) -> dict[str, np.ndarray]:

@@ -25,6 +25,7 @@ from covey.config.migrations import Format3Task
 from covey.config.settings import RunSettings, ScriptedSettings, Settings, TrainingSettings, defaults
 from covey.env.side import Side
 from covey.errors import CoveyError
+from covey.evaluation.scoring import Evaluation
 from covey.nets.policy import Policy
 from covey.runs import arrays, checkpoints, damage, folder, identity
 from covey.runs.arrays import Arrays
@@ -125,12 +126,21 @@ def write_log(run: Path, settings: Settings, log: Sequence[LogRow]) -> None:
     write(run / folder.METRICS, text.getvalue())
 
 
-def finish(run: Path, settings: Settings, actor: Actor, log: Sequence[LogRow], evaluation: dict[str, Any]) -> None:
+def finish(
+    run: Path,
+    settings: Settings,
+    actor: Actor,
+    log: Sequence[LogRow],
+    evaluation: Evaluation,
+    trials: dict[str, Evaluation],
+) -> None:
     """The manifest is written last, so a run that has one is complete."""
     checksums = _write_weights(run / folder.WEIGHTS, folder.weights_of(actor, without=settings.fixed))
     if log:
         write_log(run, settings, log)
-    _write_json(run / folder.EVALUATION, evaluation)
+    of_trials = {"trials": {name: trial.as_dict() for name, trial in trials.items()}} if trials else {}
+    _write_json(run / folder.EVALUATION, evaluation.as_dict() | of_trials)
+    write(run / folder.EPISODES, arrays.encode(arrays.named([x.per_episode for x in (evaluation, *trials.values())])))
     manifest = {
         "format": _format(settings),
         "steps": log[-1].steps if log else 0,

@@ -228,9 +228,9 @@ class Task(ABC, Generic[State]):
     def signals(self, now: Moment[State]) -> dict[str, ArrayLike]:
         """Named values for algorithms and recordings, such as costs or the terms of the reward. No policy sees them.
 
-        Each is an array with a row for each robot, or a scalar that every robot gets. They are read from the moment that
-        `advance` returns, so keep in the state whatever `advance` works out. A signal with one number for each robot is
-        also a metric: its total over the episode, averaged over robots as the return is.
+        Each is an array with a row for each robot, or a scalar that every robot gets. They are read from the moment
+        that `advance` returns, so keep in the state whatever `advance` works out. A signal with one number for each
+        robot is also a metric: its total over the episode, averaged over robots as the return is.
 
         The signal named `state` is for critics. MAPPO's reads it as it is, so scale its numbers to about 1.
         """
