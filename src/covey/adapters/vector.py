@@ -6,11 +6,9 @@ from typing import Any, Literal, NamedTuple
 
 import jax
 import numpy as np
-from jax.sharding import NamedSharding
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from covey import compiler
-from covey.adapters.packing import Packing
 from covey.algorithms.rollout import MAX_ENVS
 from covey.api import process
 from covey.config.registry import ClassLike
@@ -22,15 +20,17 @@ from covey.nets import inputs
 from covey.nets.distributions import distribution_of
 from covey.nets.features import History
 from covey.nets.networks import NetSettings
-from covey.training import shards
+from covey.training.loop import is_key
 
 STREAM = 2  # training and evaluation draw their episodes from others
 
-Packed = dict[str, Array]
+Leaves = list[Array]  # of a batch of `_Slot`s, with keys as plain integers, which a call handles far more quickly
 
 
 class VectorStep(NamedTuple):
     """What `reset` and `step` return. Every array has a first axis of environments, and the shapes below follow it.
+
+    Later calls leave them as they are. NumPy's arrays are read-only, because they are not copied.
 
     Attributes:
         observation: `[robots, size]`, on which to act next. If an episode has ended, it is the first of the next one.
@@ -60,8 +60,7 @@ class _Slot(NamedTuple):
 
     key: PRNGKeyArray  # of its next episode
     state: EnvState
-    history: History
-    shown: VectorStep
+    history: History | None
 
 
 def make(
@@ -105,27 +104,30 @@ class VectorEnv:
         self.env, self.envs, self.robots, self.sides = env, envs, env.robots, env.sides
         self.moves = None if env.world.continuous else len(env.action_space.moves)
         self._convert, self._net = _converter(arrays), NetSettings() if features else None
-        self._mesh, self._seed = shards.mesh_for(envs), seed
-        self._slots = Packing(jax.eval_shape(self._new_episode, jax.random.key(0)))
-        self._steps = Packing(self._slots.example.shown, np.float32)
-        self.observation_size: int = self._steps.example.observation.shape[-1]
-        self._start, self._reset, self._step = map(self._compiled, (self._started, self._restarted, self._stepped))
-        self._packed = self._mask = None
+        self._slot, self._shown = jax.eval_shape(self._new_episode, jax.random.key(0))
+        self.observation_size: int = self._shown.observation.shape[-1]
+        self._start, self._reset = compiler.jit(self._started), compiler.jit(self._restarted)
+        self._step = compiler.jit(self._stepped, donate_argnums=0)
+        self._spec, self._seed = env.action_space.spec, seed
+        self._leaves: Leaves = []
+        self._last: Any = None  # the `VectorStep` of JAX's arrays that was last computed
 
     def reset(self, seed: int | None = None, where: Any = None) -> VectorStep:
         """Start new episodes, which a new environment needs once.
 
         Args:
             seed: Decides every episode from now on. Without it, the environments go on to their next episodes.
-            where: Booleans `[envs]`, to restart only some. The others repeat what they last returned.
+            where: Booleans `[envs]`, to restart only some. The others carry on from where they are.
         """
         if where is not None and (seed is not None or np.shape(where) != (self.envs,)):
             raise CoveyError(f"`where` takes one boolean for each of the {self.envs:,} environments, and no seed.")
-        if seed is not None or self._packed is None:
+        if seed is not None or not self._leaves:
             require_whole("The seed", seed := self._seed if seed is None else seed, 0, MAX_SEED)
-            return self._arrive(*self._start(np.full(self.envs, seed, np.int32), np.arange(self.envs, dtype=np.int32)))
-        chosen = np.ones(self.envs, bool) if where is None else np.asarray(where, bool)
-        return self._arrive(*self._reset(self._packed, chosen))
+            self._leaves, self._last = self._start(np.int32(seed))
+        else:
+            chosen = np.ones(self.envs, bool) if where is None else np.asarray(where, bool)
+            self._leaves, self._last = self._reset(self._leaves, self._last, chosen)
+        return self._convert(self._fetched())
 
     def step(self, actions: Any) -> VectorStep:
         """Advance every environment by one time step.
@@ -134,81 +136,86 @@ class VectorEnv:
             actions: Integers `[envs, robots]`, or floats `[envs, robots, 2]`, which are clipped from -1 to 1. An action
                 that is masked, not finite or not one of the moves is refused, and no environment changes.
         """
-        if self._packed is None:
+        if not self._leaves:
             raise CoveyError("No episode is under way. Call reset first.")
-        return self._arrive(*self._step(self._packed, self._checked(actions)))
+        self._leaves, self._last = self._step(self._leaves, self._checked(actions))
+        step = self._fetched()
+        if (over := step.terminated | step.truncated).any():
+            self._leaves, self._last = self._reset(self._leaves, self._last, over)
+            following = self._fetched()
+            step = step._replace(**{name: getattr(following, name) for name in ("observation", "action_mask", "state")})
+        return self._convert(step)
 
     def blank(self) -> VectorStep:
         """Return zeros with the shapes and types that `reset` and `step` return."""
-        return self._convert(jax.tree.map(lambda x: np.zeros((self.envs, *x.shape), x.dtype), self._steps.example))
+        return self._convert(_with_final(jax.tree.map(lambda x: np.zeros((self.envs, *x.shape), x.dtype), self._shown)))
 
     def _checked(self, given: Any) -> np.ndarray:
-        actions, spec = (
-            np.asarray(given.detach().cpu() if hasattr(given, "detach") else given),
-            self.env.action_space.spec,
-        )
+        actions, spec = np.asarray(given.detach().cpu() if hasattr(given, "detach") else given), self._spec
         if actions.shape != (self.envs, *spec.shape) or actions.dtype.kind not in ("iu" if self.moves else "iuf"):
             raise CoveyError(
                 f"step takes {'integers' if self.moves else 'floats'} {[self.envs, *spec.shape]}, not "
                 f"{actions.dtype.name}{list(actions.shape)}."
             )
         valid = (actions >= 0) & (actions < self.moves) if self.moves else np.isfinite(actions).all(axis=-1)
-        if self._mask is not None and valid.all():
-            if not self._mask.any(axis=-1).all():
+        if self._last.action_mask is not None and valid.all():
+            if not (mask := np.asarray(self._last.action_mask)).any(axis=-1).all():
                 raise CoveyError(empty_mask_message(self.env))
-            valid = np.take_along_axis(self._mask, actions[..., None], axis=-1)[..., 0]
+            valid = np.take_along_axis(mask, actions[..., None], axis=-1)[..., 0]
         if not valid.all():
             env, robot = np.argwhere(~valid)[0]
             wanted = f"an unmasked move from 0 to {self.moves - 1}" if self.moves else "two finite numbers"
             raise CoveyError(f"Robot {robot} of environment {env} needs {wanted}, not {actions[env, robot]}.")
         return actions.astype(spec.dtype) if self.moves else actions.clip(-1, 1).astype(spec.dtype)
 
-    def _arrive(self, packed: Packed, shown: Packed) -> VectorStep:
-        step = self._steps.unpack({name: np.asarray(x) for name, x in shown.items()}, self.envs, self._mesh.size)
-        self._packed, self._mask = packed, None if step.action_mask is None else step.action_mask.copy()
-        return self._convert(step)
+    def _fetched(self) -> VectorStep:
+        return _with_final(jax.tree.map(np.asarray, self._last))
 
-    def _compiled(self, function: Callable[..., _Slot]) -> Callable[..., tuple[Packed, Packed]]:
-        @jax.shard_map(mesh=self._mesh, in_specs=shards.SPLIT, out_specs=shards.SPLIT, check_vma=False)
-        def packed(*arguments: Any) -> tuple[Packed, Packed]:
-            slots = function(*arguments)
-            return self._slots.pack(slots), self._steps.pack(slots.shown)
+    def _started(self, seed: Int[Array, ""]) -> tuple[Leaves, VectorStep]:
+        root = jax.random.fold_in(jax.random.key(seed), STREAM)
+        slots, shown = jax.vmap(lambda x: self._new_episode(jax.random.fold_in(root, x)))(np.arange(self.envs))
+        return _leaves(slots), shown
 
-        return compiler.jit(packed, in_shardings=NamedSharding(self._mesh, shards.SPLIT))
+    def _restarted(self, leaves: Leaves, last: VectorStep, chosen: Bool[Array, " envs"]) -> tuple[Leaves, VectorStep]:
+        slots, shown = jax.vmap(self._new_episode)(self._slots(leaves).key)
+        return jax.tree.map(partial(jax.vmap(jax.lax.select), chosen), (_leaves(slots), shown), (leaves, last))
 
-    def _started(self, seeds: Int[Array, " envs"], numbers: Int[Array, " envs"]) -> _Slot:
-        root = jax.random.fold_in(jax.random.key(seeds[0]), STREAM)
-        return jax.vmap(lambda number: self._new_episode(jax.random.fold_in(root, number)))(numbers)
+    def _stepped(self, leaves: Leaves, actions: Array) -> tuple[Leaves, VectorStep]:
+        def step(slot: _Slot, actions: Array) -> tuple[_Slot, VectorStep]:
+            history = slot.history and slot.history._replace(action=actions)
+            return self._observed(slot.key, history, *self.env.step(slot.state, actions))
 
-    def _restarted(self, packed: Packed, chosen: Bool[Array, " envs"]) -> _Slot:
-        return self._with_new_episodes(self._slots.unpack(packed, len(chosen)), chosen)
+        slots, shown = jax.vmap(step)(self._slots(leaves), actions)
+        return _leaves(slots), shown
 
-    def _stepped(self, packed: Packed, actions: Array) -> _Slot:
-        def step(slot: _Slot, actions: Array) -> _Slot:
-            return self._slot(slot.key, slot.history._replace(action=actions), *self.env.step(slot.state, actions))
-
-        slots = jax.vmap(step)(self._slots.unpack(packed, len(actions)), actions)
-        over = slots.shown.terminated | slots.shown.truncated
-        after = jax.lax.cond(over.any(), partial(self._with_new_episodes, slots, over), lambda: slots)
-        following = {name: getattr(after.shown, name) for name in ("observation", "action_mask", "state")}
-        return after._replace(shown=slots.shown._replace(**following))
-
-    def _with_new_episodes(self, slots: _Slot, chosen: Bool[Array, " envs"]) -> _Slot:
-        return jax.tree.map(partial(jax.vmap(jax.lax.select), chosen), jax.vmap(self._new_episode)(slots.key), slots)
-
-    def _new_episode(self, key: PRNGKeyArray) -> _Slot:
+    def _new_episode(self, key: PRNGKeyArray) -> tuple[_Slot, VectorStep]:
         key, own = jax.random.split(key)
-        return self._slot(key, History.start(distribution_of(self.env), (self.robots,)), *self.env.reset(own))
+        history = self._net and History.start(distribution_of(self.env), (self.robots,))
+        return self._observed(key, history, *self.env.reset(own))
 
-    def _slot(self, key: PRNGKeyArray, history: History, state: EnvState, step: Step) -> _Slot:
+    def _observed(self, key: PRNGKeyArray, history: Any, state: EnvState, step: Step) -> tuple[_Slot, VectorStep]:
         env, seen = self.env, step.observation
         if self._net:
             history, columns = inputs.read(env, env, self._net, history, seen)
             seen = columns.joined()
         mask, privileged = masks.allowed(env.layout, step.observation), signals.privileged_state(env.task, state.now)
         figures = step.signals, step.safety.counts | step.metrics
-        shown = VectorStep(seen, step.reward, step.terminated, step.truncated, seen, mask, privileged, *figures)
-        return _Slot(key, state, history, shown)
+        shown = VectorStep(seen, step.reward, step.terminated, step.truncated, None, mask, privileged, *figures)
+        return _Slot(key, state, history), shown
+
+    def _slots(self, leaves: Leaves) -> _Slot:
+        like, structure = jax.tree.flatten(self._slot)
+        return structure.unflatten(
+            jax.random.wrap_key_data(x) if is_key(y) else x for x, y in zip(leaves, like, strict=True)
+        )
+
+
+def _leaves(slots: _Slot) -> Leaves:
+    return [jax.random.key_data(x) if is_key(x) else x for x in jax.tree.leaves(slots)]
+
+
+def _with_final(step: VectorStep) -> VectorStep:
+    return step._replace(final_observation=step.observation)
 
 
 def _converter(arrays: str) -> Callable[[VectorStep], VectorStep]:
@@ -217,4 +224,4 @@ def _converter(arrays: str) -> Callable[[VectorStep], VectorStep]:
     require_extra("torch", "torchrl")
     import torch  # pyright: ignore[reportMissingImports]
 
-    return partial(jax.tree.map, torch.from_numpy)
+    return partial(jax.tree.map, lambda x: torch.from_numpy(x.copy()))

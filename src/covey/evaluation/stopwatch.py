@@ -1,5 +1,6 @@
 """Timing the simulator."""
 
+import math
 import statistics
 import time
 from typing import Any
@@ -16,6 +17,7 @@ from covey.training import shards
 
 PAIR_STEPS_PER_CALL = 2_000_000  # keeps one call short for the largest teams and batches
 MIN_CALLS = 3
+MIN_ENVS_PER_SHARD = 16  # fewer would leave vector lanes empty
 
 
 class Stopwatch:
@@ -24,7 +26,7 @@ class Stopwatch:
     def __init__(self, env: Env, envs: int, sharded: bool = True) -> None:
         """If `sharded`, each core steps its own share of the environments, as in training."""
         require_whole("The number of environments", envs, 1, MAX_ENVS)
-        mesh = shards.mesh_for(envs) if sharded else shards.mesh(1)
+        mesh = shards.mesh(math.gcd(envs, max(envs // MIN_ENVS_PER_SHARD, 1)) if sharded else 1)
         by_env, by_step = shards.SPLIT, PartitionSpec(None, shards.AXIS)
         steps = min(max(PAIR_STEPS_PER_CALL // (envs * env.robots**2), 1), env.horizon)
         actions = env.action_space.sample(np.random.default_rng(0), steps, envs)

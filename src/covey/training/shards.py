@@ -4,7 +4,6 @@ XLA cannot usefully spread operations this small over cores, but it runs separat
 number of shards is a setting, and devices only decide how many are worked on at once.
 """
 
-import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -17,7 +16,6 @@ from covey.training import reproducible
 
 AXIS = "shards"
 SPLIT, SHARED = PartitionSpec(AXIS), PartitionSpec()
-MIN_ENVS = 16  # in a shard. Fewer would leave vector lanes empty
 
 Tree = TypeVar("Tree")
 
@@ -29,11 +27,6 @@ def mesh(shards: int) -> Mesh:
         raise CoveyError(f"algo.shards ({shards}) must be a multiple of the number of hosts ({len(hosts)}).")
     used = max(count for count in range(1, min(map(len, hosts)) + 1) if shards // len(hosts) % count == 0)
     return Mesh([device for devices in hosts for device in devices[:used]], AXIS)
-
-
-def mesh_for(envs: int) -> Mesh:
-    """The mesh for environments that are only stepped."""
-    return mesh(math.gcd(envs, max(envs // MIN_ENVS, 1)))
 
 
 def each(function: Callable[..., Tree], *arguments: Any, select: Callable[..., tuple] = lambda *own: own) -> Tree:
