@@ -35,6 +35,9 @@ REFERENCE = json.loads((DATA / "testbed-reference.json").read_text())
 FIRST_CONTEXT = TrainContext(remaining=1.0, updates=0, return_stats=RunningMeanStd(0.0, 1.0, 0.0))
 
 
+# The algorithms that train any task. The others need a signal, and have tests of their own.
+UNCONSTRAINED = {name: cls for name, cls in ALGORITHMS.items() if not hasattr(cls, "cost_limit")}
+
 # A run that compiles and trains in a few seconds.
 TINY = {
     "task": {"robots": 2, "horizon": 5},

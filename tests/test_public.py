@@ -22,7 +22,10 @@ SIGNATURES = {
     "train": "task=None, *, algo=None, net=None, seed=None, steps=None, config=None, settings=None, out=None, "
     "progress=None, start=None, trust=False, sides=None",
     "resume": "run, *, progress=None, trust=False",
-    "evaluate": "policy, *, episodes=500, seed=0, settings=None, expert=False, diversity=False, actor=None, sides=None",
+    "evaluate": "policy, *, episodes=500, seed=0, settings=None, expert=False, diversity=False, actor=None, sides=None, "
+    "sample=False",
+    "record": "policy, out=None, *, episodes=500, seed=0, sample=False, settings=None, expert=False, actor=None, sides=None",
+    "Episodes.to_pandas": "self, observations=True",
     "robustness": "policy, out=None, *, episodes=500, seed=0, settings=None, expert=False, actor=None",
     "render": "policy, out=None, *, seed=0, settings=None, expert=False, actor=None",
     "export": "policy, out=None, *, seed=0, simulator=None, settings=None, expert=False, actor=None",
@@ -37,6 +40,8 @@ SIGNATURES = {
     "algorithms.Algorithm.loss": "self, params, context, batch",
     "algorithms.Algorithm.returns": "self, batch",
     "algorithms.Algorithm.lr_schedule": "self, context",
+    "algorithms.Algorithm.init_state": "self",
+    "algorithms.Algorithm.update_state": "self, context, batch, logged",
     "algorithms.Params": "policy, critic=None",
     "algorithms.OnPolicy": "epochs=1, minibatches=4",
     "algorithms.Replay": "capacity=512, batch=8, gradient_steps=8",
@@ -61,6 +66,8 @@ SIGNATURES = {
     "sim.uni_to_si": "poses, commands",
     "adapters.pettingzoo.parallel_env": "task, *, render_mode=None, **options",
     "adapters.jaxmarl.make": "task, **options",
+    "adapters.vector.make": "task, envs=256, *, seed=0, features=False, arrays='numpy', **options",
+    "nets.MessageNetwork.message": "self, hidden, inputs",
     "nets.RobotNetwork.__init__": "self, key, inputs, width, outputs",
     "nets.RobotNetwork.step": "self, hidden, inputs",
     "nets.RobotNetwork.scores": "self, hidden, inputs",
@@ -69,7 +76,7 @@ SIGNATURES = {
     **{f"tasks.Task.{name}": "self" for name in ("lineup", "unseen")},
     **{f"tasks.Task.{name}": "self, actions" for name in ("moves", "staying")},
     **{f"tasks.Task.{name}": "self, now" for name in ("observe", "metrics", "scene", "stride", "react", "ended")},
-    **{f"tasks.Task.{name}": "self, now" for name in ("complete", "obstacles", "colours", "expert")},
+    **{f"tasks.Task.{name}": "self, now" for name in ("complete", "obstacles", "colours", "expert", "signals")},
     "tasks.Task.to_all": "self, values",
     "tasks.fields.own_pose": "poses",
     "tasks.fields.team_poses": "poses",
@@ -110,7 +117,7 @@ NAMES = """
 RESULTS = {
     "train": "path policy evaluation trials not_exported history plot __fspath__",
     "resume": "path policy evaluation trials not_exported history plot __fspath__",
-    "evaluate": "task episodes seed parameters episode_return metrics violations guard_rate diversity as_dict",
+    "evaluate": "task episodes seed parameters episode_return metrics violations guard_rate diversity per_episode as_dict",
     "robustness": "path steps as_dict __fspath__",
     "export": "path verdict figures __fspath__",
     "compare": "path testbed covey mean_gap greatest_gap estimates not_estimated __fspath__",
@@ -121,7 +128,7 @@ FLAGS = {
     "tasks": "",
     "train": "algo net recipe seed steps config set out from tensorboard trust coordinator hosts host side",
     "resume": "trust coordinator hosts host",
-    "eval": "episodes seed set expert diversity robustness out json trust actor side",
+    "eval": "episodes seed set expert diversity robustness out json trust actor side sample record",
     "render": "seed out set expert trust actor side",
     "export": "seed out simulator set trust expert actor side",
     "compare": "out seed set trust expert actor side",
@@ -138,13 +145,13 @@ SETTINGS = {
     "ray_spurious ray_outliers ray_spread ray_bias ray_noise encoder_stale encoder_base "
     "ray_dropout radio_range message_loss message_delay preset compensate",
     "net": "name core width depth head_depth layer_norm features mates capabilities individual hyper_width "
-    "hyper_depth hyper_layer_norm neighbours",
+    "hyper_depth hyper_layer_norm neighbours message_size",
     "algo": "name envs shards rollout optimiser learning_rate final_rate max_grad_norm gamma scale_returns "
     "roaming_bonus relative_bonus "
     "epochs minibatches gae_lambda time_limit clip clip_value entropy_weight final_entropy value_weight "
     "imitation_weight imitation_decay final_imitation q_lambda duelling final_epsilon epsilon_decay epsilon_hold "
     "replay batch gradient_steps warm_up target_every mixer_width hyper_width handover error "
-    "temperature target_entropy",
+    "temperature target_entropy cost cost_limit multiplier multiplier_rate multiplier_gain",
     "run": "recipe seed steps eval_episodes training_control training_horizon trials diversity start "
     "checkpoint_seconds tensorboard actor training_robots sides pool",
 }

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 import pytest
-from support import Quiz, small
+from support import UNCONSTRAINED, Quiz, small
 
-from covey.algorithms import ALGORITHMS
 from covey.env import Env
 from covey.evaluation.scoring import score
 from covey.nets.networks import NetSettings
@@ -65,7 +64,7 @@ def share_right(name, task, net, **settings):
     return score(policy, 200, seed=0).metrics["right"].mean
 
 
-@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize("name", UNCONSTRAINED)
 def test_every_algorithm_passes_up_a_small_reward_for_a_late_one(name):
     assert share_right(name, Patience(bait=0.3), "mlp") > 0.95
 
@@ -75,7 +74,7 @@ def test_with_a_steep_discount_the_small_reward_wins(name):
     assert share_right(name, Patience(bait=0.3), "mlp", gamma=0.5) < 0.05
 
 
-@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize("name", UNCONSTRAINED)
 def test_every_algorithm_remembers_a_cue(name):
     assert share_right(name, Patience(asked=3), "rnn") > 0.95
 

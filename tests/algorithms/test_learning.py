@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh
-from support import FIRST_CONTEXT, Quiz, Roles, quiz, small, untrained
+from support import FIRST_CONTEXT, UNCONSTRAINED, Quiz, Roles, quiz, small, untrained
 
-from covey.algorithms import ALGORITHMS
 from covey.algorithms.ppo import Batch
 from covey.env import Env
 from covey.evaluation.scoring import score
@@ -20,7 +19,7 @@ from covey.training import shards
 from covey.training.loop import learn
 
 ALGO = small("ippo")
-ALGOS = [small(name) for name, cls in ALGORITHMS.items() if not cls.continuous_only]
+ALGOS = [small(name) for name, cls in UNCONSTRAINED.items() if not cls.continuous_only]
 
 
 def share_right(algo, net, shown, steps):

@@ -11,10 +11,20 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support import DATA, TINY, Interruption, Quiz, covey_here, interrupt_at, small, untrained, weights_and_log
+from support import (
+    DATA,
+    TINY,
+    UNCONSTRAINED,
+    Interruption,
+    Quiz,
+    covey_here,
+    interrupt_at,
+    small,
+    untrained,
+    weights_and_log,
+)
 
 import covey
-from covey.algorithms import ALGORITHMS
 from covey.algorithms.opponents import CURRENT, Opponents
 from covey.algorithms.rollout import Rollout, reset_envs
 from covey.config.keys import dotted
@@ -144,7 +154,7 @@ def test_an_episode_keeps_its_opponent_across_rollouts_though_the_pool_changes()
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name, cls in ALGORITHMS.items() if not cls.continuous_only])
+@pytest.mark.parametrize("name", [name for name, cls in UNCONSTRAINED.items() if not cls.continuous_only])
 def test_every_algorithm_learns_by_side_though_the_rewards_cancel(name):
     training = trained(arena(), small(name), 120, pool=4)
     (last,), ((first, *_),) = training.policies(), training.earlier()

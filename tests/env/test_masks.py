@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import TINY, Quiz, small, untrained
+from support import TINY, UNCONSTRAINED, Quiz, small, untrained
 
 import covey
 from covey.actors.scripted import Expert
-from covey.algorithms import ALGORITHMS, epsilon_greedy
+from covey.algorithms import epsilon_greedy
 from covey.env import Env
 from covey.evaluation.episodes import record
 from covey.evaluation.scoring import score
@@ -22,7 +22,7 @@ from covey.sim.world import World
 from covey.tasks import fields
 from covey.training.loop import learn
 
-DISCRETE = [name for name, cls in ALGORITHMS.items() if not cls.continuous_only]
+DISCRETE = [name for name, cls in UNCONSTRAINED.items() if not cls.continuous_only]
 
 
 @dataclass(frozen=True, kw_only=True)

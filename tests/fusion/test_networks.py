@@ -12,11 +12,11 @@ import optax
 import pytest
 from jax.flatten_util import ravel_pytree
 from numpy.testing import assert_allclose
-from support import assert_fused_like_xla, drawn, native_calls, quiz, small, untrained
+from support import UNCONSTRAINED, assert_fused_like_xla, drawn, native_calls, quiz, small, untrained
 
 import covey
 from covey import fusion
-from covey.algorithms import ALGORITHMS, unroll
+from covey.algorithms import unroll
 from covey.api.process import REGISTRY
 from covey.config.resolution import resolve
 from covey.nets.networks import NetSettings
@@ -70,7 +70,7 @@ def test_every_tasks_features_are_fused_with_its_network(task):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize("name", UNCONSTRAINED)
 def test_no_part_of_a_built_in_algorithm_falls_back_to_xla(name, caplog):
     settings = resolve(REGISTRY, "navigation", None, {"algo.name": name})
     with caplog.at_level(logging.DEBUG, "covey"):
@@ -93,7 +93,7 @@ def test_training_reaches_the_same_weights_on_either(name, monkeypatch):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Penalised(ALGORITHMS["pqn"]):
+class Penalised(UNCONSTRAINED["pqn"]):
     """Its loss holds the norm of a gradient, so training takes a second derivative."""
 
     def loss(self, params, context, batch):

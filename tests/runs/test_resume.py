@@ -11,6 +11,7 @@ from jax.flatten_util import ravel_pytree
 from support import (
     DATA,
     TINY,
+    UNCONSTRAINED,
     Interruption,
     as_flags,
     covey_here,
@@ -23,7 +24,6 @@ from support import (
 )
 
 import covey
-from covey.algorithms import ALGORITHMS
 from covey.api.process import REGISTRY
 from covey.config.keys import dotted
 from covey.runs import arrays, checkpoints, folder
@@ -51,10 +51,10 @@ def cut(alone, tmp_path):
     return shutil.copytree(alone.with_name("cut"), tmp_path / "moved")
 
 
-@pytest.mark.parametrize("algo", ALGORITHMS)
+@pytest.mark.parametrize("algo", UNCONSTRAINED)
 @pytest.mark.slow
 def test_a_run_that_is_killed_and_resumed_ends_exactly_as_one_left_alone(algo, tmp_path):
-    settings = BUSY | {"algo.name": algo} | ({"algo.replay": 64} if hasattr(ALGORITHMS[algo], "replay") else {})
+    settings = BUSY | {"algo.name": algo} | ({"algo.replay": 64} if hasattr(UNCONSTRAINED[algo], "replay") else {})
     run, rng = tmp_path / "killed", random.Random(algo)
     process = start_command("train", "navigation", *as_flags(settings, EVERY_UPDATE), "--out", run)
     moment = rng.randint(2, 20)

@@ -33,11 +33,12 @@ class TorchRLEnv(EnvBase):
 
     Attributes:
         group_map: The names of each group's agents, which are `agent_0`, `agent_1` and so on.
+        horizon: The greatest number of time steps in an episode.
     """
 
     def __init__(self, batch: VectorEnv) -> None:
         super().__init__(device="cpu", batch_size=torch.Size([batch.envs]))
-        self._batch, self._next_seed = batch, None
+        self._batch, self._next_seed, self.horizon = batch, None, batch.env.horizon
         self._rows = batch.sides or {"agents": list(range(batch.robots))}
         self.group_map = {group: [f"agent_{robot}" for robot in rows] for group, rows in self._rows.items()}
         self._order = torch.tensor([robot for rows in self._rows.values() for robot in rows]).argsort()
