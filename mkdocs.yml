@@ -68,11 +68,14 @@ nav:
       - guides/unlike-robots.md
       - guides/team-sizes.md
       - guides/radio.md
+      - guides/messages.md
+      - guides/constraints.md
       - guides/sensors.md
       - guides/obstacles.md
       - guides/actions.md
       - guides/robustness.md
       - guides/testbed.md
+      - guides/recording.md
       - guides/adapters.md
       - guides/from-jaxrobotarium.md
   - Reference:
@@ -100,4 +103,5 @@ nav:
       - results/speed.md
       - results/robustness.md
       - results/robots.md
+      - results/methods.md
       - results/cash.md

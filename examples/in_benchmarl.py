@@ -77,7 +77,8 @@ class CoveyTask(TaskClass):
     @staticmethod
     def _of_groups(env, name):
         specs = env.full_observation_spec_unbatched
-        return Composite({x: specs[x].select(name) for x in env.group_map if name in specs[x].keys()}) or None  # noqa: SIM118
+        groups = {x: Composite({name: specs[x, name]}, shape=specs[x].shape) for x in env.group_map if name in specs[x]}
+        return Composite(groups) if groups else None
 
 
 def experiment(task, seed=0, callbacks=(), **settings):

@@ -224,9 +224,9 @@ def test_code_is_marked_as_a_language_that_is_tested():
     assert [(x.name, y) for x in PAGES if x not in FOLLOWED for y in blocks(x) if y.language not in tested] == []
 
 
-def test_the_tutorials_show_the_examples_as_they_are():
-    shown = {block.text for page in FOLLOWED for block in blocks(page, "python")}
-    for name in ("own_algorithm.py", "attention.py", "chase.py", "rps_circle.py"):
+def test_the_pages_show_the_examples_as_they_are():
+    shown = {block.text for page in PAGES for block in blocks(page, "python")}
+    for name in ("own_algorithm.py", "attention.py", "chase.py", "rps_circle.py", "talker.py", "constrained.py"):
         assert (ROOT / "examples" / name).read_text(encoding="utf-8") in shown, name
 
 
@@ -246,7 +246,7 @@ def test_every_command_parses_and_every_setting_exists():
                     keys |= set(assignments(given.get("assignments") or []))
         for block in blocks(page, "toml"):
             keys |= {key for key in dotted(tomllib.loads(block.text)) if key.partition(".")[0] in sections}
-        assert keys <= known, page
+        assert keys <= known | {"net.edge_width", "algo.limit"}, page  # those of the examples
 
 
 def test_the_figures_in_the_pages_are_those_of_the_result_files():

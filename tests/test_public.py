@@ -22,9 +22,10 @@ SIGNATURES = {
     "train": "task=None, *, algo=None, net=None, seed=None, steps=None, config=None, settings=None, out=None, "
     "progress=None, start=None, trust=False, sides=None",
     "resume": "run, *, progress=None, trust=False",
-    "evaluate": "policy, *, episodes=500, seed=0, settings=None, expert=False, diversity=False, actor=None, sides=None, "
-    "sample=False",
-    "record": "policy, out=None, *, episodes=500, seed=0, sample=False, settings=None, expert=False, actor=None, sides=None",
+    "evaluate": "policy, *, episodes=500, seed=0, settings=None, expert=False, diversity=False, actor=None, "
+    "sides=None, sample=False",
+    "record": "policy, out=None, *, episodes=500, seed=0, sample=False, settings=None, expert=False, actor=None, "
+    "sides=None",
     "Episodes.to_pandas": "self, observations=True",
     "robustness": "policy, out=None, *, episodes=500, seed=0, settings=None, expert=False, actor=None",
     "render": "policy, out=None, *, seed=0, settings=None, expert=False, actor=None",
@@ -117,7 +118,8 @@ NAMES = """
 RESULTS = {
     "train": "path policy evaluation trials not_exported history plot __fspath__",
     "resume": "path policy evaluation trials not_exported history plot __fspath__",
-    "evaluate": "task episodes seed parameters episode_return metrics violations guard_rate diversity per_episode as_dict",
+    "evaluate": "task episodes seed parameters episode_return metrics violations guard_rate diversity as_dict "
+    "per_episode",
     "robustness": "path steps as_dict __fspath__",
     "export": "path verdict figures __fspath__",
     "compare": "path testbed covey mean_gap greatest_gap estimates not_estimated __fspath__",

@@ -1,7 +1,5 @@
 """The TorchRL environment. `.ci/run` installs PyTorch for these."""
 
-import os
-import runpy
 from dataclasses import dataclass
 
 import jax.numpy as jnp
@@ -12,8 +10,7 @@ from support import ROOT, Quiz
 import covey
 from covey.tasks import Competition, fields
 
-if "COVEY_TEST_TORCH" not in os.environ:
-    pytest.importorskip("torchrl")
+pytest.importorskip("torchrl")
 
 import torch
 from torchrl.envs.utils import check_env_specs, check_marl_grouping
@@ -84,17 +81,18 @@ def test_the_batched_environment_takes_and_returns_tensors():
     assert step.terminated.dtype == torch.bool and np.array_equal(step.observation.numpy(), expected.observation)
 
 
-def test_benchmarl_learns_navigation(tmp_path):
-    if "COVEY_TEST_TORCH" not in os.environ:
-        pytest.importorskip("benchmarl")
-    example, returns = runpy.run_path(str(ROOT / "examples" / "in_benchmarl.py")), []
+def test_benchmarl_learns_navigation(tmp_path, monkeypatch):
+    callback, returns = pytest.importorskip("benchmarl.experiment").Callback, []
+    monkeypatch.syspath_prepend(ROOT / "examples")  # BenchMARL pickles the task's class by its module's name
+    from in_benchmarl import CoveyTask, experiment
 
-    class Returns(__import__("benchmarl").experiment.Callback):
+    class Returns(callback):
+        def __reduce__(self):
+            return callback, ()
+
         def on_train_end(self, training_td, group):
             returns.append(self.experiment.mean_return)
 
-    task = example["CoveyTask"]("navigation", {"features": True})
-    example["experiment"](
-        task, callbacks=[Returns()], save_folder=tmp_path, max_n_frames=10 * 6464, evaluation=False
-    ).run()
+    brief = {"save_folder": tmp_path, "max_n_frames": 10 * 6464, "evaluation": False}
+    experiment(CoveyTask("navigation", {"features": True}), callbacks=[Returns()], **brief).run()
     assert returns[0] < -100 and returns[-1] > -30

@@ -47,7 +47,7 @@ def test_the_examples_are_short_and_use_only_public_names():
         ("task", SIGNALS, 'return {"visits": 0,', "'visits' is logged, and a metric", '"visits": 0'),
         ("task", SIGNALS, 'return {"a cost": 0,', "needs a name of letters", '"a cost"'),
         ("task", SIGNALS, "return [self.cost(now)] or {", "must return a dict", "return [self"),
-        ("task", "    penalty:", "    signals: int = 2\n    penalty:", "signals must be a method", "class Hazard"),
+        ("task", "def signals", "signals = 2\n\n    def other", "signals must be a method", "class Hazard"),
         ("net", MESSAGE, "return hidden", r"message must return one array of 8 .*message_size", "return hidden"),
         (
             "net",
@@ -62,7 +62,7 @@ def test_the_examples_are_short_and_use_only_public_names():
         *(
             pytest.param(*case, marks=pytest.mark.slow)
             for case in [
-                ("task", SIGNALS, 'return {"cost": self.cost(now) / 0.0,', "signal 'cost' is NaN", '"cost"'),
+                ("task", SIGNALS, 'return {"cost": jnp.log(now.state.visits - 1),', "signal 'cost' is NaN", '"cost"'),
                 ("task", '"state": now.state.goals}', '"state": now.state.goals / 0}', "'state' is NaN", '"state"'),
                 ("net", MESSAGE, "return jnp.log(self.sender(hidden))", "the message is NaN", "jnp.log"),
                 ("algo", STATE, 'return logged["cost"]', "state is NaN.* no episode ends", 'return logged["cost"]'),
@@ -115,7 +115,7 @@ def test_they_train_resume_and_export(algo, tmp_path, new_process):
         covey.train(**files, settings=settings, out=tmp_path / "cut", progress=interrupt_at(5 * 48))
     new_process()
     assert weights_and_log(covey.resume(tmp_path / "cut", trust=True)) == weights_and_log(whole)
-    assert whole.not_exported is None and whole.history["multiplier"][-1] > whole.history["multiplier"][0]
+    assert whole.not_exported is None and whole.history()["multiplier"][-1] > whole.history()["multiplier"][0]
     assert whole.evaluation.metrics["cost"].mean > 0 and "cost" in covey.export(whole, tmp_path / "x.py").figures
 
 

@@ -143,7 +143,7 @@ def test_the_multiplier_against_worked_values():
 
 @dataclass(frozen=True, kw_only=True)
 class Bargains(Quiz):
-    """Move 1 earns a robot its secret, from 0 to 4, and costs `price`. The best team under a limit takes the highest."""
+    """Move 1 earns a robot its secret, from 0 to 4, and costs `price`. Under a limit, only the highest are worth it."""
 
     horizon: int = 1
     price: float = 1.0

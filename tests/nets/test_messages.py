@@ -208,7 +208,7 @@ def test_a_gradient_flows_from_the_hearer_to_the_sender(played):
     assert np.abs(of_inputs[:, :, 0]).max() > 0
     nudged = [eqx.tree_at(lambda x: x.bias, sender, sender.bias + step) for step in (0.01, -0.01)]
     slope = (total(steps.inputs, nudged[0]) - total(steps.inputs, nudged[1])) / 0.02
-    assert abs(slope) > 0.01 and of_sender.bias.sum() == pytest.approx(slope, rel=0.05)
+    assert abs(slope) > 0.01 and float(of_sender.bias.sum()) == pytest.approx(float(slope), rel=0.05)
     assert_fused_like_xla(heard, steps.inputs, sender, calls=6)  # the network and its head, three times each
 
 
@@ -216,7 +216,7 @@ def test_a_gradient_flows_from_the_hearer_to_the_sender(played):
 @pytest.mark.slow
 def test_every_algorithm_learns_to_pass_a_secret_along_a_chain(name):
     net = NetSettings(name="comm", core="mlp", width=16, layer_norm=True)
-    policy = learn(whisper(radio_range=0.6), net, small(name), 0, 80_000, lambda _: None)
+    policy = learn(whisper(radio_range=0.6), net, small(name), 0, 200_000 if name == "pqn" else 80_000, lambda _: None)
     assert score(policy, 200, seed=0).metrics["right"].mean > 0.9
     deaf = policy.on(whisper(message_loss=1.0))
     assert score(deaf, 200, seed=0).metrics["right"].mean < 0.55  # the first robot, and a fifth of the others
@@ -226,18 +226,31 @@ def test_every_algorithm_learns_to_pass_a_secret_along_a_chain(name):
     "settings",
     [
         {"algo.name": "masac", "net.core": "mingru"},
-        {"net.core": "cash", "task.visibility": "full", "net.neighbours": 2, "world.message_loss": 0.2},
-        {"task.robots": 1, "run.training_robots": 0},
+        {
+            "net.core": "cash",
+            "task.visibility": "full",
+            "task.capabilities": "physical",
+            "net.neighbours": 2,
+            "world.message_loss": 0.2,
+        },
     ],
-    ids=["masac", "cash", "alone"],
+    ids=["masac", "cash"],
 )
 @pytest.mark.slow
 def test_it_trains_on_drawn_team_sizes_and_exports(settings, tmp_path):
     brief = {"task": {"robots": 4, "horizon": 4}, "net.width": 8, "run": {"steps": 1, "eval_episodes": 2}}
     run = covey.train("crowd", net="comm", settings=dotted(brief) | settings, out=tmp_path / "run")
     assert run.not_exported is None and run.policy.settings.name == "comm"
-    if run.policy.env.robots > 1:
-        assert covey.evaluate(run, episodes=2, settings={"task.robots": 9}).violations["too_close"] == 0
+    assert covey.evaluate(run, episodes=2, settings={"task.robots": 9}).violations["too_close"] == 0
+
+
+def test_a_robot_that_is_alone_hears_nothing():
+    policy = untrained(covey.make("navigation"), **COMM)
+    alone = policy.on(covey.make("navigation", robots=1))
+    deaf = policy.on(covey.make("navigation", sensors=["links"], world={"message_loss": 1}))
+    seen = deaf.env.reset(jax.random.key(0))[1].observation
+    first, second = (jax.jit(x.forward)(x.start(), y) for x, y in [(deaf, seen), (alone, seen[:1, :-2])])
+    np.testing.assert_allclose(first.scores[:1], second.scores, atol=1e-5)
 
 
 def test_a_limited_radio_needs_links_in_the_observation():

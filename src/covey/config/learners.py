@@ -87,6 +87,8 @@ def _trace(algo: Algorithm, policy: Policy) -> None:
     require(floats, "init", "return only arrays of floats, because they are all trained. Make other fields static")
 
     context, others = update.first_context(algo, params), Side.all(policy.side.env)
+    overridden = type(algo).update_state is not Algorithm.update_state
+    require(context.state is not None or not overridden, "update_state", "have a first state, from init_state")
     opponents = Opponents({name: Idle().on(side.view) for name, side in others.items() if side != policy.side})
     _, batch, stats = update.collect(algo, params, context, reset_envs(policy, key, ENVS, opponents), key, opponents)
     shapes = [list(jnp.shape(x)) for x in jax.tree.leaves(batch)]
@@ -106,8 +108,6 @@ def _trace(algo: Algorithm, policy: Policy) -> None:
     jax.grad(algo.loss, has_aux=True)(params, context._replace(key=key), batch)
     require(jnp.shape(algo.lr_schedule(context)) == (), "lr_schedule", "return a scalar")
     algo.returns(batch)
-    overridden = type(algo).update_state is not Algorithm.update_state
-    require(context.state is not None or not overridden, "update_state", "have a first state, from init_state")
     after = update.next_state(algo, policy.side, context, batch, stats, result[1])
     first, then = (jax.tree.map(lambda x: f"{x.dtype}{list(x.shape)}", state) for state in (context.state, after))
     require(first == then, "update_state", f"keep the shapes and types that init_state gave, {first}, not {then}")

@@ -119,7 +119,7 @@ def update(
     stats, diagnostics = jax.tree.map(lambda mean: mean * algo.shards, stats), jax.tree.map(jnp.mean, diagnostics)
     faults = {"weights": fault(ravel_pytree(params)[0])}
     if context.state is not None:
-        batch = jax.tree.map(lambda x: x.swapaxes(0, 1).reshape(x.shape[1], -1, *x.shape[3:]), shards.gathered(batches))
+        batch = jax.tree.map(lambda x: jax.lax.collapse(x.swapaxes(0, 1), 1, 3), shards.gathered(batches))
         own = reproducible.call(partial(next_state, algo, params.policy.side), context, batch, stats, diagnostics)
         context, faults["state"] = context._replace(state=own), fault(ravel_pytree(own)[0])
     state = LearnerState(params, opt_state, context._replace(updates=context.updates + 1), runner, keys, replay)
