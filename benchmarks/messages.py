@@ -9,7 +9,7 @@ from scores import record
 import covey
 from covey.evaluation.statistics import Estimate
 
-LOSS = {"world.message_loss": 1 / 3}
+LOSS = {"world.message_loss": 0.333}
 
 
 def blanked(policy):
@@ -29,5 +29,6 @@ if __name__ == "__main__":
         policies = [covey.load(run.path) for run in cell.results]
         cases = {"as trained": (policies, None), "a third lost": (policies, LOSS)}
         cases |= {"blanked": (list(map(blanked, policies)), None)} if team == "comm" else {}
+        cases = {"trained with the loss": (policies, None)} if cell.settings.world.message_loss else cases
         rows += [report(team=team, radio=name, **score(*case)) for name, case in cases.items()]
     save("messages-gain", rows)

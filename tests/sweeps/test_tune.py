@@ -20,7 +20,7 @@ import covey
 from covey import Choice, Range
 from covey.algorithms.ppo import PPO
 from covey.api.process import REGISTRY
-from covey.api.tune import judge
+from covey.api.tune import always_ahead, judge
 from covey.config.keys import dotted
 from covey.config.resolution import resolve
 from covey.config.settings import parse
@@ -208,10 +208,19 @@ def test_proposals_move_towards_better_scores(sign):
     assert np.median(distances[-20:]) < 0.5  # at random it is 1
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_trial_whose_seeds_all_win_by_very_different_amounts_is_better(sign):
+    default, best = (np.column_stack([sign * np.array(x), [0.1] * 5]) for x in ([0, 0, 0, 0, 0.1], [3, 9, 6, 25, 11]))
+    assert judge(default, best, sign, 500)[1][0] < 0 and always_ahead(default, best, sign)
+    assert not always_ahead(best, default, sign) and not always_ahead(
+        default, default + np.array([sign * 0.3, 0]), sign
+    )
+
+
 def test_with_no_true_gain_a_trial_is_seldom_called_better():
     rng = np.random.default_rng(0)
     runs = np.stack([rng.normal(size=(200, 2, 5)), np.zeros((200, 2, 5))], axis=-1)
-    assert np.mean([judge(default, other, 1, 500)[1][0] > 0 for default, other in runs]) <= 0.025
+    assert np.mean([judge(*pair, 1, 500)[1][0] > 0 or always_ahead(*pair, 1) for pair in runs]) <= 0.025
 
 
 @pytest.mark.parametrize(

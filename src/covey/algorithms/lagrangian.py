@@ -44,6 +44,8 @@ class LagrangianPPO(PPO):
                 f"{', '.join(known) or 'no signal with one number for each robot'}. Return it from the task's method "
                 "signals, or name another as algo.cost."
             )
+        if "multiplier" in policy.side.env.metric_names:
+            raise CoveyError(f"Rename the metric 'multiplier': {self.name} logs a value of its own under that name.")
         return super().init(rng, policy)
 
     def init_state(self) -> Multiplier:

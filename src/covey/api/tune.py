@@ -140,6 +140,14 @@ def judge(default: Runs, best: Runs, sign: int, episodes: int) -> tuple[float, t
     return gain, interval([gains], episodes) or (gain, gain)  # there is none if nothing varied
 
 
+def always_ahead(default: Runs, best: Runs, sign: int) -> bool:
+    """Whether its worst seed beats the default's best, beyond their errors. By chance, five do so once in 252 times.
+
+    The interval can miss such a gain, if the seeds differ widely in how much they gain.
+    """
+    return bool((sign * best[:, 0] - 2 * best[:, 1]).min() > (sign * default[:, 0] + 2 * default[:, 1]).max())
+
+
 def _conclude(search: Search, shown: list[str]) -> Tuning:
     from covey.reporting import plots  # Matplotlib is slow to import
 
@@ -164,7 +172,8 @@ def _conclude(search: Search, shown: list[str]) -> Tuning:
         verdict = f"Trial {best.number} scored best, but time ran out before it was tested on fresh seeds. {more}"
     else:
         gain, ends = judge(scores[0], scores[best.number], search.sign, search.default.run.eval_episodes)
-        better, means = ends[0] > 0, {number: runs[:, 0].mean() for number, runs in scores.items()}
+        ahead = always_ahead(scores[0], scores[best.number], search.sign)
+        better, means = ends[0] > 0 or ahead, {number: runs[:, 0].mean() for number, runs in scores.items()}
         outcome = "is better than" if better else "is worse than" if ends[1] < 0 else "is not shown to be better than"
         direction = "" if search.sign > 0 else " (lower is better)"
         verdict = (
@@ -172,6 +181,7 @@ def _conclude(search: Search, shown: list[str]) -> Tuning:
             f"{means[best.number]:.4g} and the default's is {means[0]:.4g}{direction}. "
             f"Its gain is {gain:.3g}, with a 95% interval from {ends[0]:.3g} to {ends[1]:.3g}."
         )
+        verdict += " Its worst seed beats the default's best." if ahead else ""
     verdict += "" if better else f" {BEST} keeps the default."
     keys = search.default.as_keys() | (best.values if best and better else {})
     chosen = {key: keys[key] for key in [*shown, *search.space] if key in keys}

@@ -185,7 +185,7 @@ def _check_signals(env: Env, signals: Any, metrics: dict[str, Any]) -> None:
         title, shape = signal_title(env.task, name), _shape(value)
         if not (isinstance(name, str) and name.isidentifier()):
             raise CoveyError(f"{title} needs a name of letters, digits and underscores.")
-        if {name, *(f"{side}_{name}" for side in env.sides)} & {*metrics, *_reserved(env), "multiplier"}:
+        if {name, *(f"{side}_{name}" for side in env.sides)} & {*metrics, *_reserved(env)}:
             raise CoveyError(f"{title} is logged, and a metric or a value of Covey's own has that name. Rename it.")
         if shape is None or shape[:1] not in [(), (robots,)] or 0 in shape:
             raise CoveyError(

@@ -21,6 +21,7 @@ from covey.evaluation.diversity import in_episodes
 from covey.evaluation.episodes import MAX_EPISODES, EpisodeState, begin, compile_play, episode_keys, play, record_from
 from covey.evaluation.statistics import Estimate
 from covey.nets.policy import Policy
+from covey.nets.user import message_place
 from covey.sim.safety import Safety
 from covey.tasks.declarations import Competition
 from covey.tasks.task import Task
@@ -177,6 +178,8 @@ def _check_sound(actor: Actor, episode_return: np.ndarray, metrics: dict[str, np
         TRAINED: ("policy", f"Its observation may not be finite. {in_task}"),
         Expert.name: ("expert", "Correct the task's expert."),
     }.get(name, (f"actor {name}", "Correct its function."))
+    if isinstance(actor, Policy) and (sender := message_place(actor.settings)):
+        cause = f"{sender}: the message may not be finite. {cause}"
     if isinstance(actor, Sides) and name != TRAINED:
         who, cause = f"match {name}", f"Correct the function of its scripted actor. {in_task}"
     task, space = actor.env.task, actor.env.action_space

@@ -106,6 +106,12 @@ class MessageNetwork(FieldNetwork):
         """
 
 
+def message_place(settings: NetSettings) -> str | None:
+    """The line at which a user's network returns its message, if it has one."""
+    own = settings.user_network
+    return place_of(own.user_class.message) if own and own.sends_messages else None
+
+
 def own_settings(cls: type[RobotNetwork]) -> dict[str, Any]:
     """The default of each of the network's own settings."""
     return {x.name: x.default for x in fields(cls) if x.name != "name" and _is_plain(x.default)}

@@ -27,6 +27,7 @@ from covey.errors import CoveyError, place_of
 from covey.fusion.calls import LIBRARY
 from covey.nets.networks import NetSettings
 from covey.nets.policy import Policy
+from covey.nets.user import message_place
 from covey.training import hosts, kernel, match, programs, shards
 from covey.training.match import TrainState
 from covey.training.shards import Tree
@@ -221,8 +222,8 @@ def _first_fault(env: Env, net: NetSettings, algo: Algorithm, stats: EpisodeStat
     of_action = f"an action, or the waypoint that it sets, {in_task}"
     if env.sides:
         of_action += " The actor of a fixed side may also have chosen a masked move, or one that does not exist."
-    sender = getattr(getattr(net.user_network, "user_class", None), "message", None)
-    of_message = f"{place_of(sender)}: the message is NaN or infinite." if sender else f"a message {in_algorithm}"
+    sender = message_place(net)
+    of_message = f"{sender}: the message is NaN or infinite." if sender else f"a message {in_algorithm}"
     of_state = f"{place_of(type(algo).update_state)}: the algorithm's state is NaN or infinite."
     faults = {
         **{f"the {name} {in_task}": stats.faults[name] for name in ("observation", "reward")},
