@@ -9,7 +9,7 @@ import pytest
 from support import FIRST_CONTEXT, Quiz, small, untrained
 
 import covey
-from covey.algorithms.lagrangian import Multiplier
+from covey.algorithms.lagrangian import CostBatch, Multiplier
 from covey.algorithms.ppo import PPO
 from covey.algorithms.rollout import Rollout, reset_envs
 from covey.env import Env
@@ -130,15 +130,21 @@ def test_an_algorithm_s_state_is_updated_once_from_all_shards_and_its_own_side()
 
 def test_the_multiplier_against_worked_values():
     algo = small("ppo-lagrangian", cost_limit=2.0, multiplier=0.5, multiplier_rate=0.1, multiplier_gain=1.0)
-    context = FIRST_CONTEXT._replace(state=Multiplier(0.2, 9.0))
+    context = FIRST_CONTEXT._replace(state=Multiplier(9.0, 0.2, 7.0, jnp.array([1.0, 2.0])))
 
-    def after(cost, episodes=4):
-        return tuple(algo.update_state(context, None, {"cost": cost, "episodes": episodes}))
+    def after(cost, *ends):
+        """Two environments play three time steps, of which the first environment's `ends` finish an episode."""
+        ended = jnp.zeros((3, 2), bool).at[np.array(ends, int), 0].set(True)
+        value, integral, measured, running = algo.update_state(
+            context, CostBatch(None, jnp.full((3, 2), cost), ended), {}
+        )
+        return value, integral, measured, *running
 
-    assert after(3.0) == pytest.approx((0.25, 0.5 * np.exp(0.75)))
-    assert after(0.0) == pytest.approx((0.1, 0.5 * np.exp(-0.9)))
-    assert after(200.0) == after(4.0)
-    assert after(np.nan, episodes=0) == pytest.approx((0.2, 9.0))
+    assert after(1.0, 1) == pytest.approx((0.5 * np.exp(0.75), 0.25, 3, 1, 5))
+    assert after(1.0, 0, 2) == pytest.approx((0.5 * np.exp(0.2), 0.2, 2, 0, 5))
+    assert after(0.0, 2) == pytest.approx((0.5 * np.exp(-0.35), 0.15, 1, 0, 2))
+    assert after(200.0, 2)[:2] == after(1.0, 2)[:2]
+    assert after(1.0) == pytest.approx((9, 0.2, 7, 4, 5))
 
 
 @dataclass(frozen=True, kw_only=True)

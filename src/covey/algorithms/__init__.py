@@ -3,7 +3,7 @@
 from covey.algorithms.algorithm import Algorithm, Params, TrainContext, anneal, linear_decay
 from covey.algorithms.buffers import OnPolicy, Replay
 from covey.algorithms.dagger import DAgger
-from covey.algorithms.exploration import epsilon_greedy
+from covey.algorithms.exploration import Exploration, epsilon_greedy
 from covey.algorithms.iql import IQL
 from covey.algorithms.lagrangian import LagrangianPPO
 from covey.algorithms.masac import MASAC
@@ -24,6 +24,7 @@ ALGORITHMS: dict[str, type[Algorithm]] = {
 __all__ = [
     "Algorithm",
     "CentralCritic",
+    "Exploration",
     "LocalCritic",
     "OnPolicy",
     "Params",

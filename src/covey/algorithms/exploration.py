@@ -17,8 +17,15 @@ DEFAULT_DEVIATION = 0.01  # of rewards that are all the same, so that robots roa
 
 
 class Exploration(NamedTuple):
-    noise: Callable[[PRNGKeyArray, tuple[int, int, int]], Array]  # draws a rollout's noise, [time, envs, robots, ...]
-    select: Callable[[Scores, Array], Array]  # chooses the actions from one time step's scores and noise
+    """An `explore` for `run_rollout`, of your own.
+
+    Attributes:
+        noise: Maps a key and the shape `(time, envs, robots)` to a whole rollout's noise, whose shape begins so.
+        select: Maps the network's outputs and one time step's noise to actions. It must take any batch shape.
+    """
+
+    noise: Callable[[PRNGKeyArray, tuple[int, int, int]], Array]
+    select: Callable[[Scores, Array], Array]
 
 
 def sampling(distribution: ActionDistribution) -> Exploration:
