@@ -42,13 +42,13 @@ def played(env, steps):
 
 
 def test_signals_are_those_after_the_time_step_and_their_totals_are_metrics():
-    (_, first), *_, (_, last) = played(make(Metered()), 3)
+    (first, _), *_, (state, last) = played(make(Metered()), 3)
     assert {name: x.tolist() for name, x in first.signals.items()} == {
         "fuel": [0, 0],
         "tick": [0, 0],
         "state": [[0, 0]] * 2,
     }
-    assert {name: x.tolist() for name, x in last.signals.items()} == {
+    assert {name: x.tolist() for name, x in make(Metered()).signals(state).items()} == {
         "fuel": [3, 6],
         "tick": [1, 1],
         "state": [[3, -3]] * 2,
@@ -59,15 +59,15 @@ def test_signals_are_those_after_the_time_step_and_their_totals_are_metrics():
 
 def test_an_actor_that_acts_more_often_counts_a_signal_once_in_each_time_step():
     slower = type("Slower", (Metered,), {"ticks": 2})()
-    steps = [step for _, step in played(make(slower, period=1), 4)]
-    assert [step.signals["fuel"][0] for step in steps] == [0, 0, 1, 0, 2] and steps[-1].metrics["tick"] == 2
+    states, steps = zip(*played(make(slower, period=1), 4), strict=True)
+    assert [state.signals["fuel"][0] for state in states] == [0, 0, 1, 0, 2] and steps[-1].metrics["tick"] == 2
 
 
 def test_absent_robots_have_no_signals_and_each_side_has_its_own_total():
     some = type("Some", (Metered,), {"variable_team": VariableTeam()})(robots=8)
     *_, (state, step) = played(make(some, least_robots=1), 2)
     assert 0 < state.now.active.sum() < 8 and step.metrics["tick"] == 2
-    np.testing.assert_array_equal(step.signals["tick"], state.now.active)
+    np.testing.assert_array_equal(state.signals["tick"], state.now.active)
     duel = type("Duel", (Metered,), {"sides": Competition(red=[0], blue=[1])})()
     *_, (_, step) = played(make(duel), 2)
     assert (step.metrics["red_fuel"], step.metrics["blue_fuel"]) == (3, 6)

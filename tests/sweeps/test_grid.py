@@ -65,7 +65,7 @@ def test_a_file_as_people_save_it(tmp_path):
         ("[1, 0]", "[]", "run.seed is an empty list"),
         ("[1, 0]", "[[1, 0]]", "run.seed must be a whole number"),
         ("[1, 0]", str(list(range(2501))), "10,004 runs, and the limit is 10,000"),
-        ("[run]", "clip = 0.1\n[run]", "algo.clip is a setting of ippo, mappo, and not of pqn"),
+        ("[run]", "clip = 0.1\n[run]", "algo.clip is a setting of ippo, mappo, ppo-lagrangian, and not of pqn"),
         ('algo.name = "ippo"', 'algo.name = "qmix"', "No run meets the"),
         ("when =", "if =", "needs a line that says when"),
     ],

@@ -199,7 +199,7 @@ class VectorEnv:
             history, columns = inputs.read(env, env, self._net, history, seen)
             seen = columns.joined()
         mask, privileged = masks.allowed(env.layout, step.observation), signals.privileged_state(env.task, state.now)
-        figures = step.signals, step.safety.counts | step.metrics
+        figures = env.signals(state), step.safety.counts | step.metrics
         shown = VectorStep(seen, step.reward, step.terminated, step.truncated, None, mask, privileged, *figures)
         return _Slot(key, state, history), shown
 

@@ -53,9 +53,9 @@ class LagrangianPPO(PPO):
     """The limit on a robot's total cost in an episode, as a mean over robots and greedy episodes."""
     multiplier: Annotated[float, Interval(gt=0, le=1e6)] = 0.1
     """The Lagrange multiplier at the start of training: the reward that one unit of cost takes away."""
-    multiplier_rate: Annotated[float, Interval(gt=0, le=10)] = 0.07
+    multiplier_rate: Annotated[float, Interval(gt=0, le=10)] = 0.1
     """The integral gain. Each update adds this times the cost's relative excess to the multiplier's logarithm."""
-    multiplier_gain: Annotated[float, Interval(ge=0, le=10)] = 0.3
+    multiplier_gain: Annotated[float, Interval(ge=0, le=10)] = 0.7
     """The proportional gain, which damps the multiplier's oscillation."""
 
     def init(self, rng: Generator, policy: Policy) -> Params:

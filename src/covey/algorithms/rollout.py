@@ -225,12 +225,12 @@ def _play(
             terminated=step.terminated,
             truncated=step.truncated,
             active=state.now.active,
-            signals={name: side.own(x, 1) for name, x in step.signals.items()},
+            signals={name: side.own(x, 1) for name, x in side.env.signals(state).items()},
             state=output.state,
         )
         sums = {name: jnp.where(over, x, 0) for name, x in {"return": episode_return, **step.metrics}.items()}
         faults = {"observation": fault(runner.observation) + final_fault, "reward": fault(step.reward)}
-        faults |= {f"signal {name}": fault(x) for name, x in step.signals.items()}
+        faults |= {f"signal {name}": fault(x) for name, x in side.env.signals(state).items()}
         if output.state is not None:
             faults[f"signal {signals.STATE}"] += fault(output.state)
         if isinstance(team := policy.team, Connected):

@@ -85,7 +85,7 @@ def _play(env: Env, keys: PRNGKeyArray, actions: Array) -> tuple[Array, list[dic
             "The {} of the method stride": {"result": jnp.asarray(env.task.stride(state.now))},
         }
         named = [{label.format(name): x for name, x in group.items()} for label, group in groups.items()]
-        named.insert(3, {signals.title(env.task, name): x for name, x in step.signals.items()})
+        named.insert(3, {signals.title(env.task, name): x for name, x in env.signals(state).items()})
         return [{name: jnp.isfinite(x).all() for name, x in group.items() if not is_key(x)} for group in named]
 
     def episode(key: PRNGKeyArray, actions: Array) -> tuple[Array, list[dict[str, Array]], Array]:

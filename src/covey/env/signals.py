@@ -23,6 +23,11 @@ def zero_totals(signals: Signals) -> Signals:
     return {name: jnp.zeros_like(x) for name, x in signals.items() if x.ndim == 1 and name != STATE}
 
 
+def unjudged(signals: Signals) -> Signals | None:
+    """The signals while the rules have not been applied, as at the start."""
+    return signals | zero_totals(signals) or None
+
+
 def privileged_state(task: Task, now: Moment) -> Float[Array, "robots state"] | None:
     state = of(task, now).get(STATE)
     return None if state is None else state.reshape(task.robots, -1)

@@ -41,7 +41,8 @@ class EnvState(NamedTuple):
     returns: Float[Array, " robots"] | None = None  # each robot's so far, if the task has sides
     # The action mask that `reset` or `step` last returned. It cannot be worked out again, because wear has acted since.
     allowed: Bool[Array, "robots moves"] | None = None
-    totals: Signals | None = None  # of the task's signals so far
+    signals: Signals | None = None  # the task's, after the last time step
+    totals: Signals | None = None  # of those that are summed
 
     @property
     def steps(self) -> Int[Array, ""]:
@@ -79,8 +80,6 @@ class Step(NamedTuple):
             outside the arena, or touching its walls), `guarded` (robots that the guard braked) and `touching` (robots
             that touched a solid) are summed over ticks. `touching` is `None` in a task without solids.
             `invalid_actions` is summed over time steps.
-        signals: The task's signals after this time step, by name, each `[robots, ...]`. Like the reward, those that
-            are summed into metrics are 0 at the start.
     """
 
     observation: Float[Array, "robots size"]
@@ -89,4 +88,3 @@ class Step(NamedTuple):
     truncated: Bool[Array, ""]
     metrics: dict[str, Float[Array, ""]]
     safety: Safety
-    signals: Signals

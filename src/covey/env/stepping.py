@@ -12,6 +12,7 @@ from covey.env import absence, masks, signals, starts, team
 from covey.env.actions import ActionSpace
 from covey.env.perception import Perception
 from covey.env.precision import full_precision
+from covey.env.signals import Signals
 from covey.env.state import EnvState, Step, Stream, Substeps
 from covey.errors import CoveyError
 from covey.sim import sensors
@@ -106,7 +107,8 @@ class Env:
 
     @cached_property
     def signal_shapes(self) -> dict[str, tuple[int, ...]]:
-        return {name: x.shape for name, x in jax.eval_shape(lambda: self.reset(jax.random.key(0)))[1].signals.items()}
+        state, _ = jax.eval_shape(lambda: self.reset(jax.random.key(0)))
+        return {name: x.shape for name, x in self.signals(state).items()}
 
     @cached_property
     def summed_signals(self) -> list[str]:
@@ -145,6 +147,13 @@ class Env:
         self.action_space.check(actions := jnp.asarray(actions))
         actions = masks.restricted(actions, state.allowed)
         return self._with_mask(*self.finish_step(state, actions, self.simulate(state, actions)))
+
+    def signals(self, state: EnvState) -> Signals:
+        """Return the task's signals after the time step that led to `state`, by name, each `[robots, ...]`.
+
+        Like the reward, those that are summed into metrics are 0 at the start.
+        """
+        return state.signals or {}
 
     def solids(self, now: Moment) -> Solids | None:
         return solids.rows(self.task.obstacles(now))
@@ -212,6 +221,7 @@ class Env:
 
         def moved() -> tuple[EnvState, Step]:
             after = state._replace(now=state.now._replace(poses=poses), substeps=substeps)
+            after = after._replace(signals=signals.unjudged(self.signals(state)))
             return after, self.report(after, jnp.zeros(()), jnp.asarray(False))
 
         substeps = state.substeps._replace(steps=state.steps + 1)
@@ -231,8 +241,7 @@ class Env:
 
     @full_precision
     def report(self, state: EnvState, reward: Float[Array, "*robots"], ended: Bool[Array, ""]) -> Step:
-        """The signals that are summed are 0 here, as they are until the rules have been applied."""
-        metrics, totals, given = self.task.metrics(state.now), state.totals or {}, signals.of(self.task, state.now)
+        metrics, totals = self.task.metrics(state.now), state.totals or {}
         metrics = metrics | {name: x.mean(where=state.now.active) for name, x in totals.items()}
         for name, values in ({"return": state.returns} | totals).items():
             metrics |= {f"{side}_{name}": jnp.mean(values[np.array(rows)]) for side, rows in self.sides.items()}  # pyright: ignore
@@ -245,7 +254,6 @@ class Env:
             truncated=(state.time >= self.horizon) & ~ended,
             metrics={name: jnp.asarray(value, float) for name, value in metrics.items()},
             safety=state.safety,
-            signals=given | signals.zero_totals(given),
         )
 
     def _judge(self, state: EnvState, actions: Actions, poses: Poses) -> tuple[EnvState, Step]:
@@ -258,10 +266,12 @@ class Env:
         returns = None if state.returns is None else state.returns + reward
         given = signals.of(self.task, now)
         totals = state.totals and {name: x + given[name] for name, x in state.totals.items()}
-        state = state._replace(now=now, time=time, completed=completed, returns=returns, totals=totals)
+        state = state._replace(
+            now=now, time=time, completed=completed, returns=returns, signals=given or None, totals=totals
+        )
         state = self._perception.exchange(state)
         # Wear acts on the next time step, and the observation after that one shows it.
-        step = self.report(state, reward, jnp.asarray(self.task.ended(now), bool))._replace(signals=given)
+        step = self.report(state, reward, jnp.asarray(self.task.ended(now), bool))
         return state._replace(now=team.worn(self.task, now, time, state.draw(Stream.WEAR))), step
 
     def _for_rules(self, state: EnvState, actions: Actions) -> Actions:
@@ -297,7 +307,8 @@ class Env:
         if (rows := self.solids(now)) is not None:
             now = now._replace(poses=starts.clear_of(self.world, rows, now.poses, now.active))
         state = EnvState(now, jnp.int32(0), Safety.clean((), rows), key, jnp.int32(0), None, {}, None)
-        state = state._replace(totals=signals.zero_totals(signals.of(self.task, now)) or None)
+        given = signals.of(self.task, now)
+        state = state._replace(signals=signals.unjudged(given), totals=signals.zero_totals(given) or None)
         if self.sides:
             state = state._replace(returns=jnp.zeros(self.robots))
         if self.world.disturbed:

@@ -94,7 +94,7 @@ def _time_step(actor: Actor, before: EpisodeState) -> tuple[EpisodeState, Arrays
     after, _ = take(actor, before, memory, actions)
     step = after.step
     row = _seen(actor.env, before) | {"actions": actions, "rewards": step.reward}
-    row |= {f"signals.{name}": x for name, x in step.signals.items()}
+    row |= {f"signals.{name}": x for name, x in actor.env.signals(after.state).items()}
     row |= {"terminated": step.terminated, "truncated": step.truncated, "played": jnp.asarray(True)}
     return after, {name: jnp.where(before.over, jnp.zeros_like(x), x) for name, x in row.items()}
 
