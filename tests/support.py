@@ -24,6 +24,8 @@ from covey.algorithms.returns import RunningMeanStd
 from covey.cli.app import main
 from covey.config.keys import dotted
 from covey.env import Env
+from covey.evaluation.scoring import Evaluation
+from covey.evaluation.statistics import Estimate
 from covey.nets.networks import NetSettings
 from covey.nets.policy import Policy
 from covey.sim.world import World
@@ -32,6 +34,7 @@ from covey.tasks import Task, fields, shapes, teams
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"
 REFERENCE = json.loads((DATA / "testbed-reference.json").read_text())
+SCORED = Evaluation("quiz", 1, 0, 0, Estimate(0.0, 0.0), {}, {}, 0.0)  # for a run whose scores do not matter
 FIRST_CONTEXT = TrainContext(remaining=1.0, updates=0, return_stats=RunningMeanStd(0.0, 1.0, 0.0))
 
 

@@ -163,8 +163,8 @@ def test_a_reading_that_is_not_finite_reads_nothing(names):
     sensed, blind = [], names["EXPERIMENT"]
     sensing = replace(
         blind,
-        sensors=["ranges"],
-        begin=lambda poses, readings: sensed.extend(readings) or blind.begin(poses, []),
+        sensors={"ranges": 7},
+        begin=lambda poses, readings, number: sensed.extend(readings) or blind.begin(poses, [], number),
         apply_rules=lambda *given: blind.apply_rules(*given[:-1], []),
     )
     names["run"](sensing, Blind, show=False)
