@@ -34,7 +34,7 @@ from covey.tasks import Task, fields, shapes, teams
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"
 REFERENCE = json.loads((DATA / "testbed-reference.json").read_text())
-SCORED = Evaluation("quiz", 1, 0, 0, Estimate(0.0, 0.0), {}, {}, 0.0)  # for a run whose scores do not matter
+EVALUATION = Evaluation("quiz", 1, 0, 0, Estimate(0.0, 0.0), {}, {}, 0.0)  # for a run whose scores do not matter
 FIRST_CONTEXT = TrainContext(remaining=1.0, updates=0, return_stats=RunningMeanStd(0.0, 1.0, 0.0))
 
 

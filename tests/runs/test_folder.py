@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support import DATA, SCORED
+from support import DATA
 
 import covey
 from covey import CoveyError
@@ -47,7 +47,7 @@ def test_a_run_of_every_format_opens_and_acts_as_it_did(version):
 def test_weights_survive_whatever_their_order_in_memory(run, settings, tmp_path):
     policy = covey.load(run)
     with writing.begin(tmp_path / "new", settings) as new:
-        writing.finish(new, settings, jax.tree.map(np.asfortranarray, policy), LOG, SCORED, {})
+        writing.finish(new, settings, jax.tree.map(np.asfortranarray, policy), LOG, EVALUATION, {})
     jax.tree.map(assert_array_equal, covey.load(new), policy)
 
 
@@ -137,7 +137,7 @@ def test_one_wrong_bit_in_the_first_or_the_final_weights_is_found(run, settings,
         flip_a_bit(new / folder.START)
         with pytest.raises(CoveyError, match=r"start\.safetensors is .*damaged.*checksum"):
             folder.read_weights(new / folder.START)
-        writing.finish(new, settings, policy, LOG, SCORED, {})
+        writing.finish(new, settings, policy, LOG, EVALUATION, {})
     covey.load(new)
     flip_a_bit(new / folder.WEIGHTS)
     with pytest.raises(CoveyError, match=r"weights\.safetensors is .*damaged.*checksum"):
@@ -160,7 +160,7 @@ def test_an_older_run_keeps_the_zeros_that_it_began_with(kind, tmp_path):
     policy = Policy.create(np.random.default_rng(1), settings.env, settings.net)
     start = policy = jax.tree.map(np.zeros_like, policy) if kind == "pruned" else policy
     with writing.begin(tmp_path / "old", settings, start if settings.run.start else None) as old:
-        writing.finish(old, settings, policy, LOG, SCORED, {})
+        writing.finish(old, settings, policy, LOG, EVALUATION, {})
     (old / folder.MANIFEST).write_text('{"format": 2}')
     jax.tree.map(assert_array_equal, covey.load(old).network, policy.network)
 

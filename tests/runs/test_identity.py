@@ -8,7 +8,7 @@ from unittest.mock import Mock
 import jax
 import numpy as np
 import pytest
-from support import SCORED, TINY, Interruption, interrupt_at, untrained
+from support import EVALUATION, TINY, Interruption, interrupt_at, untrained
 
 import covey
 from covey.actors.match import match_of
@@ -70,7 +70,7 @@ def store(path, seed, task="tag"):
     net = values_of(settings.net)
     match = match_of({name: untrained(side.view, seed, **net) for name, side in settings.own_sides().items()})
     with writing.begin(path, settings) as run:
-        writing.finish(run, settings, match, [Progress(1, 1, 1.0, 0, {}, {})], SCORED, {})
+        writing.finish(run, settings, match, [Progress(1, 1, 1.0, 0, {}, {})], EVALUATION, {})
 
 
 @pytest.mark.slow
@@ -140,7 +140,7 @@ def test_a_sweep_runs_again_after_a_run_that_it_names_is_trained_anew(tmp_path, 
         for path, settings in runs.items():
             envs = settings.own_sides()
             actor = covey.Sides(**{side: untrained(env, **values_of(settings.net)) for side, env in envs.items()})
-            writing.finish(path, settings, actor, [Progress(1, 1, 1.0, 0, {}, {})], SCORED, {})
+            writing.finish(path, settings, actor, [Progress(1, 1, 1.0, 0, {}, {})], EVALUATION, {})
 
     monkeypatch.setattr("covey.runs.fit.fit", fit)
     (grid := tmp_path / "grid.toml").write_text(f"task.name = 'tag'\n{line}")
