@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support import DATA
+from support import DATA, EVALUATION
 
 import covey
 from covey import CoveyError
