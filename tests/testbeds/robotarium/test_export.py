@@ -152,7 +152,9 @@ EXPERIMENT = __import__('dataclasses').replace(EXPERIMENT, apply_rules=spy)
     now, key = env.reset(episode_keys(0, 1)[0])[0].now, jax.random.key(0)
     paths = np.array([trial.trajectory[tick : tick + 31] for tick in range(0, 180, 30)])
     own = jax.jit(
-        jax.vmap(lambda path: env.dynamics.sense(env.world, sensors, path, env.task.obstacles(now), None, key))
+        jax.vmap(
+            lambda path: env.dynamics.sense(env.world, now.robot, sensors, path, env.task.obstacles(now), None, key)
+        )
     )(paths)
     encoders, gyro, ranges = np.split(np.load(given), [2, 3], axis=-1)
     assert np.abs(encoders).max() > 1000
