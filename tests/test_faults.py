@@ -187,7 +187,7 @@ def test_a_task_that_only_copies_the_poses_does_not_move_robots():
 @pytest.mark.slow
 @pytest.mark.parametrize("poses", ["jnp.array([[-1, 0, 0], [1, 0, 3]])", "[[-1, 0, 0], [1, 0, 3]]"])
 def test_start_poses_may_be_integers(tmp_path, new_process, poses):
-    file = own_task(tmp_path, "lattices.scatter(pose_key, lattices.FINE, self.robots)", poses)
+    file = own_task(tmp_path, "self.places(pose_key)", poses)
     file.write_text(file.read_text().replace("robots: int = 4", "robots: int = 2"))
     done = covey_here("check", file, "--set", "task.horizon=2")
     assert done.returncode == 0, done.stderr

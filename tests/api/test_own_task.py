@@ -51,7 +51,11 @@ def edited(file, *pairs):
         (REWARD, "reward = now.positions", r"reward from advance must have the shape \[\] or \[4\], not \[4, 2\]"),
         (REWARD, "reward = (", r"My_Task.py, line \d+: '\(' was never closed"),
         (REWARD, "reward = jnp.log(1 - distances)", "The reward is NaN or infinite after time step 1"),
-        (REWARD, "reward = jax.lax.lgamma(1 + distances)", r"Cannot export the operation lgamma, used at .*Task.py:\d+"),
+        (
+            REWARD,
+            "reward = jax.lax.lgamma(1 + distances)",
+            r"Cannot export the operation lgamma, used at .*Task.py:\d+",
+        ),
         (REWARD, "import random; reward = distances * random.random()", "Use jax.random"),
         (
             "State(targets, now",

@@ -30,7 +30,7 @@ def trained(tmp_path_factory):
 def test_it_leaves_a_whole_run_and_says_so(trained):
     run, done = trained
     names = {"run.json", "settings.toml", "weights.safetensors", "metrics.csv", "evaluation.json"}
-    assert {path.name for path in run.iterdir()} == names | {"episode.gif", "experiment.py"}
+    assert {path.name for path in run.iterdir()} == names | {"episodes.safetensors", "episode.gif", "experiment.py"}
     assert list(run.parent.iterdir()) == [run]
     assert {"covey", "jax", "python"} <= set(json.loads((run / "run.json").read_text())["versions"])
     assert re.search(r"success \d\.\d\d +[\d,]+ steps/s +\d+:\d\d left", done.stderr)
@@ -102,7 +102,7 @@ def test_a_failure_to_draw_or_to_export_is_told_and_does_not_cost_the_other(
 ):
     run = shutil.copytree(trained[0], tmp_path / "run", ignore=shutil.ignore_patterns("*.gif", "*.py"))
     for job in ("render", "export"):
-        monkeypatch.setattr(f"covey.api.train.{job}", lambda policy, path: path.touch())
+        monkeypatch.setattr(f"covey.api.train.{job}", lambda policy, path, **_: path.touch())
     monkeypatch.setattr(f"covey.api.train.{broken}", Mock(side_effect=error))
     done = covey_here("resume", run)
     assert done.returncode == 0
@@ -115,7 +115,7 @@ def test_matplotlib_is_imported_before_drawing_and_exporting_run_side_by_side(tr
     imported, seen, both_began = [], [], threading.Barrier(2, timeout=60)
     monkeypatch.setattr("covey.api.train.import_module", imported.append)
     for job in ("render", "export"):
-        monkeypatch.setattr(f"covey.api.train.{job}", lambda *_: (seen.extend(imported), both_began.wait()))
+        monkeypatch.setattr(f"covey.api.train.{job}", lambda *_, **__: (seen.extend(imported), both_began.wait()))
     resumed = covey.resume(run)
     assert seen == ["covey.reporting.picture"] * 2
     assert resumed.not_drawn is resumed.not_exported is None

@@ -216,7 +216,8 @@ def test_a_gradient_flows_from_the_hearer_to_the_sender(played):
 @pytest.mark.slow
 def test_every_algorithm_learns_to_pass_a_secret_along_a_chain(name):
     net = NetSettings(name="comm", core="mlp", width=16, layer_norm=True)
-    policy = learn(whisper(radio_range=0.6), net, small(name), 0, 200_000 if name == "pqn" else 80_000, lambda _: None)
+    algo = small(name, **{"epochs": 4} if name == "pqn" else {})  # with fewer steps it can settle before it listens
+    policy = learn(whisper(radio_range=0.6), net, algo, 0, 80_000, lambda _: None)
     assert score(policy, 200, seed=0).metrics["right"].mean > 0.9
     deaf = policy.on(whisper(message_loss=1.0))
     assert score(deaf, 200, seed=0).metrics["right"].mean < 0.55  # the first robot, and a fifth of the others
