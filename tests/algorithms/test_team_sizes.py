@@ -127,7 +127,7 @@ def test_a_user_s_algorithm_must_say_itself_that_it_leaves_absent_robots_out():
 def test_a_user_s_network_takes_a_range_once_it_is_given_links(tmp_path, new_process):
     keys = {"task.robots": 3, "task.horizon": 3, "algo.rollout": 3, "run.training_robots": 2, "run.eval_episodes": 2}
     train = partial(covey.train, "crowd", net=ROOT / "examples" / "attention.py", steps=1, out=tmp_path / "run")
-    with pytest.raises(CoveyError, match=r"only by the field links.*world.radio_range"):
+    with pytest.raises(CoveyError, match=r"only by the field links.*task.sensors"):
         train(settings=keys)
     run = train(settings=keys | {"world.radio_range": 10})
     assert covey.evaluate(run.path, episodes=2).metrics == run.evaluation.metrics
