@@ -23,7 +23,7 @@ def serve(cases):
     """Print each case's rate for each line of input."""
     use_cores(1)
     import covey
-    from covey.evaluation.stopwatch import Stopwatch
+    from covey.api.speed import Stopwatch  # where the baseline has it too
 
     watches = [Stopwatch(covey.make(task, robots=robots, world=world), ENVS) for task, robots, world in cases]
     for _ in sys.stdin:
