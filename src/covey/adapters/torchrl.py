@@ -42,18 +42,18 @@ class TorchRLEnv(EnvBase):
         self._rows = batch.sides or {"agents": list(range(batch.robots))}
         self.group_map = {group: [f"agent_{robot}" for robot in rows] for group, rows in self._rows.items()}
         self._order = torch.tensor([robot for rows in self._rows.values() for robot in rows]).argsort()
-        teams = {group: (batch.envs, len(rows)) for group, rows in self._rows.items()}
+        teams = {group: torch.Size([batch.envs, len(rows)]) for group, rows in self._rows.items()}
 
-        def action(team: tuple[int, int]) -> Any:
-            return Categorical(batch.moves, team) if batch.moves else Bounded(-1, 1, (*team, 2), dtype=torch.float32)
+        def action(team: Any) -> Any:
+            return Categorical(batch.moves, team) if batch.moves else Bounded(-1, 1, torch.Size([*team, 2]))
 
         def by_group(name: str, spec: Any) -> Any:
             groups = {group: Composite({name: spec(team)}, shape=team) for group, team in teams.items()}
             return Composite(groups, shape=self.batch_size)
 
         self.action_spec = by_group("action", action)
-        self.reward_spec = by_group("reward", lambda team: Unbounded((*team, 1), dtype=torch.float32))
-        flag = Categorical(2, (batch.envs, 1), dtype=torch.bool)
+        self.reward_spec = by_group("reward", lambda team: Unbounded(torch.Size([*team, 1])))
+        flag = Categorical(2, torch.Size([batch.envs, 1]), dtype=torch.bool)
         self.done_spec = Composite(
             {x: flag.clone() for x in ("done", "terminated", "truncated")}, shape=self.batch_size
         )
@@ -82,7 +82,8 @@ class TorchRLEnv(EnvBase):
     def _shown(self, step: VectorStep, observation: Any) -> TensorDictBase:
         if step.action_mask is not None:  # so that `rand_action` and exploration draw only allowed moves
             for group, rows in self._rows.items():
-                self.full_action_spec[group, "action"].update_mask(step.action_mask[:, rows])
+                spec: Any = self.full_action_spec[group, "action"]
+                spec.update_mask(step.action_mask[:, rows])
         return self._observed(step, observation)
 
     def _observed(self, step: VectorStep, observation: Any) -> TensorDictBase:
