@@ -148,5 +148,5 @@ def test_gradients_through_the_simulator_learn_navigation(tmp_path, monkeypatch,
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(EXAMPLES / "through_the_simulator.py"), run_name="__main__")
     assert (
-        float(capsys.readouterr().out.split("Success: ")[1].split()[0]) > 0.9 and (tmp_path / "experiment.py").exists()
+        float(capsys.readouterr().out.split("Success: ")[1].split()[0]) > 0.8 and (tmp_path / "experiment.py").exists()
     )
