@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from covey import compiler
-from covey.algorithms.rollout import MAX_ENVS
+from covey.algorithms.rollout import MAX_ENVS, where_envs
 from covey.api import process
 from covey.config.registry import ClassLike
 from covey.env import Env, EnvState, Step, masks, signals
@@ -20,7 +20,7 @@ from covey.nets import inputs
 from covey.nets.distributions import distribution_of
 from covey.nets.features import History
 from covey.nets.networks import NetSettings
-from covey.training.loop import is_key
+from covey.training.loop import is_key, plain_array
 
 STREAM = 2  # training and evaluation draw their episodes from others
 
@@ -178,7 +178,7 @@ class VectorEnv:
 
     def _restarted(self, leaves: Leaves, last: VectorStep, chosen: Bool[Array, " envs"]) -> tuple[Leaves, VectorStep]:
         slots, shown = jax.vmap(self._new_episode)(self._slots(leaves).key)
-        return jax.tree.map(partial(jax.vmap(jax.lax.select), chosen), (_leaves(slots), shown), (leaves, last))
+        return where_envs(chosen, (_leaves(slots), shown), (leaves, last))
 
     def _stepped(self, leaves: Leaves, actions: Array) -> tuple[Leaves, VectorStep]:
         def step(slot: _Slot, actions: Array) -> tuple[_Slot, VectorStep]:
@@ -211,7 +211,7 @@ class VectorEnv:
 
 
 def _leaves(slots: _Slot) -> Leaves:
-    return [jax.random.key_data(x) if is_key(x) else x for x in jax.tree.leaves(slots)]
+    return [plain_array(x) for x in jax.tree.leaves(slots)]
 
 
 def _with_final(step: VectorStep) -> VectorStep:

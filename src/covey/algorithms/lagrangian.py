@@ -14,7 +14,7 @@ from numpy.random import Generator
 from covey.algorithms.algorithm import Diagnostics, Params, Scalar, TrainContext
 from covey.algorithms.exploration import Exploration
 from covey.algorithms.ppo import PPO, Batch
-from covey.algorithms.rollout import Active, PerStep, Transition
+from covey.algorithms.rollout import Active, PerStep, Rollout
 from covey.errors import CoveyError
 from covey.nets.policy import Policy
 
@@ -76,17 +76,14 @@ class LagrangianPPO(PPO):
     def init_state(self) -> Multiplier:
         return Multiplier(jnp.asarray(self.multiplier, float), jnp.zeros(()), jnp.zeros(()), jnp.zeros(self.envs))
 
-    def collect(self, params: Params, context: TrainContext, run_rollout: Any) -> Any:
-        distribution, played = params.policy.distribution, []
+    def collect(self, params: Params, context: TrainContext, run_rollout: Rollout) -> Any:
+        distribution = params.policy.distribution
 
         def noise(key: PRNGKeyArray, shape: tuple[int, int, int]) -> Array:
             return distribution.noise(key, (*shape, distribution.size)) * ~_greedy(shape[1])[:, None, None]
 
-        def penalised(*arguments: Any, **keywords: Any) -> Transition:
-            played.append(steps := run_rollout(*arguments, explore=Exploration(noise, distribution.sample), **keywords))
-            return steps._replace(reward=steps.reward - context.state.value * steps.signals[self.cost])
-
-        samples, (steps,) = super().collect(params, context, penalised), played  # pyright: ignore[reportArgumentType]
+        steps = self._play(params, context, run_rollout, Exploration(noise, distribution.sample))
+        samples = self._batch(steps._replace(reward=steps.reward - context.state.value * steps.signals[self.cost]))
         greedy, cost = _greedy(steps.first.shape[1]), steps.signals[self.cost].mean(axis=-1, where=steps.active)
         samples = samples._replace(advantage=samples.advantage * ~greedy[:, None])  # their actions were not drawn
         return CostBatch(samples, cost * greedy, (steps.terminated | steps.truncated) & greedy)

@@ -11,8 +11,9 @@ from numpy.random import Generator
 
 from covey.algorithms.algorithm import Algorithm, Diagnostics, Params, Scalar, Share, TrainContext, anneal, linear_decay
 from covey.algorithms.buffers import Epochs, Minibatches, OnPolicy
+from covey.algorithms.exploration import Exploration
 from covey.algorithms.returns import advantages, bounded_next_values
-from covey.algorithms.rollout import Active, PerStep, Rollout
+from covey.algorithms.rollout import Active, PerStep, Rollout, Transition
 from covey.algorithms.unrolling import unroll_head
 from covey.nets.critics import CentralCritic, LocalCritic, State
 from covey.nets.distributions import ActionDistribution, Scores
@@ -76,11 +77,18 @@ class PPO(Algorithm[Batch]):
         return OnPolicy(self.epochs, self.minibatches)
 
     def collect(self, params: Params, context: TrainContext, run_rollout: Rollout) -> Batch:
+        return self._batch(self._play(params, context, run_rollout))
+
+    def _play(
+        self, params: Params, context: TrainContext, run_rollout: Rollout, explore: Exploration | None = None
+    ) -> Transition:
         def value_fn(output: PolicyOutput) -> Float[Array, "envs robots"]:
             value = params.critic(output.inputs, output.embedding, output.state)
             return context.return_stats.mean + context.return_stats.std * value
 
-        steps = run_rollout(params.policy, value_fn=value_fn, expert_labels=self.imitation_weight > 0)
+        return run_rollout(params.policy, explore=explore, value_fn=value_fn, expert_labels=self.imitation_weight > 0)
+
+    def _batch(self, steps: Transition) -> Batch:
         ended = steps.terminated | (steps.truncated & (self.time_limit == "ending"))
         steps = steps._replace(terminated=ended, next_value=bounded_next_values(steps, self.gamma))
         advantage = advantages(steps, self.gamma, self.gae_lambda)

@@ -207,7 +207,7 @@ def _play(
         def finish_episodes() -> tuple[RunnerState, Array, Array, Array]:
             final = privileged(act(moved.memory, moved.observation, noise, expert)[0], moved)
             fresh = _new_episodes(policy, reset_key, envs, opponents)
-            return _where(over, fresh, moved), final.inputs, value_fn(final), fault(moved.observation)
+            return where_envs(over, fresh, moved), final.inputs, value_fn(final), fault(moved.observation)
 
         # After most time steps, no episode has ended and the next time step will value and check the next observation.
         following, final_inputs, final_value, final_fault = jax.lax.cond(
@@ -254,5 +254,5 @@ def fault(numbers: Float[Array, "..."]) -> Float[Array, ""]:
     return 1.0 - jnp.isfinite(numbers).all()
 
 
-def _where(chosen: Bool[Array, " envs"], new: Tree, old: Tree) -> Tree:
+def where_envs(chosen: Bool[Array, " envs"], new: Tree, old: Tree) -> Tree:
     return jax.tree.map(lambda a, b: jax.vmap(jax.lax.select)(chosen, a, b), new, old)

@@ -84,8 +84,9 @@ def _trace(env: Env, key: Array) -> None:
     now = first_moment(task, key, key)
     _check_observation(task.observe(now), robots)
     _check_mask(env, task.observe(now))
-    _check_metrics(env, task.metrics(now))
-    _check_signals(env, task.signals(now), task.metrics(now))
+    metrics = task.metrics(now)
+    _check_metrics(env, metrics)
+    _check_signals(env, task.signals(now), metrics)
     _require_shape("The result of stride", task.stride(now), [(), (robots,)])
     if (limits := task.speed_limits(now)) is not None:
         _require_shape("The result of speed_limits", limits, [(), (robots,)])

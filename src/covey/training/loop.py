@@ -164,11 +164,11 @@ class Training:
 
     def states(self) -> list[TrainState]:
         """All that each seed carries from one update to the next, as NumPy arrays on this host."""
-        return self._unstack(jax.tree.map(_plain, self._states))
+        return self._unstack(jax.tree.map(plain_array, self._states))
 
     def restore(self, states: Sequence[TrainState], done: int, seconds: float) -> None:
         def place(like: Array, stored: np.ndarray) -> Array:
-            array = jax.make_array_from_callback(stored.shape, _plain(like).sharding, lambda part: stored[part])
+            array = jax.make_array_from_callback(stored.shape, plain_array(like).sharding, lambda part: stored[part])
             return jax.random.wrap_key_data(array) if is_key(like) else array
 
         self._states = jax.tree.map(place, self._states, _stack(states))
@@ -252,5 +252,5 @@ def is_key(array: Array) -> bool:
     return jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
 
 
-def _plain(array: Array) -> Array:
+def plain_array(array: Array) -> Array:
     return jax.random.key_data(array) if is_key(array) else array
